@@ -1,0 +1,3 @@
+"""Settings for both `tests/` and `examples/`."""
+
+pytest_plugins = ["pytester"]

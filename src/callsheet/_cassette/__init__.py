@@ -1,0 +1,1 @@
+"""Cassettes: the file format, matching, redaction and importers."""

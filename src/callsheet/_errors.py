@@ -1,0 +1,44 @@
+"""What callsheet raises: test failures are `AssertionError`s, unusable input is a `ValueError`."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from callsheet._finding import Finding
+
+
+class CassetteMismatch(AssertionError):
+    """The app did not send what the cassette holds."""
+
+    __module__ = "callsheet"
+
+
+class LoopViolation(AssertionError):
+    """The app broke a rule of the tool loop. `findings` holds those that fail the test."""
+
+    __module__ = "callsheet"
+
+    def __init__(self, message: str, findings: Iterable[Finding] = ()) -> None:
+        super().__init__(message)
+        self.findings = list(findings)
+
+
+class FuzzFailure(AssertionError):
+    """A fuzzer broke the code. `example` holds the shrunk arguments or script."""
+
+    __module__ = "callsheet"
+
+    def __init__(self, message: str, example: Any = None) -> None:
+        super().__init__(message)
+        self.example = example
+
+
+class CassetteError(ValueError):
+    """A file can't be read or written as a cassette."""
+
+    __module__ = "callsheet"
+
+
+class UnsupportedSchema(ValueError):
+    """No values can be generated for a schema."""
+
+    __module__ = "callsheet"

@@ -1,0 +1,157 @@
+"""One HTTP request and its reply, as plain immutable data.
+
+Each request of a tool loop repeats the conversation so far. Requests therefore hold their `input` as a node of a
+shared tree, so that memory, and any work that is remembered per node, grows with the items and not with their square.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from urllib.parse import urlsplit
+
+from callsheet._json import Json, JsonObject, clone, fingerprint, parse_or
+
+
+class Items:
+    """A list of input items: `parent`'s, then `item`. Within one `Pool`, equal lists are the same object."""
+
+    __slots__ = ("item", "length", "parent")
+
+    def __init__(self, parent: "Items | None" = None, item: Json = None) -> None:
+        self.parent = parent
+        self.item = item
+        self.length: int = parent.length + 1 if parent else 0
+
+    def to_list(self, start: int = 0) -> list[Json]:
+        """The items from index `start` on, at a cost that follows their number."""
+        items, node = [], self
+        while node.parent and node.length > start:
+            items.append(node.item)
+            node = node.parent
+        return items[::-1]
+
+    def __reduce__(self) -> tuple[object, ...]:
+        # Copying or pickling node by node would recurse once per item.
+        return _rebuild, (self.to_list(),)
+
+
+class Pool:
+    """Makes equal items, and lists that start alike, share memory."""
+
+    def __init__(self) -> None:
+        self.empty = Items()
+        self._values: dict[str, Json] = {}
+        self._shared_ids: set[int] = set()
+        self._children: dict[tuple[Items, int], Items] = {}
+
+    def share(self, value: Json) -> Json:
+        """The first value seen that equals `value`."""
+        if id(value) not in self._shared_ids:
+            value = self._values.setdefault(fingerprint(value), value)
+            self._shared_ids.add(id(value))
+        return value
+
+    def extend(self, items: Items, more: Iterable[Json]) -> Items:
+        for item in map(self.share, more):
+            key = (items, id(item))
+            items = self._children.get(key) or self._children.setdefault(key, Items(items, item))
+        return items
+
+    def request(self, method: str, url: str, body: Json) -> "Request":
+        """A request with a parsed JSON body, or with none."""
+        if not isinstance(body, dict):
+            return Request(method, url, body)
+        items = self.extend(self.empty, body["input"]) if isinstance(body.get("input"), list) else None
+        return Request(method, url, self.fields(body), items)
+
+    def fields(self, body: JsonObject) -> JsonObject:
+        """A body without its `input` list, and with shared values."""
+        return {key: self.share(value) for key, value in body.items() if key != "input" or not isinstance(value, list)}
+
+
+def _rebuild(items: list[Json]) -> Items:
+    pool = Pool()
+    return pool.extend(pool.empty, items)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Request:
+    """What was sent. Its values are shared with other requests: never change them."""
+
+    method: str
+    url: str
+    fields: Json = None
+    """The parsed JSON body, less its `input` where that is a list."""
+    items: Items | None = None
+    """`input`, where it is a list."""
+    raw: bytes | None = None
+    """A body that is not JSON."""
+
+    @property
+    def body(self) -> Json:
+        return {**self.fields, "input": self.items.to_list()} if self.items else self.fields
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """What came back. Its values may be shared with other replies: never change them."""
+
+    status: int | None = None
+    """None where no reply came."""
+    headers: Mapping[str, str] = field(default_factory=dict)
+    body: Json = None
+    """The parsed body from the Responses API; for a stream, the response as its last event left it."""
+    events: tuple[JsonObject | str, ...] | None = None
+    """The frames of a Responses stream: a parsed event each or, for any other frame, its text."""
+    raw: bytes | None = None
+    """Any other body, byte for byte."""
+    error: str | None = None
+    """The name of the httpx error that came in place of the reply, or cut it short."""
+    closed_early: bool = False
+    """The app closed the body before its end."""
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Exchange:
+    """One HTTP request and its reply. `request` and `response` are fresh copies each time."""
+
+    _sent: Request
+    _reply: Reply
+    _in_teardown: bool = False
+
+    @property
+    def method(self) -> str:
+        return self._sent.method
+
+    @property
+    def url(self) -> str:
+        return self._sent.url
+
+    @property
+    def request(self) -> Json:
+        """The parsed body of the request, or None where it is not JSON."""
+        return clone(self._sent.body)
+
+    @property
+    def status(self) -> int | None:
+        """The HTTP status, or None where no reply came."""
+        return self._reply.status
+
+    @property
+    def response(self) -> Json:
+        """The parsed body of the reply, or None where it is not JSON; for a stream, the final response."""
+        return parse_or(self._reply.raw) if self._reply.raw else clone(self._reply.body)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Exchange):
+            return NotImplemented
+        return self._content() == other._content()
+
+    def __hash__(self) -> int:
+        return hash((self.method, self.url, self.status))
+
+    def __repr__(self) -> str:
+        # The query and the bodies may hold secrets, and pytest prints reprs.
+        return f"<Exchange {self.method} {urlsplit(self.url).path} {self.status}>"
+
+    def _content(self) -> tuple[object, ...]:
+        return self.method, self.url, self._sent.body, self._sent.raw, self.status, self.response, self._reply.events

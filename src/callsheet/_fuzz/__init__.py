@@ -1,0 +1,1 @@
+"""The fuzzers of handlers and of loops."""

@@ -1,0 +1,57 @@
+"""JSON as the rest of the package reads and writes it."""
+
+import json
+from typing import Any
+
+Json = Any
+JsonObject = dict[str, Any]
+
+# Deeper values are kept as text, so that nothing which walks a body can overflow the stack.
+MAX_DEPTH = 128
+
+compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+"""The shortest spelling of a value."""
+
+fingerprint = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False).encode
+"""A spelling that is the same whatever the key order and, unlike `==`, tells `true` from `1`."""
+
+
+def to_bytes(text: str) -> bytes:
+    """Encode JSON text. A lone surrogate, which UTF-8 can't hold, becomes its JSON escape."""
+    return text.encode("utf-8", "backslashreplace")
+
+
+def parse_or(text: str | bytes, default: Json = None) -> Json:
+    """The value that `text` spells, or `default` where it is not JSON or is nested past `MAX_DEPTH`."""
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return default
+    return default if too_deep(value, text) else value
+
+
+def too_deep(value: Json, source: str | bytes, limit: int = MAX_DEPTH) -> bool:
+    """Whether `value`, parsed from `source`, is nested more than `limit` levels."""
+    brackets = source.count("[") + source.count("{") if isinstance(source, str) else sum(map(source.count, b"[{"))
+    if brackets <= limit:
+        return False
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(limit):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
+def clone(value: Json) -> Json:
+    """A copy that shares no list or dict with `value`."""
+    if isinstance(value, dict):
+        return {key: clone(child) for key, child in value.items()}
+    if isinstance(value, list | tuple):
+        return [clone(child) for child in value]
+    return value

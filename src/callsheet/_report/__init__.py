@@ -1,0 +1,1 @@
+"""Findings, mismatches and transcripts as text."""

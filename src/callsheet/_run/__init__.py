@@ -1,0 +1,1 @@
+"""Blocks: an interceptor, a source of responses and the rules, joined."""

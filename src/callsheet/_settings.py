@@ -1,0 +1,46 @@
+"""What a pytest run sets for every block and fuzzer in it. Outside pytest, the defaults hold."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Literal
+
+from callsheet._finding import Finding
+
+Mode = Literal["replay", "record", "rerecord"]
+Selector = str | re.Pattern[str]
+"""In `ignore` and `redact`: a JSON path, or a pattern that matches text."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    mode: Mode = "replay"
+    allow: Sequence[str] = ()
+    deny: Sequence[str] = ()
+    ignore: Sequence[Selector] = ()
+    redact: Sequence[Selector] = ()
+    passthrough: Sequence[str] = ()
+    keep_headers: Sequence[str] = ()
+    models: Mapping[str, str] = field(default_factory=dict)
+    """The project's models, each with its reason. Empty means that any model will do."""
+    max_output: int = 20_000
+    """The characters in a tool's output past which `oversized-output` speaks."""
+    on_advice: Callable[[Sequence[Finding]], None] = lambda findings: None
+    """Told of the advice from each block or fuzzer that ends, for pytest's summary."""
+
+
+_stack = [Settings()]
+
+
+def current() -> Settings:
+    return _stack[-1]
+
+
+@contextmanager
+def applied(settings: Settings) -> Iterator[None]:
+    _stack.append(settings)
+    try:
+        yield
+    finally:
+        _stack.pop()

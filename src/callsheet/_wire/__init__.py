@@ -1,0 +1,1 @@
+"""The vocabulary of the Responses API: endpoints, items and event streams."""

@@ -1,0 +1,41 @@
+"""Replies to and from the bytes on the wire."""
+
+from collections.abc import Mapping
+
+from callsheet._exchange import Reply
+from callsheet._json import compact, parse_or, to_bytes
+from callsheet._wire.endpoints import endpoint_of
+from callsheet._wire.events import final_response, parse_frames, render_frames
+
+JSON_HEADERS = {"content-type": "application/json"}
+STREAM_HEADERS = {"content-type": "text/event-stream; charset=utf-8"}
+
+
+def is_event_stream(headers: Mapping[str, str]) -> bool:
+    return "text/event-stream" in headers.get("content-type", "").lower()
+
+
+def parse_reply(url: str, status: int | None, headers: Mapping[str, str], content: bytes) -> Reply:
+    """A reply from its decoded body. Header names are in lower case.
+
+    Only the Responses API's bodies are parsed: a handler may depend on the exact bytes of any other.
+    """
+    if content and endpoint_of(url):
+        if is_event_stream(headers) or content.startswith((b"event:", b"data:")):
+            return stream_reply(status, headers, content.decode("utf-8", "replace"))
+        if isinstance(body := parse_or(content), dict):
+            return Reply(status, headers, body)
+    return Reply(status, headers, raw=content or None)
+
+
+def stream_reply(status: int | None, headers: Mapping[str, str], text: str) -> Reply:
+    frames = parse_frames(text)
+    return Reply(status, headers, final_response(frames), frames)
+
+
+def reply_content(reply: Reply) -> bytes:
+    if reply.events is not None:
+        return to_bytes(render_frames(reply.events))
+    if reply.body is not None:
+        return to_bytes(compact(reply.body))
+    return reply.raw or b""

@@ -1,0 +1,68 @@
+"""Responses event streams, in and out."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from callsheet._json import JsonObject, compact, parse_or
+
+Frame = JsonObject | str
+"""An event that travels as `event: {type}`, `data: {json}` and a blank line; or the exact text of any other frame."""
+
+TERMINAL = frozenset({"response.completed", "response.incomplete", "response.failed"})
+
+_FRAME_END = re.compile(r"(?>\r\n|\n|\r){2}")
+_LINE_END = re.compile(r"\r\n|\n|\r")
+
+
+def parse_frames(text: str) -> tuple[Frame, ...]:
+    frames: list[Frame] = []
+    start = 0
+    for end in _FRAME_END.finditer(text):
+        frames.append(_parse_frame(text[start : end.end()]))
+        start = end.end()
+    if start < len(text):
+        frames.append(text[start:])
+    return tuple(frames)
+
+
+def _parse_frame(text: str) -> Frame:
+    lines = _LINE_END.split(text)
+    if len(lines) == 4 and lines[0].startswith("event:") and lines[1].startswith("data:"):
+        event = parse_or(lines[1].removeprefix("data:"))
+        if isinstance(event, dict) and event.get("type") == lines[0].removeprefix("event:").removeprefix(" "):
+            return event
+    return text
+
+
+def render_frames(frames: Iterable[Frame]) -> str:
+    return "".join(
+        frame if isinstance(frame, str) else f"event: {frame['type']}\ndata: {compact(frame)}\n\n" for frame in frames
+    )
+
+
+def event_of(frame: Frame) -> JsonObject | None:
+    """The JSON object that a frame carries, however the server framed it."""
+    if not isinstance(frame, str):
+        return frame
+    data = [line.removeprefix("data:") for line in _LINE_END.split(frame) if line.startswith("data:")]
+    event = parse_or("\n".join(data))
+    return event if isinstance(event, dict) else None
+
+
+def is_terminal(event: JsonObject) -> bool:
+    return isinstance(kind := event.get("type"), str) and kind in TERMINAL
+
+
+def final_response(frames: Sequence[Frame]) -> JsonObject | None:
+    """The last response that a stream carried. Where that lists no output, it gets the items that were done."""
+    for event in filter(None, map(event_of, reversed(frames))):
+        if isinstance(response := event.get("response"), dict):
+            if response.get("output"):
+                return response
+            done = [
+                event["item"]
+                for event in filter(None, map(event_of, frames))
+                if event.get("type") == "response.output_item.done" and "item" in event
+            ]
+            return {**response, "output": done} if done else response
+    return None
