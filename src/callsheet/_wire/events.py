@@ -14,6 +14,10 @@ _FRAME_END = re.compile(r"(?>\r\n|\n|\r){2}")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 
 
+class BareEvent(JsonObject):
+    """An event that came without its `event:` line, as some compatible servers send them."""
+
+
 def parse_frames(text: str) -> tuple[Frame, ...]:
     frames: list[Frame] = []
     start = 0
@@ -31,13 +35,22 @@ def _parse_frame(text: str) -> Frame:
         event = parse_or(lines[1].removeprefix("data:"))
         if isinstance(event, dict) and event.get("type") == lines[0].removeprefix("event:").removeprefix(" "):
             return event
+    elif len(lines) == 3 and text.startswith("data:"):
+        event = parse_or(lines[0].removeprefix("data:"))
+        if isinstance(event, dict):
+            return BareEvent(event)
     return text
 
 
 def render_frames(frames: Iterable[Frame]) -> str:
-    return "".join(
-        frame if isinstance(frame, str) else f"event: {frame['type']}\ndata: {compact(frame)}\n\n" for frame in frames
-    )
+    return "".join(map(_render_frame, frames))
+
+
+def _render_frame(frame: Frame) -> str:
+    if isinstance(frame, str):
+        return frame
+    name = "" if isinstance(frame, BareEvent) else f"event: {frame['type']}\n"
+    return f"{name}data: {compact(frame)}\n\n"
 
 
 def event_of(frame: Frame) -> JsonObject | None:

@@ -1,0 +1,227 @@
+"""A cassette's JSON document to its recording."""
+
+import re
+from base64 import b64decode
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlsplit
+
+from callsheet._cassette.format.common import BARE, EACH, LIKE, SHARED_LISTS, VERSION, WITHOUT, Recording
+from callsheet._errors import CassetteError
+from callsheet._exchange import Exchange, Items, Pool, Reply, Request
+from callsheet._json import Json, JsonObject
+from callsheet._wire.events import BareEvent, Frame
+
+# References let a small file stand for long lists.
+MAX_LIST = 100_000
+MAX_ELEMENTS = 10_000_000
+
+_LIST_REFERENCE = re.compile(r"(\d+\.(?:request|response)\.[a-z]+)(?:\[(\d+)(?::(\d+))?\])?")
+_PART_STEP = re.compile(r"\.([a-z_]+)|\[(\d+)\]")
+
+T = TypeVar("T")
+
+
+def decode(document: Json, path: Path, pool: Pool | None = None) -> Recording:
+    if not isinstance(document, dict) or type(version := document.get("callsheet")) is not int or version < 1:
+        raise CassetteError(
+            f'{path}: this is not a callsheet cassette: it has no "callsheet" version. '
+            "`callsheet import` converts vcrpy and HAR files."
+        )
+    if version > VERSION:
+        raise CassetteError(
+            f"{path}: this cassette has the newer format {version}, and this callsheet reads up to {VERSION}. "
+            "Upgrade callsheet."
+        )
+    decoder = _Decoder(pool or Pool())
+    exchanges: list[Exchange] = []
+    place = "the cassette"
+    try:
+        recorded_at = datetime.fromisoformat(_field(document, "recorded_at", str))
+        for number, stored in enumerate(_field(document, "exchanges", list), 1):
+            place = f"exchange {number}"
+            exchanges.append(decoder.exchange(_typed(stored, dict, "it")))
+    except ValueError as error:
+        raise CassetteError(f"{path}: {place} is damaged: {error}") from None
+    return Recording(tuple(exchanges), recorded_at.replace(tzinfo=recorded_at.tzinfo or UTC))
+
+
+_KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "true or false"}
+
+
+def _typed(value: Json, kind: type[T], name: str) -> T:
+    if type(value) is not kind:
+        raise ValueError(f"{name} should be {_KINDS[kind]}")
+    return value
+
+
+def _field(stored: JsonObject, key: str, kind: type[T]) -> T:
+    return _typed(stored.get(key), kind, f'"{key}"')
+
+
+def _optional(stored: JsonObject, key: str, kind: type[T]) -> T | None:
+    return None if stored.get(key) is None else _field(stored, key, kind)
+
+
+def _raw(stored: JsonObject, side: str) -> bytes | None:
+    if (text := _optional(stored, f"{side}_text", str)) is not None:
+        return text.encode()
+    encoded = _optional(stored, f"{side}_base64", str)
+    return None if encoded is None else b64decode(encoded, validate=True)
+
+
+def _patched(base: Json, stored: JsonObject) -> JsonObject:
+    value = dict(_typed(base, dict, f"what {LIKE} names"))
+    for key in _optional(stored, WITHOUT, list) or ():
+        value.pop(_typed(key, str, f"each of {WITHOUT}"), None)
+    for key, child in stored.items():
+        if key[:1] != "@":
+            value[key] = child
+        elif key[1:2] == "@":
+            value[key[1:]] = child
+        elif key not in (LIKE, WITHOUT):
+            raise ValueError(f"the key {key!r} is unknown")
+    return value
+
+
+def _nothing_at(reference: object) -> ValueError:
+    return ValueError(f"the reference {reference!r:.80} names nothing before it")
+
+
+class _Decoder:
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._bodies: dict[str, JsonObject] = {}
+        self._lists: dict[str, list[Json] | Items] = {}
+        self._elements = 0
+
+    def exchange(self, stored: JsonObject) -> Exchange:
+        number = _field(stored, "exchange", int)
+        method, url = _field(stored, "method", str).upper(), _field(stored, "url", str)
+        urlsplit(url)  # Refuses a malformed URL here, where the message can name the file.
+        fields, items = stored.get("request"), None
+        if isinstance(fields, dict):
+            fields = self._body(f"{number}.request", fields)
+            items = fields.pop("input") if isinstance(fields.get("input"), Items) else None
+            fields.update(self._pool.fields(fields))
+        sent = Request(method, url, fields, items, _raw(stored, "request"))
+
+        response = _optional(stored, "response", dict)
+        if response is not None:
+            response = self._body(f"{number}.response", response)
+        headers = _optional(stored, "headers", dict) or {}
+        reply = Reply(
+            status=_optional(stored, "status", int),
+            headers={name.lower(): _typed(value, str, "a header") for name, value in headers.items()},
+            body=response,
+            events=_frames(stored, f"{number}.response", response) if "events" in stored else None,
+            raw=_raw(stored, "response"),
+            error=_optional(stored, "error", str),
+            closed_early=bool(_optional(stored, "closed_early", bool)),
+        )
+        return Exchange(sent, reply, bool(_optional(stored, "teardown", bool)))
+
+    def _body(self, name: str, stored: JsonObject) -> JsonObject:
+        base: JsonObject | None = {}
+        if LIKE in stored and (base := self._bodies.get(_field(stored, LIKE, str))) is None:
+            raise _nothing_at(stored[LIKE])
+        body = _patched(base, stored)
+        if isinstance(body.get("input"), list) and "input" not in stored:
+            del body["input"]
+        # In a fixed order, since a list may refer to another of this body and a formatter may sort the keys.
+        for key in SHARED_LISTS:
+            if isinstance(entries := stored.get(key), list):
+                as_items = key == "input" and name.endswith("request")
+                body[key] = self._lists[f"{name}.{key}"] = self._input(entries) if as_items else self._list(entries)
+        self._bodies[name] = body
+        return body
+
+    def _input(self, entries: list[Json]) -> Items:
+        """Like `_list`, but goes on from the earlier input that it starts with, at no cost for that part."""
+        start = self._pool.empty
+        if entries and isinstance(entries[0], str):
+            earlier, first, stop = self._span(entries[0])
+            if isinstance(earlier, Items) and first == 0:
+                start, entries = _cut(earlier, stop), entries[1:]
+        return self._pool.extend(start, self._list(entries, room=MAX_LIST - start.length))
+
+    def _list(self, entries: list[Json], room: int = MAX_LIST) -> list[Json]:
+        elements: list[Json] = []
+        for entry in entries:
+            if isinstance(entry, str):
+                elements += self._slice(entry)
+            elif isinstance(entry, dict):
+                base = self._slice(_field(entry, LIKE, str)) if LIKE in entry else [{}]
+                elements.append(_patched(base[0] if base else None, entry))
+            else:
+                elements += _typed(entry, list, "an entry that is no object or reference")
+            if len(elements) > room:
+                raise ValueError(f"a list is past the limit of {MAX_LIST:,} items")
+        self._elements += len(elements)
+        if self._elements > MAX_ELEMENTS:
+            raise ValueError(f"the lists are past the limit of {MAX_ELEMENTS:,} items in all")
+        return elements
+
+    def _slice(self, reference: str) -> list[Json]:
+        earlier, start, stop = self._span(reference)
+        return _cut(earlier, stop).to_list(start) if isinstance(earlier, Items) else earlier[start:stop]
+
+    def _span(self, reference: str) -> tuple[list[Json] | Items, int, int]:
+        found = _LIST_REFERENCE.fullmatch(reference)
+        if not found or (earlier := self._lists.get(found[1])) is None:
+            raise _nothing_at(reference)
+        length = earlier.length if isinstance(earlier, Items) else len(earlier)
+        start = int(found[2] or 0)
+        stop = int(found[3]) if found[3] else start + 1 if found[2] else length
+        if not start <= stop <= length:
+            raise _nothing_at(reference)
+        return earlier, start, stop
+
+
+def _cut(items: Items, length: int) -> Items:
+    while items.parent and items.length > length:
+        items = items.parent
+    return items
+
+
+def _frames(stored: JsonObject, name: str, response: JsonObject | None) -> tuple[Frame, ...]:
+    number = _optional(stored, "first_sequence_number", int)
+    frames: list[Frame] = []
+    for row in _field(stored, "events", list):
+        if isinstance(row, str):
+            frames.append(row)
+            continue
+        row = dict(_typed(row, dict, "an event"))
+        each = _typed(row.pop(EACH, {}), dict, EACH)
+        kind = BareEvent if row.pop(BARE, False) else dict
+        common = _patched({}, row)
+        if kind is dict:
+            _field(common, "type", str)
+        for key, value in common.items():
+            if isinstance(value, dict):
+                common[key] = _part(value, name, response)
+        columns = [_typed(column, list, f"each of {EACH}") for column in each.values()]
+        for values in zip(*columns, strict=True) if each else [()]:
+            event = kind(common)
+            event.update(zip(each, values, strict=True))
+            if number is not None:
+                event["sequence_number"] = number
+                number += 1
+            frames.append(event)
+    return tuple(frames)
+
+
+def _part(stored: JsonObject, name: str, response: Json) -> Json:
+    """A field of an event, which may refer to a place in its own exchange's response."""
+    if LIKE not in stored:
+        return _patched({}, stored)
+    reference, value = _field(stored, LIKE, str), response
+    if response is None or not reference.startswith(name):
+        raise _nothing_at(reference)
+    try:
+        for key, index in _PART_STEP.findall(reference, len(name)):
+            value = value[key or int(index)]
+    except (LookupError, TypeError):
+        raise _nothing_at(reference) from None
+    return value if len(stored) == 1 else _patched(value, stored)
