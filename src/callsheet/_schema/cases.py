@@ -1,0 +1,226 @@
+"""Splits subschemas with combinators into cases without any: lists of subschemas that must simply all hold."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from callsheet._json import Json
+from callsheet._schema.limits import Budget
+from callsheet._schema.negation import Intrusion, negated, ways_to_fail
+from callsheet._schema.node import ANYTHING, NOTHING, Node, gather
+from callsheet._schema.reader import TYPES
+from callsheet._schema.shapes.objects import rules_for
+from callsheet._schema.values import identity
+
+Fork = tuple[Node, ...]
+"""At least one of these must hold."""
+
+_EXTRA_CASES = 24
+_RANGES = {
+    "string": ("minLength", "maxLength"),
+    "array": ("minItems", "maxItems"),
+    "object": ("minProperties", "maxProperties"),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    atoms: tuple[Node, ...] = ()
+    """Subschemas that hold. Their combinators are accounted for by other atoms, or by `forks`."""
+    forks: tuple[Fork, ...] = ()
+
+
+def types_of(atoms: Sequence[Node]) -> list[str]:
+    """The types that all of `atoms` allow. Where that includes "number", "integer" is listed too."""
+    types = list(TYPES)
+    for allowed in gather(atoms, "type"):
+        types = [name for name in types if name in allowed or (name == "integer" and "number" in allowed)]
+    return types
+
+
+def members_of(atoms: Sequence[Node]) -> list[Json] | None:
+    """The values that the atoms' enums leave, or None where there is no enum."""
+    enums = gather(atoms, "enum")
+    if not enums:
+        return None
+    return [
+        value for value in min(enums, key=len) if all(atom.accepts(value) for atom in atoms if atom is not ANYTHING)
+    ]
+
+
+class Splitter:
+    """The number of cases can be the product of the forks, so it finds only enough to take each option once."""
+
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
+        self._forks: dict[Node, list[Fork]] = {}
+        self._clashes: dict[tuple[frozenset[Node], int], bool] = {}
+
+    def start(self, nodes: Iterable[Node]) -> Case:
+        return self._add(Case(), nodes)
+
+    def covering(self, start: Case) -> list[Case]:
+        """Cases that between them take every option that can be taken."""
+        if not start.forks:
+            return [start]
+        cases: list[Case] = []
+        taken: set[Node] = set()
+
+        def cover(case: Case, forks: Sequence[Fork]) -> None:
+            for fork in forks:
+                for option, narrowed in self._options(case, fork):
+                    cover(narrowed, narrowed.forks[len(case.forks) - 1 :])
+                    if option not in taken:
+                        for complete in islice(self._complete(narrowed), 1):
+                            cases.append(complete)
+                            taken.update(complete.atoms)
+
+        cover(start, start.forks)
+        return cases
+
+    def extra(self, start: Case) -> Iterable[Case]:
+        """Further combinations, for a random search to try."""
+        return islice(self._complete(start), _EXTRA_CASES) if start.forks else ()
+
+    def _complete(self, start: Case) -> Iterator[Case]:
+        """Every way to settle the forks of `start`, depth first."""
+        trail: list[tuple[Case, Iterator[tuple[Node, Case]]]] = []
+        case: Case | None = start
+        while case:
+            if not case.forks:
+                yield case
+            elif first := next(options := self._options(case, case.forks[0]), None):
+                trail.append((case, chain([first], options)))
+            else:
+                # Decisions that have no part in this dead end need not be tried again.
+                fork = case.forks[0]
+                while trail and fork in trail[-1][0].forks and not next(self._options(trail[-1][0], fork), None):
+                    trail.pop()
+            case = None
+            while trail and not case:
+                if following := next(trail[-1][1], None):
+                    case = following[1]
+                else:
+                    trail.pop()
+
+    def _options(self, case: Case, fork: Fork) -> Iterator[tuple[Node, Case]]:
+        rest = Case(case.atoms, tuple(other for other in case.forks if other is not fork))
+        found = False
+        for option in fork:
+            if found and isinstance(option, Intrusion) and not _declares(case.atoms, option.name):
+                continue
+            narrowed = self._add(rest, [option])
+            if not self._clash(narrowed.atoms, 2):
+                found = True
+                yield option, narrowed
+
+    def _add(self, case: Case, nodes: Iterable[Node]) -> Case:
+        known = set(case.atoms)
+        added = [atom for atom in _conjuncts(nodes) if atom not in known]
+        return Case((*case.atoms, *added), (*case.forks, *chain.from_iterable(map(self._forks_of, added))))
+
+    def _forks_of(self, node: Node) -> list[Fork]:
+        if node not in self._forks:
+            self._forks[node] = list(self._find_forks(node))
+        return self._forks[node]
+
+    def _find_forks(self, node: Node) -> Iterator[Fork]:
+        keywords = node.keywords
+
+        def every(*nodes: Node) -> Node:
+            return Node({"allOf": list(nodes)}, node.path)
+
+        if "anyOf" in keywords:
+            yield tuple(keywords["anyOf"])
+        if "oneOf" in keywords:
+            options = keywords["oneOf"]
+            parts, denials = [_conjuncts([option]) for option in options], [*map(negated, options)]
+            tags = [_tags(atoms) for atoms in parts]
+            yield tuple(
+                every(
+                    option,
+                    *(
+                        denials[other]
+                        for other in range(len(options))
+                        if other != index
+                        and not _tags_differ(tags[index], tags[other])
+                        and not self._clash(parts[index] + parts[other], 2)
+                    ),
+                )
+                for index, option in enumerate(options)
+            )
+        if "if" in keywords and ("then" in keywords or "else" in keywords):
+            condition = keywords["if"]
+            yield (
+                every(negated(condition), keywords.get("else", ANYTHING)),
+                every(condition, keywords.get("then", ANYTHING)),
+            )
+        for name, needs in chain(*(rules.items() for rules in gather([node], "dependentRequired", "dependentSchemas"))):
+            rule = needs if isinstance(needs, Node) else Node({"required": needs}, node.path)
+            yield Node({"properties": {name: NOTHING}}, node.path), every(Node({"required": [name]}, node.path), rule)
+        if "not" in keywords:
+            yield tuple(ways_to_fail(keywords["not"]))
+
+    def _clash(self, atoms: Sequence[Node], levels: int) -> bool:
+        """Whether a quick look, `levels` properties deep, shows that no value fits all of `atoms`."""
+        self._budget.spend(1 + len(atoms) // 4, atoms[0].path if atoms else "#")
+        members = members_of(atoms)
+        if members is not None:
+            return not members
+        return all(self._type_clashes(name, atoms, levels) for name in types_of(atoms))
+
+    def _type_clashes(self, name: str, atoms: Sequence[Node], levels: int) -> bool:
+        if name in ("integer", "number"):
+            lows = [(bound, False) for bound in gather(atoms, "minimum")]
+            lows += [(bound, True) for bound in gather(atoms, "exclusiveMinimum")]
+            highs = [(bound, False) for bound in gather(atoms, "maximum")]
+            highs += [(bound, True) for bound in gather(atoms, "exclusiveMaximum")]
+            return any(low > high or (low == high and (a or b)) for low, a in lows for high, b in highs)
+        if name not in _RANGES:
+            left = {identity(None)} if name == "null" else {identity(True), identity(False)}
+            return not left.difference(identity(value) for atom in atoms for value in atom.denies.get("enum", ()))
+        required = dict.fromkeys(chain.from_iterable(gather(atoms, "required") if name == "object" else ()))
+        low, high = _RANGES[name]
+        if any(most < max([len(required), *gather(atoms, low)]) for most in gather(atoms, high)):
+            return True
+        self._budget.spend(len(required) * len(atoms) // 40, atoms[0].path if atoms else "#")
+        return bool(levels) and any(self._rules_clash(rules_for(atoms, key), levels - 1) for key in required)
+
+    def _rules_clash(self, rules: list[Node], levels: int) -> bool:
+        key = (frozenset(rules), levels)
+        if key not in self._clashes:
+            self._clashes[key] = False
+            atoms = _conjuncts(rules)
+            # One more step through a `not` is what tells that `if` and its negation can't both hold.
+            self._clashes[key] = self._clash(atoms, levels) or any(
+                all(self._clash([*atoms, *_conjuncts([way])], levels) for way in ways_to_fail(denied))
+                for denied in (gather(atoms, "not") if not gather(atoms, "enum") else ())
+            )
+        return self._clashes[key]
+
+
+def _conjuncts(nodes: Iterable[Node]) -> list[Node]:
+    """`nodes`, and all that they bring in through `$ref` and `allOf`."""
+    found: dict[Node, None] = {}
+    pending = list(nodes)[::-1]
+    while pending:
+        if (node := pending.pop()) not in found:
+            found[node] = None
+            pending += [*gather([node], "$ref"), *node.keywords.get("allOf", ())][::-1]
+    return list(found)
+
+
+def _declares(atoms: Sequence[Node], name: str) -> bool:
+    return any(name in named for named in gather(atoms, "properties"))
+
+
+def _tags(atoms: Sequence[Node]) -> dict[str | None, set[object]]:
+    """The enums that may tell an option of a large `oneOf` from the rest at a glance: its own, and its properties'."""
+    rules: dict[str | None, Sequence[Node]] = {None: atoms}
+    if types_of(atoms) == ["object"]:
+        rules |= {name: _conjuncts(rules_for(atoms, name)) for name in chain.from_iterable(gather(atoms, "required"))}
+    return {name: set(map(identity, enum)) for name, nodes in rules.items() for enum in gather(nodes, "enum")}
+
+
+def _tags_differ(one: dict[str | None, set[object]], other: dict[str | None, set[object]]) -> bool:
+    return any(name in other and values.isdisjoint(other[name]) for name, values in one.items())

@@ -1,0 +1,92 @@
+"""Where a shape's decisions come from: Hypothesis, or a seeded generator. Lower always means simpler."""
+
+import threading
+from collections.abc import Callable
+from functools import lru_cache
+from random import Random
+from typing import Any, TypeVar
+
+from hypothesis import strategies as st
+
+T = TypeVar("T")
+
+_CONTAINERS = 40
+# Hypothesis gives up on an example that takes 8 KiB of choices, and its health checks object well before that.
+_ALLOWANCE = 2000
+
+
+class Choices:
+    """Seeded decisions. Seed 0 makes the simplest one each time."""
+
+    def __init__(self, seed: int) -> None:
+        self._random = Random(seed) if seed else None
+        self.room = _CONTAINERS
+        """How many more arrays and objects may grow past their minimum. It is what ends recursion."""
+
+    def pick(self, count: int) -> int:
+        return self.between(0, count - 1) if count > 1 else 0
+
+    def between(self, low: int, high: int) -> int:
+        return self._random.randint(low, high) if self._random else min(max(low, 0), high)
+
+    def real(self, low: float, high: float) -> float:
+        share = self._random.random() if self._random else 0
+        return low * (1 - share) + high * share
+
+    def noise(self, shortest: int, longest: int) -> bytes:
+        size = self.between(shortest, min(longest, shortest + 10))
+        return self._random.randbytes(size) if self._random else bytes(size)
+
+    def part(self, build: Callable[[], T]) -> T:
+        """Run `build`, whose decisions belong together."""
+        return build()
+
+
+class DrawnChoices(Choices):
+    """Decisions that Hypothesis makes and shrinks. A value too large for it is finished from one drawn seed."""
+
+    def __init__(self, draw: st.DrawFn) -> None:
+        super().__init__(0)
+        self._draw = draw
+        self._left = _ALLOWANCE
+
+    def between(self, low: int, high: int) -> int:
+        if self._affords(2 + (high - low).bit_length() // 8):
+            return self._draw(_integers(low, high))
+        return super().between(low, high)
+
+    def real(self, low: float, high: float) -> float:
+        return self._draw(_floats(low, high)) if self._affords(9) else super().real(low, high)
+
+    def noise(self, shortest: int, longest: int) -> bytes:
+        if self._affords(shortest + 8):
+            return self._draw(_binary(shortest, longest))
+        return super().noise(shortest, longest)
+
+    def part(self, build: Callable[[], T]) -> T:
+        # A draw of its own lets the shrinker delete the part whole. Making a strategy for each would triple the cost.
+        _next_part.build = build
+        built: T = self._draw(_PART)
+        return built
+
+    def _affords(self, cost: int) -> bool:
+        if self._left <= 0:
+            return False
+        self._left -= cost
+        if self._left <= 0:
+            seed = self._draw(_integers(0, 2**32))
+            self._random = Random(seed) if seed else None
+        return True
+
+
+_integers: Callable[[int, int], st.SearchStrategy[int]] = lru_cache(maxsize=1024)(st.integers)
+_floats: Callable[[float, float], st.SearchStrategy[float]] = lru_cache(maxsize=256)(st.floats)
+_next_part = threading.local()
+
+
+@lru_cache(maxsize=256)
+def _binary(shortest: int, longest: int) -> st.SearchStrategy[bytes]:
+    return st.binary(min_size=shortest, max_size=longest)
+
+
+_PART: st.SearchStrategy[Any] = st.builds(lambda: _next_part.build())

@@ -1,0 +1,35 @@
+"""How large a schema, and the simplest value that it allows, may be. docs/fuzzing-handlers.md states these."""
+
+from callsheet._errors import UnsupportedSchema
+
+MAX_SCHEMA_VALUES = 200_000
+MAX_SCHEMA_DEPTH = 128
+MAX_COMBINATOR_DEPTH = 48
+MAX_VALUE_DEPTH = 32
+MAX_LENGTH = 100_000
+MAX_COUNT = 10_000
+MAX_VALUE_SIZE = 1_000_000
+"""Counted in values and characters."""
+MAX_PATTERN_LENGTH = 10_000
+MAX_PATTERN_DEPTH = 48
+MAX_STEPS = 1_000_000
+
+
+def refusal(path: str, reason: str) -> UnsupportedSchema:
+    return UnsupportedSchema(f"{path if path.isprintable() else ascii(path)}: {reason}")
+
+
+class Budget:
+    """Turns a search that would explode into a refusal."""
+
+    def __init__(self) -> None:
+        self._left: float = MAX_STEPS
+
+    def spend(self, steps: int, path: str) -> None:
+        self._left -= steps
+        if self._left < 0:
+            raise refusal(path, f"its subschemas combine in too many ways (the limit is {MAX_STEPS:,} steps)")
+
+    def lift(self) -> None:
+        """A schema that was accepted is not refused later for being drawn from often."""
+        self._left = float("inf")

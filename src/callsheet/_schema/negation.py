@@ -1,0 +1,102 @@
+"""The ways in which a value can fail a subschema, each as a subschema of its own."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from callsheet._schema.node import ANYTHING, NOTHING, Node
+from callsheet._schema.reader import TYPES
+
+_OPPOSITE_BOUNDS = {
+    "minimum": "exclusiveMaximum",
+    "maximum": "exclusiveMinimum",
+    "exclusiveMinimum": "maximum",
+    "exclusiveMaximum": "minimum",
+}
+_COUNTED = {"Length": "string", "Items": "array", "Properties": "object"}
+_UNINVERTED = {
+    "format": "string",
+    **dict.fromkeys(("uniqueItems", "unevaluatedItems", "minContains", "maxContains"), "array"),
+    **dict.fromkeys(("additionalProperties", "patternProperties", "propertyNames", "unevaluatedProperties"), "object"),
+}
+"""For these, any value of the type is proposed, and the validator sifts."""
+
+
+class Intrusion(Node):
+    """Fails a subschema by holding a wrong value in the property `name`, which nothing else may have asked for."""
+
+    def __init__(self, name: str, rule: Node) -> None:
+        super().__init__({"type": ["object"], "required": [name], "properties": {name: negated(rule)}}, rule.path)
+        self.name = name
+
+
+def negated(node: Node) -> Node:
+    return Node({"not": node}, node.path)
+
+
+def ways_to_fail(node: Node) -> list[Node]:
+    """Between them these allow every value that `node` rejects, and in a few cases more."""
+    if node is NOTHING:
+        return [ANYTHING]
+    ways = [way for keyword, value in node.keywords.items() for way in _ways(node, keyword, value)]
+    return sorted(ways, key=lambda way: isinstance(way, Intrusion))
+
+
+def _ways(node: Node, keyword: str, value: Any) -> Iterator[Node]:
+    def way(kind: str, denies: dict[str, Any] | None = None, **keywords: Any) -> Node:
+        return Node({"type": [kind], **keywords}, node.path, denies)
+
+    def every(*nodes: Node) -> Node:
+        return Node({"allOf": list(nodes)}, node.path)
+
+    prefix = len(node.keywords.get("prefixItems", ()))
+    match keyword:
+        case "type":
+            covered = {*value, *(["integer", "number"] if {"integer", "number"} & {*value} else [])}
+            if others := [name for name in TYPES if name not in covered]:
+                yield Node({"type": others}, node.path)
+            if "integer" in value and "number" not in value:
+                yield way("number", {"multipleOf": 1})
+        case "enum":
+            yield Node({}, node.path, {"enum": value} if value else None)
+        case "pattern" | "multipleOf":
+            yield way("string" if keyword == "pattern" else "number", {keyword: value})
+        case "required":
+            yield from (way("object", properties={name: NOTHING}) for name in value)
+        case "properties":
+            yield from (Intrusion(name, rule) for name, rule in value.items() if rule.keywords)
+        case "dependentRequired":
+            for name, needs in value.items():
+                yield from (way("object", required=[name], properties={need: NOTHING}) for need in needs)
+        case "dependentSchemas":
+            yield from (every(way("object", required=[name]), negated(rule)) for name, rule in value.items())
+        case "prefixItems":
+            for index, rule in enumerate(value):
+                yield way("array", minItems=index + 1, prefixItems=[*[ANYTHING] * index, negated(rule)])
+        case "items" if prefix:
+            yield way("array", minItems=prefix + 1, prefixItems=[*[ANYTHING] * prefix, negated(value)])
+        case "items":
+            yield way("array", contains=negated(value))
+        case "contains":
+            yield way("array", items=negated(value))
+        case "not":
+            yield value
+        case "$ref":
+            yield negated(value)
+        case "allOf":
+            yield from map(negated, value)
+        case "anyOf" | "oneOf":
+            yield every(*map(negated, value))
+            if keyword == "oneOf":
+                for index, option in enumerate(value[:-1]):
+                    yield every(option, Node({"anyOf": value[index + 1 :]}, node.path))
+        case "then" | "else" if "if" in node.keywords:
+            condition = node.keywords["if"]
+            yield every(condition if keyword == "then" else negated(condition), negated(value))
+        case _ if keyword in _OPPOSITE_BOUNDS:
+            yield way("number", None, **{_OPPOSITE_BOUNDS[keyword]: value})
+        case _ if keyword[3:] in _COUNTED:
+            opposite, count = ("max", value - 1) if keyword.startswith("min") else ("min", value + 1)
+            if count >= 0:
+                yield way(_COUNTED[keyword[3:]], None, **{opposite + keyword[3:]: count})
+        case _ if keyword in _UNINVERTED:
+            yield way(_UNINVERTED[keyword])

@@ -1,0 +1,114 @@
+"""One subschema, and the validator that has the last word on what fits it."""
+
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+import jsonschema_rs
+
+from callsheet._json import Json, JsonObject
+from callsheet._schema.formats import STRICT_FORMATS
+from callsheet._schema.limits import refusal
+from callsheet._schema.patterns import matches
+
+ONE_SCHEMA = frozenset(
+    {"not", "if", "then", "else", "items", "contains", "propertyNames", "additionalProperties"}
+    | {"unevaluatedItems", "unevaluatedProperties"}
+)
+SCHEMA_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
+SCHEMA_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
+
+
+class Node:
+    """A subschema in Draft 2020-12's spelling, without annotations. Its subschemas and its `$ref` are nodes too."""
+
+    def __init__(self, keywords: dict[str, Any], path: str = "#", denies: JsonObject | None = None) -> None:
+        self.keywords = keywords
+        self.path = path
+        self.denies = denies or {}
+        """A negated keyword that has no opposite to be spelled with, such as `pattern` or `enum`."""
+
+    def accepts(self, value: Json) -> bool:
+        return self._validator.is_valid(value)
+
+    def objection(self, value: Json) -> str:
+        """The keyword that an unacceptable value breaks."""
+        return str(next(iter(self._validator.iter_errors(value))).schema_path[-1])
+
+    def in_place(self) -> Iterator["Node"]:
+        """The subschemas that apply to the same value as this one."""
+        for keyword, value in self.keywords.items():
+            if keyword in ("$ref", "not", "if", "then", "else"):
+                yield value
+            elif keyword in ("allOf", "anyOf", "oneOf"):
+                yield from value
+            elif keyword == "dependentSchemas":
+                yield from value.values()
+
+    @cached_property
+    def _validator(self) -> jsonschema_rs.Draft202012Validator:
+        try:
+            return jsonschema_rs.Draft202012Validator(_spell(self), validate_formats=True, keywords=_EXACT_KEYWORDS)
+        except ValueError as error:
+            raise refusal(self.path, f"the validator can't use it: {str(error).splitlines()[0]!r}") from None
+
+
+ANYTHING = Node({})
+NOTHING = Node({"enum": []})
+
+
+def gather(nodes: Iterable[Node], *keywords: str) -> list[Any]:
+    """What each of `nodes` says for any of `keywords`."""
+    return [node.keywords[keyword] for node in nodes for keyword in keywords if keyword in node.keywords]
+
+
+def decimal(number: float) -> Fraction:
+    """A number as JSON spells it, so that 0.3 is a multiple of 0.1."""
+    return Fraction(number if isinstance(number, int) else repr(number))
+
+
+def _spell(root: Node) -> JsonObject:
+    """`root` as a schema that stands alone: every reference is local, so the validator has nothing to fetch."""
+    targets: list[Node] = []
+    names: dict[Node, int] = {}
+
+    def spell(node: Node) -> Json:
+        if node is NOTHING or node is ANYTHING:
+            return node is ANYTHING
+        schema: JsonObject = {"not": node.denies} if node.denies else {}
+        for keyword, value in node.keywords.items():
+            if keyword == "$ref":
+                if names.setdefault(value, len(targets)) == len(targets):
+                    targets.append(value)
+                schema[keyword] = f"#/$defs/{names[value]}"
+            elif keyword in ONE_SCHEMA:
+                schema[keyword] = spell(value)
+            elif keyword in SCHEMA_LIST:
+                schema[keyword] = [spell(child) for child in value]
+            elif keyword in SCHEMA_MAP:
+                schema[keyword] = {name: spell(child) for name, child in value.items()}
+            elif keyword != "format" or value in STRICT_FORMATS:
+                schema[keyword] = value
+        return schema
+
+    return {"allOf": [spell(root)], "$defs": {str(index): spell(target) for index, target in enumerate(targets)}}
+
+
+def _keyword(holds: Callable[[Any, Json], bool]) -> Any:
+    class Keyword:
+        def __init__(self, parent_schema: JsonObject, value: Any, schema_path: object) -> None:
+            self.argument = value
+
+        def validate(self, instance: Json) -> None:
+            if not holds(self.argument, instance):
+                raise ValueError(self.argument)
+
+    return Keyword
+
+
+# The validator's own patterns are Rust's and not ECMA-262's, and some of its releases divide in binary.
+_EXACT_KEYWORDS = {
+    "pattern": _keyword(lambda pattern, value: not isinstance(value, str) or matches(pattern, value)),
+    "multipleOf": _keyword(lambda step, value: type(value) not in (int, float) or not decimal(value) % decimal(step)),
+}
