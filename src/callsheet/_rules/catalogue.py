@@ -1,0 +1,63 @@
+"""Every rule. To add one, write it with `@rule` and list it here."""
+
+from difflib import get_close_matches
+
+from callsheet._rules import (
+    declarations,
+    descriptions,
+    endings,
+    malformed,
+    models,
+    outputs,
+    pairing,
+    reasoning,
+    state,
+    strict,
+)
+from callsheet._rules.rule import Rule
+from callsheet._text import brief
+
+# Where one defect trips several rules, the earlier one reports it: causes stand before their effects.
+RULES = {
+    rule.name: rule
+    for rule in (
+        declarations.chat_tool_shape,
+        declarations.invalid_tool,
+        strict.invalid_strict_schema,
+        malformed.malformed_request,
+        state.unstored_reference,
+        state.duplicate_item,
+        pairing.unknown_call_id,
+        pairing.missing_tool_output,
+        reasoning.unpaired_reasoning,
+        pairing.duplicate_tool_output,
+        endings.unanswered_call,
+        reasoning.dropped_output_item,
+        endings.runaway_loop,
+        models.unapproved_model,
+        strict.not_strict,
+        strict.null_not_in_enum,
+        descriptions.vague_description,
+        descriptions.vague_parameter,
+        declarations.duplicate_tool_name,
+        pairing.mismatched_output_type,
+        outputs.non_json_output,
+        outputs.oversized_output,
+        models.retired_model,
+        state.dropped_instructions,
+    )
+}
+
+LEVELS = {
+    "rejected": "The real API refuses the request. Fails the test.",
+    "broken": "The API accepts the request, but the loop is wrong. Fails the test.",
+    "advice": "It works, but makes the model or the run worse. Counted in the summary.",
+}
+
+
+def rule_named(name: str) -> Rule:
+    if name in RULES:
+        return RULES[name]
+    close = get_close_matches(name[:64].lower().replace("_", "-"), RULES, 1)
+    hint = f"Did you mean {close[0]!r}?" if close else "`callsheet rules` lists them."
+    raise ValueError(f"there is no rule named '{brief(name)}'. {hint}")

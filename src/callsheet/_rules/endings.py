@@ -1,0 +1,105 @@
+"""How a run ends, or fails to."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+
+from callsheet._ledger import Issued, Ledger, Response, Turn
+from callsheet._rules.rule import Defect, Rule, rule
+from callsheet._rules.wording import answered, called, label, place, python, tool_of
+from callsheet._text import brief
+from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_of
+
+_WORD = re.compile(r"[\w-]{6,}")
+
+
+@rule("broken", on="run")
+def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
+    """The run ends, or starts over, with a completed call that never got an output.
+
+    The model asked for something and never heard back. The usual causes are a loop that runs one round only, one that
+    stops at the first text, and one that leaves some of the calls out of its history.
+
+    Some apps mean to: they use a call to extract data, or pause for approval. Allow the rule for that tool, as in
+    `allow=["unanswered-call:final_result"]`.
+
+    Not reported: calls in a response that was cut short, calls to `async` tools, calls quoted in a summary of the
+    history, and a handoff (`transfer_to_...`) after which another agent takes over.
+    """
+    quoted = cache(lambda: _words_in_summaries(ledger))
+    for position, turn in enumerate(ledger.turns):
+        response = turn.response
+        if not response or response.status != "completed":
+            continue
+        left = [call for call in response.calls if not call.output and _is_owed(call)]
+        if not left or not (ended or response.continued_by) or _handed_off(response, turn, ledger, position):
+            continue
+        later = response.continued_by
+        evidence = [*called(left[0]), answered(later)] if later else called(left[0])
+        ending = f"turn {later.number} goes on without" if later else "the run never sends"
+        for call in left:
+            if call.key not in quoted():
+                name = name_of(call.item)
+                yield Defect(
+                    what=f"{ending} an output for {brief(name)} (call_id {brief(call.key)}), "
+                    f"called in turn {turn.number}",
+                    evidence=evidence,
+                    fix=f"send a {ANSWERED_BY[call.item['type']]} for every call, and ask again until a response "
+                    "has no calls. If the app means to stop at this call:",
+                    example=f"allow={python([f'unanswered-call:{name}'])}",
+                    tool=name,
+                    call_id=call.key,
+                    cause=call,
+                    subject=("unanswered", call),
+                    turn=turn,
+                )
+
+
+def _is_owed(call: Issued) -> bool:
+    return must_be_answered(call.item) and call.item.get("status") != "incomplete"
+
+
+def _handed_off(response: Response, turn: Turn, ledger: Ledger, position: int) -> bool:
+    """Whether another agent took over. A handoff's filter may keep all calls and outputs from that agent."""
+    if not any(name_of(call.item).startswith("transfer_to_") for call in response.calls):
+        return False
+    agent = turn.fields.get("instructions"), turn.fields.get("tools")
+    later = (ledger.turns[index].fields for index in range(position + 1, len(ledger.turns)))
+    return any((fields.get("instructions"), fields.get("tools")) != agent for fields in later)
+
+
+def _words_in_summaries(ledger: Ledger) -> set[str]:
+    messages = {
+        id(entry.item): entry.item
+        for turn in ledger.turns
+        for entry in turn.new
+        if entry.role == "message" and entry.item.get("role") != "user" and not entry.issued
+    }
+    return {word for message in messages.values() for word in _WORD.findall(text_of(message.get("content")))}
+
+
+@unanswered_call.also(on="turn")
+def _output_without_call_id(turn: Turn) -> Iterator[Defect]:
+    for output in turn.new:
+        if output.call and output.type.endswith("_call_output") and output.item.get("call_id") is None:
+            if output.type == "local_shell_call_output" and "id" in output.item:
+                continue
+            yield Defect(
+                what=f"turn {turn.number} sends an output with no call_id, so nothing ties it to {label(output.call)}",
+                evidence=[*called(output.origin), f"turn {turn.number}  {place(output)} has no call_id"],
+                fix="copy the call's `call_id` into its output:",
+                example=python({"type": output.type, "call_id": output.key, ...: ...}),
+                tool=tool_of(output),
+                call_id=output.key,
+                cause=("no call_id", turn.thread),
+            )
+
+
+# Only a simulated model can keep calling for as long as the app keeps asking, so no recording shows this.
+runaway_loop = Rule(
+    "runaway-loop",
+    "broken",
+    "The app goes on asking, with no new user message, far past any sane cap.\n\n"
+    "A model can call tools for ever, and one that is forced by `tool_choice` on every turn must. Cap the number of\n"
+    'rounds, and go back to `tool_choice="auto"` after the forced call. Only a simulation reports this.',
+)

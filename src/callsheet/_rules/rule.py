@@ -1,0 +1,81 @@
+"""What a rule is, and what it reports."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from inspect import cleandoc
+from typing import Literal
+
+from callsheet._finding import Finding, Level
+from callsheet._ledger import Turn
+from callsheet._text import clip, plain
+from callsheet._wire.refusals import ApiError
+
+Scope = Literal["turn", "settings", "tools", "run"]
+"""What a detector is given: a `Turn`; a `Turn` and the `Settings`; one list of `Tool`s; or the `Ledger` and `ended`."""
+
+Detector = Callable[..., Iterable["Defect"]]
+
+_LINE_WIDTH = 1200
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Defect:
+    what: str
+    """One line: what happened, and where."""
+    evidence: Sequence[str] = ()
+    api_error: ApiError | None = None
+    fix: str
+    example: str | None = None
+    """The corrected form."""
+    tool: str | None = None
+    call_id: str | None = None
+    cause: Hashable = None
+    """Defects of one rule with the same cause are reported once."""
+    subject: Hashable = None
+    """What it is about, where another defect may explain it."""
+    explains: Sequence[Hashable] = ()
+    """The subjects of defects that only follow from this one."""
+    turn: Turn | None = None
+    """For a detector of the whole run, where to report it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    name: str
+    level: Level
+    doc: str
+    detectors: list[tuple[Scope, Detector]] = field(default_factory=list)
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.doc.partition("\n\n")[0].split())
+
+    def also(self, on: Scope) -> Callable[[Detector], Detector]:
+        """Give the rule another detector."""
+
+        def add(detector: Detector) -> Detector:
+            self.detectors.append((on, detector))
+            return detector
+
+        return add
+
+    def finding(self, defect: Defect, turn: Turn | None, where: str = "") -> Finding:
+        lines = [f"  {line}" for line in defect.evidence]
+        if error := defect.api_error:
+            words = f': "{error.message}"' if error.quoted else "."
+            lines.append(f"  The real API would answer {error.status}{words}")
+        lines.append(f"  Fix: {defect.fix}")
+        if defect.example:
+            lines.append(f"    {defect.example}")
+        message = "\n".join(clip(plain(line), _LINE_WIDTH) for line in [defect.what + where, *lines])
+        number, exchange = (turn.number, turn.exchange) if turn else (None, None)
+        return Finding(self.name, self.level, message, defect.call_id, number, exchange, defect.tool, error)
+
+
+def rule(level: Level, on: Scope) -> Callable[[Detector], Rule]:
+    """Make a rule of a detector. The rule takes the function's name, with hyphens, and its docstring."""
+
+    def make(detector: Detector) -> Rule:
+        return Rule(detector.__name__.replace("_", "-"), level, cleandoc(detector.__doc__ or ""), [(on, detector)])
+
+    return make

@@ -1,0 +1,128 @@
+"""The kinds of item, and how calls pair with their outputs. Any JSON may stand where an item should."""
+
+from typing import Literal
+
+from callsheet._json import Json, JsonObject, clone, parse_or
+
+Role = Literal["call", "output", "reasoning", "message", "reference", "compaction", "other"]
+
+ANSWERED_BY = {
+    "function_call": "function_call_output",
+    "custom_tool_call": "custom_tool_call_output",
+    "computer_call": "computer_call_output",
+    "shell_call": "shell_call_output",
+    "local_shell_call": "local_shell_call_output",
+    "apply_patch_call": "apply_patch_call_output",
+    "tool_search_call": "tool_search_output",
+    "mcp_approval_request": "mcp_approval_response",
+    "video_metadata_call": "video_metadata_call_output",
+    "video_read_call": "video_read_call_output",
+}
+"""The calls that a client answers, each with the type of its answer."""
+
+TEXT_OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output"})
+"""The answers whose `output` is a string or a list of content parts."""
+
+REDACTED = "<redacted>"
+
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(ANSWERED_BY, "call"),
+    **dict.fromkeys(ANSWERED_BY.values(), "output"),
+    "reasoning": "reasoning",
+    "message": "message",
+    "item_reference": "reference",
+    "compaction": "compaction",
+}
+_RUN_BY_EITHER_SIDE = ("tool_search_", "video_")
+_ENVELOPE = frozenset({"type", "id", "call_id", "approval_request_id"})
+
+
+def text_at(value: Json, key: str) -> str | None:
+    """`value[key]`, where that is a string."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, str) else None
+
+
+def list_at(value: Json, key: str) -> list[Json]:
+    """`value[key]`, where that is a list; otherwise an empty one."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, list) else []
+
+
+def classify(item: JsonObject) -> tuple[str, Role, str | None]:
+    """An item's type, its role in the loop, and the key that pairs a call with its output."""
+    kind = item.get("type")
+    if kind is None:
+        kind = "message" if "role" in item else "item_reference" if item.keys() - {"type"} == {"id"} else ""
+    elif not isinstance(kind, str):
+        kind = ""
+    role = _ROLES.get(kind, "other")
+    key = item.get("call_id")
+    if kind == "message":
+        # A Chat Completions tool message is refused, but it is plainly meant as the answer.
+        role, key = ("output", item.get("tool_call_id", key)) if item.get("role") == "tool" else (role, None)
+    elif kind == "mcp_approval_request":
+        key = item.get("id")
+    elif kind == "mcp_approval_response":
+        key = item.get("approval_request_id")
+    elif kind == "local_shell_call_output" and key is None:
+        key = item.get("id")
+    elif kind.startswith(_RUN_BY_EITHER_SIDE) and _is_run_by_server(item, role, key):
+        role = "other"
+    return kind, role, key if isinstance(key, str) else None
+
+
+def _is_run_by_server(item: JsonObject, role: Role, key: Json) -> bool:
+    # An answer may leave `execution` out.
+    return key is None or (item.get("execution") != "client" if role == "call" else item.get("execution") == "server")
+
+
+def must_be_answered(call: JsonObject) -> bool:
+    """Whether the conversation waits for the client to answer this call."""
+    if "environment" in call and text_at(call["environment"], "type") not in (None, "local"):
+        return False
+    return call.get("async") is not True
+
+
+def name_of(call: JsonObject) -> str:
+    """The tool that a call names; for a built-in tool, its type."""
+    return text_at(call, "name") or (text_at(call, "type") or "").removesuffix("_call")
+
+
+def payload_of(call: JsonObject) -> Json:
+    """What a call asks for, as it was sent."""
+    return next((call[key] for key in ("arguments", "input", "action", "actions", "operation") if key in call), None)
+
+
+def arguments_of(call: JsonObject) -> Json:
+    """A call's parsed arguments. Free text, and text that is not JSON, stay as they are."""
+    payload = payload_of(call)
+    return parse_or(payload, payload) if isinstance(payload, str) and "arguments" in call else clone(payload)
+
+
+def result_of(output: JsonObject) -> Json:
+    """What an answer says: its `output` or, for the kinds that have none, its other fields."""
+    if "output" in output or "content" in output:
+        return output.get("output", output.get("content"))
+    return {key: value for key, value in output.items() if key not in _ENVELOPE}
+
+
+def text_of(content: Json) -> str:
+    """The text of a message's content. Any other part is named in brackets."""
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    return " ".join(map(_part_text, content))
+
+
+def _part_text(part: Json) -> str:
+    if (text := text_at(part, "text")) is not None:
+        return text
+    refusal = text_at(part, "refusal")
+    return f"[refusal] {refusal}" if refusal else f"[{text_at(part, 'type') or 'part'}]"
+
+
+def input_list(value: Json) -> list[Json]:
+    """`input` as items: a string is one user message."""
+    if isinstance(value, str):
+        return [{"role": "user", "content": value}]
+    return value if isinstance(value, list) else []
