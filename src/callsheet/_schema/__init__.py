@@ -5,6 +5,7 @@ from typing import Any
 from hypothesis.strategies import SearchStrategy
 
 from callsheet._schema.generator import Generator
+from callsheet._schema.limits import ShortRefusals
 from callsheet._schema.steering import Values
 from callsheet._schema.tools import is_tool, read_tool
 
@@ -18,7 +19,8 @@ def from_schema(schema: object) -> SearchStrategy[Any]:
     Raises `UnsupportedSchema` at once where the schema is invalid, unsatisfiable, too large or has a remote `$ref`.
     """
     __tracebackhide__ = True
-    return Generator.of_schema(schema).strategy()
+    with ShortRefusals():
+        return Generator.of_schema(schema).strategy()
 
 
 def from_tool(tool: object, *, values: Values | None = None) -> SearchStrategy[dict[str, Any]]:
@@ -28,12 +30,14 @@ def from_tool(tool: object, *, values: Values | None = None) -> SearchStrategy[d
     your own for chosen arguments; a value from it that breaks the schema raises `UnsupportedSchema`.
     """
     __tracebackhide__ = True
-    return Generator.of_tool(read_tool(tool), values).strategy()
+    with ShortRefusals():
+        return Generator.of_tool(read_tool(tool), values).strategy()
 
 
 def boundaries(schema: object, *, values: Values | None = None) -> list[Any]:
     """Valid values that reach every branch and bound of a schema or a tool: the simplest first, the same every time."""
     __tracebackhide__ = True
-    if is_tool(schema):
-        return Generator.of_tool(read_tool(schema), values).boundaries()
-    return Generator.of_schema(schema, values).boundaries()
+    with ShortRefusals():
+        if is_tool(schema):
+            return Generator.of_tool(read_tool(schema), values).boundaries()
+        return Generator.of_schema(schema, values).boundaries()

@@ -141,7 +141,7 @@ def _needed_parts(atoms: Sequence[Node], path: str) -> Iterator[tuple[list[Node]
             yield from (place(rules_for(atoms, name), pointer(path, "properties", name)) for name in names)
     if "array" in types_of(atoms):
         count = max(gather(atoms, "minItems"), default=0)
-        prefix = max(gather(atoms, "prefixItems"), key=len, default=[])
+        prefix: list[Node] = max(gather(atoms, "prefixItems"), key=len, default=[])
         yield from (place([rule], pointer(path, "prefixItems")) for rule in prefix[:count])
         if count > len(prefix):
             yield place(gather(atoms, "items"), pointer(path, "items"))

@@ -72,16 +72,17 @@ class Generator:
         value = self._shape.typical(MAX_VALUE_DEPTH)
         return next(self._handed_out(self._steered([value])), None) or self.simplest()
 
-    def boundaries(self, *, thorough: bool = False) -> list[Json]:
-        """`thorough` adds, after them, awkward values that lie on no bound, and combinations of bounds."""
-        tours = [Tour(), Tour(thorough=True)][: 1 + thorough]
-        edges = chain.from_iterable(self._shape.edges(tour, MAX_VALUE_DEPTH) for tour in tours)
-        values = list(self._handed_out(self._steered(chain([self._shape.simplest(MAX_VALUE_DEPTH)], edges))))
+    def boundaries(self) -> list[Json]:
+        values = list(self._handed_out(self._tour(Tour())))
         if not values:
-            raise UnsupportedSchema(
-                f"values for {list(self._steering.strategies)} break the schema when taken together"
-            )
+            names = list(self._steering.strategies)
+            raise UnsupportedSchema(f"the values for {names} break the schema when they are taken together")
         return values
+
+    def awkward(self) -> list[Json]:
+        """Values beyond `boundaries` that often break code: odd text, odd numbers, and several bounds at once."""
+        known = set(map(fingerprint, self._tour(Tour())))
+        return [value for value in self._handed_out(self._tour(Tour(thorough=True))) if fingerprint(value) not in known]
 
     def simpler(self, value: Json, *, cautious: bool = False) -> Iterator[Json]:
         """Valid values that are simpler than `value`. A steered argument keeps to its strategy's values."""
@@ -110,6 +111,9 @@ class Generator:
             for name in least:
                 if name in value and fingerprint(value[name]) != fingerprint(least[name]):
                     yield value | {name: least[name]}
+
+    def _tour(self, tour: Tour) -> Iterator[Json]:
+        return self._steered(chain([self._shape.simplest(MAX_VALUE_DEPTH)], self._shape.edges(tour, MAX_VALUE_DEPTH)))
 
     def _spares(self) -> Iterator[Json]:
         yield self._shape.simplest(MAX_VALUE_DEPTH)

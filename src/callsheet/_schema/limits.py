@@ -1,5 +1,7 @@
 """How large a schema, and the simplest value that it allows, may be. docs/fuzzing-handlers.md states these."""
 
+from types import TracebackType
+
 from callsheet._errors import UnsupportedSchema
 
 MAX_SCHEMA_VALUES = 200_000
@@ -17,6 +19,17 @@ MAX_STEPS = 1_000_000
 
 def refusal(path: str, reason: str) -> UnsupportedSchema:
     return UnsupportedSchema(f"{path if path.isprintable() else ascii(path)}: {reason}")
+
+
+class ShortRefusals:
+    """Makes the traceback of a refusal end at the user's line: the fault is in their schema, and the message says where."""
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
+        if isinstance(error, UnsupportedSchema) and traceback:
+            traceback.tb_next = None
 
 
 class Budget:

@@ -13,12 +13,16 @@ _OPPOSITE_BOUNDS = {
     "exclusiveMaximum": "minimum",
 }
 _COUNTED = {"Length": "string", "Items": "array", "Properties": "object"}
-_UNINVERTED = {
-    "format": "string",
-    **dict.fromkeys(("uniqueItems", "unevaluatedItems", "minContains", "maxContains"), "array"),
-    **dict.fromkeys(("additionalProperties", "patternProperties", "propertyNames", "unevaluatedProperties"), "object"),
+_SOME_ITEMS = {"type": ["array"], "minItems": 1}
+_SOME_PROPERTIES = {"type": ["object"], "minProperties": 1, "additionalProperties": ANYTHING}
+_UNINVERTED: dict[str, dict[str, Any]] = {
+    "format": {"type": ["string"]},
+    "uniqueItems": {"type": ["array"], "minItems": 2},
+    "minContains": {"type": ["array"]},
+    **dict.fromkeys(("unevaluatedItems", "maxContains"), _SOME_ITEMS),
+    **dict.fromkeys(("additionalProperties", "propertyNames", "unevaluatedProperties"), _SOME_PROPERTIES),
 }
-"""For these, any value of the type is proposed, and the validator sifts."""
+"""For these, more is proposed than fails, and the validator sifts."""
 
 
 class Intrusion(Node):
@@ -64,6 +68,9 @@ def _ways(node: Node, keyword: str, value: Any) -> Iterator[Node]:
             yield from (way("object", properties={name: NOTHING}) for name in value)
         case "properties":
             yield from (Intrusion(name, rule) for name, rule in value.items() if rule.keywords)
+        case "patternProperties":
+            for pattern, rule in value.items():
+                yield way("object", minProperties=1, patternProperties={pattern: negated(rule)})
         case "dependentRequired":
             for name, needs in value.items():
                 yield from (way("object", required=[name], properties={need: NOTHING}) for need in needs)
@@ -99,4 +106,4 @@ def _ways(node: Node, keyword: str, value: Any) -> Iterator[Node]:
             if count >= 0:
                 yield way(_COUNTED[keyword[3:]], None, **{opposite + keyword[3:]: count})
         case _ if keyword in _UNINVERTED:
-            yield way(_UNINVERTED[keyword])
+            yield Node(_UNINVERTED[keyword], node.path)

@@ -1,0 +1,153 @@
+"""Calls the user's code, sync or async, under the effects guard and a timeout."""
+
+import asyncio
+import inspect
+import threading
+import time
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, TypeVar
+from unittest import SkipTest
+
+import pytest
+
+from callsheet._fuzz.effects import Guard
+from callsheet._fuzz.frames import trimmed
+from callsheet._fuzz.timeouts import Alarm, TimedOut
+
+T = TypeVar("T")
+
+_GRACE = 0.5
+"""Seconds for cancelled tasks, and for threads that the code left running, to finish."""
+_NOT_FAILURES = (KeyboardInterrupt, SkipTest, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
+
+
+class NeedsAwaiting(TypeError):
+    """Async code met a sync fuzzer inside a running event loop."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    value: Any = None
+    error: BaseException | None = None
+    """With none of our frames."""
+    timed_out: bool = False
+    awaited: bool = False
+
+
+class Caller:
+    """Runs code on the current thread and its running event loop."""
+
+    def __init__(self, guard: Guard) -> None:
+        self._guard = guard
+        self._inside = False
+
+    async def call(self, function: Callable[[], Any], timeout: float | None) -> Outcome:
+        """Call `function`, and await its result if that can be awaited."""
+        with self._guard.watching_this_thread(True):
+            with Alarm(timeout, lambda: self._inside) as alarm:
+                outcome = self._call_now(function)
+            if alarm.rang or not inspect.isawaitable(outcome.value):
+                return _checked(outcome, alarm.rang)
+            return await self._settle(outcome.value, timeout)
+
+    def _call_now(self, function: Callable[[], Any]) -> Outcome:
+        try:
+            try:
+                self._inside = True
+                return Outcome(function())
+            finally:
+                self._inside = False
+        except BaseException as error:
+            return Outcome(error=error)
+
+    async def _settle(self, awaitable: Awaitable[Any], timeout: float | None) -> Outcome:
+        async def capture() -> Outcome:
+            try:
+                return Outcome(await awaitable, awaited=True)
+            except BaseException as error:
+                return Outcome(error=error, awaited=True)
+
+        loop = asyncio.get_running_loop()
+        bystanders = {None, *asyncio.all_tasks()}
+        task = loop.create_task(capture())
+        # Cancelling ends a task that waits. The alarm ends one that blocks the loop, and leaves the loop itself be.
+        with Alarm(timeout, lambda: asyncio.current_task(loop) not in bystanders) as alarm:
+            try:
+                finished, _ = await asyncio.wait([task], timeout=timeout)
+            finally:
+                task.cancel()
+        if not finished:
+            with Alarm(_GRACE, lambda: asyncio.current_task(loop) not in bystanders):
+                await asyncio.wait([task], timeout=_GRACE)
+        outcome = task.result() if task.done() and not task.cancelled() else Outcome(awaited=True)
+        return _checked(outcome, alarm.rang or not finished)
+
+
+class BlockingCaller(Caller):
+    """For a sync test. Its coroutines never suspend: async code runs on one private event loop."""
+
+    def __init__(self, guard: Guard) -> None:
+        super().__init__(guard)
+        self._loop: asyncio.AbstractEventLoop | None = None
+
+    async def _settle(self, awaitable: Awaitable[Any], timeout: float | None) -> Outcome:
+        if _in_running_loop():
+            if inspect.iscoroutine(awaitable):
+                awaitable.close()
+            raise NeedsAwaiting
+        self._loop = self._loop or asyncio.new_event_loop()
+        return self._loop.run_until_complete(super()._settle(awaitable, timeout))
+
+    def close(self) -> None:
+        # `asyncio.Runner` would wait for ever on a task or a thread that hangs.
+        if loop := self._loop:
+            for task in (tasks := asyncio.all_tasks(loop)):
+                task.cancel()
+            loop.run_until_complete(asyncio.wait([*tasks, loop.create_task(loop.shutdown_asyncgens())], timeout=_GRACE))
+            loop.close()
+
+
+def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
+    """The result of a coroutine that awaits nothing but a `BlockingCaller`."""
+    __tracebackhide__ = True
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        result: T = stop.value
+        return result
+    coroutine.close()
+    raise RuntimeError("a trial may await only the calls that it is given")
+
+
+@contextmanager
+def awaiting_new_threads() -> Iterator[None]:
+    """Gives threads that were started inside it a moment to finish, so that the guard sees what they do."""
+    before = set(threading.enumerate())
+    yield
+    deadline = time.monotonic() + _GRACE
+    for thread in set(threading.enumerate()) - before:
+        # A pool's workers idle until the pool is closed.
+        if thread.is_alive() and not thread.name.startswith(("asyncio_", "ThreadPoolExecutor", "AnyIO", "Dummy")):
+            thread.join(max(deadline - time.monotonic(), 0))
+
+
+def _checked(outcome: Outcome, timed_out: bool) -> Outcome:
+    __tracebackhide__ = True
+    error = outcome.error
+    if isinstance(error, _NOT_FAILURES):
+        raise error
+    if timed_out:
+        where = error.__traceback__ if error else None
+        error = trimmed(TimedOut("interrupted here").with_traceback(where), to_user=True) if where else None
+        return Outcome(None, error, timed_out=True, awaited=outcome.awaited)
+    return Outcome(outcome.value, error and trimmed(error), awaited=outcome.awaited)
+
+
+def _in_running_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

@@ -1,0 +1,118 @@
+"""The guard that refuses processes, changes to files and connections. It is a seat belt, not a sandbox."""
+
+import os
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from types import FrameType
+from typing import Any
+
+from callsheet._fuzz.events import EVENTS, is_housekeeping
+from callsheet._fuzz.folders import Folders
+from callsheet._fuzz.frames import stack_as_traceback
+from callsheet._fuzz.sqlite import is_watched, watching_sqlite, writable_file
+
+_MOCKS = {
+    "subprocess": "mock the call that starts it",
+    "files": "point the code at tmp_path",
+    "network": "mock the client (respx and the like still answer)",
+}
+
+
+class EffectRefused(BaseException):
+    """Not an `Exception`, so that retry loops don't take it for a hiccup."""
+
+    __module__ = "callsheet"
+
+
+@dataclass(frozen=True)
+class Effect:
+    kind: str
+    action: str
+    """The end of "tried to ..."."""
+    error: EffectRefused
+    """With a traceback that ends at the user's line."""
+
+    @property
+    def advice(self) -> str:
+        return f'{_MOCKS[self.kind]}, or permit it for every example with effects=["{self.kind}"].'
+
+
+class Guard:
+    """While it is `active`, every thread is watched, since fuzzed code may hand its work to any."""
+
+    def __init__(self, permitted: Iterable[str] | str = ()) -> None:
+        self._permitted = {permitted} if isinstance(permitted, str) else set(permitted)
+        if unknown := self._permitted - _MOCKS.keys():
+            raise ValueError(f"effects may hold {', '.join(map(repr, _MOCKS))}, not {min(map(repr, unknown))}")
+        self._folders = Folders()
+        self._thread = threading.local()
+        self.refused: Effect | None = None
+        """The first effect that was refused, whether or not the code swallowed the error."""
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        _install_hook()
+        _guards.append(self)
+        try:
+            with watching_sqlite(self._refuses_sqlite_write):
+                yield
+        finally:
+            _guards.remove(self)
+
+    @contextmanager
+    def watching_this_thread(self, watched: bool) -> Iterator[None]:
+        """Lets the fuzzer's own thread off between calls."""
+        before = getattr(self._thread, "watched", True)
+        self._thread.watched = watched
+        try:
+            yield
+        finally:
+            self._thread.watched = before
+
+    def judge(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
+        kind, describe = EVENTS.get(event, ("files", None))
+        if kind in self._permitted or not getattr(self._thread, "watched", True):
+            return
+        action = describe(self._folders, args) if describe else self._sqlite_opening(args[0], caller)
+        if action and not is_housekeeping(caller):
+            self._remember(kind, action, caller)
+            if event == "socket.connect":
+                args[0].close()  # Most callers close it only after an `OSError`.
+            raise EffectRefused(f"refused to {action}")
+
+    def _remember(self, kind: str, action: str, caller: FrameType) -> None:
+        if self.refused is None:
+            error = EffectRefused(f"refused to {action}").with_traceback(stack_as_traceback(caller))
+            self.refused = Effect(kind, action, error)
+
+    def _sqlite_opening(self, database: Any, caller: FrameType) -> str | None:
+        file = writable_file(database)
+        if file is None or self._folders.may_write(file) or (is_watched(caller) and os.path.exists(file)):
+            return None
+        return f"open the database {file!r} for writing"
+
+    def _refuses_sqlite_write(self, file: str, caller: FrameType) -> bool:
+        # A connection can outlive the guard.
+        if self not in _guards or "files" in self._permitted or self._folders.may_write(file):
+            return False
+        self._remember("files", f"write to the database {file!r}", caller)
+        return True
+
+
+_guards: list[Guard] = []
+
+
+@cache
+def _install_hook() -> None:
+    """An audit hook can't be removed, so there is one for the life of the process, idle unless a guard is active."""
+
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        if _guards and (event in EVENTS or event == "sqlite3.connect"):
+            for guard in _guards[-1:]:
+                guard.judge(event, args, sys._getframe().f_back or sys._getframe())
+
+    sys.addaudithook(hook)

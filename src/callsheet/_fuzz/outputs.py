@@ -1,0 +1,77 @@
+"""Whether a handler's result can be sent as a tool's output."""
+
+import dataclasses
+import json
+import math
+from typing import Any, NamedTuple
+
+from callsheet._schema.values import is_text
+
+MAX_OUTPUT = 10_485_760
+"""The API rejects a longer one."""
+
+
+class Flaw(NamedTuple):
+    what: str
+    where: str = ""
+    """A path into the result, as Python spells it."""
+
+
+def flaw_in(result: object) -> Flaw | None:
+    """Why `result` can't be sent, if it can't. Its values are not quoted, since they may be secrets."""
+    try:
+        if flaw := _walk(result, "", frozenset()):
+            return flaw
+        text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=_plain)
+    except RecursionError:
+        return Flaw("nesting too deep for JSON")
+    except ValueError:
+        return Flaw("an integer with more digits than Python will print")
+    return Flaw(f"more than the {MAX_OUTPUT:,} characters that the API accepts") if len(text) > MAX_OUTPUT else None
+
+
+def is_model(value: object) -> bool:
+    return hasattr(type(value), "model_dump_json")
+
+
+def is_dataclass_instance(value: object) -> bool:
+    return dataclasses.is_dataclass(value) and not isinstance(value, type)
+
+
+def _plain(value: Any) -> object:
+    if is_model(value):
+        return json.loads(value.model_dump_json())
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+def _walk(value: Any, path: str, above: frozenset[int]) -> Flaw | None:
+    if value is None or isinstance(value, int):
+        return None
+    if isinstance(value, float):
+        return None if math.isfinite(value) else Flaw("NaN" if math.isnan(value) else "an infinity", path)
+    if isinstance(value, str):
+        return None if is_text(value) else Flaw("a lone surrogate", path)
+    if id(value) in above:
+        return Flaw("a circular reference", path)
+    if is_model(value):
+        try:
+            value.model_dump_json()
+        except Exception as error:
+            return Flaw(f"a {type(value).__name__} that Pydantic can't serialise ({type(error).__name__})", path)
+        return None
+    if is_dataclass_instance(value):
+        children = [(f".{field.name}", getattr(value, field.name)) for field in dataclasses.fields(value)]
+    elif isinstance(value, list | tuple):
+        children = [(f"[{index}]", child) for index, child in enumerate(value)]
+    elif isinstance(value, dict):
+        for key in value:
+            if not isinstance(key, str | int | float | None) or _walk(key, path, above):
+                return Flaw(f"a key that JSON can't spell, of type {type(key).__name__}", path)
+        children = [(f"[{key!r}]", child) for key, child in value.items()]
+    else:
+        return Flaw(f"a value of type {type(value).__name__}", path)
+    above |= {id(value)}
+    for step, child in children:
+        if flaw := _walk(child, path + step, above):
+            return flaw
+    return None

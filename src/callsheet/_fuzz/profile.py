@@ -1,0 +1,60 @@
+"""The user's Hypothesis settings, fitted to one fuzzed target."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from functools import partial
+
+from hypothesis import HealthCheck, Phase, Verbosity, settings
+from hypothesis.database import ExampleDatabase
+
+
+def settings_for(key: str, max_examples: int | None) -> settings:
+    profile = settings()
+    phases = [phase for phase in profile.phases if phase is not Phase.explain]
+    if max_examples == 0:
+        phases = [phase for phase in phases if phase is Phase.shrink]
+    return settings(
+        profile,
+        max_examples=max_examples or profile.max_examples,
+        phases=phases,
+        database=None if profile.database is None else _Drawer(profile.database, key),
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+        report_multiple_bugs=False,
+        print_blob=False,
+        verbosity=Verbosity.quiet if profile.verbosity is Verbosity.normal else profile.verbosity,
+    )
+
+
+def key_for(*parts: object) -> str:
+    """A key that tells fuzzed targets apart, and stays the same from run to run and while their code is edited."""
+    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+    return "\n".join([test, *(part if isinstance(part, str) else _name(part) for part in parts)])
+
+
+def _name(function: object) -> str:
+    while isinstance(function, partial):
+        function = function.func
+    name = f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', type(function).__qualname__)}"
+    code = getattr(function, "__code__", None)
+    # Two lambdas in one test have nothing but their code to go by.
+    return f"{name} {code.co_names} {code.co_code.hex()}" if code and code.co_name == "<lambda>" else name
+
+
+class _Drawer(ExampleDatabase):
+    """A part of the user's database. Hypothesis keys entries by test function, and every target shares ours."""
+
+    def __init__(self, database: ExampleDatabase, key: str) -> None:
+        super().__init__()
+        self._database = database
+        self._prefix = hashlib.sha256(key.encode("utf-8", "backslashreplace")).digest()
+
+    def save(self, key: bytes, value: bytes) -> None:
+        self._database.save(self._prefix + key, value)
+
+    def fetch(self, key: bytes) -> Iterable[bytes]:
+        return self._database.fetch(self._prefix + key)
+
+    def delete(self, key: bytes, value: bytes) -> None:
+        self._database.delete(self._prefix + key, value)
