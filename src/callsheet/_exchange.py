@@ -4,7 +4,7 @@ Each request of a tool loop repeats the conversation so far. Requests therefore 
 shared tree, so that memory, and any work that is remembered per node, grows with the items and not with their square.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
@@ -42,6 +42,7 @@ class Pool:
         self._values: dict[str, Json] = {}
         self._shared_ids: set[int] = set()
         self._children: dict[tuple[Items, int], Items] = {}
+        self._adopted: dict[Items, Items] = {}
 
     def share(self, value: Json) -> Json:
         """The first value seen that equals `value`."""
@@ -55,6 +56,17 @@ class Pool:
             key = (items, id(item))
             items = self._children.get(key) or self._children.setdefault(key, Items(items, item))
         return items
+
+    def adopt(self, items: Items, change: Callable[[Items], Json] = lambda node: node.item) -> Items:
+        """This pool's list for one from any pool. `change` gives each item, and is asked once for each node."""
+        pending = []
+        while items.parent and items not in self._adopted:
+            pending.append(items)
+            items = items.parent
+        own = self._adopted.get(items, self.empty)
+        for node in reversed(pending):
+            own = self._adopted[node] = self.extend(own, [change(node)])
+        return own
 
     def request(self, method: str, url: str, body: Json) -> "Request":
         """A request with a parsed JSON body, or with none."""

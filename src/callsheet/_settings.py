@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 from callsheet._finding import Finding
@@ -28,6 +29,12 @@ class Settings:
     """The characters in a tool's output past which `oversized-output` speaks."""
     on_advice: Callable[[Sequence[Finding]], None] = lambda findings: None
     """Told of the advice from each block or fuzzer that ends, for pytest's summary."""
+    on_cassette: Callable[[Path], None] = lambda path: None
+    """Told of each cassette that is opened, which is then known to be in use."""
+    on_recorded: Callable[[Path, int, int], None] = lambda path, exchanges, tokens: None
+    """Told of each cassette that went live: how many of its exchanges did, and the tokens that they used."""
+    test_command: Callable[[], str | None] = lambda: None
+    """Gives the command that runs just the current test."""
 
 
 _stack = [Settings()]

@@ -19,7 +19,7 @@ _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
 
 def read(path: Path, pool: Pool | None = None) -> Recording:
     text = read_text(path)
-    if text.lstrip().startswith(("interactions:", "version:", "- ", "---")):
+    if text.lstrip().startswith(("interactions:", "version", "- ", "---")):
         cause = "a Git LFS pointer: run `git lfs pull`" if "git-lfs" in text[:80] else "YAML: try `callsheet import`"
         raise CassetteError(f"{path}: this is not a callsheet cassette, but {cause}")
     return decode(parse_json(text, path), path, pool)

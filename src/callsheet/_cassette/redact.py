@@ -21,7 +21,7 @@ KEPT_HEADERS = frozenset(
 IDENTITY_FIELDS = ("user", "safety_identifier", "prompt_cache_key", "metadata")
 
 _SHORTEST_ECHO = 6  # A shorter value would be found by chance in other text.
-_FORM = re.compile(r"[\w.%\[\]-]+=\S*")
+FORM = re.compile(r"[\w.%\[\]-]+=\S*")
 _ORIGIN = re.compile(r"\w+://[^/?#]*")
 _DELTA_PLACE = ("type", "item_id", "output_index", "content_index", "summary_index")
 
@@ -67,7 +67,6 @@ class _Sweep:
         self._kept_headers = redactor._kept_headers
         self._tools = tools
         self._pool = Pool()
-        self._inputs: dict[Items, Items] = {}
         self._done: dict[tuple[int, Cursor, str], tuple[Json, Json]] = {}
         # The app sends back the items that it receives, so a path into either list holds for both.
         self._root = self._selectors.root + tuple(
@@ -90,7 +89,7 @@ class _Sweep:
             fields = self._pool.fields(self._fields(fields))
         else:
             fields = self._value(self._without_named(fields, always=True), self._root)
-        items = sent.items and self._input(sent.items)
+        items = sent.items and self._pool.adopt(sent.items, self._item)
         return Request(sent.method, self._url(sent.url), fields, items, self._raw(sent.raw))
 
     def _reply(self, reply: Reply) -> Reply:
@@ -115,7 +114,7 @@ class _Sweep:
             cleaned = self._value(self._without_named(value, always=False), self._root)
             content = content if cleaned == value else to_bytes(compact(cleaned))
         text = content.decode(errors="surrogateescape")
-        if _FORM.fullmatch(text):
+        if FORM.fullmatch(text):
             text = self._form(text)
         return self._text(text).encode(errors="surrogateescape")
 
@@ -126,17 +125,9 @@ class _Sweep:
     def _fields(self, body: JsonObject) -> JsonObject:
         return {self._text(key): self._once(value, enter(self._root, key), key) for key, value in body.items()}
 
-    def _input(self, items: Items) -> Items:
-        pending = []
-        while items.parent and items not in self._inputs:
-            pending.append(items)
-            items = items.parent
-        cleaned = self._inputs.get(items, self._pool.empty)
-        in_list = enter(self._root, "input")
-        for node in reversed(pending):
-            cursor = self._selectors.at_item(in_list, node.length - 1, node.item, self._tools)
-            cleaned = self._inputs[node] = self._pool.extend(cleaned, [self._once(node.item, cursor, "")])
-        return cleaned
+    def _item(self, node: Items) -> Json:
+        cursor = self._selectors.at_item(enter(self._root, "input"), node.length - 1, node.item, self._tools)
+        return self._once(node.item, cursor, "")
 
     def _once(self, value: Json, cursor: Cursor, key: str) -> Json:
         mark = (id(value), cursor, key)

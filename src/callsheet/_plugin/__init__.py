@@ -1,1 +1,85 @@
-"""The pytest plugin."""
+"""The pytest plugin. pytest loads it in every run, so it imports nothing heavy until a test asks for a cassette.
+
+PYTEST_DONT_REWRITE
+"""
+
+import os
+from collections.abc import Generator
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import pytest
+
+from callsheet import _settings
+from callsheet._plugin import options
+from callsheet._plugin.cassettes import Cassettes
+from callsheet._plugin.summary import Summary
+from callsheet._run.key import VARIABLES, placeholder_key
+
+if TYPE_CHECKING:
+    from callsheet._run.block import Run
+
+_CASSETTES = pytest.StashKey[Cassettes]()
+_KEY_HINT = (
+    "callsheet: this makes an OpenAI client at import time, before any cassette is open. To replay without a key, "
+    "set `callsheet_placeholder_key = true` in your pytest configuration."
+)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    options.add_to(parser)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
+    replaying = early_config.known_args_namespace.callsheet == "replay"
+    if replaying and early_config.getini("callsheet_placeholder_key"):
+        stack = ExitStack()
+        stack.enter_context(placeholder_key())
+        early_config.add_cleanup(stack.close)
+    try:
+        return (yield)
+    except Exception as error:
+        if replaying and error.__cause__ and _is_for_want_of_a_key(str(error.__cause__)):
+            error.__cause__.add_note(_KEY_HINT)
+        raise
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(
+    collector: pytest.Collector,
+) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+    report = yield
+    if report.failed and collector.config.option.callsheet == "replay" and _is_for_want_of_a_key(report.longreprtext):
+        report.longrepr = f"{report.longreprtext}\n\n{_KEY_HINT}"
+    return report
+
+
+def _is_for_want_of_a_key(error: str) -> bool:
+    return "OPENAI_API_KEY" in error and not all(map(os.environ.get, VARIABLES))
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", options.MARKER_HELP)
+    cassettes = config.stash[_CASSETTES] = Cassettes(config)
+    summary = Summary(config, cassettes)
+    config.pluginmanager.register(cassettes, "callsheet-cassettes")
+    config.pluginmanager.register(summary, "callsheet-summary")
+    settings = replace(
+        options.settings_from(config),
+        on_advice=summary.note_advice,
+        on_cassette=summary.note_opened,
+        on_recorded=summary.note_recorded,
+        test_command=cassettes.test_command,
+    )
+    stack = ExitStack()
+    stack.enter_context(_settings.applied(settings))
+    config.add_cleanup(stack.close)
+
+
+@pytest.fixture
+def callsheet_run(request: pytest.FixtureRequest) -> "Run":
+    """Replays or records this test's cassette, and gives its `Run`: `.history`, `.findings` and `.recorded_at`."""
+    __tracebackhide__ = True
+    return request.config.stash[_CASSETTES].run()

@@ -1,0 +1,21 @@
+import json
+
+import pytest
+from notes import SEARCH_NOTES, ask, search_notes
+
+from callsheet import fuzz_handler
+
+
+@pytest.mark.callsheet
+def test_sourdough(callsheet_run):
+    assert "sourdough" in ask("Find my notes on sourdough").lower()
+    [call] = callsheet_run.history.calls
+    assert "Sourdough starter" in json.loads(call.output)["titles"]
+
+
+def test_handler_stays_small_and_hints_at_a_next_step():
+    def small_with_a_hint(arguments, result):
+        assert len(result["titles"]) <= arguments["max_results"]
+        assert result["next"]
+
+    fuzz_handler(SEARCH_NOTES, search_notes, invariant=small_with_a_hint)

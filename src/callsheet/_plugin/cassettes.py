@@ -1,0 +1,223 @@
+"""Opens a cassette around each test that asks for one, and around the wider fixtures of such tests."""
+
+import os
+import shlex
+from collections.abc import Generator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from callsheet._plugin import options, places
+
+if TYPE_CHECKING:
+    from callsheet._run.block import Run
+    from callsheet._run.cassette import CassetteBlock
+
+
+def _asks_for_cassette(item: pytest.Item) -> bool:
+    return bool(item.get_closest_marker("callsheet")) or "callsheet_run" in getattr(item, "fixturenames", ())
+
+
+@dataclass
+class _Test:
+    item: pytest.Item
+    block: "CassetteBlock | None" = None
+    patches: ExitStack | None = None
+    error: BaseException | None = None
+    """Why the test did not pass."""
+    judged: int = 0
+    """How many exchanges the last verdict saw."""
+
+
+class Cassettes:
+    def __init__(self, config: pytest.Config) -> None:
+        self._config = config
+        self._test: _Test | None = None
+        self._wanted_fixtures: set[str] = set()
+        self._passes = 0
+
+    def test_command(self) -> str | None:
+        if not self._test:
+            return None
+        item = self._test.item
+        file = os.path.relpath(item.path, self._config.invocation_params.dir)
+        target = "::".join([file, *places.names_in_file(item)])
+        return f"pytest {shlex.quote(target if target.isprintable() else file)}"
+
+    def test_name(self) -> str:
+        return self._test.item.nodeid if self._test else ""
+
+    def run(self) -> "Run":
+        __tracebackhide__ = True
+        from callsheet._run.block import Run
+
+        assert self._test
+        block = self._test.block or self._load(self._test)
+        self._activate()
+        return Run(block)
+
+    def _load(self, test: _Test) -> "CassetteBlock":
+        __tracebackhide__ = True
+        from callsheet._run.cassette import CassetteBlock
+
+        try:
+            if test.item.get_closest_marker("vcr"):
+                raise ValueError(
+                    "two recorders can't share a test. Remove the `vcr` marker; "
+                    "`callsheet import` converts the old cassette."
+                )
+            test.block = CassetteBlock(places.test_cassette(test.item), None, **options.marker_options(test.item))
+        except (ValueError, TypeError) as error:
+            raise pytest.fail.Exception(f"callsheet: {error}", pytrace=False) from None
+        return test.block
+
+    def _activate(self) -> None:
+        """From the test's first own fixture until after its last, and so inside any wider one."""
+        if (test := self._test) and test.block and not test.patches:
+            test.patches = ExitStack()
+            test.patches.enter_context(test.block.active(ambient=True))
+            test.item.addfinalizer(test.patches.close)
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        if _asks_for_cassette(item):
+            self._wanted_fixtures.update(getattr(item, "fixturenames", ()))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
+        try:
+            return (yield)
+        finally:
+            if self._test and self._test.patches:  # An interrupt skips the teardown.
+                self._test.patches.close()
+            self._test = None
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtest_setup")
+    def pytest_runtest_setup_around(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        self._test = test = _Test(item)
+        try:
+            return (yield)
+        except BaseException as error:
+            _raise_instead(self._conclude(test, error), error)
+            raise
+
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        __tracebackhide__ = True
+        if self._test and _asks_for_cassette(item):  # Runs after skip markers, and before fixtures.
+            self._load(self._test)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        test = self._test or _Test(item)
+        try:
+            self._activate()
+            if test.block and test.block.failure:
+                raise test.block.failure
+            yield
+        except BaseException as error:
+            _raise_instead(self._conclude(test, error), error)
+            raise
+        # A unittest.TestCase raises nothing: pytest keeps its failures on the item.
+        if test.block and (kept := getattr(item, "_excinfo", None)):
+            outcome = self._conclude(test, kept[0].value)
+            if outcome and outcome is not kept[0].value:
+                del kept[0]
+                raise outcome
+        else:
+            _raise_instead(self._conclude(test, None), None)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
+        __tracebackhide__ = True
+        test = self._test or _Test(item)
+        if test.block:
+            test.block.in_teardown = True
+        self._passes += test.error is None
+        try:
+            yield
+        except BaseException as error:
+            _raise_instead(self._finish(test, error), error)
+            raise
+        _raise_instead(self._finish(test, None), None)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if self._test and not self._test.error and call.excinfo and report.failed:  # A subtest, for one.
+            self._test.error = call.excinfo.value
+        traceback = getattr(report.longrepr, "reprtraceback", None)
+        if traceback and call.excinfo and type(call.excinfo.value).__module__ == "callsheet":
+            traceback.extraline = None  # After the test has returned, there are no frames to miss.
+        return report
+
+    def _conclude(self, test: _Test, error: BaseException | None) -> BaseException | None:
+        if test.block:
+            error = test.block.conclude(error)
+            test.judged = len(test.block.entries)
+            if error:
+                test.block.keep_aside(error)
+        test.error = test.error or error
+        return error
+
+    def _finish(self, test: _Test, error: BaseException | None) -> BaseException | None:
+        if not (block := test.block):
+            return error
+        if test.error:
+            block.finish(test.error)
+            return error
+        sent_more = block.failure or len(block.entries) > test.judged
+        return block.finish(block.conclude(error) if sent_more else error or block.unfinished())
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_fixture_setup(
+        self, fixturedef: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest
+    ) -> Generator[None, object, object]:
+        __tracebackhide__ = True
+        if request.scope == "function":
+            self._activate()
+        elif fixturedef.argname in self._wanted_fixtures or (self._test and self._test.block):
+            return (yield from self._around_wider_fixture(fixturedef.argname, request))
+        return (yield)
+
+    def _around_wider_fixture(self, name: str, request: pytest.FixtureRequest) -> Generator[None, object, object]:
+        """It serves many tests, so its model requests can't belong to whichever of them comes first."""
+        __tracebackhide__ = True
+        from callsheet._run.cassette import FixtureBlock
+
+        block = FixtureBlock(places.fixture_cassette(request, name))
+        patches, passes_before = ExitStack(), self._passes
+
+        def before_teardown() -> None:
+            block.in_teardown = True
+            patches.enter_context(block.active(ambient=True))
+
+        def after_teardown() -> None:
+            __tracebackhide__ = True
+            patches.close()
+            if block.in_teardown and self._passes > passes_before:
+                _raise_instead(block.finish(block.conclude(None)), None)
+            elif block.in_teardown:
+                block.finish(AssertionError("no test that used the fixture passed"))
+
+        request.addfinalizer(after_teardown)
+        try:
+            with block.active(ambient=True):
+                value = yield
+        except BaseException as error:
+            _raise_instead(block.finish(block.conclude(error)), error)
+            raise
+        if failure := block.conclude(None, ended=False):
+            raise block.finish(failure) or failure
+        request.addfinalizer(before_teardown)
+        return value
+
+
+def _raise_instead(outcome: BaseException | None, error: BaseException | None) -> None:
+    __tracebackhide__ = True
+    if outcome is not None and outcome is not error:
+        raise outcome

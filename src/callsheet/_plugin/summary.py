@@ -1,0 +1,172 @@
+"""What a run recorded, was advised and left unused. Under pytest-xdist, the controller adds up the workers' tallies."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from callsheet._finding import Finding
+from callsheet._plugin import places
+from callsheet._plugin.cassettes import Cassettes
+from callsheet._plugin.unused import find_unused
+from callsheet._text import counted, plain
+
+_LISTED = 10
+
+
+@dataclass
+class _Tally:
+    """Plain values only, since it travels from the workers."""
+
+    advice: set[tuple[str, str, str]] = field(default_factory=set)
+    """Rule, message and test."""
+    recorded: list[tuple[str, int, int]] = field(default_factory=list)
+    """Cassette, live exchanges and tokens."""
+    opened: set[str] = field(default_factory=set)
+    collected: set[str] = field(default_factory=set)
+    """The cassette that each test would have, whether or not it was selected."""
+    passed: set[str] = field(default_factory=set)
+    whole_files: set[str] = field(default_factory=set)
+
+    def add(self, other: "_Tally") -> None:
+        for name, values in vars(other).items():
+            mine = getattr(self, name)
+            mine.extend(values) if isinstance(mine, list) else mine.update(values)
+
+
+class Summary:
+    def __init__(self, config: pytest.Config, cassettes: Cassettes) -> None:
+        self._config, self._cassettes = config, cassettes
+        self._tally = _Tally()
+        self._items: list[pytest.Item] = []
+        self._passed: set[str] = set()
+        self._not_passed: set[str] = set()
+        self._lost_a_worker = False
+        self._unused: list[Path] = []
+        self._undeleted: dict[Path, str | None] = {}
+
+    def note_advice(self, findings: Sequence[Finding]) -> None:
+        self._tally.advice.update((f.rule, f.message, self._cassettes.test_name()) for f in findings)
+
+    def note_opened(self, path: Path) -> None:
+        self._tally.opened.add(os.path.normpath(path))
+
+    def note_recorded(self, path: Path, exchanges: int, tokens: int) -> None:
+        self._tally.recorded.append((str(path), exchanges, tokens))
+
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        self._items.append(item)
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        file, inner, _ = report.nodeid.partition("::")
+        if not report.passed:
+            self._not_passed.add(file)
+        elif not inner and file.endswith(".py"):
+            self._passed.add(file)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if not report.passed:
+            self._not_passed.add(report.nodeid)
+        elif report.when == "call":
+            self._passed.add(report.nodeid)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node: Any, error: object) -> None:
+        if sent := getattr(node, "workeroutput", {}).get("callsheet"):
+            self._tally.add(_Tally(**sent))
+        self._lost_a_worker |= bool(error) or not sent
+
+    @pytest.hookimpl(trylast=True)  # After pytest has torn down the fixtures that an interrupt left open.
+    def pytest_sessionfinish(self, exitstatus: int) -> None:
+        has_cassettes = places.folder(self._config).is_dir()
+        if has_cassettes and self._items:
+            self._tally_tests()
+        if (output := getattr(self._config, "workeroutput", None)) is not None:
+            output["callsheet"] = asdict(self._tally)
+        elif has_cassettes and self._can_prove_anything(exitstatus):
+            claimed = self._tally.opened | (self._tally.collected - self._tally.passed)
+            self._unused = list(find_unused(self._config, self._tally.whole_files, claimed))
+            if self._config.option.callsheet_prune:
+                self._prune()
+
+    def _tally_tests(self) -> None:
+        passed = self._passed - self._not_passed
+        for item in self._items:
+            cassette = str(places.test_cassette(item))
+            self._tally.collected.add(cassette)
+            if item.nodeid in passed:
+                self._tally.passed.add(cassette)
+        here = self._config.invocation_params.dir
+        in_part = {(here / argument.partition("::")[0]).resolve() for argument in self._config.args if "::" in argument}
+        files = {item.nodeid.partition("::")[0]: item.path for item in self._items}
+        self._tally.whole_files = {
+            places.from_root(self._config, path)
+            for file, path in files.items()
+            if file in passed and path.resolve() not in in_part
+        }
+
+    def _can_prove_anything(self, exitstatus: int) -> bool:
+        collects_in_part = any(self._config.getoption(name, False) for name in ("lf", "pyargs", "collectonly"))
+        finished = exitstatus in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+        return finished and not collects_in_part and not self._lost_a_worker
+
+    def _prune(self) -> None:
+        for path in self._unused:
+            try:
+                path.unlink()
+            except OSError as error:
+                self._undeleted[path] = error.strerror
+
+    def pytest_terminal_summary(self, terminalreporter: Any) -> None:
+        for line in (*self._recorded_lines(), *self._advice_lines(), *self._unused_lines()):
+            terminalreporter.write_line(plain(line))
+
+    def _recorded_lines(self) -> Iterator[str]:
+        if recorded := sorted(self._tally.recorded):
+            exchanges, tokens = (sum(row[column] for row in recorded) for column in (1, 2))  # type: ignore[misc]
+            yield (
+                f"callsheet: recorded {counted(exchanges, 'exchange')} for {counted(len(recorded), 'cassette')}, "
+                f"using {counted(tokens, 'token')}"
+            )
+            rows = [f"{self._short(path)} ({counted(tokens, 'token')})" for path, _, tokens in recorded]
+            yield from self._listed(rows, whole=self._config.option.verbose > 0)
+
+    def _advice_lines(self) -> Iterator[str]:
+        tests: dict[tuple[str, str], list[str]] = {}
+        for rule, message, test in sorted(self._tally.advice):
+            tests.setdefault((rule, message), []).append(test)
+        if not tests:
+            return
+        counts = ", ".join(f"{count} {rule}" for rule, count in Counter(rule for rule, _ in tests).items())
+        if not self._config.option.callsheet_advice:
+            yield f"callsheet: advice: {counts}. See it in full with --callsheet-advice"
+            return
+        yield f"callsheet: advice: {counts}"
+        for (rule, message), names in tests.items():
+            yield from ("", *f"{rule}: {message.removeprefix(f'{rule}: ')}".splitlines())
+            yield f"  In: {names[0]}" + (f" and {counted(len(names) - 1, 'other test')}" if names[1:] else "")
+
+    def _unused_lines(self) -> Iterator[str]:
+        if not self._unused:
+            return
+        if self._config.option.callsheet_prune:
+            yield f"callsheet: deleted {counted(len(self._unused) - len(self._undeleted), 'unused cassette')}"
+        else:
+            yield f"callsheet: {counted(len(self._unused), 'unused cassette')}. Delete with --callsheet-prune"
+        for path in self._unused:
+            why = f" could not be deleted: {self._undeleted[path]}" if path in self._undeleted else ""
+            yield f"  {self._short(path)}{why}"
+
+    def _listed(self, rows: list[str], *, whole: bool) -> Iterator[str]:
+        shown = rows if whole else rows[:_LISTED]
+        yield from (f"  {row}" for row in shown)
+        if len(shown) < len(rows):
+            yield f"  and {len(rows) - len(shown):,} more (-v lists them)"
+
+    def _short(self, path: str | Path) -> str:
+        here = self._config.invocation_params.dir
+        return str(Path(path).relative_to(here) if Path(path).is_relative_to(here) else path)

@@ -1,0 +1,59 @@
+"""The cassettes that a run proves no test uses."""
+
+from collections.abc import Collection, Iterator
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+from callsheet._cassette.names import FIXTURE_PREFIX, module_folder
+from callsheet._errors import CassetteError
+from callsheet._plugin import places
+
+
+def find_unused(config: pytest.Config, whole_files: Collection[str], claimed: Collection[str]) -> Iterator[Path]:
+    """`whole_files` had all their tests collected. `claimed` cassettes were opened, or their tests did not pass.
+
+    Only a cassette in the very place where the marker would look is judged. Any other could be meant for
+    `use_cassette` in a test or a script that did not run.
+    """
+    folder = places.folder(config)
+    collected = {module_folder(folder, file) for file in whole_files}
+    for path in sorted(folder.rglob("*.json")):
+        if str(path) in claimed or path.resolve() != folder.resolve() / path.relative_to(folder):
+            continue
+        if path.parent in collected:
+            proven = _is_named_for_a_test(config, path.name)
+        else:
+            proven = _module_is_gone(config, path) and _is_named_for_a_test(config, path.name)
+        if proven and _is_cassette(path):
+            yield path
+
+
+def _is_named_for_a_test(config: pytest.Config, name: str) -> bool:
+    patterns = [*config.getini("python_functions"), *config.getini("python_classes")]
+    in_class = name.partition(".")[2]
+    return FIXTURE_PREFIX not in name and any(fnmatch(part, f"{p}*") for p in patterns for part in (name, in_class))
+
+
+def _module_is_gone(config: pytest.Config, cassette: Path) -> bool:
+    mirrored = config.rootpath / cassette.parent.relative_to(places.folder(config))
+    module = mirrored.with_name(f"{mirrored.name}.py")
+    asked_for = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
+    return (
+        any(fnmatch(module.name, pattern) for pattern in config.getini("python_files"))
+        and "~" not in places.from_root(config, module)  # A changed name can't be traced back.
+        and not module.exists()
+        and not mirrored.exists()
+        and any(module.resolve().is_relative_to(place) for place in asked_for)
+    )
+
+
+def _is_cassette(path: Path) -> bool:
+    from callsheet._cassette import files
+
+    try:
+        files.read(path)
+    except CassetteError:
+        return False
+    return True

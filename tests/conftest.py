@@ -1,0 +1,80 @@
+import textwrap
+
+import pytest
+from loopback import KEY, model, serving
+from openai import OpenAI
+from shared_data import ROOT
+
+from callsheet import _settings
+
+
+@pytest.fixture(autouse=True)
+def default_settings():
+    """Keeps this run's options out of the blocks under test, and their recordings out of its summary."""
+    with _settings.applied(_settings.Settings(test_command=_settings.current().test_command)):
+        yield
+
+
+@pytest.fixture
+def server():
+    with serving(model()) as server:
+        yield server
+
+
+@pytest.fixture
+def client(server):
+    with OpenAI(base_url=server.url, api_key=KEY) as client:
+        yield client
+
+
+@pytest.fixture
+def cassette(tmp_path):
+    return tmp_path / "cassette.json"
+
+
+@pytest.fixture
+def project(pytester, server, monkeypatch):
+    """A user's project, whose `app.ask` talks to `server`. `project.run(*args)` is a pytest run in this process."""
+    monkeypatch.setenv("PYTHONPATH", str(ROOT / "tests"))
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+    pytester.makeini("[pytest]")
+    pytester.makepyfile(
+        app="""
+        import os
+        from loopback import loop
+        from openai import OpenAI
+
+        def client():
+            return OpenAI(base_url=os.environ["OPENAI_BASE_URL"])
+
+        def ask(question="A", **options):
+            return loop(client(), question, **options)
+        """
+    )
+    return Project(pytester)
+
+
+class Project:
+    def __init__(self, pytester):
+        self.pytester, self.path = pytester, pytester.path
+        # pytester forgets the modules that a run imports, and some of these can be loaded only once.
+        import openai.resources  # noqa: F401
+
+        import callsheet._run.cassette  # noqa: F401
+
+    def write(self, source, name="test_app.py"):
+        (self.path / name).parent.mkdir(exist_ok=True, parents=True)
+        (self.path / name).write_text("import pytest\nfrom app import *\n" + textwrap.dedent(source), encoding="utf-8")
+
+    def run(self, *args, apart=False):
+        args = ("-p", "callsheet", "-p", "no:cacheprovider", "--assert=plain", *args)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+            patch.setattr("sys.dont_write_bytecode", True)
+            return self.pytester.runpytest_subprocess(*args) if apart else self.pytester.runpytest_inprocess(*args)
+
+    def cassettes(self):
+        folder = self.path / "cassettes"
+        return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
