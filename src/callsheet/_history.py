@@ -108,6 +108,10 @@ class History:
                 total += _count(usage, "total_tokens") or tokens_in + tokens_out
         return Usage(sent, received, total)
 
+    @property
+    def _turn_count(self) -> int:
+        return max((turn.number for turn in self._ledger.turns), default=0)
+
     @cached_property
     def _ledger(self) -> Ledger:
         return Ledger.of(self._exchanges)

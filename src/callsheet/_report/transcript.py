@@ -8,10 +8,12 @@ from urllib.parse import urlsplit
 from callsheet._exchange import Exchange
 from callsheet._finding import Finding
 from callsheet._history import History
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, compact
 from callsheet._ledger import Entry, Issued, Turn
-from callsheet._report.text import brief, counted, listed
+from callsheet._report.text import brief, clip, counted, listed, plain
 from callsheet._wire.items import list_at, name_of, payload_of, result_of, text_at, text_of
+
+WIDTH = 400
 
 _SHORT_WIDTH = 100
 _SHORT_BLOCKS = 5
@@ -28,7 +30,8 @@ class Row(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "heading":
             return f"{self.label}  {self.text}".rstrip()
-        return f"  {self.label:<{_LABEL_WIDTH}} {self.text}".rstrip()
+        text = self.text.replace("\n", "\n" + " " * (_LABEL_WIDTH + 3))
+        return f"  {self.label:<{_LABEL_WIDTH}} {text}".rstrip()
 
 
 def transcript(history: History, findings: Sequence[Finding] = (), *, short: bool = False) -> str:
@@ -36,12 +39,14 @@ def transcript(history: History, findings: Sequence[Finding] = (), *, short: boo
     return "\n".join(map(str, rows(history, findings, short=short)))
 
 
-def rows(history: History, findings: Sequence[Finding] = (), *, short: bool = False, width: int = 400) -> list[Row]:
+def rows(
+    history: History, findings: Sequence[Finding] = (), *, short: bool = False, width: int | None = WIDTH
+) -> list[Row]:
     """The lines of a transcript. Each piece of recorded text is plain, and at most `width` characters."""
     by_exchange = defaultdict(list)
     for finding in findings:
         by_exchange[finding.exchange].append(finding)
-    writer = _Writer(history, _SHORT_WIDTH if short else width, short)
+    writer = Writer(history, width, short)
     blocks = {
         index: [*writer.block(index, exchange), *_finding_rows(by_exchange[index], short)]
         for index, exchange in enumerate(history.exchanges)
@@ -49,7 +54,7 @@ def rows(history: History, findings: Sequence[Finding] = (), *, short: bool = Fa
     }
     if short:
         return list(_shortened(blocks, next((finding.exchange for finding in findings), None)))
-    return [*(row for block in blocks.values() for row in block), _totals(history)]
+    return [*(row for block in blocks.values() for row in block), totals(history)]
 
 
 def _finding_rows(findings: list[Finding], short: bool) -> Iterator[Row]:
@@ -81,14 +86,16 @@ def _shortened(blocks: dict[int, list[Row]], focus: int | None) -> Iterator[Row]
         yield Row("heading", "...", counted(skipped, "request"))
 
 
-def _totals(history: History) -> Row:
-    usage, turns = history.usage, len({turn.number for turn in history._ledger.turns})
+def totals(history: History) -> Row:
+    usage, turns = history.usage, history._turn_count
     tokens = f"{counted(usage.total_tokens, 'token')} ({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
     return Row("heading", "total", f"{counted(turns, 'turn')}, {counted(len(history.calls), 'call')}, {tokens}")
 
 
-class _Writer:
-    def __init__(self, history: History, width: int, short: bool) -> None:
+class Writer:
+    """Writes the exchanges of a history in order, and remembers what it has shown."""
+
+    def __init__(self, history: History, width: int | None, short: bool) -> None:
         self.turns = {turn.exchange: turn for turn in history._ledger.turns}
         self._width, self._short = width, short
         self._numbers: set[int] = set()
@@ -98,19 +105,29 @@ class _Writer:
 
     def block(self, index: int, exchange: Exchange) -> Iterator[Row]:
         if turn := self.turns.get(index):
-            yield self._heading(turn)
+            yield from self._heading(turn)
+            yield from () if self._short else self._setup(turn)
             yield from self._sent(turn)
             yield from self._received(turn)
             yield from self._ending(turn, exchange)
         else:
-            url = urlsplit(exchange.url)  # The query and the user part may hold secrets.
-            target = f"{exchange.method} {url.netloc.rpartition('@')[2]}{url.path}"
-            yield Row("heading", "http", f"{self._brief(target)}  {exchange.status or 'no reply'}")
+            yield from self._http(exchange)
+
+    def _http(self, exchange: Exchange) -> Iterator[Row]:
+        url = urlsplit(exchange.url)  # The query and the user part may hold secrets.
+        target = f"{exchange.method} {url.netloc.rpartition('@')[2]}{url.path}"
+        yield Row("heading", "http", f"{brief(target, WIDTH)}  {exchange.status or 'no reply'}")
 
     def _brief(self, value: Json) -> str:
-        return brief(value, self._width)
+        if self._short:
+            return brief(value, _SHORT_WIDTH)
+        text = value.replace("\r\n", "\n").strip("\n") if isinstance(value, str) else compact(value)
+        return "\n".join(map(plain, (clip(text, self._width) if self._width else text).split("\n")))
 
-    def _heading(self, turn: Turn) -> Row:
+    def _tag(self, key: str | None) -> str:
+        return f"  [{brief(key or 'no call_id')}]"
+
+    def _heading(self, turn: Turn) -> Iterator[Row]:
         notes = [brief(text_at(turn.fields, "model") or "")]
         if turn.number in self._numbers:
             notes.append("retry")
@@ -126,15 +143,16 @@ class _Writer:
         usage = turn.response.body.get("usage") if turn.response else None
         if not self._short and isinstance(usage, dict) and type(tokens := usage.get("total_tokens")) is int:
             notes.append(counted(tokens, "token"))
-        return Row("heading", f"turn {turn.number}", ", ".join(filter(None, notes)))
+        yield Row("heading", f"turn {turn.number}", ", ".join(filter(None, notes)))
+
+    def _setup(self, turn: Turn) -> Iterator[Row]:
+        names = [brief(tool.name or tool.type or "?", 64) for tool in turn.tools()]
+        for label, value in (("instructions", turn.fields.get("instructions")), ("tools", listed(names, 20))):
+            if value and value != self._settings.get(label):
+                yield Row("note", label, self._brief(value))
+            self._settings[label] = value
 
     def _sent(self, turn: Turn) -> Iterator[Row]:
-        if not self._short:
-            names = [brief(tool.name or tool.type or "?", 64) for tool in turn.tools()]
-            for label, value in (("instructions", turn.fields.get("instructions")), ("tools", listed(names, 20))):
-                if value and value != self._settings.get(label):
-                    yield Row("note", label, self._brief(value))
-                self._settings[label] = value
         shown = [row for entry in turn.new if not self._was_shown(entry, turn) for row in self._item(entry)]
         yield from shown
         if not shown and not turn.follows and not turn.new and turn.context.item:
@@ -156,7 +174,7 @@ class _Writer:
 
     def _item(self, entry: Entry) -> Iterator[Row]:
         if entry.role == "output":
-            yield Row("output", "output", f"{self._result(entry.item)}  [{brief(entry.key or 'no call_id')}]")
+            yield Row("output", "output", self._result(entry.item) + self._tag(entry.key))
         elif entry.role == "message":
             role = brief(entry.item.get("role"), _LABEL_WIDTH)
             yield Row("user" if role == "user" else "note", role, self._brief(text_of(entry.item.get("content"))))
@@ -184,7 +202,7 @@ class _Writer:
                 yield Row("note", "server", " ".join(filter(None, words)))
 
     def _call(self, item: JsonObject, key: str | None) -> str:
-        return f"{brief(name_of(item))}({self._brief(payload_of(item) or '')})  [{brief(key)}]"
+        return f"{brief(name_of(item))}({self._brief(payload_of(item) or '')}){self._tag(key)}"
 
     def _answer(self, call: Issued) -> Row:
         if call.output:

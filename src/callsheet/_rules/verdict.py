@@ -40,9 +40,14 @@ def check_tools(
     """Like `check`, for the `tools` of a request alone."""
     if isinstance(tools, Mapping | str | bytes):
         raise TypeError(f"check_tools() takes a list of tools, not one {type(tools).__name__}")
-    verdict = _Verdict(Policy.of(allow, deny))
-    verdict.on_tools(_as_json(list(tools)), "tools", None)
-    return [finding for finding in verdict.findings if advice or verdict.policy.fails(finding)]
+    policy = Policy.of(allow, deny)
+    return [finding for finding in judge_tools(tools_as_json(list(tools)), policy) if advice or policy.fails(finding)]
+
+
+def judge_tools(tools: list[Json], policy: Policy) -> list[Finding]:
+    verdict = _Verdict(policy)
+    verdict.on_tools(tools, "tools", None)
+    return verdict.findings
 
 
 def judge(history: History, policy: Policy, *, ended: bool = True, omniscient: bool = False) -> list[Finding]:
@@ -121,13 +126,13 @@ def _detect_in_tools(text: str, path: str) -> _Found:
     return tuple((rule, defect) for rule, detect in _ON_TOOLS for defect in detect(tools))
 
 
-def _as_json(tools: list[Any]) -> list[Json]:
+def tools_as_json(tools: list[Any]) -> list[Json]:
     def convert(value: Any) -> Json:
         if isinstance(value, Mapping):
             return dict(value)
         if hasattr(value, "to_dict"):  # The SDK's own objects, as in `response.tools`.
             return value.to_dict()
-        raise TypeError(f"check_tools() takes tools as JSON, and {type(value).__name__} is not")
+        raise TypeError(f"tools must be JSON, and these hold a {type(value).__name__}")
 
     try:
         text = json.dumps(tools, default=convert)
@@ -137,5 +142,5 @@ def _as_json(tools: list[Any]) -> list[Json]:
     except RecursionError:
         raise ValueError(f"the tools are nested more than {MAX_DEPTH} levels deep") from None
     if strays := [index for index, tool in enumerate(plain) if not isinstance(tool, dict)]:
-        raise TypeError(f"check_tools() takes a list of objects, and tools[{strays[0]}] is not one")
+        raise TypeError(f"each tool must be an object, and tools[{strays[0]}] is not one")
     return plain

@@ -1,0 +1,35 @@
+"""List the rules, or explain one."""
+
+import argparse
+
+from callsheet._cli.terminal import CLEAN, Terminal
+from callsheet._report.catalogue import markdown
+from callsheet._rules.catalogue import LEVELS, RULES, rule_named
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument("name", nargs="?", metavar="NAME", help="the rule to explain")
+    what.add_argument("--format", choices=("text", "markdown"), help="markdown gives the whole catalogue")
+
+
+def run(options: argparse.Namespace, terminal: Terminal) -> int:
+    if options.name:
+        try:
+            rule = rule_named(options.name)
+        except ValueError as error:
+            options.parser.error(str(error))
+        terminal.line(f"{rule.name} ({rule.level})", "heading")
+        terminal.line(f"\n{rule.doc}\n\n{rule.level}: {LEVELS[rule.level]}")
+    elif options.format == "markdown":
+        print(markdown(), end="")
+    else:
+        width = max(map(len, RULES))
+        for level, meaning in LEVELS.items():
+            terminal.line(f"{level}: {meaning}", level)
+            for rule in RULES.values():
+                if rule.level == level:
+                    terminal.line(f"  {rule.name:<{width}}  {rule.summary}")
+            terminal.line()
+        terminal.line("`callsheet rules NAME` explains one.")
+    return CLEAN

@@ -1,0 +1,52 @@
+"""The rules as a page to read."""
+
+from callsheet._rules.catalogue import LEVELS, RULES
+
+_INTRODUCTION = """\
+# Rules
+
+<!-- Generated from the rules' docstrings: callsheet rules --format markdown > docs/rules.md -->
+
+The rules judge every recorded, replayed or simulated run, and any file given to `callsheet check`. They work on the
+context that the server sees: `input`, and whatever `previous_response_id`, a conversation or an `item_reference` brings
+along. They judge the request, not the status that came back, so a lenient local server hides nothing. Where the
+history can't tell, as with a chain that starts before the recording, a rule says nothing.
+
+One defect gives one finding, at the first turn that shows it. A retry counts as the same turn.
+
+| Level | Meaning |
+| --- | --- |
+{levels}
+
+## Allow and deny
+
+`allow` silences a rule, and `deny` makes advice fail. Both take `"rule"`, or `"rule:tool"` for one tool. Pass them to
+the marker, to `use_cassette`, `check` or `check_tools`, or set `callsheet_allow` and `callsheet_deny` for the project.
+A name with a tool outranks one without, and a test's `deny` outranks the project's `allow`. An unknown rule is an
+error.
+
+```python
+from callsheet import check_tools
+
+PING = {{"type": "function", "name": "ping", "description": "Check that the service is up.", "strict": False}}
+
+
+def test_advice_fails_only_when_denied():
+    assert check_tools([PING]) == []
+    assert [finding.rule for finding in check_tools([PING], deny=["not-strict"])] == ["not-strict"]
+    assert check_tools([PING], deny=["not-strict"], allow=["not-strict:ping"]) == []
+```
+
+## Catalogue
+
+| Rule | Level | Defect |
+| --- | --- | --- |
+{rules}
+"""
+
+
+def markdown() -> str:
+    levels = "\n".join(f"| `{level}` | {meaning} |" for level, meaning in LEVELS.items())
+    rules = "\n".join(f"| [`{name}`](#{name}) | {rule.level} | {rule.summary} |" for name, rule in RULES.items())
+    entries = "".join(f"\n### {name}\n\nLevel: `{rule.level}`.\n\n{rule.doc}\n" for name, rule in RULES.items())
+    return _INTRODUCTION.format(levels=levels, rules=rules) + entries
