@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from unittest import SkipTest
 
@@ -14,7 +14,7 @@ import pytest
 
 from callsheet._fuzz.effects import Guard
 from callsheet._fuzz.frames import trimmed
-from callsheet._fuzz.timeouts import Alarm, TimedOut
+from callsheet._fuzz.timeouts import Alarm, TimedOut, interrupt_pools
 
 T = TypeVar("T")
 
@@ -42,15 +42,28 @@ class Caller:
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
         self._inside = False
+        self._earlier_threads = {thread.ident for thread in threading.enumerate()}
 
     async def call(self, function: Callable[[], Any], timeout: float | None) -> Outcome:
         """Call `function`, and await its result if that can be awaited."""
+        __tracebackhide__ = True
         with self._guard.watching_this_thread(True):
-            with Alarm(timeout, lambda: self._inside) as alarm:
-                outcome = self._call_now(function)
-            if alarm.rang or not inspect.isawaitable(outcome.value):
-                return _checked(outcome, alarm.rang)
-            return await self._settle(outcome.value, timeout)
+            try:
+                with Alarm(timeout, lambda: self._inside) as alarm:
+                    outcome = self._call_now(function)
+                late = alarm.rang
+                if not late and inspect.isawaitable(outcome.value):
+                    outcome = await self._settle(outcome.value, timeout)
+            except TimedOut:  # A watchdog's interruption can land just after the call has ended.
+                outcome, late = Outcome(), True
+        if isinstance(outcome.error, _NOT_FAILURES):
+            raise outcome.error
+        if not (late or outcome.timed_out):
+            return replace(outcome, error=None if outcome.error is None else trimmed(outcome.error))
+        interrupt_pools(self._earlier_threads)
+        where = outcome.error.__traceback__ if outcome.error else None
+        error = trimmed(TimedOut("interrupted here").with_traceback(where), to_user=True) if where else None
+        return Outcome(None, error, timed_out=True, awaited=outcome.awaited)
 
     def _call_now(self, function: Callable[[], Any]) -> Outcome:
         try:
@@ -82,7 +95,7 @@ class Caller:
             with Alarm(_GRACE, lambda: asyncio.current_task(loop) not in bystanders):
                 await asyncio.wait([task], timeout=_GRACE)
         outcome = task.result() if task.done() and not task.cancelled() else Outcome(awaited=True)
-        return _checked(outcome, alarm.rang or not finished)
+        return replace(outcome, timed_out=alarm.rang or not finished)
 
 
 class BlockingCaller(Caller):
@@ -131,18 +144,6 @@ def awaiting_new_threads() -> Iterator[None]:
         # A pool's workers idle until the pool is closed.
         if thread.is_alive() and not thread.name.startswith(("asyncio_", "ThreadPoolExecutor", "AnyIO", "Dummy")):
             thread.join(max(deadline - time.monotonic(), 0))
-
-
-def _checked(outcome: Outcome, timed_out: bool) -> Outcome:
-    __tracebackhide__ = True
-    error = outcome.error
-    if isinstance(error, _NOT_FAILURES):
-        raise error
-    if timed_out:
-        where = error.__traceback__ if error else None
-        error = trimmed(TimedOut("interrupted here").with_traceback(where), to_user=True) if where else None
-        return Outcome(None, error, timed_out=True, awaited=outcome.awaited)
-    return Outcome(outcome.value, error and trimmed(error), awaited=outcome.awaited)
 
 
 def _in_running_loop() -> bool:

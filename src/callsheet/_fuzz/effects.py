@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from types import FrameType
@@ -57,10 +58,12 @@ class Guard:
     def active(self) -> Iterator[None]:
         _install_hook()
         _guards.append(self)
+        token = _own_guard.set(self)
         try:
             with watching_sqlite(self._refuses_sqlite_write):
                 yield
         finally:
+            _own_guard.reset(token)
             _guards.remove(self)
 
     @contextmanager
@@ -104,6 +107,8 @@ class Guard:
 
 
 _guards: list[Guard] = []
+_own_guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
+"""Tells concurrent fuzzers apart. A new thread has none, and answers to the latest guard."""
 
 
 @cache
@@ -112,7 +117,7 @@ def _install_hook() -> None:
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if _guards and (event in EVENTS or event == "sqlite3.connect"):
-            for guard in _guards[-1:]:
+            for guard in [guard for guard in _guards if guard is _own_guard.get()] or _guards[-1:]:
                 guard.judge(event, args, sys._getframe().f_back or sys._getframe())
 
     sys.addaudithook(hook)

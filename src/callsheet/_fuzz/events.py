@@ -24,7 +24,7 @@ def is_housekeeping(frame: FrameType) -> bool:
     through_library = False
     for caller in outwards(frame):
         whose, module = owner(caller), module_of(caller)
-        if whose in ("user", "callsheet"):
+        if whose in ("user", "callsheet") or module == "asyncio.events":
             break
         if module.startswith(("importlib._bootstrap", "_frozen_importlib")):
             return True

@@ -34,7 +34,7 @@ class Folders:
 
     def may_unlink(self, path: str) -> bool:
         """To remove, rename or make a name. A link is itself and not its target, and a folder is all that it holds."""
-        folder, name = os.path.split(os.path.join(os.getcwd(), path))
+        folder, name = os.path.split(path)
         real = Path(os.path.realpath(path)) if name in ("", ".", "..") else Path(os.path.realpath(folder), name)
         return self._inside(real) and not any(known.is_relative_to(real) for known in self._is_scratch)
 

@@ -38,7 +38,7 @@ class HandlerTrial:
         __tracebackhide__ = True
         # Each gets its own copy, so that a handler which changes its arguments can't change the example.
         outcome = await call(lambda: self.handler(**clone(arguments)))
-        if outcome.error:
+        if outcome.error is not None:
             return self._crash(arguments, outcome.error, _Replay(outcome.awaited))
         return await self._unsendable(outcome, call) or await self._broken_invariant(arguments, outcome, call)
 
@@ -74,7 +74,7 @@ class HandlerTrial:
         result, encode = outcome.value, self.encode
         if encode:
             encoded = await call(lambda: encode(result))
-            if not encoded.error:
+            if encoded.error is None:
                 return None
             summary = f"returned a result that can't be sent as a tool output: encode raised {_headline(encoded.error)}"
             replay = _Replay(outcome.awaited, self._wrapping(f"{name_of(encode, 'encode')}(", encoded))
@@ -99,7 +99,7 @@ class HandlerTrial:
             return None
         verdict = await call(lambda: invariant(clone(arguments), outcome.value))
         before, after = self._wrapping(f"{name_of(invariant, 'invariant')}({literal(arguments)}, ", verdict)
-        if verdict.error:
+        if verdict.error is not None:
             summary, replay = (
                 f"broke the invariant: {_headline(verdict.error)}",
                 _Replay(outcome.awaited, (before, after)),

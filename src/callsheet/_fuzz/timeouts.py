@@ -2,27 +2,24 @@
 
 import ctypes
 import signal
+import sys
 import threading
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from time import monotonic
 from types import FrameType
-from typing import Self
+from typing import Any, Self
 
-from callsheet._fuzz.frames import module_of
+from callsheet._fuzz.frames import module_of, outwards, owner
 
 # Code may swallow the interruption, so it comes again.
 _AGAIN = 0.05
+_POOLS = ("concurrent.futures.thread", "anyio._backends._asyncio")
 
 
 class TimedOut(BaseException):
     """Not an `Exception`, so that the code's own `except` lets it through."""
 
     __module__ = "callsheet"
-
-
-def interrupt(thread: int, error: type[BaseException] | None) -> None:
-    """Raise `error` in a thread when it next runs Python. None takes back one that has not been raised yet."""
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error) if error else None)
 
 
 class Alarm:
@@ -33,45 +30,27 @@ class Alarm:
     """
 
     def __init__(self, seconds: float | None, may_interrupt: Callable[[], bool]) -> None:
-        self._seconds, self._may_interrupt = seconds, may_interrupt
+        self._seconds, self.may_interrupt = seconds, may_interrupt
         self._stop: Callable[[], None] = lambda: None
         self.rang = False
 
     def __enter__(self) -> Self:
         if self._seconds is not None:
             has_signals = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
-            self._stop = self._by_signal(self._seconds) if has_signals else self._by_watchdog(self._seconds)
+            self._stop = _clock.set(self, self._seconds) if has_signals else self._start_watchdog(self._seconds)
         return self
 
     def __exit__(self, *error: object) -> None:
         self._stop()
 
-    def _by_signal(self, seconds: float) -> Callable[[], None]:
-        def ring(number: int, frame: FrameType | None) -> None:
-            self.rang = True
-            if self._may_interrupt() and not (frame and module_of(frame).startswith("callsheet._fuzz.")):
-                raise TimedOut(f"still running after {seconds:g} s")
-
-        handler = signal.signal(signal.SIGALRM, ring)
-        left, interval = signal.setitimer(signal.ITIMER_REAL, seconds, _AGAIN)
-        started = time.monotonic()
-
-        def stop() -> None:
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            signal.signal(signal.SIGALRM, signal.SIG_DFL if handler is None else handler)
-            if left:  # Someone else's timer, such as pytest-timeout's, goes on where it would have been.
-                signal.setitimer(signal.ITIMER_REAL, max(left - (time.monotonic() - started), 1e-3), interval)
-
-        return stop
-
-    def _by_watchdog(self, seconds: float) -> Callable[[], None]:
+    def _start_watchdog(self, seconds: float) -> Callable[[], None]:
         target, over = threading.get_ident(), threading.Event()
 
         def watch() -> None:
             while not over.wait(_AGAIN if self.rang else seconds):
                 self.rang = True
-                if self._may_interrupt():
-                    interrupt(target, TimedOut)
+                if self.may_interrupt():
+                    _interrupt(target)
 
         watchdog = threading.Thread(target=watch, name="callsheet-timeout", daemon=True)
         watchdog.start()
@@ -81,3 +60,56 @@ class Alarm:
             watchdog.join()
 
         return stop
+
+
+class _SignalClock:
+    """Shares the process's one timer among alarms, which overlap where two fuzzers run on one event loop."""
+
+    def __init__(self) -> None:
+        self._due: dict[Alarm, float] = {}
+        self._displaced: tuple[Any, float | None, float] = (None, None, 0)
+        """Someone else's handler and timer, such as pytest-timeout's."""
+
+    def set(self, alarm: Alarm, seconds: float) -> Callable[[], None]:
+        if not self._due:
+            left, interval = signal.setitimer(signal.ITIMER_REAL, 0)
+            self._displaced = signal.signal(signal.SIGALRM, self._ring), monotonic() + left if left else None, interval
+        self._due[alarm] = monotonic() + seconds
+        self._wind(min(self._due.values()), _AGAIN)
+        return lambda: self._clear(alarm)
+
+    def _clear(self, alarm: Alarm) -> None:
+        del self._due[alarm]
+        self._wind(min(self._due.values(), default=None), _AGAIN)
+        if not self._due:
+            handler, due, interval = self._displaced
+            signal.signal(signal.SIGALRM, signal.SIG_DFL if handler is None else handler)
+            self._wind(due, interval)
+
+    def _wind(self, due: float | None, interval: float) -> None:
+        signal.setitimer(signal.ITIMER_REAL, 0 if due is None else max(due - monotonic(), 1e-3), interval)
+
+    def _ring(self, number: int, frame: FrameType | None) -> None:
+        # The earliest is due whatever the clock says, since a test may have frozen it.
+        now = max(monotonic(), min(self._due.values(), default=0))
+        ringing = [alarm for alarm, due in self._due.items() if due <= now]
+        for alarm in ringing:
+            alarm.rang = True
+        in_our_code = frame and module_of(frame).startswith("callsheet._fuzz.")
+        if not in_our_code and any(alarm.may_interrupt() for alarm in ringing):
+            raise TimedOut
+
+
+_clock = _SignalClock()
+
+
+def interrupt_pools(spared: Collection[int | None]) -> None:
+    """End the user's code in thread pools. Left running, it would take the CPU and keep Python from exiting."""
+    for thread, frame in sys._current_frames().items():
+        frames = [] if thread in spared else list(outwards(frame))
+        if any(module_of(each) in _POOLS for each in frames) and any(owner(each) == "user" for each in frames):
+            _interrupt(thread)
+
+
+def _interrupt(thread: int) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(TimedOut))

@@ -1,7 +1,7 @@
 """Splits subschemas with combinators into cases without any: lists of subschemas that must simply all hold."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from callsheet._json import Json
@@ -16,6 +16,8 @@ Fork = tuple[Node, ...]
 """At least one of these must hold."""
 
 _EXTRA_CASES = 24
+_LONG_CHAIN = 8
+_IDLE = frozenset({"allOf", "$ref", "if", "then", "else"})
 _RANGES = {
     "string": ("minLength", "maxLength"),
     "array": ("minItems", "maxItems"),
@@ -28,6 +30,8 @@ class Case:
     atoms: tuple[Node, ...] = ()
     """Subschemas that hold. Their combinators are accounted for by other atoms, or by `forks`."""
     forks: tuple[Fork, ...] = ()
+    intrusive: bool = False
+    """Whether a subschema may be failed with a property that nothing declares, even where there is another way."""
 
 
 def types_of(atoms: Sequence[Node]) -> list[str]:
@@ -54,12 +58,16 @@ class Splitter:
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._forks: dict[Node, list[Fork]] = {}
+        self._denied: dict[Fork, Node] = {}
+        """Forks that ask for nothing where this subschema can't hold anyway: its `not`, or its `if` with no `else`."""
+        self._settled: dict[Fork, Node] = {}
+        """For such a fork, the option of doing nothing."""
         self._clashes: dict[tuple[frozenset[Node], int], bool] = {}
 
     def start(self, nodes: Iterable[Node]) -> Case:
         return self._add(Case(), nodes)
 
-    def covering(self, start: Case) -> list[Case]:
+    def covering(self, start: Case, has_values: Callable[[Case], bool]) -> list[Case]:
         """Cases that between them take every option that can be taken."""
         if not start.forks:
             return [start]
@@ -69,9 +77,13 @@ class Splitter:
         def cover(case: Case, forks: Sequence[Fork]) -> None:
             for fork in forks:
                 for option, narrowed in self._options(case, fork):
+                    if option is fork[0] and len(case.forks) > _LONG_CHAIN and self._settled.get(fork) in taken:
+                        continue  # In a long chain of conditions on one tag, meeting one is failing the rest.
                     cover(narrowed, narrowed.forks[len(case.forks) - 1 :])
                     if option not in taken:
-                        for complete in islice(self._complete(narrowed), 1):
+                        # The quick look that guides `_complete` can miss a clash, and the option would be lost.
+                        completions = islice(self._complete(narrowed), _EXTRA_CASES)
+                        for complete in islice(filter(has_values, completions) if narrowed.forks else completions, 1):
                             cases.append(complete)
                             taken.update(complete.atoms)
 
@@ -104,10 +116,15 @@ class Splitter:
                     trail.pop()
 
     def _options(self, case: Case, fork: Fork) -> Iterator[tuple[Node, Case]]:
-        rest = Case(case.atoms, tuple(other for other in case.forks if other is not fork))
+        rest = replace(case, forks=tuple(other for other in case.forks if other is not fork))
+        denied = self._denied.get(fork)
+        if denied and self._clash([*case.atoms, *_conjuncts([denied])], 2):
+            settled = self._settled.setdefault(fork, Node({}, denied.path))
+            yield settled, replace(rest, atoms=(*rest.atoms, settled))
+            return
         found = False
         for option in fork:
-            if found and isinstance(option, Intrusion) and not _declares(case.atoms, option.name):
+            if found and isinstance(option, Intrusion) and not (case.intrusive or _declares(case.atoms, option.name)):
                 continue
             narrowed = self._add(rest, [option])
             if not self._clash(narrowed.atoms, 2):
@@ -117,7 +134,8 @@ class Splitter:
     def _add(self, case: Case, nodes: Iterable[Node]) -> Case:
         known = set(case.atoms)
         added = [atom for atom in _conjuncts(nodes) if atom not in known]
-        return Case((*case.atoms, *added), (*case.forks, *chain.from_iterable(map(self._forks_of, added))))
+        forks = chain.from_iterable(map(self._forks_of, added))
+        return Case((*case.atoms, *added), (*case.forks, *forks), case.intrusive)
 
     def _forks_of(self, node: Node) -> list[Fork]:
         if node not in self._forks:
@@ -151,19 +169,24 @@ class Splitter:
             )
         if "if" in keywords and ("then" in keywords or "else" in keywords):
             condition = keywords["if"]
-            yield (
-                every(negated(condition), keywords.get("else", ANYTHING)),
-                every(condition, keywords.get("then", ANYTHING)),
-            )
+            met = every(condition, keywords.get("then", ANYTHING))
+            fork = every(negated(condition), keywords.get("else", ANYTHING)), met
+            if "else" not in keywords:
+                self._denied[fork] = condition
+            yield fork
         for name, needs in chain(*(rules.items() for rules in gather([node], "dependentRequired", "dependentSchemas"))):
             rule = needs if isinstance(needs, Node) else Node({"required": needs}, node.path)
             yield Node({"properties": {name: NOTHING}}, node.path), every(Node({"required": [name]}, node.path), rule)
         if "not" in keywords:
-            yield tuple(ways_to_fail(keywords["not"]))
+            if ways := tuple(ways_to_fail(keywords["not"])):
+                self._denied[ways] = keywords["not"]
+            yield ways
 
     def _clash(self, atoms: Sequence[Node], levels: int) -> bool:
         """Whether a quick look, `levels` properties deep, shows that no value fits all of `atoms`."""
-        self._budget.spend(1 + len(atoms) // 4, atoms[0].path if atoms else "#")
+        path, count = atoms[0].path if atoms else "#", len(atoms)
+        atoms = [atom for atom in atoms if atom.denies or not _IDLE.issuperset(atom.keywords)]
+        self._budget.spend(2 + count // 40 + len(atoms) // 4, path)
         members = members_of(atoms)
         if members is not None:
             return not members

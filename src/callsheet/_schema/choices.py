@@ -65,7 +65,7 @@ class DrawnChoices(Choices):
 
     def part(self, build: Callable[[], T]) -> T:
         # A draw of its own lets the shrinker delete the part whole. Making a strategy for each would triple the cost.
-        _next_part.build = build
+        _next_part.build = lambda draw: build()
         built: T = self._draw(_PART)
         return built
 
@@ -89,4 +89,10 @@ def _binary(shortest: int, longest: int) -> st.SearchStrategy[bytes]:
     return st.binary(min_size=shortest, max_size=longest)
 
 
-_PART: st.SearchStrategy[Any] = st.builds(lambda: _next_part.build())
+@st.composite
+def _parts(draw: st.DrawFn) -> Any:
+    # Not `st.builds`, whose function the shrinker may call outside any example.
+    return _next_part.build(draw)
+
+
+_PART = _parts()

@@ -1,6 +1,8 @@
 """Turns subschemas into shapes."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
 
 from callsheet._errors import UnsupportedSchema
 from callsheet._json import Json
@@ -27,6 +29,16 @@ _KEYWORDS = {
     "object": {"properties", "required", "additionalProperties", "patternProperties", "propertyNames"}
     | {"minProperties", "maxProperties", "unevaluatedProperties"},
 }
+_CLASSES: dict[str, tuple[type, ...]] = {
+    "null": (type(None),),
+    "boolean": (bool,),
+    "integer": (int,),
+    "number": (int, float),
+    "string": (str,),
+    "array": (list,),
+    "object": (dict,),
+}
+_MAX_NESTED_SPLITS = 4
 _APPROXIMATED = ("not", "oneOf", "if", "contains", "unevaluatedItems", "unevaluatedProperties")
 _ANY_KEY = Node({"additionalProperties": ANYTHING})
 
@@ -50,18 +62,23 @@ def compile_schema(root: Node) -> Union:
     return shape
 
 
+class _Unknown(Exception):
+    """Whether a case has values depends on subschemas that are still being split."""
+
+
 class _Compiler:
     def __init__(self) -> None:
         self.budget = Budget()
         self._splitter = Splitter(self.budget)
         self._unions: dict[frozenset[Node], Union] = {}
+        self._splitting: set[frozenset[Node]] = set()
         self._typed: dict[tuple[str, frozenset[Node]], Shape] = {}
 
     def shape_of(self, nodes: Iterable[Node]) -> Union:
         nodes = [node for node in nodes if node.keywords]
         key = frozenset(nodes)
         if key not in self._unions:
-            self.budget.spend(15, nodes[0].path if nodes else "#")
+            self.budget.spend(3, nodes[0].path if nodes else "#")
             self._unions[key] = Union(nodes, self._split)
         return self._unions[key]
 
@@ -83,22 +100,40 @@ class _Compiler:
         return refusal(path, f"a value would be nested deeper than the limit of {MAX_VALUE_DEPTH} levels")
 
     def _split(self, nodes: Sequence[Node]) -> Branches:
-        start = self._splitter.start(nodes)
-        cases = {frozenset(case.atoms): (case, True) for case in self._splitter.covering(start)}
-        if len(start.forks) > 1 or not cases or any(gather(case.atoms, "not") for case, _ in cases.values()):
-            for case in self._splitter.extra(start):
-                cases.setdefault(frozenset(case.atoms), (case, False))
+        if frozenset(nodes) in self._splitting or len(self._splitting) > _MAX_NESTED_SPLITS:
+            raise _Unknown
+        self._splitting.add(frozenset(nodes))
+        try:
+            start = self._splitter.start(nodes)
+            has_values = partial(self._may_have_values, nodes)
+            covering = self._splitter.covering(start, has_values)
+            covering = covering or self._splitter.covering(replace(start, intrusive=True), has_values)
+            cases = {frozenset(case.atoms): (case, True) for case in covering}
+            if len(start.forks) > 1 or any(gather(case.atoms, "not") for case in covering):
+                for case in self._splitter.extra(start):
+                    cases.setdefault(frozenset(case.atoms), (case, False))
+        finally:
+            self._splitting.remove(frozenset(nodes))
         branches = [branch for case, toured in cases.values() for branch in self._branches(case, nodes, toured)]
         return Branches(branches, share_properties=len(start.forks) > 1 or bool(gather(start.atoms, "properties")))
+
+    def _may_have_values(self, nodes: Sequence[Node], case: Case) -> bool:
+        try:
+            return any(branch.shape.least(MAX_VALUE_DEPTH) for branch in self._branches(case, nodes, toured=True))
+        except _Unknown:
+            return True
 
     def _branches(self, case: Case, nodes: Sequence[Node], toured: bool) -> Iterator[Branch]:
         atoms = case.atoms
         types = types_of(atoms)
+
+        def holds(classes: tuple[type, ...] | None, value: Json) -> bool:
+            return (classes is None or type(value) in classes) and all(atom.accepts(value) for atom in atoms)
+
         members = members_of(atoms)
         if members is not None:
-            yield Branch(
-                Constants([_as_int(value) if "number" not in types else value for value in members]), toured=toured
-            )
+            members = members if "number" in types else list(map(_as_int, members))
+            yield Branch(Constants(members), partial(holds, None), toured=toured)
             return
         # With no `type`, the other keywords say which one the author had in mind.
         stated = {key for atom in atoms for key, value in atom.keywords.items() if key != "format" or value in FORMATS}
@@ -108,10 +143,15 @@ class _Compiler:
                 continue
             relevant = [atom for atom in atoms if atom.denies or not _KEYWORDS[name].isdisjoint(atom.keywords)]
             shape = self._typed_shape(name, [_ANY_KEY] if name == "object" and not stated else relevant)
-            if gather(atoms, *_APPROXIMATED):
-                shape = Checked(shape, nodes, self.budget)
-            referenced = name in ("array", "object") and ("$ref" in stated or not relevant)
-            yield Branch(shape, referenced, toured, fallback=name not in meant)
+            is_container = name in ("array", "object")
+            yield Branch(
+                Checked(shape, nodes, self.budget) if gather(atoms, *_APPROXIMATED) else shape,
+                partial(holds, _CLASSES[name]),
+                referenced=shape if is_container and "$ref" in stated else None,
+                toured=toured,
+                opaque=is_container and not relevant,
+                fallback=name not in meant,
+            )
 
     def _typed_shape(self, name: str, atoms: Sequence[Node]) -> Shape:
         key = (name, frozenset(atoms))

@@ -15,7 +15,6 @@ from callsheet._schema.limits import MAX_VALUE_DEPTH, refusal
 from callsheet._schema.node import Node
 from callsheet._schema.reader import read
 from callsheet._schema.shapes.base import Tour
-from callsheet._schema.shrinking import simpler_values
 from callsheet._schema.steering import Steering, Values
 from callsheet._schema.tools import Tool
 
@@ -95,7 +94,7 @@ class Generator:
         )
         candidates = (
             candidate
-            for candidate in chain(self._resets(value), simpler_values(value, cautious=cautious))
+            for candidate in self._shape.simpler(value, MAX_VALUE_DEPTH, cautious=cautious)
             if not samples
             or (
                 isinstance(candidate, dict)
@@ -103,14 +102,6 @@ class Generator:
             )
         )
         return self._handed_out(chain(candidates, earlier))
-
-    def _resets(self, value: Json) -> Iterator[Json]:
-        """`value` with one argument at its simplest, which for an enum or a format no small edit would reach."""
-        least = self._shape.simplest(MAX_VALUE_DEPTH)
-        if isinstance(value, dict) and isinstance(least, dict):
-            for name in least:
-                if name in value and fingerprint(value[name]) != fingerprint(least[name]):
-                    yield value | {name: least[name]}
 
     def _tour(self, tour: Tour) -> Iterator[Json]:
         return self._steered(chain([self._shape.simplest(MAX_VALUE_DEPTH)], self._shape.edges(tour, MAX_VALUE_DEPTH)))

@@ -14,7 +14,7 @@ MAX_VALUE_SIZE = 1_000_000
 """Counted in values and characters."""
 MAX_PATTERN_LENGTH = 10_000
 MAX_PATTERN_DEPTH = 48
-MAX_STEPS = 1_000_000
+MAX_STEPS = 400_000
 
 
 def refusal(path: str, reason: str) -> UnsupportedSchema:
@@ -22,7 +22,7 @@ def refusal(path: str, reason: str) -> UnsupportedSchema:
 
 
 class ShortRefusals:
-    """Makes the traceback of a refusal end at the user's line: the fault is in their schema, and the message says where."""
+    """Makes the traceback of a refusal end at the user's line: the message says where the fault is."""
 
     def __enter__(self) -> None:
         pass

@@ -11,7 +11,7 @@ from callsheet._schema.patterns.derivatives import TRUE, Behind, Clause, Stepper
 from callsheet._schema.patterns.syntax import ANY_CHAR, Char, parse
 from callsheet._schema.text import ALPHABET
 
-_MAX_STEPS = 600_000
+_MAX_STEPS = 300_000
 _BEYOND_THE_ALPHABET = re.compile(r"\\[upxcvfb0]|[^ -~]")
 
 

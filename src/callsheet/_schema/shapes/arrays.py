@@ -9,6 +9,7 @@ from callsheet._schema.choices import Choices
 from callsheet._schema.limits import MAX_COUNT, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
 from callsheet._schema.node import Node, gather
 from callsheet._schema.shapes.base import Sample, Shape, ShapeOf, Tour
+from callsheet._schema.shapes.edits import shorter, spread
 from callsheet._schema.values import identity, size_of
 
 
@@ -73,7 +74,10 @@ class Arrays(Shape):
     def edges(self, tour: Tour, depth: int) -> Iterator[Json]:
         shortest, longest = self._shortest(depth), self._longest(depth)
         yield from (self.simplest(depth), self.typical(depth))
-        arrays = [self._build(longest, depth) or self._fullest(longest, depth)] if longest <= MAX_COUNT else []
+        if longest <= MAX_COUNT:
+            arrays = [self._build(longest, depth) or self._fullest(longest, depth)]
+        else:
+            arrays = [self._fullest(shortest + 50, depth)]
         slots = self._slots(depth)
         for index in range(min(len(slots), longest)):
             if index and slots[index] is slots[index - 1] and index >= self._prefix:
@@ -83,6 +87,13 @@ class Arrays(Shape):
             if tour.thorough and slots[index] is slots[-1]:
                 arrays += self._awkward(index, items, depth)
         yield from (array for array in arrays if array is not None)
+
+    def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterator[Json]:
+        yield self.simplest(depth)
+        yield from shorter(value)
+        for index in spread(range(min(len(value), self._longest(depth)))):
+            for item in self._slot(index, depth).simpler(value[index], depth - 1, cautious=cautious):
+                yield [*value[:index], item, *value[index + 1 :]]
 
     def _awkward(self, start: int, edges: list[Json], depth: int) -> Iterator[list[Json] | None]:
         """Repeats, both orders, a mixture and a long run."""
@@ -99,8 +110,8 @@ class Arrays(Shape):
         """A set that holds every item there is, where those are fewer than `length`."""
         if not self._unique or self._prefix or not length:
             return None
-        length = sum(1 for _ in islice(self._slot(length, depth).distinct(depth - 1), length))
-        return self._build(length, depth) if length >= self._shortest(depth) else None
+        count = sum(1 for _ in islice(self._slot(length, depth).distinct(depth - 1), length))
+        return self._build(count, depth) if self._shortest(depth) <= count < length else None
 
     def _build(
         self, length: int, depth: int, given: Mapping[int, Json] | None = None, levels: int = 0

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, count
+from itertools import chain, count, takewhile
 from typing import NamedTuple
 
 from callsheet._json import Json
@@ -65,6 +65,10 @@ class Shape(ABC):
     def edges(self, tour: Tour, depth: int) -> Iterable[Json]:
         """Values that between them reach every branch and bound."""
 
+    def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterable[Json]:
+        """Simpler values than one of this shape's, boldest first, and not all valid. See `edits.smaller`."""
+        return ()
+
     def children(self) -> Iterable["Shape"]:
         return ()
 
@@ -95,7 +99,11 @@ class Constants(Shape):
         self._values = values
 
     def _find_least(self, depth: int) -> Sample | None:
-        return Sample(self._values[0], size_of(self._values[0])) if self._values else None
+        # The length of a tag must not make its branch look any less simple than a later one.
+        return next((Sample(value, 1 if isinstance(value, str) else size_of(value)) for value in self._values), None)
+
+    def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterable[Json]:
+        return takewhile(lambda member: identity(member) != identity(value), self._values[:10])
 
     def typical(self, depth: int, levels: int = 3) -> Json:
         return next((value for value in self._values if value not in (None, "")), self._values[0])

@@ -11,6 +11,7 @@ from callsheet._json import Json
 from callsheet._schema.choices import Choices
 from callsheet._schema.node import Node, decimal, gather
 from callsheet._schema.shapes.base import Sample, Shape, Tour
+from callsheet._schema.shapes.edits import smaller
 
 _HUGE = 1e308
 _BOUNDS = {
@@ -55,6 +56,9 @@ class Numbers(Shape):
 
     def typical(self, depth: int, levels: int = 3) -> Json:
         return 1 if self._allows(1) else self.simplest(depth)
+
+    def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterable[Json]:
+        return [self.simplest(depth), *filter(self._allows, smaller(value, cautious=cautious))]
 
     def series(self, depth: int) -> Iterator[Json]:
         misses = 0
@@ -110,7 +114,9 @@ class Numbers(Shape):
 
     @cached_property
     def _landmarks(self) -> list[float]:
-        awkward = [self._multiple(round(value / self._step)) if not self._continuous else value for value in _AWKWARD]
+        awkward = [
+            self._multiple(round(decimal(value) / self._step)) if not self._continuous else value for value in _AWKWARD
+        ]
         inside = [self._multiple(index) for index in (self._first + 1, self._last - 1, (self._first + self._last) // 2)]
         inside = inside if len(self._stated) == 2 else []
         return [*filter(self._allows, awkward + inside), *self._ends]

@@ -12,10 +12,12 @@ from callsheet._schema.limits import MAX_COUNT, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
 from callsheet._schema.node import NOTHING, Node, gather
 from callsheet._schema.patterns import matches
 from callsheet._schema.shapes.base import Sample, Shape, ShapeOf, Tour
+from callsheet._schema.shapes.edits import shorter
 
 _STRING = Node({"type": ["string"]})
 # Each boundary value changes one property. A wider object changes several, or the cost would be its width squared.
 _GROUPS = 32
+_THOROUGH_WIDTH = 256
 _MIXTURES = 40
 
 
@@ -102,12 +104,12 @@ class Objects(Shape):
         names += [key for keys in self._keys for key in islice(self._free_keys(keys, depth), 1)]
         full = {name: self._child(name).typical(depth - 1, 2) for name in names}
 
-        inner = replace(tour, varied=None)
-        columns = {}
+        inner = replace(tour, varied=None, thorough=tour.thorough and len(names) <= _THOROUGH_WIDTH)
+        columns: dict[str, list[Json]] = {}
         for name in names:
             place = (name, self._child(name))
             if tour.varied is not None and place in tour.varied:
-                columns[name] = [] if name in base else [full[name]]
+                columns[name] = []
             else:
                 columns[name] = list(place[1].edges(inner, depth - 1))
             if tour.varied is not None:
@@ -128,6 +130,14 @@ class Objects(Shape):
             row = self._fill(self._trim(row, base), self._low, depth)
             if self._low <= len(row) <= self._high:
                 yield row
+
+    def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterator[Json]:
+        optional = [name for name in value if name not in self.required]
+        for kept in map(set, shorter(optional)):
+            yield {name: child for name, child in value.items() if name in self.required or name in kept}
+        for name, child in value.items():
+            if _usable(shape := self._child(name), depth):
+                yield from (value | {name: other} for other in shape.simpler(child, depth - 1, cautious=cautious))
 
     def _awkward(
         self, base: JsonObject, full: JsonObject, columns: dict[str, list[Json]], depth: int

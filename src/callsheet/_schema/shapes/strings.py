@@ -1,9 +1,9 @@
 """Strings: free text, and text that patterns and formats shape."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import count, islice, product
+from itertools import chain, count, islice, product, takewhile
 from random import Random
 from string import ascii_lowercase
 
@@ -14,6 +14,7 @@ from callsheet._schema.limits import MAX_LENGTH, refusal
 from callsheet._schema.node import Node, gather
 from callsheet._schema.patterns import Language, language, matches, parse
 from callsheet._schema.shapes.base import Constants, Sample, Shape, Tour
+from callsheet._schema.shapes.edits import plainer
 from callsheet._schema.text import AWKWARD, LONG, PALETTES
 
 _NOISE = 49
@@ -82,6 +83,9 @@ class FreeText(Shape):
             if tour.thorough:
                 yield "한" * self._high  # The most bytes for its length, near enough.
 
+    def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterable[Json]:
+        return chain([self.simplest(depth)], plainer(value))
+
     def _fit(self, text: str) -> str:
         return text[: self._high] if len(text) >= self._low else _stretch(text, self._low)
 
@@ -137,6 +141,14 @@ class Patterned(Shape):
                 yield from filter(self._allows, AWKWARD)
             for length in self._lengths[:4] + self._lengths[4::8]:
                 yield from islice(self._spellings(length), 3 if len(self._lengths) > 2 else 10)
+
+    def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterator[Json]:
+        yield self.simplest(depth)
+        if self._formatted:
+            # An edit could leave the forms that Python parses, or the hosts that are kept for examples.
+            yield from takewhile(lambda sample: sample != value, self._samples)
+        else:
+            yield from plainer(value)
 
     @cached_property
     def _longest(self) -> int:

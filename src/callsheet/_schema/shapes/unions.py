@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from itertools import chain, islice
 
 from callsheet._json import Json
@@ -20,10 +19,14 @@ _REPEATS = 300
 @dataclass(frozen=True)
 class Branch:
     shape: Shape
-    referenced: bool = False
-    """An array or an object that was reached through a `$ref`."""
+    holds: Callable[[Json], bool]
+    """Whether a value belongs to this branch."""
+    referenced: Shape | None = None
+    """The array or the object, where it was reached through a `$ref`."""
     toured: bool = True
     """False for a combination of options that other branches each reach."""
+    opaque: bool = False
+    """An array or an object that the schema says nothing about, and so has no bounds inside."""
     fallback: bool = False
     """Valid, but not what the schema's author meant: used only where nothing else is."""
 
@@ -40,11 +43,13 @@ class Union(Shape):
     def __init__(self, nodes: Sequence[Node], split: Callable[[Sequence[Node]], Branches]) -> None:
         super().__init__()
         self.nodes, self._split = nodes, split
+        self._branches: Branches | None = None
         self._open: dict[int, list[Branch]] = {}
 
-    @cached_property
+    @property
     def branches(self) -> Branches:
-        return self._split(self.nodes)
+        self._branches = self._branches or self._split(self.nodes)
+        return self._branches
 
     def _viable(self, depth: int) -> list[Branch]:
         """The branches that have a value, simplest first."""
@@ -81,17 +86,27 @@ class Union(Shape):
         viable = self._viable(depth)
         tour = replace(tour, varied=set() if self.branches.share_properties and len(viable) > 4 else None)
         for branch in viable:
-            visits = tour.visits[branch.shape]
+            visits = tour.visits[branch.referenced]
             if not branch.toured and branch is not viable[0]:
                 continue
-            if not branch.referenced:
+            if branch.opaque:
+                yield from (branch.shape.simplest(depth), branch.shape.typical(depth, 1))
+            elif not branch.referenced:
                 yield from branch.shape.edges(tour, depth)
             elif not visits or (tour.references < _REFERENCES and tour.visits["repeats"] < _REPEATS):
-                tour.visits.update([branch.shape, "repeats"] if visits else [branch.shape])
+                tour.visits.update([branch.referenced, "repeats"] if visits else [branch.referenced])
                 inner = replace(tour, references=tour.references + 1, thorough=tour.thorough and visits < 2)
                 yield from branch.shape.edges(inner, depth)
             else:
                 yield branch.shape.simplest(depth)
+
+    def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterator[Json]:
+        viable = self._viable(depth)
+        for index, branch in enumerate(viable):
+            if branch.holds(value):
+                yield from (earlier.shape.simplest(depth) for earlier in viable[: min(index, 10)])
+                yield from branch.shape.simpler(value, depth, cautious=cautious)
+                return
 
 
 class Checked(Shape):
@@ -120,6 +135,9 @@ class Checked(Shape):
 
     def children(self) -> Iterable[Shape]:
         return [self.inner]
+
+    def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterable[Json]:
+        return self.inner.simpler(value, depth, cautious=cautious)
 
     def typical(self, depth: int, levels: int = 3) -> Json:
         value = self.inner.typical(depth, levels)

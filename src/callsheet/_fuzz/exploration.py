@@ -1,0 +1,84 @@
+"""Learns an app's tools from its requests, and the way to each set of them, and makes scripts from that."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from hypothesis import strategies as st
+
+from callsheet._model import scripts, shapes
+from callsheet._model.director import Step
+from callsheet._model.faults import Faults, fault_names
+from callsheet._model.parts import Call, Move, calls_in
+from callsheet._model.shrinking import simpler_scripts
+from callsheet._model.tools import LoopValues, PlayableTool, Toolbox
+
+_MOST_STAGES = 16  # Tools that are built afresh for each request would make a new one each time.
+
+
+class Stage(NamedTuple):
+    """A set of tools, such as an agent's after a handoff."""
+
+    way_there: list[Move]
+    tools: list[PlayableTool]
+    rounds: int
+    """How many more turns with calls may follow."""
+    several: bool
+
+
+class Exploration:
+    def __init__(self, values: LoopValues | None, exclude: Iterable[str], faults: Faults, max_rounds: int) -> None:
+        self.toolbox = Toolbox(values or {})
+        self.exclude = frozenset([exclude] if isinstance(exclude, str) else exclude)
+        self.stages: list[Stage] = []
+        self._faults = fault_names(faults)
+        self._max_rounds = scripts.round_count(max_rounds)
+        self._seen: dict[PlayableTool, None] = {}
+
+    def learn(self, steps: Sequence[Step]) -> None:
+        rounds = self._max_rounds
+        for index, step in enumerate(steps):
+            tools = [tool for tool in step.offer.tools if tool.name not in self.exclude and tool.can_generate]
+            if rounds > 0 and len(self.stages) < _MOST_STAGES and any(tool not in self._seen for tool in tools):
+                tools.sort(key=lambda tool: tool in self._seen)
+                self._seen |= dict.fromkeys(tools)
+                way_there = [earlier.move for earlier in steps[:index]]
+                self.stages.append(Stage(way_there, tools, rounds, step.offer.allows_several))
+            rounds -= bool(calls_in(step.move)) and not step.offer.forces_one
+
+    def dangerous(self) -> Iterator[list[Move]]:
+        """Each is tried before the next is asked for, so `stages` grows as this runs."""
+        yield []
+        for stage in self.stages:
+            for moves in shapes.dangerous(stage.tools, self._faults, stage.rounds, several=stage.several):
+                yield stage.way_there + moves
+
+    def strategy(self) -> st.SearchStrategy[list[Move]]:
+        # An endless run is long, and one shows all that any would.
+        faults = [name for name in self._faults if name != "endless-calls"]
+
+        def from_stage(stage: Stage) -> st.SearchStrategy[list[Move]]:
+            return scripts.moves(stage.tools, faults, stage.rounds).map(lambda moves: stage.way_there + moves)
+
+        return st.deferred(lambda: st.one_of([from_stage(stage) for stage in self.stages]))
+
+    def simpler(self, moves: list[Move], cautious: bool) -> Iterator[list[Move]]:
+        def simpler_calls(call: Call) -> Iterator[Call]:
+            for tool in self._seen:
+                if (tool.name, tool.namespace) == (call.name, call.namespace) and tool.accepts(call):
+                    return tool.simpler(call, cautious=cautious)
+            return iter(())
+
+        return simpler_scripts(moves, simpler_calls)
+
+    def as_played(self, steps: Sequence[Step]) -> list[Move]:
+        """The shortest script with which `simulate`, which knows nothing that we learnt, takes the same steps."""
+        guided = bool(self.exclude or self.toolbox.values)
+        moves: list[Move] = []
+        for step in reversed(steps):
+            forever = any(call.forever for call in calls_in(step.move))
+            if not step.scripted and not (moves or (guided and calls_in(step.move))):
+                continue  # The default.
+            if not step.scripted and not step.offer.tools and moves and calls_in(moves[-1]):
+                continue  # A side request, which a turn with calls waits out.
+            moves = [step.move] if forever else [*moves, step.move]
+        return moves[::-1]

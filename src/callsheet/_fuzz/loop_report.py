@@ -1,0 +1,109 @@
+"""The message of a loop's `FuzzFailure`, which ends in a test to paste."""
+
+import ast
+import inspect
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from callsheet._errors import LoopViolation
+from callsheet._fuzz.plan import Fault
+from callsheet._fuzz.snippets import literal, name_of
+from callsheet._history import History
+from callsheet._model.parts import Call, Script
+from callsheet._report.findings import describe
+from callsheet._report.transcript import transcript
+from callsheet._run.simulation import SimulatedBlock
+from callsheet._text import plain
+
+_LINE = 90
+
+
+@dataclass(frozen=True)
+class Test:
+    script: Script
+    app: Callable[[], Any]
+    answer: object
+    invariant: object
+    allow: Iterable[str]
+    deny: Iterable[str]
+    awaited: bool
+    in_async_test: bool
+
+
+def message(fault: Fault, block: SimulatedBlock, test: Test, *, leaks: bool) -> str:
+    history = History(block.redactor.exchanges(block.history().exchanges))
+    if isinstance(fault.cause, LoopViolation):
+        lines = [describe(fault.cause.findings, history)]
+    else:
+        lines = [plain(line) for line in f"the app {fault.summary}".split("\n")]
+        lines += [f"  Fix: {fault.advice}"] if fault.advice else []
+        lines += ["", story] if (story := transcript(history, short=True)) else []
+    if leaks:
+        lines[:0] = [
+            "state leaks between examples: one script both failed and passed",
+            "  Fix: have the function that you fuzz start afresh, with a new history and no cached answer.",
+            "  The failure was:",
+        ]
+    if fault.kind not in ("silent", "no tools"):
+        lines += ["", "As a test:", *(f"    {line}".rstrip() for line in _source(test, fault))]
+    return block.redactor.text("\n".join(lines))
+
+
+def _source(test: Test, fault: Fault) -> Iterator[str]:
+    parts = [part for turn in test.script for part in (turn if isinstance(turn, list) else [turn])]
+    kinds = {type(each) for part in parts for each in (part, getattr(part, "part", ""))} - {str}
+    yield f"from callsheet import {', '.join([*sorted(kind.__name__ for kind in kinds), 'simulate'])}"
+    yield ""
+    yield f"{'async ' if test.in_async_test else ''}def test_regression():"
+    turns = [_spelling(turn) for turn in test.script]
+    if len(", ".join(turns)) <= _LINE:
+        yield f"    script = [{', '.join(turns)}]"
+    else:
+        yield from ["    script = [", *(f"        {turn}," for turn in turns), "    ]"]
+    options = "".join(
+        f", {name}={list(rules)!r}" for name, rules in (("allow", test.allow), ("deny", test.deny)) if rules
+    )
+    options += f", answer={_expression(test.answer, 'answer')}" if test.answer else ""
+    call = _awaiting(test, test.awaited or inspect.iscoroutinefunction(test.app), _call(test.app))
+    if not (isinstance(fault.kind, tuple) and fault.kind[0] == "invariant"):
+        yield from [f"    with simulate(script{options}):", f"        {call}"]
+        return
+    check = _awaiting(test, fault.detail.awaited, f"{_expression(test.invariant, 'invariant')}(run.history, result)")
+    yield from [f"    with simulate(script{options}) as run:", f"        result = {call}"]
+    yield f"    {'' if fault.cause else 'assert '}{check}"
+
+
+def _spelling(turn: object) -> str:
+    if isinstance(turn, list):
+        return f"[{', '.join(map(_spelling, turn))}]"
+    if isinstance(turn, Call):
+        return repr(turn).replace(repr(turn.arguments), literal(turn.arguments), 1)
+    return repr(turn)
+
+
+def _awaiting(test: Test, awaited: bool, call: str) -> str:
+    return call if not awaited else f"await {call}" if test.in_async_test else f"asyncio.run({call})"
+
+
+def _call(app: Callable[[], Any]) -> str:
+    source = _lambda(app)
+    return plain(ast.unparse(source.body)) if source else f"{name_of(app, 'app')}()"
+
+
+def _expression(function: object, otherwise: str) -> str:
+    source = _lambda(function)
+    return f"({plain(ast.unparse(source))})" if source else name_of(function, otherwise)
+
+
+def _lambda(function: Any) -> ast.Lambda | None:
+    """The source of a lambda that is alone on its line."""
+    if getattr(function, "__name__", "") == "<lambda>":
+        with suppress(OSError, SyntaxError, TypeError):
+            code = function.__code__
+            nodes = ast.walk(ast.parse("".join(inspect.findsource(function)[0])))
+            found = [node for node in nodes if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno]
+            found = [node for node in found if len(node.args.args) == code.co_argcount]
+            return found[0] if len(found) == 1 else None
+    return None

@@ -1,0 +1,57 @@
+"""Simpler versions of a number, a text or a list, boldest first. Each is strictly simpler, so shrinking ends."""
+
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
+
+from callsheet._json import Json
+
+Run = TypeVar("Run", str, list[Json])
+
+_ROUND_NUMBERS = (0, 1, 2, 10, 100, 1000, 10**4, 10**6)
+_SURELY_TOO_LARGE = (2**63, 10**30, 10**100)
+
+
+def smaller(value: float, *, cautious: bool) -> Iterator[float]:
+    """`cautious` leaves out the numbers that a handler might really try to allocate, or count up to."""
+    size, sign = abs(value), -1 if value < 0 else 1
+    if value < 0:
+        yield size
+    yield from (sign * number for number in (*_ROUND_NUMBERS, *_SURELY_TOO_LARGE) if number < size)
+    if isinstance(value, float):
+        if size < 2**53:
+            yield int(value)
+            yield from (rounded for digits in (1, 2, 4) if (rounded := round(value, digits)) != value)
+        if 0.5 < size < 2**53:
+            yield from (sign * 0.5, sign * (size % 1))
+    elif size <= (_ROUND_NUMBERS[-1] if cautious else 2**64):
+        step = int(size) // 2
+        while step:
+            yield sign * (size - step)
+            step //= 2
+
+
+def plainer(text: str) -> Iterator[str]:
+    yield from shorter(text)
+    if text.strip("a"):
+        yield "a" * len(text)
+        distinct = [char for char in dict.fromkeys(text) if char != "a"][:50]
+        yield from (text.replace(char, "a") for char in distinct)
+        yield from (text.replace(char, "0") for char in distinct if char in "123456789")
+
+
+def shorter(run: Run) -> Iterator[Run]:
+    if not run:
+        return
+    yield run[:0]
+    if len(run) > 1:
+        yield from (run[index : index + 1] for index in spread(range(len(run))))
+    width = len(run) // 2
+    while width:
+        for start in spread(range(0, len(run), width)):
+            yield run[:start] + run[start + width :]
+        width //= 2
+
+
+def spread(places: Sequence[int]) -> Sequence[int]:
+    """All of a few places; of many, some at each end."""
+    return places if len(places) <= 64 else [*places[:2], *places[-2:]]
