@@ -94,7 +94,7 @@ class History:
 
     @property
     def tools(self) -> Listing[JsonObject]:
-        """Each distinct function or custom tool that the app declared, those in namespaces included."""
+        """Each distinct function tool that the app declared, those in namespaces included."""
         return Listing(map(clone, self._tools))
 
     @property
@@ -128,7 +128,7 @@ class History:
             declared = [list_at(turn.fields, "tools")]
             declared += [tools for new in turn.new if new.type in DECLARING_ITEMS for _, tools in lists_in(new.item)]
             lists.update((id(tools), tools) for tools in declared)
-        found = (tool.definition for tools in lists.values() for tool in flatten(tools) if tool.is_handled_by_app)
+        found = (tool.definition for tools in lists.values() for tool in flatten(tools) if tool.type == "function")
         return list({fingerprint(definition): definition for definition in found}.values())
 
     def __eq__(self, other: object) -> bool:

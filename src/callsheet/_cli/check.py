@@ -10,6 +10,7 @@ import argparse
 import json
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -21,6 +22,7 @@ from callsheet._errors import CassetteError
 from callsheet._exchange import Exchange, Pool, Reply
 from callsheet._finding import Finding
 from callsheet._json import Json
+from callsheet._report.grouping import grouped
 from callsheet._report.text import counted, plain
 from callsheet._rules import Policy, judge
 from callsheet._rules.verdict import judge_tools, tools_as_json
@@ -131,9 +133,9 @@ def _print_text(results: list[_Result], policy: Policy, terminal: Terminal, *, q
                 (path, finding)
             )
     for (path, finding), *others in () if quiet else advice.values():
-        _print_finding(path, finding, terminal, len({other for other, _ in others} - {path}))
-    for path, finding in failing:
-        _print_finding(path, finding, terminal)
+        _print_findings(path, [finding], terminal, len({other for other, _ in others} - {path}))
+    for result in results:
+        _print_findings(result.path, filter(policy.fails, result.findings), terminal)
     errors = [result.error for result in results if result.error]
     for error in errors:
         terminal.error(error)
@@ -148,11 +150,13 @@ def _print_text(results: list[_Result], policy: Policy, terminal: Terminal, *, q
         terminal.line(summary, "broken" if failing or errors else "heading")
 
 
-def _print_finding(path: Path, finding: Finding, terminal: Terminal, other_files: int = 0) -> None:
-    first, *rest = finding.message.split("\n")
-    terminal.line(f"{plain(str(path))}: {finding.rule} ({finding.level}): {first}", finding.level)
-    for line in rest:
-        terminal.line(line)
-    if other_files:
-        terminal.line(f"  The same in {counted(other_files, 'other file')}.")
-    terminal.line()
+def _print_findings(path: Path, findings: Iterable[Finding], terminal: Terminal, other_files: int = 0) -> None:
+    for alike, details in grouped(findings):
+        for finding in alike:
+            what = finding.message.partition("\n")[0]
+            terminal.line(f"{plain(str(path))}: {finding.rule} ({finding.level}): {what}", finding.level)
+        for line in details:
+            terminal.line(line)
+        if other_files:
+            terminal.line(f"  The same in {counted(other_files, 'other file')}.")
+        terminal.line()

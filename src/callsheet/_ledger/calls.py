@@ -3,7 +3,7 @@
 `call_id` alone doesn't say: some apps send a call back under another one, and some servers use one again.
 """
 
-from callsheet._json import fingerprint
+from callsheet._json import JsonObject, fingerprint
 from callsheet._ledger.context import Entry
 from callsheet._ledger.turn import Issued, Response
 from callsheet._wire.items import arguments_of, name_of
@@ -15,6 +15,8 @@ _CANDIDATES = 256
 class Calls:
     def __init__(self, items_by_id: dict[str, Issued]) -> None:
         self._items_by_id = items_by_id
+        self._names: dict[Issued, str] = {}
+        self._requests: dict[Issued, str] = {}
         self._latest: dict[str, Issued] = {}
         self._unanswered_by_key: dict[str, list[Issued]] = {}
         self._unanswered_by_name: dict[str, dict[Issued, None]] = {}
@@ -26,13 +28,14 @@ class Calls:
         call.key_reused = call.key in self._latest
         self._latest[call.key] = call
         self._unanswered_by_key.setdefault(call.key, []).append(call)
-        self._unanswered_by_name.setdefault(name_of(call.item), {})[call] = None
+        self._names[call] = name = name_of(call.item)
+        self._unanswered_by_name.setdefault(name, {})[call] = None
 
     def _withdraw(self, call: Issued) -> None:
         """Take a call off the unanswered ones."""
         assert call.key is not None
         self._unanswered_by_key[call.key].remove(call)
-        del self._unanswered_by_name[name_of(call.item)][call]
+        del self._unanswered_by_name[self._names[call]][call]
 
     def answer(self, output: Entry, exchange: int) -> Issued | None:
         """Note an output. Gives the call that it is the first to answer."""
@@ -51,13 +54,13 @@ class Calls:
         key, sent = entry.key, entry.call or entry
         if key is None:
             return None
-        if (issued := sent.issued) and issued.role == "call" and not issued.id_reused and issued.response.turn:
-            return issued if issued in self._unanswered_by_key.get(issued.key or "", ()) or issued.output else None
+        if (issued := self._items_by_id.get(sent.id or "")) in self._names and issued and not issued.id_reused:
+            return issued
         if unanswered := self._unanswered_by_key.get(key):
-            return unanswered[0] if len(unanswered) == 1 else _closest(sent, unanswered[-_CANDIDATES:][::-1])
+            return unanswered[0] if len(unanswered) == 1 else self._closest(sent, unanswered[-_CANDIDATES:][::-1])
         if key in self._latest:
             return self._latest[key]
-        if (issued := self._items_by_id.get(key)) and issued in issued.response.calls:
+        if (issued := self._items_by_id.get(key)) and issued in self._names:
             return issued
         return self._renamed(entry, sent, key) or self._aliases.get(key)
 
@@ -71,28 +74,32 @@ class Calls:
             if (call.response, key) not in self._aliased and not _predates(entry, call)
         ]
         if key in self._aliases:  # It may only be the same call again, in a new place.
-            candidates = [call for call in candidates if _asks_the_same(sent, call)]
-        return _closest(sent, candidates) if candidates else None
+            candidates = self._alike(sent, candidates)
+        return self._closest(sent, candidates) if candidates else None
+
+    def _closest(self, sent: Entry, calls: list[Issued]) -> Issued:
+        """Of `calls`, newest first, the likeliest to be `sent`: the same request, then the same conversation."""
+        alike = self._alike(sent, calls) or calls
+        oldest_in_each = {call.response: call for call in alike}.values()
+        return next((call for call in oldest_in_each if _continues(sent, call)), next(iter(oldest_in_each)))
+
+    def _alike(self, sent: Entry, calls: list[Issued]) -> list[Issued]:
+        for call in calls:
+            if call not in self._requests:
+                self._requests[call] = _request(call.item)
+        request = _request(sent.item) if calls else None
+        return [call for call in calls if self._requests[call] == request]
 
 
-def _closest(sent: Entry, calls: list[Issued]) -> Issued:
-    """Of `calls`, newest first, the likeliest to be `sent`: the same request, then the same conversation."""
-    alike = [call for call in calls if _asks_the_same(sent, call)] or calls
-    likeliest = next((call for call in alike if _continues(sent, call)), alike[0])
-    return [call for call in alike if call.response is likeliest.response][-1]
-
-
-def _asks_the_same(sent: Entry, call: Issued) -> bool:
-    return name_of(sent.item) == name_of(call.item) and (
-        fingerprint(arguments_of(sent.item)) == fingerprint(arguments_of(call.item))
-    )
+def _request(call: JsonObject) -> str:
+    return fingerprint([name_of(call), arguments_of(call)])
 
 
 def _continues(sent: Entry, call: Issued) -> bool:
     """Whether `sent` comes straight after the context in which the model made `call`."""
     asked = call.response.turn.context if call.response.turn else None
     entry = sent.parent
-    for _ in range(2 * len(call.response.output) + 1):
+    for _ in range(min(2 * len(call.response.output), _CANDIDATES) + 1):
         if entry is None or entry is asked:
             break
         entry = entry.parent

@@ -20,6 +20,7 @@ Source = Literal["input", "conversation", "model"]
 _Key = str | tuple[str]  # A call's key, or an item's id in a tuple.
 _Stack = tuple["Entry", "_Stack"] | None
 _LENGTH = attrgetter("length")
+_NEAR = 32
 
 
 class _Branch:
@@ -37,9 +38,9 @@ class _Branch:
 class Entry:
     __slots__ = (
         "_branch",
+        "_succeeded",
         "_waiting",
         "_waiting_count",
-        "accepted",
         "by_reference",
         "call",
         "declaring",
@@ -49,6 +50,7 @@ class Entry:
         "index",
         "issued",
         "item",
+        "judged",
         "key",
         "last_output",
         "length",
@@ -100,9 +102,10 @@ class Entry:
     """The last reasoning item that can't be traced to a response."""
     declaring: "Entry | None"
     """The last item that changes the tools."""
-    accepted: bool
-    """Whether a request with this context has been answered."""
+    judged: bool
+    """Whether an earlier request held this context."""
     _branch: _Branch
+    _succeeded: bool  # Whether any context holds a later entry with this one's key.
     _waiting: _Stack
     _waiting_count: int
 
@@ -110,7 +113,7 @@ class Entry:
         """An entry with no item: the start of a context or, if `unknown`, items that the history doesn't show."""
         self.item, self.type, self.role, self.source = {}, "", "other", "model"
         self.id = self.key = self.index = self.issued = self.origin = self.twin = self.earlier = self.call = None
-        self.by_reference = self.owed = self.accepted = False
+        self.by_reference = self.owed = self.judged = self._succeeded = False
         self.surplus = 0
         self.parent = parent
         if parent:
@@ -185,8 +188,10 @@ class Entry:
             self._stop_waiting_for(earlier)
 
     def _add_output(self) -> None:
-        if self.key is None and (waiting := self.open_calls()):
-            self.key = waiting[0].key  # The likeliest meaning; what the API does with it is not known.
+        if self.key is None and self._waiting:
+            # What the API does without a call_id is not known. The likeliest meaning is the oldest open call.
+            oldest = self.open_calls()[0] if self._waiting_count <= _NEAR else self._waiting[0]
+            self.key = oldest.key
         if self.key is None:
             return
         self.earlier = earlier = self._file(self.key)
@@ -198,9 +203,9 @@ class Entry:
 
     def _stop_waiting_for(self, call: "Entry") -> None:
         if call.owed and not (self.gap and self.gap.length > call.length):
+            call._succeeded = True
             self._waiting_count -= 1
-            if not self._waiting_count:
-                self._waiting = None
+            self._waiting = _without(self._waiting, call) if self._waiting_count else None
 
     def _open_gap(self) -> None:
         self.gap, self._waiting, self._waiting_count = self, None, 0
@@ -228,7 +233,7 @@ class Entry:
         calls, stack = [], self._waiting
         while stack:
             call, stack = stack
-            if call.key is not None and self._find(call.key) is call:
+            if not call._succeeded or self._find(call.key or "") is call:
                 calls.append(call)
         calls.reverse()
         self._waiting = None  # Spare later entries the calls that were answered.
@@ -247,3 +252,16 @@ class Entry:
 
     def items(self) -> list[JsonObject]:
         return [entry.item for entry in self.entries()]
+
+
+def _without(stack: _Stack, call: Entry) -> _Stack:
+    """`stack` less `call`, if that is near the top. Any other is left for `open_calls` to weed out."""
+    above, rest = list[Entry](), stack
+    while rest and len(above) < _NEAR:
+        top, rest = rest
+        if top is call:
+            for entry in reversed(above):
+                rest = (entry, rest)
+            return rest
+        above.append(top)
+    return stack

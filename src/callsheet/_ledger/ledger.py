@@ -6,6 +6,7 @@ from callsheet._exchange import Exchange, Items, Reply, Request
 from callsheet._json import Json, JsonObject
 from callsheet._ledger.calls import Calls
 from callsheet._ledger.context import Entry
+from callsheet._ledger.conversations import Conversations
 from callsheet._ledger.turn import Issued, Response, Turn
 from callsheet._wire.endpoints import Endpoint, endpoint_of, is_turn
 from callsheet._wire.events import event_of
@@ -32,8 +33,7 @@ class Ledger:
         self._responses: dict[str, Response] = {}
         self._items: dict[str, Issued] = {}
         self._calls = Calls(self._items)
-        self._conversations: dict[str, Entry] = {}
-        self._unsettled: dict[Response, Entry] = {}
+        self._conversations = Conversations(self._items, omniscient=omniscient)
         self._left_open: set[Entry] = set()
         self._failed: dict[Items | str | None, Turn] = {}
 
@@ -51,7 +51,7 @@ class Ledger:
 
     def conversation(self, conversation_id: str) -> list[JsonObject]:
         """The known items of a conversation, oldest first."""
-        return self._conversation(conversation_id).items()
+        return self._conversations.context(conversation_id).items()
 
     def preview(self, request: Request) -> Turn:
         """Resolve a request as the next turn, without taking it in."""
@@ -65,10 +65,10 @@ class Ledger:
                 inherited = self._unknown
         elif "conversation" in fields:
             conversation = text_at(fields, "conversation") or text_at(fields["conversation"], "id")
-            inherited = self._conversation(conversation) if conversation else inherited
+            inherited = self._conversations.context(conversation) if conversation else inherited
         context = self._resolve(inherited, request, fields)
         new, entry = [], context
-        while entry.parent and not entry.accepted:
+        while entry.parent and not entry.judged:
             if entry.source != "model":
                 new.append(entry)
             entry = entry.parent
@@ -77,12 +77,14 @@ class Ledger:
         newly_open = [call for call in open_calls if call not in self._left_open] if open_calls else open_calls
         for call in newly_open:
             call.origin = call.origin or self._calls.origin(call)
-        number = self._number(request, fields)
+        failed = self._failed.get(_input_of(request))
+        retried = failed if failed and failed.fields == fields else None
+        number = retried.number if retried else self._last_number + 1
         turn = Turn(
             number, self._exchanges, request, fields, inherited, context, new, open_calls,
             previous, fault, conversation, self.omniscient, number, newly_open,
         )  # fmt: skip
-        self._trace(turn)
+        self._trace(turn, retried.follows if retried else previous)
         return turn
 
     def add(self, exchange: Exchange) -> Turn | None:
@@ -112,13 +114,8 @@ class Ledger:
             context.index = node.length - 1
         return context
 
-    def _number(self, request: Request, fields: JsonObject) -> int:
-        failed = self._failed.get(request.items or text_at(fields, "input")) if self._failed else None
-        return failed.number if failed and failed.fields == fields else self._last_number + 1
-
-    def _trace(self, turn: Turn) -> None:
+    def _trace(self, turn: Turn, follows: Response | None) -> None:
         """Find the calls behind a turn's outputs, and the response that it builds on."""
-        follows = turn.previous
         for entry in turn.new:
             if entry.role in ("call", "output"):
                 entry.origin = self._calls.origin(entry)
@@ -136,17 +133,17 @@ class Ledger:
         self._note_answers(turn)
         if turn.follows and not turn.follows.continued_by:
             turn.follows.continued_by = turn
-        attempt = request.items or text_at(turn.fields, "input")
-        if not _succeeded(reply):
-            self._failed[attempt] = turn
-            return turn
-        if self._failed:
-            self._failed.pop(attempt, None)
-        self._left_open.update(turn.newly_open)
-        entry = turn.context
-        while entry.parent and not entry.accepted:
-            entry.accepted, entry = True, entry.parent
-        turn.response = self._open_response(reply, turn, stored=turn.stores)
+        # A server refuses a faulty request each time that it comes, where a report need only name it once.
+        if _succeeded(reply) or not self.omniscient:
+            self._left_open.update(turn.newly_open)
+            entry = turn.context
+            while entry.parent and not entry.judged:
+                entry.judged, entry = True, entry.parent
+        if _succeeded(reply):
+            self._failed.pop(_input_of(request), None)
+            turn.response = self._open_response(reply, turn, stored=turn.stores)
+        else:
+            self._failed[_input_of(request)] = turn
         return turn
 
     def _note_answers(self, turn: Turn) -> None:
@@ -173,8 +170,8 @@ class Ledger:
         if isinstance(reply.body, dict):
             response.body, response.status, response.context = reply.body, _status(reply), None
             self._issue(response, list_at(reply.body, "output"))
-        if response.turn and response.turn.conversation:
-            self._append_to_conversation(response, response.turn, response.turn.conversation)
+        if (turn := response.turn) and turn.conversation:
+            self._conversations.follow(turn.conversation, turn, response, self._context_after(response))
 
     def _issue(self, response: Response, output: list[Json]) -> None:
         seen_before = {(issued.id, issued.key): issued for issued in response.output}
@@ -216,20 +213,6 @@ class Ledger:
             response.context = context if response.is_final else Entry(context, unknown=True)
         return response.context
 
-    def _conversation(self, conversation_id: str) -> Entry:
-        return self._conversations.get(conversation_id) or (self._empty if self.omniscient else self._unknown)
-
-    def _append_to_conversation(self, response: Response, turn: Turn, name: str) -> None:
-        if self._conversation(name) is not self._unsettled.pop(response, turn.inherited):
-            return  # The conversation has moved on since the response began.
-        if response.status == "completed" and (turn.stores or self.omniscient):
-            self._conversations[name] = self._context_after(response)
-        elif self.omniscient:
-            self._conversations[name] = turn.inherited
-        else:
-            # The server may or may not have added the turn.
-            self._conversations[name] = self._unsettled[response] = Entry(turn.inherited, unknown=True)
-
     def _add_other(self, endpoint: Endpoint, request: Request, reply: Reply) -> None:
         kind, method, name = endpoint.kind, request.method, next(iter(endpoint.ids), "")
         if kind == "compact" and method == "POST":
@@ -245,37 +228,27 @@ class Ledger:
                 self._responses[name] = response = Response(name, None, True)
             if not response.is_final:
                 self._update(response, reply)
-        elif kind == "conversations" and method == "POST" and (created := text_at(reply.body, "id")):
-            self._extend_conversation(created, self._empty, list_at(request.fields, "items"))
-        elif kind == "conversation_items" and method == "POST":
-            sent, kept = list_at(request.fields, "items"), list_at(reply.body, "data")
-            if len(sent) == len(kept):  # The reply gives each item its id.
-                sent = [_with_id(item, text_at(echo, "id")) for item, echo in zip(sent, kept, strict=True)]
-            self._extend_conversation(name, self._conversation(name), sent)
-        elif kind == "conversation_item" and method == "DELETE":
-            self._remove_from_conversation(name, endpoint.ids[1])
-        elif kind == "conversation" and method == "DELETE":
-            self._conversations.pop(name, None)
+        elif kind.startswith("conversation"):
+            self._change_conversation(endpoint, request, reply)
 
-    def _extend_conversation(self, name: str, context: Entry, items: list[Json]) -> None:
+    def _change_conversation(self, endpoint: Endpoint, request: Request, reply: Reply) -> None:
+        name, items = next(iter(endpoint.ids), text_at(reply.body, "id") or ""), list_at(request.fields, "items")
+        match request.method, endpoint.kind:
+            case "POST", "conversations":
+                self._conversations.create(name)
+            case "POST", "conversation_items" if len(items) == len(kept := list_at(reply.body, "data")):
+                items = [_with_id(item, text_at(echo, "id")) for item, echo in zip(items, kept, strict=True)]
+            case "DELETE", "conversation_item":
+                self._conversations.remove(name, endpoint.ids[1])
+            case "DELETE", "conversation":
+                self._conversations.delete(name)
         for item in items:
-            context = context.then(item, "conversation", self._items)
-            if context.role == "output":
-                self._calls.answer(context, self._exchanges)
-        self._conversations[name] = context
+            if (entry := self._conversations.add(name, item)).role == "output":
+                self._calls.answer(entry, self._exchanges)
 
-    def _remove_from_conversation(self, name: str, item_id: str) -> None:
-        whole = self._conversation(name)
-        gone = whole.with_id(item_id)
-        if not gone or not gone.parent:
-            # The server gave the id to one of the app's items, and the history doesn't say which.
-            self._conversations[name] = whole if self.omniscient else self._unknown
-            return
-        context = gone.parent
-        for entry in whole.entries(gone.length):
-            context = context.then(entry.item, "model" if entry.source == "model" else "conversation", self._items)
-        lost_gap = whole.gap and whole.gap.length > gone.length
-        self._conversations[name] = Entry(context, unknown=True) if lost_gap else context
+
+def _input_of(request: Request) -> Items | str | None:
+    return request.items or text_at(request.fields, "input")
 
 
 def _succeeded(reply: Reply) -> bool:

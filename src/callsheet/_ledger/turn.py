@@ -68,7 +68,7 @@ class Turn:
     context: Entry
     """All that the model sees: `inherited`, then `input`."""
     new: list[Entry]
-    """The app's items in `context` that no answered request has held in the same place."""
+    """The app's items in `context` that no earlier request has held in the same place."""
     open_calls: list[Entry]
     previous: Response | None
     """The response that `previous_response_id` names, where the history holds it."""
@@ -79,7 +79,7 @@ class Turn:
     thread: int
     """The number of the first turn of its line of conversation."""
     newly_open: list[Entry]
-    """Those of `open_calls` that no answered request has left open before."""
+    """Those of `open_calls` that no earlier request has left open."""
     follows: Response | None = None
     """The latest response that it builds on."""
     answers: list[tuple[Issued, Entry]] = field(default_factory=list)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from callsheet._finding import Finding
 from callsheet._history import History
+from callsheet._report.grouping import headline
 from callsheet._report.text import counted, listed
 from callsheet._report.transcript import transcript
 
@@ -12,11 +13,7 @@ _IN_FULL = 3
 _IN_BRIEF = 8
 
 
-def headline(finding: Finding) -> str:
-    return str(finding).partition("\n")[0]
-
-
-def explain(finding: Finding) -> str:
+def _explain(finding: Finding) -> str:
     """A finding in full, with the way to silence it where an app may mean what it did."""
     if finding.level == "advice":
         return f"{finding}\n  This is advice. It fails because `deny` names {finding.rule}."
@@ -32,7 +29,7 @@ def describe(findings: Sequence[Finding], history: History) -> str:
         firsts.setdefault(finding.rule, finding)
     in_full = list(firsts.values())[:_IN_FULL]
     rest = [finding for finding in findings if all(finding is not shown for shown in in_full)]
-    lines = [*map(explain, in_full), *map(headline, rest[:_IN_BRIEF])]
+    lines = [*map(_explain, in_full), *map(headline, rest[:_IN_BRIEF])]
     if hidden := Counter(finding.rule for finding in rest[_IN_BRIEF:]):
         tally = listed([f"{count} {rule}" for rule, count in hidden.items()])
         lines.append(f"and {counted(hidden.total(), 'more finding')}: {tally}")

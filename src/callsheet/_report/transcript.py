@@ -10,6 +10,7 @@ from callsheet._finding import Finding
 from callsheet._history import History
 from callsheet._json import Json, JsonObject, compact
 from callsheet._ledger import Entry, Issued, Turn
+from callsheet._report.grouping import grouped, headline
 from callsheet._report.text import brief, clip, counted, listed, plain
 from callsheet._wire.items import list_at, name_of, payload_of, result_of, text_at, text_of
 
@@ -30,8 +31,12 @@ class Row(NamedTuple):
     def __str__(self) -> str:
         if self.kind == "heading":
             return f"{self.label}  {self.text}".rstrip()
-        text = self.text.replace("\n", "\n" + " " * (_LABEL_WIDTH + 3))
-        return f"  {self.label:<{_LABEL_WIDTH}} {text}".rstrip()
+        first, *rest = self.text.split("\n")
+        lines = [
+            f"  {self.label:<{_LABEL_WIDTH}} {first}",
+            *(line and " " * (_LABEL_WIDTH + 3) + line for line in rest),
+        ]
+        return "\n".join(lines) if self.text else lines[0].rstrip()
 
 
 def transcript(history: History, findings: Sequence[Finding] = (), *, short: bool = False) -> str:
@@ -60,10 +65,9 @@ def rows(
 def _finding_rows(findings: list[Finding], short: bool) -> Iterator[Row]:
     if short and findings:
         yield Row(findings[0].level, "!", ", ".join(dict.fromkeys(finding.rule for finding in findings)))
-    for finding in () if short else findings:
-        first, *rest = str(finding).split("\n")
-        yield Row(finding.level, f"! {finding.level}", first)
-        yield from (Row("note", "", line) for line in rest if finding.level != "advice")
+    for alike, details in () if short else grouped(findings):
+        yield from (Row(finding.level, f"! {finding.level}", headline(finding)) for finding in alike)
+        yield from (Row("note", "", line) for line in details if alike[0].level != "advice")
 
 
 def _shortened(blocks: dict[int, list[Row]], focus: int | None) -> Iterator[Row]:
@@ -106,8 +110,10 @@ class Writer:
     def block(self, index: int, exchange: Exchange) -> Iterator[Row]:
         if turn := self.turns.get(index):
             yield from self._heading(turn)
-            yield from () if self._short else self._setup(turn)
-            yield from self._sent(turn)
+            if turn.number not in self._numbers:  # A retry sends nothing new.
+                yield from () if self._short else self._setup(turn)
+                yield from self._sent(turn)
+            self._numbers.add(turn.number)
             yield from self._received(turn)
             yield from self._ending(turn, exchange)
         else:
@@ -139,7 +145,6 @@ class Writer:
             notes.append(f"in {brief(turn.conversation)}")
         elif turn.follows and turn.follows.turn and turn.follows.turn.number != turn.number - 1:
             notes.append(f"goes on from turn {turn.follows.turn.number}")
-        self._numbers.add(turn.number)
         usage = turn.response.body.get("usage") if turn.response else None
         if not self._short and isinstance(usage, dict) and type(tokens := usage.get("total_tokens")) is int:
             notes.append(counted(tokens, "token"))
@@ -192,7 +197,7 @@ class Writer:
                 yield self._answer(issued)
             elif issued.role == "message":
                 self._model_texts.add(text := text_of(item.get("content")))
-                yield Row("model", "model", self._brief(text))
+                yield Row("model", "assistant", self._brief(text))
             elif issued.role == "reasoning":
                 summary = text_of(list_at(item, "summary") or list_at(item, "content"))
                 yield Row("note", "reasoning", self._brief(summary) or "(not shown by the API)")

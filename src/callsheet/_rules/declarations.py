@@ -85,6 +85,16 @@ def invalid_tool(tools: list[Tool]) -> Iterator[Defect]:
     `"type": "object"` with no `anyOf`, `oneOf`, `allOf`, `enum` or `not` at its top level, and each array in it has
     `items`.
     """
+    for tool in tools:
+        if "type" not in tool.definition:
+            yield Defect(
+                what=f"{title(tool)} has no `type`",
+                api_error=missing_parameter(f"{tool.path}.type", quoted=False),
+                fix="say what kind of tool it is:",
+                example='"type": "function"',
+                tool=tool.name,
+                cause=("type", tool.name),
+            )
     for tool in flat(tools):
         for defect in (_bad_name(tool), _bad_root(tool) or _array_without_items(tool)):
             if defect:

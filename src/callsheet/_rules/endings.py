@@ -8,9 +8,11 @@ from callsheet._ledger import Issued, Ledger, Response, Turn
 from callsheet._rules.rule import Defect, Rule, rule
 from callsheet._rules.wording import answered, called, label, place, python, tool_of
 from callsheet._text import brief
-from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_of
+from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_at, text_of
 
 _WORD = re.compile(r"[\w-]{6,}")
+# How agent frameworks start the name of a handoff's tool, or its description.
+_HANDOFF = re.compile(r"(transfer|hand[-_ ]?off)([-_ ]back)?[-_ ]to[-_ ]", re.IGNORECASE)
 
 
 @rule("broken", on="run")
@@ -35,7 +37,7 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
         if not left or not (ended or response.continued_by) or _handed_off(response, turn, ledger, position):
             continue
         later = response.continued_by
-        evidence = [*called(left[0]), answered(later)] if later else called(left[0])
+        evidence = [*called(left[0]), answered(later, response)] if later else called(left[0])
         ending = f"turn {later.number} goes on without" if later else "the run never sends"
         for call in left:
             if call.key not in quoted():
@@ -61,7 +63,8 @@ def _is_owed(call: Issued) -> bool:
 
 def _handed_off(response: Response, turn: Turn, ledger: Ledger, position: int) -> bool:
     """Whether another agent took over. A handoff's filter may keep all calls and outputs from that agent."""
-    if not any(name_of(call.item).startswith("transfer_to_") for call in response.calls):
+    handoffs = {tool.name for tool in turn.tools() if _HANDOFF.match(text_at(tool.definition, "description") or "")}
+    if not any(name in handoffs or _HANDOFF.match(name) for name in (name_of(call.item) for call in response.calls)):
         return False
     agent = turn.fields.get("instructions"), turn.fields.get("tools")
     later = (ledger.turns[index].fields for index in range(position + 1, len(ledger.turns)))

@@ -211,7 +211,7 @@ def _call_id_length(entry: Entry, turn: Turn) -> Defect | None:
         what=f"{noun(entry)} with " + (f"a call_id of {len(call_id)} characters" if call_id else "an empty call_id"),
         api_error=too_long(path, MAX_CALL_ID, len(call_id)) if call_id else ApiError(empty, path, "empty_string"),
         fix="use the `call_id` that the model gave, unchanged.",
-        explains=[("open", call.origin or call.key) for call in turn.newly_open if not entry.call],
+        explains=[("open", call.origin or call.key) for call in turn.newly_open[-64:] if not entry.call],
     )
 
 

@@ -6,7 +6,7 @@ from callsheet._ledger import Entry, Issued, Turn
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.wording import answered, called, label, place, python, sent, tool_of, when
 from callsheet._text import brief
-from callsheet._wire.items import ANSWERED_BY, name_of, result_of
+from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, result_of
 from callsheet._wire.refusals import ApiError
 
 _MISSING_IS_QUOTED = frozenset({"function_call", "custom_tool_call", "shell_call", "computer_call"})
@@ -29,10 +29,10 @@ def missing_tool_output(turn: Turn) -> Iterator[Defect]:
     history trimmed between a call and its output. Answer every call; if a tool fails, send the error as its output.
     """
     evidence: dict[object, list[str]] = {}
-    for call in turn.newly_open:
+    for call in filter(_surely_waits, turn.newly_open):
         response = call.origin.response if call.origin else None
         if response not in evidence:
-            evidence[response] = [*called(call.origin), answered(turn)] if call.origin else [sent(turn)]
+            evidence[response] = [*called(call.origin), answered(turn, response)] if response else [sent(turn)]
         output_type = ANSWERED_BY[call.type]
         if _answered_before(call.origin, turn):
             fix = "an earlier request held this output. When you trim history, keep or drop a call with its output."
@@ -51,8 +51,15 @@ def missing_tool_output(turn: Turn) -> Iterator[Defect]:
             call_id=call.key,
             cause=about(call),
             subject=("open", about(call)),
-            explains=[("unanswered", call.origin)],
+            explains=[("unanswered", call.origin), ("open", about(call))],
         )
+
+
+def _surely_waits(call: Entry) -> bool:
+    origin = call.origin
+    if call.earlier and call.earlier.role == "output" and not (origin and origin.key_reused):
+        return False  # The call is only repeated: an output with its call_id is there.
+    return not origin or must_be_answered(origin.item)
 
 
 def _answered_before(call: Issued | None, turn: Turn) -> bool:
@@ -84,7 +91,7 @@ def unknown_call_id(turn: Turn) -> Iterator[Defect]:
         meant = (by_origin.get(origin) if origin else None) or by_id.get(output.key or "")
         meant = meant or (None if origin else next(others, None))
         fix, example = _how_to_pair(output, meant, turn)
-        stale = turn.open_calls if origin and not meant and turn.previous else []
+        stale = turn.newly_open if origin and not meant and turn.previous and output is orphans[0] else []
         tool = tool_of(meant or output)
         source = meant.origin if meant else origin
         yield Defect(
@@ -149,7 +156,7 @@ def duplicate_tool_output(turn: Turn) -> Iterator[Defect]:
     for output in turn.new:
         if output.role == "output" and output.earlier and (first := _first_answer(output)):
             # An output under its sibling's call_id leaves the sibling open, which is the same defect.
-            sibling = next((call for call in turn.open_calls if _was_meant_for(output, first, call)), None)
+            sibling = next((call for call in turn.open_calls[-64:] if _was_meant_for(output, first, call)), None)
             inherited = first.length <= turn.inherited.length
             yield Defect(
                 what=f"turn {turn.number} sends a second output for {label(output)}",

@@ -25,7 +25,9 @@ def unpaired_reasoning(turn: Turn) -> Iterator[Defect]:
     """
     if not turn.stores:
         return
-    for entry in turn.new:
+    # Reasoning that was sound in an earlier request is not once history is cut just after it.
+    last_old = turn.new[0].parent if turn.new else turn.context
+    for entry in [last_old, *turn.new] if last_old and last_old.role == "reasoning" else turn.new:
         issued = entry.issued
         if not issued or issued.id_reused or not issued.response.stored:
             continue
@@ -87,15 +89,17 @@ def dropped_output_item(turn: Turn) -> Iterator[Defect]:
     Send all of `response.output` back before the outputs, or use `previous_response_id`. Only the request that first
     answers a call is judged, so older reasoning may be trimmed; so may reasoning that another model is not to see.
     """
+    carried = set()
     for call, output in turn.answers:
         reasoning, asked = call.reasoning, call.response.turn
         if not reasoning or not asked or not output.call or output.call.source == "model":
             continue
         if output.type == "message" or asked.fields.get("model") != turn.fields.get("model"):
             continue
-        while reasoning and _is_carried(turn, reasoning):
+        while reasoning and reasoning not in carried and _is_carried(turn, reasoning):
+            carried.add(reasoning)
             reasoning = reasoning.reasoning
-        if reasoning:
+        if reasoning and reasoning not in carried:
             usable = call.response.stored or reasoning.item.get("encrypted_content") or reasoning.item.get("content")
             ask = "" if usable else 'ask for include=["reasoning.encrypted_content"], and '
             yield Defect(

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from callsheet._json import Json
-from callsheet._ledger import Entry, Issued, Turn
+from callsheet._ledger import Entry, Issued, Response, Turn
 from callsheet._text import brief, listed
 from callsheet._wire.items import name_of
 
@@ -51,17 +51,11 @@ def sent(turn: Turn) -> str:
     return f"turn {turn.number}  you sent        {earlier}{_kinds(entries)}"
 
 
-def answered(turn: Turn) -> str:
-    """A line of evidence: the outputs at the end of a request."""
-    outputs: list[Entry] = []
-    output = turn.context.last_output
-    start = turn.follows.turn.context.length if turn.follows and turn.follows.turn else turn.inherited.length
-    while output and output.parent and (output.length > start or not output.accepted or output in turn.new[-8:]):
-        if turn.follows and output.origin and output.origin.response is not turn.follows:
-            break
-        outputs.append(output)
-        output = output.parent.last_output
-    return f"turn {turn.number}  you answered   {labels(outputs[::-1]) or 'nothing'}"
+def answered(turn: Turn, response: Response) -> str:
+    """A line of evidence: the calls of `response` that have an output in a turn's context."""
+    latest = (turn.context.latest((call.output or call).key or "") for call in response.calls)
+    outputs = [entry for entry in latest if entry and entry.role == "output"]
+    return f"turn {turn.number}  you answered   {labels(outputs) or 'none of them'}"
 
 
 def labels(calls: "list[Entry] | list[Issued]") -> str:

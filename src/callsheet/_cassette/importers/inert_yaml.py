@@ -21,11 +21,16 @@ MAX_GROWTH = 50
 _Loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
 _TYPED = tuple(_TAG + name for name in ("int", "float", "bool", "null", "python/int", "python/long", "python/none"))
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_WORDS = {
+    spelling: value
+    for word, value in (("", None), ("~", None), ("null", None), ("true", True), ("false", False))
+    for spelling in (word, word.title(), word.upper())
+}
 # Only what JSON could have put there is a number or a boolean, so `no`, `12:30` and `2020-10-01` stay text.
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,300})")
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+][0-9]+)?|[eE]-[0-9]+)")
 _CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
+_TOO_DEEP = f"the file is nested past the limit of {MAX_FILE_DEPTH} levels"
 
 
 class _Node(NamedTuple):
@@ -50,6 +55,8 @@ def parse_yaml(text: str) -> Json:
     try:
         return _build(text)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its own limit first.
+            raise Unusable(_TOO_DEEP) from None
         # Not str(error), which quotes the line, secrets and all.
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise Unusable(f"the file is not valid YAML{where}: {error.problem}") from None
@@ -97,7 +104,7 @@ def _build(text: str) -> Json:
 
 def _check_depth(depth: int) -> None:
     if depth > MAX_FILE_DEPTH:
-        raise Unusable(f"the file is nested past the limit of {MAX_FILE_DEPTH} levels")
+        raise Unusable(_TOO_DEEP)
 
 
 def _scalar(event: yaml.ScalarEvent) -> Json:
@@ -109,8 +116,8 @@ def _scalar(event: yaml.ScalarEvent) -> Json:
             raise Unusable("the file has a !!binary value that is cut or spoilt") from None
     if tag not in _TYPED and (tag or event.style):
         return text
-    if len(text) <= 5 and text.lower() in _WORDS:
-        return _WORDS[text.lower()]
+    if text in _WORDS:
+        return _WORDS[text]
     if text[0] in "-0123456789":
         return int(text) if _INTEGER.fullmatch(text) else float(text) if _FLOAT.fullmatch(text) else text
     return text
