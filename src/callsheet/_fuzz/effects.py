@@ -78,14 +78,20 @@ class Guard:
 
     def judge(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
         kind, describe = EVENTS.get(event, ("files", None))
-        if kind in self._permitted or not getattr(self._thread, "watched", True):
+        if not self._watches(kind):
             return
         action = describe(self._folders, args) if describe else self._sqlite_opening(args[0], caller)
+        if is_watched(caller) and caller.f_back:
+            caller = caller.f_back
         if action and not is_housekeeping(caller):
             self._remember(kind, action, caller)
             if event == "socket.connect":
                 args[0].close()  # Most callers close it only after an `OSError`.
             raise EffectRefused(f"refused to {action}")
+
+    def _watches(self, kind: str) -> bool:
+        # A database connection can outlive the guard.
+        return self in _guards and kind not in self._permitted and getattr(self._thread, "watched", True)
 
     def _remember(self, kind: str, action: str, caller: FrameType) -> None:
         if self.refused is None:
@@ -99,8 +105,7 @@ class Guard:
         return f"open the database {file!r} for writing"
 
     def _refuses_sqlite_write(self, file: str, caller: FrameType) -> bool:
-        # A connection can outlive the guard.
-        if self not in _guards or "files" in self._permitted or self._folders.may_write(file):
+        if not self._watches("files") or self._folders.may_write(file) or is_housekeeping(caller):
             return False
         self._remember("files", f"write to the database {file!r}", caller)
         return True

@@ -1,6 +1,7 @@
 """What it means for a handler to survive one set of arguments, and the message when it does not."""
 
 import inspect
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from traceback import format_exception_only, walk_tb
@@ -139,7 +140,11 @@ class HandlerTrial:
 
 
 def _class_name(kind: type) -> str:
-    return kind.__name__ if kind.__name__[0].isupper() else f"{kind.__module__}.{kind.__name__}"
+    return (
+        kind.__name__
+        if kind.__module__ not in sys.stdlib_module_names - {"builtins"}
+        else f"{kind.__module__}.{kind.__name__}"
+    )
 
 
 def _headline(error: BaseException) -> str:

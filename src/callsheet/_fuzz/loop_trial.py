@@ -14,7 +14,8 @@ from callsheet._fuzz import loop_report
 from callsheet._fuzz.calls import Outcome
 from callsheet._fuzz.exploration import Exploration
 from callsheet._fuzz.frames import origin, trimmed
-from callsheet._fuzz.handler_trial import class_name, headline
+from callsheet._fuzz.handler_trial import _class_name as class_name
+from callsheet._fuzz.handler_trial import _headline as headline
 from callsheet._fuzz.plan import Call, Fault, Found, Plan, example_count
 from callsheet._fuzz.profile import key_for
 from callsheet._history import History

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import closing
+from contextlib import closing, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
@@ -48,8 +48,12 @@ async def asearch(plan: Plan[T]) -> Found[T] | None:
     replies: SimpleQueue[Fault | _Abandoned | None] = SimpleQueue()
     result: Future[Found[T] | None] = Future()
 
+    def send(request: tuple[T, float | None] | None) -> None:
+        with suppress(RuntimeError):  # The loop of a cancelled test may be closed by now.
+            loop.call_soon_threadsafe(requests.put_nowait, request)
+
     def attempt(example: T, timeout: float | None) -> Fault | None:
-        loop.call_soon_threadsafe(requests.put_nowait, (example, timeout))
+        send((example, timeout))
         if isinstance(reply := replies.get(), _Abandoned):
             raise reply
         return reply
@@ -63,8 +67,7 @@ async def asearch(plan: Plan[T]) -> Found[T] | None:
                 result.set_result(hunt.run())
         except BaseException as error:
             result.set_exception(error)
-        if not loop.is_closed():
-            loop.call_soon_threadsafe(requests.put_nowait, None)
+        send(None)
 
     with guard.active(), awaiting_new_threads():
         threading.Thread(target=partial(copy_context().run, work), name="callsheet-search", daemon=True).start()

@@ -19,6 +19,7 @@ from callsheet._schema.steering import Steering, Values
 from callsheet._schema.tools import Tool
 
 _ATTEMPTS = 5
+_CROSSED_SAMPLES = 6
 
 
 class Generator:
@@ -80,8 +81,17 @@ class Generator:
 
     def awkward(self) -> list[Json]:
         """Values beyond `boundaries` that often break code: odd text, odd numbers, and several bounds at once."""
-        known = set(map(fingerprint, self._tour(Tour())))
-        return [value for value in self._handed_out(self._tour(Tour(thorough=True))) if fingerprint(value) not in known]
+        bounds = list(self._tour(Tour()))
+        # A handler may do different work for each steered value, so a few more of them meet every bound.
+        crossed = (
+            _steer(value, {name: sample})
+            for name, column in self._steering.samples.items()
+            for sample in column[1:_CROSSED_SAMPLES]
+            for value in bounds
+        )
+        known = set(map(fingerprint, bounds))
+        values = self._handed_out(chain(self._tour(Tour(thorough=True)), crossed))
+        return [value for value in values if fingerprint(value) not in known]
 
     def simpler(self, value: Json, *, cautious: bool = False) -> Iterator[Json]:
         """Valid values that are simpler than `value`. A steered argument keeps to its strategy's values."""

@@ -1,0 +1,176 @@
+"""Event loops, threads, and handlers that take too long."""
+
+import asyncio
+import contextvars
+import re
+import signal
+import sqlite3
+import threading
+import time
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+
+import pytest
+from fuzzing_tools import NO_ARGUMENTS, TEXT, WHOLE, failure_of, headline, tool
+
+from callsheet import FuzzFailure, afuzz_handler, fuzz_handler
+
+needs_signals = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
+
+
+def spin():
+    end = time.monotonic() + 20
+    while time.monotonic() < end:
+        pass
+
+
+def stubborn():
+    with suppress(BaseException):
+        spin()
+    spin()
+
+
+async def waits():
+    await asyncio.sleep(20)
+
+
+async def blocks_the_loop():
+    spin()
+
+
+async def blocks_in_a_task():
+    await asyncio.gather(blocks_the_loop())
+
+
+async def swallows_cancellation():
+    with suppress(asyncio.CancelledError):
+        await waits()
+
+
+HANGS = [spin, stubborn, waits, blocks_the_loop, blocks_in_a_task, swallows_cancellation]
+RUNNERS = {
+    "sync": lambda handler: fuzz_handler(NO_ARGUMENTS, handler, timeout=0.1, raises=BaseException),
+    "async": lambda handler: asyncio.run(afuzz_handler(NO_ARGUMENTS, handler, timeout=0.1)),
+}
+
+
+@pytest.mark.parametrize("handler", HANGS)
+@pytest.mark.parametrize("run", RUNNERS.values(), ids=RUNNERS)
+@pytest.mark.parametrize("on_main_thread", [True, False])
+def test_a_hang_is_cut_short(handler, run, on_main_thread):
+    with ThreadPoolExecutor(1) as pool, pytest.raises(FuzzFailure, match=r"outlasted the timeout of 0\.1 s") as caught:
+        run(handler) if on_main_thread else pool.submit(run, handler).result()
+    if handler is not swallows_cancellation:
+        assert traceback.extract_tb(caught.value.__cause__.__traceback__)[0].name == handler.__name__
+
+
+@needs_signals
+@pytest.mark.parametrize("handler", [lambda: threading.Event().wait(20), lambda: re.match("(a+)+$", "a" * 28 + "!")])
+def test_a_call_that_blocks_in_c_is_cut_short(handler):
+    assert failure_of(NO_ARGUMENTS, handler, timeout=0.1).__cause__.__traceback__
+
+
+def test_work_left_spinning_in_a_pool_is_ended():
+    ended = threading.Event()
+
+    def work():
+        try:
+            spin()
+        finally:
+            ended.set()
+
+    assert "outlasted" in headline(failure_of(NO_ARGUMENTS, lambda: asyncio.to_thread(work), timeout=0.2))
+    assert ended.wait(10)
+
+
+def test_a_timeout_is_shrunk():
+    failure = failure_of(tool(q=TEXT, on={"type": "boolean"}), lambda q, on: on and spin(), timeout=0.3)
+    assert failure.example == {"q": "", "on": True}
+
+
+def test_there_is_no_deadline_of_hypothesis():
+    calls = []
+    fuzz_handler(NO_ARGUMENTS, lambda: calls.append(time.sleep(0.35)))
+    assert len(calls) == 2
+
+
+@needs_signals
+def test_someone_elses_timer_survives_overlapping_fuzzers():
+    async def handler(n):
+        await asyncio.sleep(0.001)
+
+    async def both():
+        await asyncio.gather(*(afuzz_handler(tool(n=WHOLE), handler, max_examples=count) for count in (3, 9)))
+
+    def theirs(number, frame):
+        pass
+
+    before = signal.signal(signal.SIGALRM, theirs), signal.setitimer(signal.ITIMER_REAL, 1000)
+    try:
+        asyncio.run(both())
+        assert signal.getsignal(signal.SIGALRM) is theirs
+        assert 100 < signal.getitimer(signal.ITIMER_REAL)[0] < 1000
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, *before[1])
+        signal.signal(signal.SIGALRM, before[0])
+
+
+def test_examples_share_one_loop_which_is_closed_afterwards():
+    loops = set()
+
+    async def handler(n):
+        loops.add(asyncio.get_running_loop())
+
+    fuzz_handler(tool(n=WHOLE), handler, max_examples=10)
+    [loop] = loops
+    assert loop.is_closed()
+
+
+def test_a_sync_handler_keeps_its_thread_and_may_run_a_loop_of_its_own():
+    rows = []
+    with closing(sqlite3.connect(":memory:")) as db:
+
+        def handler():
+            rows.extend(db.execute("select ?", [asyncio.run(asyncio.sleep(0, 7))]))
+
+        fuzz_handler(NO_ARGUMENTS, handler)
+    assert rows[0] == (7,)
+
+
+def test_afuzz_runs_on_the_tests_own_loop_and_in_its_context():
+    user = contextvars.ContextVar("user")
+    seen = set()
+
+    async def handler(n):
+        seen.add((asyncio.get_running_loop(), user.get()))
+        assert not 11 < n < 99
+
+    async def test():
+        user.set("the test's")
+        with pytest.raises(FuzzFailure) as caught:
+            await afuzz_handler(tool(n=WHOLE), handler, max_examples=1000)
+        assert seen == {(asyncio.get_running_loop(), "the test's")}
+        return caught.value
+
+    failure = asyncio.run(test())
+    assert failure.example == {"n": 12}
+    assert str(failure).endswith("await handler(n=12)")
+
+
+def test_cancelling_afuzz_leaves_no_thread_behind():
+    async def test():
+        with pytest.raises(TimeoutError):
+            await asyncio.wait_for(afuzz_handler(NO_ARGUMENTS, waits), 0.2)
+
+    asyncio.run(test())
+    searches = [thread for thread in threading.enumerate() if thread.name == "callsheet-search"]
+    assert not any(thread.join(10) or thread.is_alive() for thread in searches)
+
+
+def test_fuzz_handler_in_a_running_loop_points_to_afuzz():
+    async def test():
+        fuzz_handler(NO_ARGUMENTS, waits)
+
+    with pytest.raises(TypeError, match="await afuzz_handler"):
+        asyncio.run(test())

@@ -1,0 +1,112 @@
+"""What a user sees in a real pytest run, and how their Hypothesis settings are followed."""
+
+import pytest
+
+HEADER = """
+import pytest
+from callsheet import afuzz_handler, fuzz_handler
+
+TOOL = {"name": "divide", "parameters": {"properties": {"n": {"type": "integer"}}, "required": ["n"]}}
+"""
+
+
+@pytest.fixture
+def run(pytester, monkeypatch):
+    monkeypatch.delenv("CI", raising=False)  # Hypothesis would switch to a profile with no seed and no database.
+    monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
+
+    def run(source, *options):
+        pytester.makepyfile(test_app=HEADER + source)
+        return pytester.runpytest_subprocess("-p", "_hypothesis_pytestplugin", *options)
+
+    return run
+
+
+def test_the_report_shows_the_handler_and_nothing_of_ours(run):
+    source = """
+def divide(n):
+    return 10 // n
+
+def test_sync():
+    fuzz_handler(TOOL, divide)
+
+@pytest.mark.asyncio
+async def test_async():
+    await afuzz_handler(TOOL, divide)
+
+def test_bad_schema():
+    fuzz_handler({"name": "divide", "parameters": {"type": "dict"}}, divide)
+"""
+    result = run(source, "-p", "pytest_asyncio.plugin")
+    result.assert_outcomes(failed=3)
+    report = [
+        ">*return 10 // n",
+        "E * ZeroDivisionError: *",
+        "E * callsheet.FuzzFailure: divide raised ZeroDivisionError: *",
+        "E * Arguments: {'n': 0}",
+        "E * Fix: * raises=ZeroDivisionError.",
+        "E * divide(n=0)",
+    ]
+    result.stdout.fnmatch_lines([*report, *report, "E * callsheet.UnsupportedSchema: tool 'divide', at #/type: *"])
+    result.stdout.no_re_match_line(r".*(_fuzz|_schema|hypothesis)[/\\]")
+
+
+def test_a_checkout_under_the_temporary_folder_is_protected_and_tmp_path_is_not(run, pytester):
+    source = """
+import openai
+from pathlib import Path
+
+def test_checkout():
+    fuzz_handler(TOOL, lambda n: Path("wrecked").write_text(""))
+
+def test_tmp_path(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fuzz_handler(TOOL, lambda n: Path("fine").write_text(""), max_examples=5)
+
+def test_the_sdk_may_probe_the_machine():
+    def handler(n):
+        return list(openai.OpenAI(api_key="a", base_url="http://127.0.0.1:9").default_headers)
+
+    fuzz_handler(TOOL, handler, max_examples=1)
+"""
+    result = run(source)
+    result.assert_outcomes(failed=1, passed=2)
+    result.stdout.fnmatch_lines(["E * divide tried to write to '*wrecked', which was refused"])
+    assert not (pytester.path / "wrecked").exists()
+
+
+def test_the_profile_and_the_seed_are_followed(run, pytester):
+    pytester.makeconftest("import hypothesis; hypothesis.settings.register_profile('few', max_examples=7)")
+    source = """
+from callsheet import boundaries
+
+def test_calls():
+    calls = []
+    fuzz_handler(TOOL, lambda n: calls.append(n))
+    print("\\ndrawn", *calls[len(boundaries(TOOL)):])
+"""
+
+    def drawn(seed):
+        lines = run(source, "-s", "--hypothesis-profile=few", f"--hypothesis-seed={seed}").outlines
+        return next(line.split()[1:] for line in lines if line.startswith("drawn"))
+
+    first = drawn(1)
+    assert len(first) == 7
+    assert first == drawn(1) != drawn(2)
+
+
+def test_the_database_replays_a_failure_and_keeps_handlers_apart(run):
+    source = """
+def sound(n):
+    return n
+
+def rare(n):
+    assert not 11 < n < 99
+
+def test_both():
+    fuzz_handler(TOOL, sound, max_examples=5)
+    fuzz_handler(TOOL, rare, max_examples=COUNT)
+"""
+    run(source.replace("COUNT", "1")).assert_outcomes(passed=1)
+    run(source.replace("COUNT", "2000")).assert_outcomes(failed=1)
+    run(source.replace("COUNT", "1")).stdout.fnmatch_lines(["E * rare(n=12)"])
