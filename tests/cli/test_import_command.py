@@ -140,4 +140,4 @@ def test_every_real_file_replays_through_the_sdk_once_imported(tmp_path):
             for exchange in exchanges:
                 assert outcome(client, exchange.request) == (exchange.status, exchange.response.get("id")), name
         replayed += 1
-    assert replayed == 30
+    assert replayed == 27

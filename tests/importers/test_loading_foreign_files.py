@@ -162,6 +162,7 @@ DEEP_ALIASES = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n 
             ("interactions:\n", "list is missing"),
             ("interactions:\n- request: {method: GET, uri: x}\n", "interaction 1 has no response"),
             ("interactions:\n- request:\n    body: 'sk-secret", "not valid YAML at line"),
+            ("interactions:\n- {request: {method: POST., uri: x}, response: {status: 200}}", "for its HTTP method"),
             ("interactions:\n<<<<<<< HEAD\n", "merge conflict at line 2"),
             ("interactions: []\n---\ninteractions: []\n", "2 YAML documents"),
             ("version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),

@@ -72,6 +72,11 @@ def test_the_output_list_appended_once_for_each_call():
     assert found(turn([USER], calls), turn([USER, *calls, output(1), *calls, output(2)])) == [("duplicate-item", 2)]
 
 
+def test_a_seeded_duplicate_is_one_defect_under_a_changing_prompt():
+    turns = [turn([{"role": "system", "content": f"It is {n}."}, message(), message(), USER]) for n in range(3)]
+    assert found(*turns) == [("duplicate-item", 1)]
+
+
 def test_an_id_that_the_server_gave_out_twice_proves_nothing():
     first, second = turn([USER], [message()]), turn([USER, message(), NEXT], [message(text="Rain.")])
     assert found(first, second, turn([USER, message(), NEXT, message(text="Rain."), NEXT])) == []

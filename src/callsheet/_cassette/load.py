@@ -11,8 +11,10 @@ from callsheet._cassette.importers import Imported, Unusable, har, vcrpy
 from callsheet._errors import CassetteError
 from callsheet._history import History
 from callsheet._json import Json
+from callsheet._text import brief
 
 _STARTS_AS_JSON = re.compile(r"\s*[{\[]")
+_METHOD = re.compile(r"[A-Z_-]+")
 
 
 class NotACassette(CassetteError):
@@ -52,6 +54,15 @@ def read_document(path: Path) -> Json:
 
 
 def recognise(document: Json, path: Path) -> Imported:
+    imported = _import(document, path)
+    for number, exchange in enumerate(imported.exchanges, 1):
+        # With a spoilt method a turn is no turn, and the file would pass unread.
+        if not _METHOD.fullmatch(exchange.method):
+            raise CassetteError(f"{path}: request {number} has '{brief(exchange.method, 20)}' for its HTTP method")
+    return imported
+
+
+def _import(document: Json, path: Path) -> Imported:
     if isinstance(document, dict) and "callsheet" in document:
         recording = decode(document, path)
         return Imported("callsheet", recording.exchanges, recording.recorded_at)

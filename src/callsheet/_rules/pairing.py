@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterator
 
 from callsheet._ledger import Entry, Issued, Turn
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.wording import answered, called, label, place, python, sent, tool_of, when
+from callsheet._rules.wording import answered, called, label, one, place, python, sent, tool_of, when
 from callsheet._text import brief
 from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, result_of
 from callsheet._wire.refusals import ApiError
@@ -38,7 +38,7 @@ def missing_tool_output(turn: Turn) -> Iterator[Defect]:
             fix = "an earlier request held this output. When you trim history, keep or drop a call with its output."
         else:
             calls = f"every call in {when(call.origin)}" if call.origin else "every call in the input"
-            fix = f"send a {output_type} for {calls}. If the tool raised, send the error as its output."
+            fix = f"send {one(output_type)} for {calls}. If the tool raised, send the error as its output."
         yield Defect(
             what=f"turn {turn.number} sends no output for {brief(name_of(call.item))} (call_id {brief(call.key)})",
             evidence=evidence[response],
@@ -204,7 +204,7 @@ def mismatched_output_type(turn: Turn) -> Iterator[Defect]:
     for output in turn.new:
         if output.call and output.type != (expected := ANSWERED_BY.get(output.call.type, output.type)):
             yield Defect(
-                what=f"turn {turn.number} answers the {output.call.type} {label(output)} with a {output.type}",
+                what=f"turn {turn.number} answers the {output.call.type} {label(output)} with {one(output.type)}",
                 fix=f'give the answer the type "{expected}".',
                 tool=tool_of(output),
                 call_id=output.key,

@@ -108,7 +108,8 @@ def duplicate_item(turn: Turn) -> Iterator[Defect]:
                 tool=tool_of(entry),
                 call_id=entry.key,
                 cause=turn.thread,
-                explains=[("resent", turn), *([("open", entry.origin)] if entry.origin else [])],
+                subject=("twice", entry.id),
+                explains=[("twice", entry.id), ("resent", turn), *([("open", entry.origin)] if entry.origin else [])],
             )
 
 

@@ -23,7 +23,15 @@ def label(call: Entry | Issued) -> str:
 def noun(entry: Entry) -> str:
     """An item, as `the function_call for get_weather`."""
     tool = tool_of(entry)
-    return f"the {brief(entry.type)} for {brief(tool)}" if tool and entry.type != "message" else f"a {entry.type} item"
+    return (
+        f"the {brief(entry.type)} for {brief(tool)}"
+        if tool and entry.type != "message"
+        else one(f"{brief(entry.type)} item")
+    )
+
+
+def one(kind: str) -> str:
+    return f"{'an' if kind.startswith(('a', 'e', 'i', 'o', 'mcp')) else 'a'} {kind}"
 
 
 def place(entry: Entry) -> str:

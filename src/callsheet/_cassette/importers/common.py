@@ -74,7 +74,7 @@ def _exchange(interaction: Interaction, pool: Pool) -> Exchange:
     except ValueError:
         raise Unusable("has a URL that can't be parsed") from None
     body = parse_or(request.content)
-    sent = Request(method.upper(), url, raw=request.content or None)
+    sent = Request(method.strip().upper(), url, raw=request.content or None)
     if body is not None:
         sent = pool.request(sent.method, url, body)
     headers = {name: value for name, value in response.headers.items() if name not in _DESCRIBE_THE_WIRE}
