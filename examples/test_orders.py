@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from orders import LOOKUP_ORDER, ask, lookup_order
 
-from callsheet import from_tool, fuzz_handler
+from callsheet import from_tool, fuzz_handler, fuzz_loop
 
 
 @pytest.mark.callsheet
@@ -27,3 +27,7 @@ def test_handler():
 @given(from_tool(LOOKUP_ORDER))
 def test_handler_echoes_the_id(arguments):
     assert lookup_order(**arguments)["order_id"] == arguments["order_id"]
+
+
+def test_loop():
+    fuzz_loop(lambda: ask("Where is ORD-1042?"))

@@ -2,9 +2,9 @@ import json
 
 import pytest
 from hypothesis import strategies as st
-from weather import GET_WEATHER, ask, get_weather
+from weather import GET_WEATHER, ask, ask_chained, get_weather
 
-from callsheet import fuzz_handler
+from callsheet import Call, fuzz_handler, fuzz_loop, simulate
 
 
 @pytest.mark.callsheet
@@ -28,3 +28,17 @@ def test_known_cities_always_name_their_units():
 
     cities = st.sampled_from(["Tokyo", "Seoul, Korea"])
     fuzz_handler(GET_WEATHER, get_weather, values={"location": cities}, invariant=names_its_units)
+
+
+@pytest.mark.parametrize("loop", [ask, ask_chained])
+def test_loop(loop):
+    fuzz_loop(lambda: loop("What's the weather in Tokyo?", on_text=lambda text: None))
+
+
+def test_the_chained_loop_sends_only_the_outputs():
+    with simulate([Call("get_weather", {"location": "Tokyo", "units": None}), "It is 18 degrees."]) as run:
+        assert ask_chained("What's the weather in Tokyo?") == "It is 18 degrees."
+    first, second = run.history.exchanges
+    assert second.request["previous_response_id"] == first.response["id"]
+    [sent] = second.request["input"]
+    assert json.loads(sent["output"]) == {"location": "Tokyo", "temperature": 18, "units": "celsius"}

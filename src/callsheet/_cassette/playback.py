@@ -8,15 +8,14 @@ from callsheet._cassette.redact import IDENTITY_FIELDS
 from callsheet._cassette.secrets import REDACTED
 from callsheet._exchange import Exchange, Reply, Request
 from callsheet._json import Json, compact
+from callsheet._wire.bodies import NO_WAIT
 from callsheet._wire.endpoints import endpoint_of
-
-_NO_WAIT = {"retry-after": "0", "retry-after-ms": "1"}
 
 
 def as_played(reply: Reply, sent: Request, *, retried: bool) -> Reply:
     """A recorded reply that asks for no wait before its retry, and echoes the fields that were too private to store."""
     if retried:
-        reply = replace(reply, headers={**reply.headers, **_NO_WAIT})
+        reply = replace(reply, headers={**reply.headers, **NO_WAIT})
     if not reply.body or not isinstance(sent.fields, dict):
         return reply
     echoed = {

@@ -77,6 +77,7 @@ class Run:
 class Block(ABC):
     omniscient = False
     """Whether the source of responses knows all that was ever issued."""
+    refusal_type: type[Exception] = CassetteMismatch
 
     def __init__(
         self,
@@ -142,7 +143,7 @@ class Block(ABC):
             return outcome
 
     def refuse(self, reason: str) -> BaseException:
-        return self.fail(CassetteMismatch(self.redactor.text(reason)))
+        return self.fail(self.refusal_type(self.redactor.text(reason)))
 
     def fail(self, failure: Exception) -> BaseException:
         """Remember that the test must fail, and give the error to raise in the app."""
@@ -175,11 +176,11 @@ class Block(ABC):
         findings = self.findings(ended=self.ended)
         failing = [finding for finding in findings if self.policy.fails(finding)]
         self.settings.on_advice([finding for finding in findings if not self.policy.fails(finding)])
-        if failing and (error is None or self.failure or self._caused(error, failing)):
+        if failing and (error is None or self.failure or self.caused(error, failing)):
             return self.violation(failing)
         return self.failure or (self.unfinished() if error is None else None)
 
-    def _caused(self, error: BaseException, failing: list[Finding]) -> bool:
+    def caused(self, error: BaseException, failing: list[Finding]) -> bool:
         """Whether the server refused a request that a rule rejects, or the SDK raised after one."""
         rejected = [finding.exchange for finding in failing if finding.level == "rejected"]
         statuses = (self.entries[index].exchange().status for index in rejected if index is not None)
@@ -222,6 +223,10 @@ def _without_library_frames(traceback: TracebackType | None) -> TracebackType | 
 def joined(from_settings: Iterable[T], given: Iterable[T]) -> list[T]:
     """Both lists. One bare string or pattern is taken as a list of one."""
     return [*from_settings, *([given] if isinstance(given, str | re.Pattern) else given)]
+
+
+def is_from_sdk(headers: Mapping[str, str]) -> bool:
+    return "x-stainless-lang" in headers or "OpenAI/" in headers.get("user-agent", "")
 
 
 def _flush_traces() -> None:

@@ -22,7 +22,7 @@ from callsheet._history import History
 from callsheet._intercept.routing import CANCELLED, Answer, Outgoing, Tap
 from callsheet._ledger import Ledger
 from callsheet._report import mismatch
-from callsheet._run.block import Block, Entered, Run, joined
+from callsheet._run.block import Block, Entered, Run, is_from_sdk, joined
 from callsheet._settings import Mode, Selector
 from callsheet._text import plain
 from callsheet._wire.endpoints import endpoint_of, is_trace_upload
@@ -92,7 +92,7 @@ class CassetteBlock(Block):
                 "a cassette can't be shared by the examples of @given or of a fuzzer: each exchange plays once. "
                 "Mock the request, use simulate() or fuzz_loop(), or open use_cassette() inside the example."
             )
-        any_host = not endpoint_of(sent.url) and _from_sdk(outgoing.headers)
+        any_host = not endpoint_of(sent.url) and is_from_sdk(outgoing.headers)
         if not self._went_live and (recorded := self._player.play(sent, any_host=any_host)):
             self._played[len(self.entries)] = recorded
             reply = recorded._reply
@@ -203,11 +203,7 @@ class FixtureBlock(CassetteBlock):
     """Around a fixture that serves many tests. Such fixtures start containers and servers: that HTTP is left alone."""
 
     def wants(self, url: str, headers: Mapping[str, str]) -> bool:
-        return super().wants(url, headers) and bool(endpoint_of(url) or is_trace_upload(url) or _from_sdk(headers))
-
-
-def _from_sdk(headers: Mapping[str, str]) -> bool:
-    return "x-stainless-lang" in headers or "OpenAI/" in headers.get("user-agent", "")
+        return super().wants(url, headers) and bool(endpoint_of(url) or is_trace_upload(url) or is_from_sdk(headers))
 
 
 def _inside_given() -> bool:

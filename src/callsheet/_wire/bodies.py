@@ -9,6 +9,7 @@ from callsheet._wire.events import final_response, parse_frames, render_frames
 
 JSON_HEADERS = {"content-type": "application/json"}
 STREAM_HEADERS = {"content-type": "text/event-stream; charset=utf-8"}
+NO_WAIT = {"retry-after": "0", "retry-after-ms": "1"}
 
 
 def is_event_stream(headers: Mapping[str, str]) -> bool:

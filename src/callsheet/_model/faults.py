@@ -1,0 +1,53 @@
+"""What an unhealthy model or server does, by the names in `faults`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from callsheet._model.director import STRAY_TOOL
+from callsheet._model.parts import Call, Disconnect, HttpError, Move, Reasoning, Refusal, Truncated
+from callsheet._model.tools import PlayableTool
+
+Faults = bool | str | Iterable[str]
+_Runs = list[list[Move]]
+
+_SENDS = 3  # The SDK retries twice.
+
+
+def _truncated(tools: Sequence[PlayableTool]) -> _Runs:
+    call = tools[0].typical
+    moves: list[Move] = [(Truncated(call),), (Truncated("Here is what I found."),), (Truncated(Reasoning()),)]
+    return [[move] for move in [*moves, (call, Truncated(call))]]
+
+
+def _malformed(tools: Sequence[PlayableTool]) -> _Runs:
+    return [[(call,)] for tool in tools if tool.may_be_malformed for call in tool.malformed()]
+
+
+def _failing(*failures: HttpError | Disconnect) -> Callable[[Sequence[PlayableTool]], _Runs]:
+    return lambda tools: [[failure] * times for failure in failures for times in (1, _SENDS)]
+
+
+_FAULTS: dict[str, Callable[[Sequence[PlayableTool]], _Runs]] = {
+    "truncated": _truncated,
+    "malformed-arguments": _malformed,
+    "unknown-tool": lambda tools: [[(Call(STRAY_TOOL),)], [(Call(STRAY_TOOL), tools[0].typical)]],
+    "refusal": lambda tools: [[(Refusal(),)]],
+    "rate-limit": _failing(HttpError(429)),
+    "server-error": _failing(HttpError(500), HttpError(503)),
+    "disconnect": _failing(Disconnect()),
+    "endless-calls": lambda tools: [[(replace(tools[0].typical, forever=True),)]],
+}
+
+
+def fault_names(faults: Faults | None) -> list[str]:
+    if isinstance(faults, bool | None):
+        return list(_FAULTS) if faults else []
+    names = {faults} if isinstance(faults, str) else set(faults)
+    if unknown := names - _FAULTS.keys():
+        raise ValueError(f"faults may hold {', '.join(map(repr, _FAULTS))}, not {min(map(repr, unknown))}")
+    return [name for name in _FAULTS if name in names]
+
+
+def faulty_runs(names: Iterable[str], tools: Sequence[PlayableTool]) -> _Runs:
+    """Each way in which these faults show, as the turns that it takes."""
+    return [run for name in names for run in _FAULTS[name](tools)]

@@ -1,0 +1,140 @@
+"""What a script is made of. The `repr` of each part is Python that makes it again."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from json import dumps
+from typing import Any
+
+
+@dataclass(frozen=True, repr=False)
+class Call:
+    """A call to a tool. A `str` as `arguments` is sent as it is, and is the input of a custom tool.
+
+    With `forever`, the model makes this call again in every later turn.
+    """
+
+    __module__ = "callsheet"
+
+    name: str
+    arguments: Mapping[str, Any] | str = field(default_factory=dict)
+    _: KW_ONLY
+    namespace: str | None = None
+    """Needed only where two namespaces have a tool of this name."""
+    forever: bool = False
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not isinstance(self.arguments, Mapping | str):
+            raise TypeError("Call takes a tool's name, and its arguments as a dict or as raw text")
+        try:
+            self.text()
+        except (TypeError, ValueError) as error:
+            raise TypeError(f"the arguments of Call({self.name!r}) are not JSON: {error}") from None
+
+    def text(self) -> str:
+        """The arguments as they travel."""
+        if isinstance(self.arguments, str):
+            return self.arguments
+        return dumps(dict(self.arguments), ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+
+    def __repr__(self) -> str:
+        options = "".join(f", {name}={value!r}" for name in ("namespace", "forever") if (value := getattr(self, name)))
+        return f"Call({self.name!r}, {self.arguments!r}{options})"
+
+
+@dataclass(frozen=True)
+class Reasoning:
+    """A reasoning item, which the app should carry forward with whatever follows it."""
+
+    __module__ = "callsheet"
+
+
+@dataclass(frozen=True, repr=False)
+class Refusal:
+    """A message in which the model declines."""
+
+    __module__ = "callsheet"
+
+    text: str = "I can't help with that."
+
+    def __repr__(self) -> str:
+        return f"Refusal({self.text!r})"
+
+
+@dataclass(frozen=True, repr=False)
+class Truncated:
+    """`part`, cut short by the limit on output tokens. The response is `incomplete`, and ends there."""
+
+    __module__ = "callsheet"
+
+    part: str | Call | Reasoning | Refusal
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.part, str | Call | Reasoning | Refusal):
+            raise TypeError(f"Truncated takes text, a Call, Reasoning or a Refusal, not {self.part!r}")
+
+    def __repr__(self) -> str:
+        return f"Truncated({self.part!r})"
+
+
+@dataclass(frozen=True, repr=False)
+class HttpError:
+    """A whole turn: the server answers with this status. The SDK's retry, if any, takes the next turn."""
+
+    __module__ = "callsheet"
+
+    status: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.status, int) or not 400 <= self.status <= 599:
+            raise ValueError(f"HttpError takes a status from 400 to 599, not {self.status!r}")
+
+    def __repr__(self) -> str:
+        return f"HttpError({int(self.status)})"
+
+
+@dataclass(frozen=True)
+class Disconnect:
+    """A whole turn: the connection is lost before the reply or, in a stream, after its first events."""
+
+    __module__ = "callsheet"
+
+
+Part = str | Call | Reasoning | Refusal | Truncated
+Failure = HttpError | Disconnect
+Turn = Part | Sequence[Part] | Failure
+Script = list[Turn]
+Move = tuple[Part, ...] | Failure
+"""A turn in the one form that the model works with."""
+
+
+def move_of(turn: object, where: str) -> Move:
+    if isinstance(turn, Failure):
+        return turn
+    parts = tuple(turn) if isinstance(turn, list | tuple) else (turn,)
+    for part in parts:
+        if isinstance(part, Failure):
+            raise TypeError(f"{where}: {part!r} is a whole turn, so it can't be in a list of parts")
+        if not isinstance(part, Part):
+            raise TypeError(
+                f"{where}: {part!r:.80} is not text, Call(...), Reasoning(), Refusal(...) or Truncated(...)"
+            )
+    return parts
+
+
+def moves_of(script: object) -> list[Move]:
+    if not isinstance(script, list | tuple):
+        raise TypeError(f"a script is a list of turns, such as [Call('lookup', {{}}), 'Done.'], not {script!r:.80}")
+    return [move_of(turn, f"turn {number} of the script") for number, turn in enumerate(script, 1)]
+
+
+def script_of(moves: Iterable[Move]) -> Script:
+    """Moves as a user would write them."""
+    return [move if isinstance(move, Failure) else move[0] if len(move) == 1 else list(move) for move in moves]
+
+
+def whole(part: Part) -> str | Call | Reasoning | Refusal:
+    return part.part if isinstance(part, Truncated) else part
+
+
+def calls_in(move: Move) -> list[Call]:
+    return [] if isinstance(move, Failure) else [call for call in map(whole, move) if isinstance(call, Call)]

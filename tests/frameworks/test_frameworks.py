@@ -1,0 +1,126 @@
+"""Clients that we did not write, unchanged: under `fuzz_loop`, and recorded and replayed from loopback."""
+
+import asyncio
+import os
+
+import pydantic
+import pytest
+from loopback import DEAD_URL, KEY, Send, call, events, frames, message, response
+from openai import AsyncOpenAI
+
+from callsheet import fuzz_loop, use_cassette
+
+os.environ |= {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1", "PYDANTIC_AI_NO_BANNER": "1"}
+agents = pytest.importorskip("agents", reason="needs the `frameworks` extra")
+pydantic_ai = pytest.importorskip("pydantic_ai", reason="needs the `frameworks` extra")
+langchain_openai = pytest.importorskip("langchain_openai", reason="needs the `frameworks` extra")
+
+
+def lookup(order: str) -> str:
+    """Find the status of an order.
+
+    Args:
+        order: As printed on the receipt.
+    """
+    return '{"status": "shipped"}'
+
+
+def agents_sdk(url, *, stream=False):
+    model = agents.OpenAIResponsesModel("gpt-5.5", AsyncOpenAI(base_url=url, api_key=KEY))
+    orders = agents.Agent(name="orders", instructions="Look it up.", tools=[agents.function_tool(lookup)], model=model)
+    triage = agents.Agent(name="triage", instructions="Hand over.", handoffs=[orders], model=model)
+
+    async def app():
+        if not stream:
+            return (await agents.Runner.run(triage, "Where is A?")).final_output
+        result = agents.Runner.run_streamed(triage, "Where is A?")
+        async for _ in result.stream_events():
+            pass
+        return result.final_output
+
+    return app
+
+
+class Status(pydantic.BaseModel):
+    status: str
+
+
+def with_pydantic_ai(url):
+    from pydantic_ai.models.openai import OpenAIResponsesModel
+    from pydantic_ai.providers.openai import OpenAIProvider
+
+    model = OpenAIResponsesModel("gpt-5.5", provider=OpenAIProvider(base_url=url, api_key=KEY))
+    agent = pydantic_ai.Agent(model, tools=[lookup], output_type=Status)
+
+    async def app():
+        return (await agent.run("Where is A?")).output.status
+
+    return app
+
+
+def langchain(url):
+    from langchain_core.tools import tool
+
+    lookup_tool = tool(lookup, parse_docstring=True)
+    chat = langchain_openai.ChatOpenAI(model="gpt-5.5", base_url=url, api_key=KEY, use_responses_api=True)
+    chat = chat.bind_tools([lookup_tool], strict=True)
+
+    async def app():
+        messages = [("user", "Where is A?")]
+        while (reply := await chat.ainvoke(messages)).tool_calls:
+            messages += [reply, *map(lookup_tool.invoke, reply.tool_calls)]
+        return reply.text
+
+    return app
+
+
+HANDOFF = [call(1) | {"name": "transfer_to_orders", "arguments": "{}"}, call(2), message("shipped")]
+FINAL_RESULT = call(2) | {"name": "final_result", "arguments": '{"status": "shipped"}'}
+FRAMEWORKS = {
+    "agents": (agents_sdk, HANDOFF, []),
+    "agents-streamed": (lambda url: agents_sdk(url, stream=True), HANDOFF, []),
+    "pydantic-ai": (with_pydantic_ai, [call(1), FINAL_RESULT], ["unanswered-call:final_result"]),
+    "langchain": (langchain, [call(1), message("shipped")], []),
+}
+each_framework = pytest.mark.parametrize(("make", "items", "allow"), FRAMEWORKS.values(), ids=FRAMEWORKS)
+
+
+@each_framework
+def test_under_fuzz_loop(make, items, allow):
+    called = set()
+    fuzz_loop(make(DEAD_URL), allow=allow, invariant=lambda history, _: called.update(c.name for c in history.calls))
+    assert called == {item["name"] for item in items if "name" in item}
+
+
+@each_framework
+def test_record_and_replay(server, cassette, make, items, allow):
+    def respond(received):
+        body = response(len(server.received), [items[len(server.received) - 1]])
+        return Send(frames(events(body))) if received.body.get("stream") else body
+
+    server.respond = respond
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode, allow=allow):
+            assert asyncio.run(make(server.url)()) == "shipped"
+    assert len(server.received) == len(items)
+
+
+def test_the_agents_sdk_uploads_no_trace_then_or_later(server):
+    from agents.tracing.processors import BackendSpanExporter, BatchTraceProcessor
+
+    processor = BatchTraceProcessor(BackendSpanExporter(api_key=KEY, endpoint=f"{server.url}/traces/ingest"))
+    agents.set_trace_processors([processor])
+    agents.set_tracing_disabled(False)
+    try:
+        fuzz_loop(agents_sdk(DEAD_URL), max_examples=5, max_rounds=1)
+        processor.force_flush()
+        assert server.received == []
+        server.respond = lambda received: {}
+        with agents.trace("outside any block"):
+            pass
+        processor.force_flush()
+        assert len(server.received) == 1
+    finally:
+        agents.set_tracing_disabled(True)
+        agents.set_trace_processors([])
+        processor.shutdown()
