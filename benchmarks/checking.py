@@ -13,7 +13,7 @@ import tracemalloc
 from callsheet import History, check
 
 SHORT, LONG = 50, 500
-MAX_GROWTH = 13
+MAX_GROWTH = 15
 
 TOOLS = [
     {

@@ -130,7 +130,12 @@ class TestOmniscient:
         history = History.from_exchanges([turn([NEXT], [message()], previous_response_id="resp_9")])
         assert [len(judge(history, Policy.of(), omniscient=knows)) for knows in (False, True)] == [0, 1]
 
+    def test_what_was_issued_may_be_referred_to(self, ledger):
+        assert rejection(self.preview(ledger, [{"id": "rs_1"}, {"id": "fc_1"}, output()]), Policy.of()) is None
+
     def test_look_ups(self, ledger):
+        ledger.add(*History.from_exchanges([turn([USER], id="resp_2", store=False)]).exchanges)
+        assert ledger.response("resp_2") is None
         assert ledger.response("resp_1").turn.input_items() == [USER]
         assert ledger.conversation("conv_1") == [USER, reasoning(), call()]
         assert (ledger.response("resp_9"), ledger.conversation("conv_9")) == (None, [])

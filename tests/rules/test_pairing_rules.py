@@ -257,3 +257,12 @@ def test_the_wrong_kind_of_output_is_only_advised_against():
     exchanges = turn([USER], [asked]), turn([USER, asked, output()])
     assert found(*exchanges) == []
     assert found(*exchanges, advice=True) == [("mismatched-output-type", 2)]
+
+
+def test_an_item_of_an_unknown_kind_answers_nothing():
+    assert found(turn([USER, call(), output(type="tool_result")])) == [("missing-tool-output", 1)]
+
+
+def test_a_mock_that_gives_every_item_one_id():
+    calls = [call(1, id="fc_x"), call(2, id="fc_x")]
+    assert found(turn([USER], calls), turn([USER, *calls, output(1), output(2)])) == []

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from openai.types.responses import ResponseFunctionToolCall, ResponseReasoningItem
-from rules.made_up import USER, call, findings, found, message, output, reasoning, sound_loop, tool, turn
+from rules.made_up import USER, call, findings, found, http, message, output, reasoning, sound_loop, tool, turn
 
 from callsheet._settings import Settings, applied
 
@@ -156,3 +156,14 @@ def test_the_projects_models():
         [finding] = findings(*sound_loop(model="gpt-4o"), advice=True)
     assert (finding.rule, finding.level) == ("unapproved-model", "broken")
     assert "gpt-5.5: best at tools" in finding.message
+
+
+def test_an_id_that_was_issued_for_another_kind_of_item():
+    assert found(turn([USER], [message(), call()]), turn([call(id="msg_1"), output()])) == [("malformed-request", 2)]
+
+
+def test_what_the_server_holds_is_not_judged_as_input():
+    loaded = {"type": "tool_search_output", "execution": "server", "call_id": None, "tools": [tool("a.b")]}
+    assert found(turn([USER, loaded])) == []
+    added = http("POST", "/conversations/conv_1/items", {"items": [reasoning(status="completed")]}, {})
+    assert found(added, turn([USER], conversation="conv_1")) == []

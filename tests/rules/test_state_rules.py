@@ -215,3 +215,14 @@ def test_reasoning_may_be_dropped_later_or_for_another_model():
 
 def test_reasoning_from_before_the_history_is_not_judged():
     assert found(turn([USER, without(reasoning(), "encrypted_content"), NEXT], store=False)) == []
+
+
+def test_a_developer_message_may_take_the_place_of_instructions():
+    first = turn([USER], [call()], id="resp_1", instructions="Be brief.")
+    assert found(first, chained([output(), {"role": "developer", "content": "Now be thorough."}]), advice=True) == []
+
+
+def test_a_compaction_hides_only_what_came_before_it():
+    [finding] = findings(turn([call(1), COMPACTION, call(2), output(1)]))
+    assert (finding.rule, finding.call_id) == ("missing-tool-output", "call_2")
+    assert found(turn([USER], [reasoning(), message()]), turn([reasoning(), COMPACTION, NEXT])) == []
