@@ -35,8 +35,9 @@ def test_unbounded_numbers_reach_zero_negatives_and_huge_magnitudes(kind):
 
 
 def test_text_never_comes_from_literals_in_the_users_source(pytester):
+    denied = [f"fire rockets {number}" for number in range(200)]
     pytester.makepyfile(
-        app='DENIED = ["launch the rockets", b"launch the rockets"]',
+        app=f"DENIED = {denied + [text.encode() for text in denied]}",
         probe="""
         import app
         from hypothesis import given, seed, settings, strategies as st
@@ -46,13 +47,13 @@ def test_text_never_comes_from_literals_in_the_users_source(pytester):
             seen = []
 
             @seed(0)
-            @settings(max_examples=600, database=None, deadline=None)
+            @settings(max_examples=300, database=None, deadline=None)
             @given(strategy)
             def collect(value):
                 seen.append(value)
 
             collect()
-            return "the rockets" in repr(seen)
+            return "rockets" in repr(seen)
 
         text = {"type": "string"}
         places = {"prefixItems": [text, text | {"pattern": "^[a-z ]+$"}, {"additionalProperties": text}], "minItems": 3}

@@ -51,7 +51,7 @@ class DrawnChoices(Choices):
         self._left = _ALLOWANCE
 
     def between(self, low: int, high: int) -> int:
-        if self._affords(2 + (high - low).bit_length() // 8):
+        if self._affords(2 + max(-low, high).bit_length() // 8):
             return self._draw(_integers(low, high))
         return super().between(low, high)
 

@@ -76,21 +76,25 @@ class Numbers(Shape):
         yield from self._ends
 
     def draw(self, choices: Choices, depth: int) -> Json:
+        # Each style draws the number itself, and not an index into a table, so that it shrinks smoothly.
         style = choices.pick(8)
+        low, high = _as_float(self._low) + 0.0, _as_float(self._high) + 0.0
         value: float
-        if style == 7:
-            value = self._landmarks[choices.pick(len(self._landmarks))] if self._landmarks else self.simplest(depth)
+        if style == 7:  # Hypothesis's floats are often huge, and so often land on a bound.
+            value = choices.real(-_HUGE, _HUGE) + 0.0
+            if self._ends and not low < value < high:
+                value = self._ends[0 if value <= low else -1]
+            elif not self._continuous:
+                value = self._multiple(round(decimal(value) / self._step))
         elif self._continuous and (style >= 4 or self._first > self._last):
-            low, high = _as_float(self._low), _as_float(self._high)
             if style < 6 and low < 1000 and high > -1000:
                 low, high = max(low, -1000.0), min(high, 1000.0)
-            value = choices.real(low + 0.0, high + 0.0) + 0.0
-            value = round(value, 2) + 0.0 if style == 4 else value
+            value = choices.real(low, high)
+            value = (round(value, 2) if style == 4 else value) + 0.0
         else:
-            reach = (2**64, 10, 100, 1000, 10, 10**6, 10**400)[style]
-            value = self._multiple(
-                choices.between(max(self._first, self._home - reach), min(self._last, self._home + reach))
-            )
+            reach = (10**400, 10, 100, 1000, 10, 100, 10**6)[style]
+            first, last = max(self._first, self._home - reach), min(self._last, self._home + reach)
+            value = self._multiple(choices.between(first, last)) if first <= last else self.simplest(depth)
         return value if self._allows(value) else self.simplest(depth)
 
     def edges(self, tour: Tour, depth: int) -> Iterable[Json]:

@@ -70,8 +70,8 @@ class FreeText(Shape):
         noise = choices.noise(min(self._low, 16), min(self._high, 64))
         text = noise.decode("latin-1").translate(PALETTES[style % len(PALETTES)])
         if style == len(PALETTES):
-            length = choices.between(self._low, min(self._high, self._low + LONG)) * (1, 50)[choices.pick(2)]
-            return _stretch(text, min(length, self._high, self._low + LONG))
+            # A float, since Hypothesis keeps most integers small.
+            return _stretch(text, round(choices.real(self._low, min(self._high, self._low + LONG))))
         return self._fit(text)
 
     def edges(self, tour: Tour, depth: int) -> Iterator[Json]:
