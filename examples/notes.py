@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import cache
 
 from openai import OpenAI
 
@@ -31,6 +32,11 @@ SEARCH_NOTES = {
 }
 
 
+@cache
+def client():
+    return OpenAI(base_url=os.environ.get("OPENAI_BASE_URL", "http://127.0.0.1:8080/v1"))
+
+
 def search_notes(query, max_results):
     words = query.lower().split()
     titles = [title for title, text in NOTES.items() if any(word in f"{title} {text}".lower() for word in words)]
@@ -40,10 +46,9 @@ def search_notes(query, max_results):
 
 
 def ask(question):
-    client = OpenAI(base_url=os.environ.get("OPENAI_BASE_URL", "http://127.0.0.1:8080/v1"))
     items = [{"role": "user", "content": question}]
     for rounds_left in reversed(range(MAX_ROUNDS)):
-        response = client.responses.create(
+        response = client().responses.create(
             model=MODEL, input=items, tools=[SEARCH_NOTES], tool_choice="auto" if rounds_left else "none"
         )
         outputs = [answer(item) for item in response.output if item.type == "function_call"]

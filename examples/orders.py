@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import cache
 
 from openai import OpenAI
 
@@ -28,16 +29,20 @@ LOOKUP_ORDER = {
 }
 
 
+@cache
+def client():
+    return OpenAI(base_url=os.environ.get("OPENAI_BASE_URL", "http://127.0.0.1:8080/v1"))
+
+
 def lookup_order(order_id):
     return {"order_id": order_id, **ORDERS.get(order_id, {"error": "no such order"})}
 
 
 def ask(question):
-    client = OpenAI(base_url=os.environ.get("OPENAI_BASE_URL", "http://127.0.0.1:8080/v1"))
     items = [{"role": "user", "content": question}]
     for round_number in range(1, MAX_ROUNDS + 1):
         tool_choice = "auto" if round_number < MAX_ROUNDS else "none"
-        response = client.responses.create(model=MODEL, input=items, tools=[LOOKUP_ORDER], tool_choice=tool_choice)
+        response = client().responses.create(model=MODEL, input=items, tools=[LOOKUP_ORDER], tool_choice=tool_choice)
         items += response.output
         calls = [item for item in response.output if item.type == "function_call"]
         if not calls:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import cache
 
 from openai import OpenAI
 
@@ -30,6 +31,11 @@ GET_WEATHER = {
         "additionalProperties": False,
     },
 }
+
+
+@cache
+def client():
+    return OpenAI(base_url=os.environ.get("OPENAI_BASE_URL", "http://127.0.0.1:8080/v1"))
 
 
 def get_weather(location, units):
@@ -63,9 +69,10 @@ def ask_chained(question, on_text=print):
 
 
 def stream_turn(round_number, on_text, **request):
-    client = OpenAI(base_url=os.environ.get("OPENAI_BASE_URL", "http://127.0.0.1:8080/v1"))
     tool_choice = "auto" if round_number < MAX_ROUNDS else "none"
-    events = client.responses.create(model=MODEL, tools=[GET_WEATHER], tool_choice=tool_choice, stream=True, **request)
+    events = client().responses.create(
+        model=MODEL, tools=[GET_WEATHER], tool_choice=tool_choice, stream=True, **request
+    )
     with events:
         for event in events:
             if event.type == "response.output_text.delta":

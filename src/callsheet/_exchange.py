@@ -6,9 +6,10 @@ shared tree, so that memory, and any work that is remembered per node, grows wit
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from hashlib import blake2b
 from urllib.parse import urlsplit
 
-from callsheet._json import Json, JsonObject, clone, fingerprint, parse_or
+from callsheet._json import Json, JsonObject, clone, encoded, parse_or
 
 
 class Items:
@@ -39,7 +40,7 @@ class Pool:
 
     def __init__(self) -> None:
         self.empty = Items()
-        self._values: dict[str, Json] = {}
+        self._values: dict[bytes, Json] = {}
         self._shared_ids: set[int] = set()
         self._children: dict[tuple[Items, int], Items] = {}
         self._adopted: dict[Items, Items] = {}
@@ -47,7 +48,7 @@ class Pool:
     def share(self, value: Json) -> Json:
         """The first value seen that equals `value`."""
         if id(value) not in self._shared_ids:
-            value = self._values.setdefault(fingerprint(value), value)
+            value = self._values.setdefault(blake2b(encoded(value, sort=True), digest_size=20).digest(), value)
             self._shared_ids.add(id(value))
         return value
 

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+import orjson
+
 Json = Any
 JsonObject = dict[str, Any]
 
@@ -19,6 +21,14 @@ fingerprint = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circ
 def to_bytes(text: str) -> bytes:
     """Encode JSON text. A lone surrogate, which UTF-8 can't hold, becomes its JSON escape."""
     return text.encode("utf-8", "backslashreplace")
+
+
+def encoded(value: Json, *, sort: bool = False) -> bytes:
+    """`compact` or, with `sort`, `fingerprint` for the hot paths: ten times as quick, and as bytes."""
+    try:
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS * sort)
+    except orjson.JSONEncodeError:  # It has no huge integers and no lone surrogates.
+        return to_bytes(fingerprint(value) if sort else compact(value))
 
 
 def parse_or(text: str | bytes, default: Json = None) -> Json:

@@ -3,8 +3,8 @@ from rules.made_up import NEXT, USER, call, http, message, output, sound_loop, s
 
 from callsheet import History, check
 from callsheet._report.findings import describe
-from callsheet._report.text import clip, plain
 from callsheet._report.transcript import transcript
+from callsheet._text import clip, plain
 
 
 def told(*exchanges, **options):

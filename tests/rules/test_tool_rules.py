@@ -101,12 +101,18 @@ def test_definitions_are_judged_where_they_stand():
         tool(parameters={"anyOf": [closed()]}),
         tool(parameters=[]),
         holding({"type": "array"}),
-        holding({"type": "array"}, strict=False),
     ],
 )
 def test_invalid_tools(bad):
     assert rules(bad) == ["invalid-tool"]
     assert rules({"type": "namespace", "name": "n", "tools": [bad]}) == ["invalid-tool"]
+
+
+@pytest.mark.parametrize("schema", [{"type": "string"}, {"anyOf": [closed()]}, closed(a={"type": "array"})])
+def test_what_is_confirmed_only_for_strict_tools_is_advice_for_the_rest(schema):
+    [finding] = check_tools([tool(parameters=schema, strict=False)], advice=True, allow=["vague-parameter"])
+    assert finding.rule == "not-strict"
+    assert "may refuse" in finding.message
 
 
 def test_odd_but_valid_tools():

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 from callsheet._cassette.redact import FORM, Redactor
-from callsheet._cassette.secrets import REDACTED
 from callsheet._cassette.selectors import JSON_IN_TEXT, QUERY, Cursor, Key, Selectors, answered_tool, enter, selects
 from callsheet._exchange import Items, Request
 from callsheet._json import Json, parse_or
 from callsheet._wire.endpoints import endpoint_of, other_api_path
+from callsheet._wire.items import REDACTED
 
 ABSENT = object()
 ADDRESS = "URL"

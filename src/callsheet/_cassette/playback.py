@@ -5,11 +5,11 @@ from dataclasses import replace
 from urllib.parse import unquote
 
 from callsheet._cassette.redact import IDENTITY_FIELDS
-from callsheet._cassette.secrets import REDACTED
 from callsheet._exchange import Exchange, Reply, Request
 from callsheet._json import Json, compact
 from callsheet._wire.bodies import NO_WAIT
 from callsheet._wire.endpoints import endpoint_of
+from callsheet._wire.items import REDACTED
 
 
 def as_played(reply: Reply, sent: Request, *, retried: bool) -> Reply:

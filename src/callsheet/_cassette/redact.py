@@ -6,13 +6,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import quote_plus
 
-from callsheet._cassette.secrets import REDACTED, Secrets, is_secret_field, looks_secret
+from callsheet._cassette.secrets import Secrets, is_secret_field, looks_secret
 from callsheet._cassette.selectors import JSON_IN_TEXT, QUERY, Cursor, Selectors, Wild, enter, selects, tool_names
 from callsheet._exchange import Exchange, Items, Pool, Reply, Request
 from callsheet._json import Json, JsonObject, compact, parse_or, to_bytes
 from callsheet._settings import Selector
 from callsheet._wire.endpoints import endpoint_of, other_api_path
 from callsheet._wire.events import Frame, event_of
+from callsheet._wire.items import REDACTED
 
 KEPT_HEADERS = frozenset(
     "content-disposition content-language content-range content-type etag last-modified link location "  # noqa: SIM905
@@ -31,26 +32,33 @@ class Redactor:
         self._selectors = Selectors(selectors, "redact")
         self._kept_headers = KEPT_HEADERS | {name.lower() for name in keep_headers}
         self._secrets = Secrets()
-        self._secrets_in_environment = False
+        self._requests: list[tuple[str, Mapping[str, str]]] = []
+        self._has_read_environment = False
 
     def learn(self, url: str, headers: Mapping[str, str]) -> None:
-        """Note the secrets in a request's headers and URL, so that their echoes are removed too."""
-        self._secrets.learn_headers(headers)
-        if "?" in url or "@" in url:
+        """Note a request's URL and headers, so that echoes of their secrets are removed too."""
+        self._requests.append((url, headers))
+
+    def _catch_up(self) -> None:
+        """Put off until there is something to redact, which in most replays there never is."""
+        while self._requests:
+            url, headers = self._requests.pop()
+            self._secrets.learn_headers(headers)
             self._secrets.from_url(url)
+        if not self._has_read_environment:
+            self.learn_environment()
 
     def learn_environment(self) -> None:
+        self._has_read_environment = True
         self._secrets.learn_environment()
-        self._secrets_in_environment = True
 
     def text(self, text: str) -> str:
-        if not self._secrets_in_environment:
-            self.learn_environment()
+        self._catch_up()
         return self._selectors.replace(self._secrets.from_text(text), REDACTED)
 
     def exchanges(self, exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
         exchanges = tuple(exchanges)
-        self.learn_environment()
+        self._catch_up()
         while True:
             # A secret that a late exchange reveals may be echoed in an early one.
             known = len(self._secrets)

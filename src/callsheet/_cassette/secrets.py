@@ -7,8 +7,7 @@ from functools import lru_cache
 from urllib.parse import quote, quote_plus, unquote_plus
 
 from callsheet._json import compact, fingerprint
-
-REDACTED = "<redacted>"
+from callsheet._wire.items import REDACTED
 
 _SECRET_FIELD = re.compile(
     r"(x[-_])?(api[-_]?(key|token|secret)|(access|refresh|id|auth|session|bearer|security)[-_]?token|password|passwd"

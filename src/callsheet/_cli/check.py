@@ -23,9 +23,9 @@ from callsheet._exchange import Exchange, Pool, Reply
 from callsheet._finding import Finding
 from callsheet._json import Json
 from callsheet._report.grouping import grouped
-from callsheet._report.text import counted, plain
 from callsheet._rules import Policy, judge
 from callsheet._rules.verdict import judge_tools, tools_as_json
+from callsheet._text import counted, plain
 
 _PLACE = re.compile(r"turn \d+|\(.*?\)|[\d,]+ characters")
 

@@ -16,7 +16,7 @@ from callsheet._cli.terminal import CLEAN, FAILING, Terminal
 from callsheet._errors import CassetteError
 from callsheet._history import History
 from callsheet._report.difference import difference
-from callsheet._report.text import plain
+from callsheet._text import plain
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

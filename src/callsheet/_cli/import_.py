@@ -20,7 +20,7 @@ from callsheet._cassette.redact import Redactor
 from callsheet._cli.inputs import Source, find
 from callsheet._cli.terminal import CLEAN, UNUSABLE, Terminal
 from callsheet._errors import CassetteError
-from callsheet._report.text import counted, plain
+from callsheet._text import counted, plain
 from callsheet._wire.endpoints import is_trace_upload
 
 _MARKS_A_ROOT = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
-from callsheet._report.text import plain
+from callsheet._text import plain
 
 CLEAN, FAILING, UNUSABLE = 0, 1, 2
 

@@ -21,6 +21,7 @@ from callsheet._fuzz.profile import key_for
 from callsheet._history import History
 from callsheet._model.director import Answerer, FuzzDirector
 from callsheet._model.parts import Failure, Move, script_of
+from callsheet._rules import Policy
 from callsheet._run.block import joined
 from callsheet._run.simulation import SimulatedBlock
 from callsheet._wire.endpoints import endpoint_of, is_trace_upload, is_turn
@@ -55,10 +56,11 @@ class LoopTrial:
                 f"app must be callable, as in fuzz_loop(lambda: ask('Hi')), not a {type(self.app).__name__}"
             )
         self.allow, self.deny = joined((), self.allow), joined((), self.deny)
+        self._final = {tool for rule, tool in Policy.of(self.allow).allow if tool and rule == "unanswered-call"}
         self._idle = self._block([])
 
     def _block(self, moves: list[Move]) -> SimulatedBlock:
-        director = FuzzDirector(moves, self.answer, self.exploration.exclude)
+        director = FuzzDirector(moves, self.answer, self.exploration.exclude, self._final)
         return _FuzzBlock(director, self.exploration.toolbox, allow=self.allow, deny=self.deny)
 
     def between_examples(self) -> AbstractContextManager[None]:
@@ -100,7 +102,7 @@ class LoopTrial:
         for finding in block.findings(ended=error is None):
             if block.policy.fails(finding):
                 failing.append(finding)
-            else:
+            elif finding.rule != "oversized-output":  # An output that echoes one of our long arguments is no news.
                 self._advice.setdefault((finding.rule, finding._tool), finding)
         server_failed = any(isinstance(step.move, Failure) for step in steps)
         may_raise = isinstance(error, self.raises) or (server_failed and _is_from_the_client(error))

@@ -30,8 +30,8 @@ class Conversations:
         whole = self.context(name)
         gone = whole.with_id(item_id)
         if not gone or not gone.parent:
-            if not self._omniscient:
-                self.delete(name)  # The server gave the id to one of the app's items, and we can't tell which.
+            # The server gave the id to one of the app's items, and we can't tell which.
+            self._contexts[name] = Entry(whole, unknown=True) if self._omniscient else self._unseen
             return
         context = gone.parent
         for entry in whole.entries(gone.length):

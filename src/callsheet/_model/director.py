@@ -107,9 +107,12 @@ class FuzzDirector(Director):
     A hand-written one may: its author knows the app.
     """
 
-    def __init__(self, moves: Iterable[Move], answer: Answerer | None, exclude: Collection[str]) -> None:
+    def __init__(
+        self, moves: Iterable[Move], answer: Answerer | None, exclude: Collection[str], final: Collection[str]
+    ) -> None:
+        """`final` names the tools at which the app means to stop, and so to answer nothing called beside them."""
         super().__init__(moves, answer)
-        self._exclude = exclude
+        self._exclude, self._final = exclude, final
 
     def _can_call(self, offer: Offer, call: Call) -> bool:
         if call.name == STRAY_TOOL:
@@ -120,7 +123,11 @@ class FuzzDirector(Director):
         pass  # More rounds could pass `max_rounds`.
 
     def _fitted(self, offer: Offer, move: Move) -> Move:
-        if not offer.may_reason and not isinstance(move, Failure):
+        if isinstance(move, Failure):
+            return move
+        if any(call.name in self._final for call in calls_in(move)):
+            move = tuple(p for p in move if not isinstance(call := whole(p), Call) or call.name in self._final)
+        if not offer.may_reason:
             move = tuple(part for part in move if not isinstance(whole(part), Reasoning)) or (FINAL_ANSWER,)
         return super()._fitted(offer, move)
 

@@ -66,5 +66,6 @@ def _payload(call: JsonObject, key: str, place: JsonObject) -> Iterator[_Event]:
 def _deltas(kind: str, text: str, place: JsonObject) -> Iterator[_Event]:
     """At least two wherever the text allows, since an app that keeps just one must not pass."""
     size = max(min(4, len(text) // 2), -(-len(text) // _MOST_DELTAS), 1)
+    padding = {} if kind == "refusal" else {"obfuscation": "sim"}
     for start in range(0, len(text), size):
-        yield f"{kind}.delta", place | {"delta": text[start : start + size], "obfuscation": "sim"}
+        yield f"{kind}.delta", place | {"delta": text[start : start + size], **padding}

@@ -11,8 +11,8 @@ from callsheet._exchange import Exchange
 from callsheet._history import History
 from callsheet._json import Json, JsonObject, fingerprint, parse_or, to_bytes
 from callsheet._ledger import Entry, Turn
-from callsheet._report.text import plain
 from callsheet._report.transcript import Row, Writer, totals
+from callsheet._text import plain
 from callsheet._wire.endpoints import endpoint_of
 from callsheet._wire.items import result_of, text_at
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from callsheet._finding import Finding
 from callsheet._history import History
 from callsheet._report.grouping import headline
-from callsheet._report.text import counted, listed
 from callsheet._report.transcript import transcript
+from callsheet._text import counted, listed
 
 _IN_FULL = 3
 _IN_BRIEF = 8

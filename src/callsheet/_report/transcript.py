@@ -11,7 +11,7 @@ from callsheet._history import History
 from callsheet._json import Json, JsonObject, compact
 from callsheet._ledger import Entry, Issued, Turn
 from callsheet._report.grouping import grouped, headline
-from callsheet._report.text import brief, clip, counted, listed, plain
+from callsheet._text import brief, clip, counted, listed, plain
 from callsheet._wire.items import list_at, name_of, payload_of, result_of, text_at, text_of
 
 WIDTH = 400

@@ -1,4 +1,4 @@
-"""Tools and choices of tool that the API refuses, strict or not."""
+"""Tools and choices of tool that the API refuses."""
 
 import re
 from collections.abc import Iterator
@@ -81,9 +81,9 @@ def _nested_choice(turn: Turn) -> Iterator[Defect]:
 def invalid_tool(tools: list[Tool]) -> Iterator[Defect]:
     """A tool has a bad name or schema, or `tool_choice` names no declared tool.
 
-    A name is 1 to 128 ASCII letters, digits, `_` and `-`. Strict or not, `parameters` is a schema of
+    A name is 1 to 128 ASCII letters, digits, `_` and `-`. A strict tool's `parameters` is a schema of
     `"type": "object"` with no `anyOf`, `oneOf`, `allOf`, `enum` or `not` at its top level, and each array in it has
-    `items`.
+    `items`. That the API asks the same of other tools is likely but unconfirmed, so `not-strict` mentions it there.
     """
     for tool in tools:
         if "type" not in tool.definition:
@@ -96,9 +96,11 @@ def invalid_tool(tools: list[Tool]) -> Iterator[Defect]:
                 cause=("type", tool.name),
             )
     for tool in flat(tools):
-        for defect in (_bad_name(tool), _bad_root(tool) or _array_without_items(tool)):
-            if defect:
-                yield defect
+        yield from filter(None, [_bad_name(tool), bad_schema(tool) if tool.definition.get("strict") is True else None])
+
+
+def bad_schema(tool: Tool) -> Defect | None:
+    return _bad_root(tool) or _array_without_items(tool)
 
 
 def _bad_name(tool: Tool) -> Defect | None:

@@ -98,11 +98,12 @@ def _output_without_call_id(turn: Turn) -> Iterator[Defect]:
             )
 
 
-# Only a simulated model can keep calling for as long as the app keeps asking, so no recording shows this.
+# Only a simulated model keeps calling for as long as the app keeps asking, so the detector is in `_model/runaway.py`.
 runaway_loop = Rule(
     "runaway-loop",
     "broken",
     "The app goes on asking, with no new user message, far past any sane cap.\n\n"
     "A model can call tools for ever, and one that is forced by `tool_choice` on every turn must. Cap the number of\n"
-    'rounds, and go back to `tool_choice="auto"` after the forced call. Only a simulation reports this.',
+    'rounds, and go back to `tool_choice="auto"` after the forced call.\n\n'
+    "Only a simulation reports this: after 120 requests for one user message, or 512 where a script spells them out.",
 )

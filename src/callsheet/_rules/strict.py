@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from callsheet._json import Json
-from callsheet._rules.declarations import flat, title
+from callsheet._rules.declarations import bad_schema, flat, title
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.schema_walk import Node, is_object, label, mapping_at, types_of, walk
 from callsheet._rules.wording import python
@@ -161,6 +161,7 @@ def not_strict(tools: list[Tool]) -> Iterator[Defect]:
                 risk = "leaves `strict` out, so the server decides, and may make optional properties required"
             yield Defect(
                 what=f"{title(tool)} {risk}",
+                evidence=[f"the API may refuse it too: {bad.what}"] if (bad := bad_schema(tool)) else [],
                 fix="make it strict, with every property required and the optional ones nullable:",
                 example='"strict": True',
                 tool=tool.name,

@@ -108,6 +108,7 @@ class CassetteBlock(Block):
             ]
             raise self.fail(self._mismatch(lines, "rerecord"))
         self._went_live = True
+        self.redactor.learn_environment()  # A fixture may take its secrets away again before we save.
         return Tap(sent.url)
 
     def unfinished(self) -> Exception | None:

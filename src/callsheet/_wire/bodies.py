@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from callsheet._exchange import Reply
-from callsheet._json import compact, parse_or, to_bytes
+from callsheet._json import encoded, parse_or
 from callsheet._wire.endpoints import endpoint_of
 from callsheet._wire.events import final_response, parse_frames, render_frames
 
@@ -36,7 +36,7 @@ def stream_reply(status: int | None, headers: Mapping[str, str], text: str) -> R
 
 def reply_content(reply: Reply) -> bytes:
     if reply.events is not None:
-        return to_bytes(render_frames(reply.events))
+        return render_frames(reply.events)
     if reply.body is not None:
-        return to_bytes(compact(reply.body))
+        return encoded(reply.body)
     return reply.raw or b""

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from callsheet._json import JsonObject, compact, parse_or
+from callsheet._json import JsonObject, encoded, parse_or, to_bytes
 
 Frame = JsonObject | str
 """An event that travels as `event: {type}`, `data: {json}` and a blank line; or the exact text of any other frame."""
@@ -42,15 +42,16 @@ def _parse_frame(text: str) -> Frame:
     return text
 
 
-def render_frames(frames: Iterable[Frame]) -> str:
-    return "".join(map(_render_frame, frames))
+def render_frames(frames: Iterable[Frame]) -> bytes:
+    return b"".join(map(_render_frame, frames))
 
 
-def _render_frame(frame: Frame) -> str:
+def _render_frame(frame: Frame) -> bytes:
     if isinstance(frame, str):
-        return frame
-    name = "" if isinstance(frame, BareEvent) else f"event: {frame['type']}\n"
-    return f"{name}data: {compact(frame)}\n\n"
+        return to_bytes(frame)
+    if isinstance(frame, BareEvent):
+        return b"data: %b\n\n" % encoded(frame)
+    return b"event: %b\ndata: %b\n\n" % (to_bytes(frame["type"]), encoded(frame))
 
 
 def event_of(frame: Frame) -> JsonObject | None:

@@ -24,11 +24,13 @@ T = TypeVar("T")
 
 
 def decode(document: Json, path: Path, pool: Pool | None = None) -> Recording:
-    if not isinstance(document, dict) or type(version := document.get("callsheet")) is not int or version < 1:
+    if not isinstance(document, dict) or "callsheet" not in document:
         raise CassetteError(
             f'{path}: this is not a callsheet cassette: it has no "callsheet" version. '
             "`callsheet import` converts vcrpy and HAR files."
         )
+    if type(version := document["callsheet"]) not in (int, float) or not (version == 1 or version > VERSION):
+        raise CassetteError(f'{path}: the cassette is damaged: "callsheet" should be the number of its format')
     if version > VERSION:
         raise CassetteError(
             f"{path}: this cassette has the newer format {version}, and this callsheet reads up to {VERSION}. "
@@ -72,6 +74,8 @@ def _raw(stored: JsonObject, side: str) -> bytes | None:
 
 
 def _patched(base: Json, stored: JsonObject) -> JsonObject:
+    if "@" not in "".join(stored):
+        return stored.copy()
     value = dict(_typed(base, dict, f"what {LIKE} names"))
     for key in _optional(stored, WITHOUT, list) or ():
         value.pop(_typed(key, str, f"each of {WITHOUT}"), None)
@@ -202,13 +206,15 @@ def _frames(stored: JsonObject, name: str, response: JsonObject | None) -> tuple
             if isinstance(value, dict):
                 common[key] = _part(value, name, response)
         columns = [_typed(column, list, f"each of {EACH}") for column in each.values()]
-        for values in zip(*columns, strict=True) if each else [()]:
-            event = kind(common)
-            event.update(zip(each, values, strict=True))
-            if number is not None:
+        events = [kind(common) for _ in columns[0]] if columns else [kind(common)]
+        for key, column in zip(each, columns, strict=True):
+            for event, value in zip(events, column, strict=True):
+                event[key] = value
+        if number is not None:
+            for event in events:
                 event["sequence_number"] = number
                 number += 1
-            frames.append(event)
+        frames += events
     return tuple(frames)
 
 
