@@ -1,0 +1,89 @@
+"""The manual's examples run, its messages are real, and its links and reference are whole."""
+
+import re
+import shutil
+
+import pytest
+from loopback import DEAD_URL
+from shared_data import ROOT
+
+import callsheet
+from callsheet._cassette.redact import KEPT_HEADERS
+
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+
+
+def text_of(page):
+    return PAGES[page].read_text(encoding="utf-8")
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
+
+
+@pytest.fixture
+def run_as_user(pytester, monkeypatch):
+    """Runs a module of tests beside the example apps, with the cassette of `test_order_status`."""
+    monkeypatch.setenv("OPENAI_BASE_URL", DEAD_URL)
+    monkeypatch.setenv("LANGSMITH_TRACING", "false")
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    for app in ("orders", "weather", "notes"):
+        shutil.copy(ROOT / "examples" / f"{app}.py", pytester.path)
+    shutil.copytree(ROOT / "cassettes/examples/test_orders", pytester.path / "cassettes/test_orders")
+
+    def run(source, *args):
+        (pytester.path / "test_orders.py").write_text(source, encoding="utf-8")
+        return pytester.runpytest_subprocess("-p", "no:randomly", "-rA", *args)
+
+    return run
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_examples_run(run_as_user, page):
+    source = "\n\n".join(blocks(page, "python"))
+    for framework in set(re.findall(r"\b(agents|pydantic_ai|langchain_openai)\b(?= import|\.)", source)):
+        pytest.importorskip(framework, reason="needs the `frameworks` extra")
+    result = run_as_user(source)
+    outcomes = dict(
+        map(reversed, re.findall(r"(?m)^(PASSED|FAILED|ERROR) test_orders.py(?:::(\w+))?", result.stdout.str()))
+    )
+    assert result.ret in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
+    assert outcomes == {name: "FAILED" if name.endswith("_fails") else "PASSED" for name in outcomes}
+
+
+@pytest.mark.parametrize(
+    ("page", "test", "old", "new"),
+    [
+        ("README.md", "test_loop", "for call in calls:", "for call in calls[:1]:"),
+        ("recording.md", "test_order_status", '"DHL"', '"UPS"'),
+    ],
+)
+def test_the_failure_shown_is_the_real_one(run_as_user, pytester, page, test, old, new):
+    app = pytester.path / "orders.py"
+    app.write_text(app.read_text().replace(old, new))
+    result = run_as_user("\n\n".join(blocks(page, "python")), "-k", test)
+    printed = "\n".join(line[1:].strip() for line in result.outlines if line.startswith("E"))
+    assert "\n".join(line.strip() for line in blocks(page, "text")[0].splitlines()) in printed
+
+
+def test_the_settings_shown_are_accepted(run_as_user, pytester):
+    pytester.makepyprojecttoml(blocks("reference.md", "toml")[0])
+    run_as_user(blocks("recording.md", "python")[0], "--strict-config").assert_outcomes(passed=1)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+        path = PAGES[page].parent / (target or page)
+        assert path.exists(), target
+        headings = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8")) if anchor else []
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], anchor
+
+
+def test_the_reference_is_complete(pytester):
+    options = set(
+        re.findall(r"(?:--callsheet[\w-]*|callsheet_\w+)", pytester.runpytest_inprocess("--help").stdout.str())
+    )
+    assert len(options) > 10
+    assert [name for name in [*callsheet.__all__, *options] if f"`{name}" not in text_of("reference.md")] == []
+    assert [name for name in KEPT_HEADERS if f"`{name}`" not in text_of("recording.md")] == []
