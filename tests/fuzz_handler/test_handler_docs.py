@@ -1,0 +1,34 @@
+"""The manual's page shows what a run really prints, and its failing recipes fail for the reason given."""
+
+import re
+
+import pytest
+from shared_data import ROOT
+
+from callsheet import FuzzFailure
+
+PAGE = (ROOT / "docs" / "fuzzing-handlers.md").read_text(encoding="utf-8")
+
+
+def blocks(language):
+    return re.findall(rf"```{language}\n(.*?)```", PAGE, re.DOTALL)
+
+
+def failure_of_example(name):
+    namespace = {"__name__": "page"}
+    exec("\n".join(blocks("python")), namespace)
+    with pytest.raises(FuzzFailure) as caught:
+        namespace[name]()
+    return caught.value
+
+
+def test_the_message_is_the_real_one():
+    message = str(failure_of_example("test_naive_search_fails"))
+    # Python 3.13 renamed the error.
+    assert blocks("text")[0] == f"callsheet.FuzzFailure: {message}\n".replace("re.PatternError", "re.error")
+
+
+@pytest.mark.parametrize("name", ["test_the_plain_function_fails", "test_the_wrapped_tool_fails"])
+def test_both_ways_past_a_framework_find_the_division_by_zero(name):
+    pytest.importorskip("agents")
+    assert failure_of_example(name).example == {"total": 0, "people": 0}
