@@ -73,7 +73,7 @@ def test_the_settings_shown_are_accepted(run_as_user, pytester):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text_of(page)):
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text_of(page)):
         path = PAGES[page].parent / (target or page)
         assert path.exists(), target
         headings = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8")) if anchor else []

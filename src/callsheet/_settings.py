@@ -27,6 +27,8 @@ class Settings:
     """The project's models, each with its reason. Empty means that any model will do."""
     max_output: int = 20_000
     """The characters in a tool's output past which `oversized-output` speaks."""
+    shows_advice: bool = False
+    """Whether advice is printed in full, and so needs its secrets removed."""
     on_advice: Callable[[Sequence[Finding]], None] = lambda findings: None
     """Told of the advice from each block or fuzzer that ends, for pytest's summary."""
     on_cassette: Callable[[Path], None] = lambda path: None

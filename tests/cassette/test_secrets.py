@@ -147,6 +147,23 @@ def test_record_applies_a_new_redaction_to_a_matching_cassette(cassette, server,
     assert "private" not in stored(cassette)
 
 
+@pytest.mark.parametrize("padding", [0, 45, 65])
+def test_findings_hold_no_part_of_a_secret(project, padding):
+    project.write(
+        f"""
+        from loopback import KEY
+
+        @pytest.mark.callsheet
+        def test_order():
+            ask(handler=lambda order: "{{'" + "x" * {padding} + KEY + "': 1}}")
+        """
+    )
+    for args in (["--callsheet-advice"], ["-o", "callsheet_deny=non-json-output"]):
+        printed = project.run("--callsheet=rerecord", *args).stdout.str()
+        assert "non-json-output: " in printed
+        assert KEY[:5] not in printed
+
+
 def test_reports_hold_no_secret(cassette, client):
     with use_cassette(cassette, "record"):
         loop(client)

@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from datetime import UTC, datetime
+from functools import partial
 
 import openai
 import pytest
@@ -118,10 +119,9 @@ def test_one_file_may_be_given_its_name(tmp_path):
 
 
 def outcome(client, request):
+    create = partial(client.responses.create, input=openai.NOT_GIVEN, model=openai.NOT_GIVEN, extra_body=request)
     try:
-        if request.get("stream"):
-            return 200, list(client.responses.create(stream=True, extra_body=request))[-1].response.id
-        return 200, client.responses.create(extra_body=request).id
+        return 200, (list(create(stream=True))[-1].response if request.get("stream") else create()).id
     except openai.APIStatusError as error:
         return error.status_code, None
 

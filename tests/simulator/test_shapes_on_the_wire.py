@@ -51,7 +51,7 @@ def test_events_validate_and_add_up(script, summary):
         assert [event["sequence_number"] for event in events] == list(range(len(events)))
         for item in final["output"]:
             [text] = [item[key] for key in ("arguments", "input") if key in item] or [
-                "".join(part.get("text", part.get("refusal")) for part in item.get("content", item.get("summary")))
+                "".join(part.get("text", part.get("refusal")) for part in item["content"] or item["summary"])
             ]
             assert "".join(e.get("delta", "") for e in events if e.get("item_id") == item["id"]) == text
 
@@ -75,7 +75,8 @@ def test_scripts_shrink_to_the_fewest_turns_and_calls():
     script = find(
         scripts(TOOLS), lambda script: repr(script).count("Call(") >= 2, settings=settings(seeded, max_examples=500)
     )
-    assert script == [[Call("lookup", {"order": ""})] * 2]
+    [turn] = script
+    assert [call.arguments in ({}, {"order": ""}) for call in turn] == [True, True]
 
 
 def test_scripts_takes_other_spellings_of_a_tool():

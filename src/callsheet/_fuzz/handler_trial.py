@@ -1,10 +1,9 @@
 """What it means for a handler to survive one set of arguments, and the message when it does not."""
 
 import inspect
-import sys
 from collections.abc import Callable
 from dataclasses import dataclass
-from traceback import format_exception_only, walk_tb
+from traceback import walk_tb
 from typing import Any
 
 from callsheet._errors import FuzzFailure
@@ -12,7 +11,7 @@ from callsheet._fuzz.calls import Outcome
 from callsheet._fuzz.frames import origin
 from callsheet._fuzz.outputs import flaw_in, is_dataclass_instance, is_model
 from callsheet._fuzz.plan import Call, Fault, Found
-from callsheet._fuzz.snippets import keywords, literal, name_of
+from callsheet._fuzz.snippets import class_name, headline, keywords, literal, name_of
 from callsheet._json import JsonObject, clone
 from callsheet._text import clip, plain
 
@@ -52,9 +51,9 @@ class HandlerTrial:
             return None
         advice = (
             "handle these arguments, or rule them out in the schema. "
-            f"If your loop reports this error to the model, pass raises={_class_name(type(error))}."
+            f"If your loop reports this error to the model, pass raises={class_name(type(error))}."
         )
-        return Fault(origin(error), f"raised {_headline(error)}", advice, error, replay)
+        return Fault(origin(error), f"raised {headline(error)}", advice, error, replay)
 
     def _signature_mismatch(self, arguments: JsonObject, error: TypeError) -> str | None:
         """Asked only after a failed call, since a decorator may supply parameters that the signature shows."""
@@ -77,7 +76,7 @@ class HandlerTrial:
             encoded = await call(lambda: encode(result))
             if encoded.error is None:
                 return None
-            summary = f"returned a result that can't be sent as a tool output: encode raised {_headline(encoded.error)}"
+            summary = f"returned a result that can't be sent as a tool output: encode raised {headline(encoded.error)}"
             replay = _Replay(outcome.awaited, self._wrapping(f"{name_of(encode, 'encode')}(", encoded))
             return Fault(origin(encoded.error), summary, "return what encode can serialise.", encoded.error, replay)
         flaw = flaw_in(result)
@@ -102,7 +101,7 @@ class HandlerTrial:
         before, after = self._wrapping(f"{name_of(invariant, 'invariant')}({literal(arguments)}, ", verdict)
         if verdict.error is not None:
             summary, replay = (
-                f"broke the invariant: {_headline(verdict.error)}",
+                f"broke the invariant: {headline(verdict.error)}",
                 _Replay(outcome.awaited, (before, after)),
             )
             return Fault(("invariant", origin(verdict.error)), summary, "", verdict.error, replay)
@@ -137,18 +136,3 @@ class HandlerTrial:
             lines.append(f"  Fix: {fault.advice}")
         lines += ["  Regression test:", f"    {call.join(replay.around)}"]
         return FuzzFailure("\n".join(lines), arguments)
-
-
-def _class_name(kind: type) -> str:
-    return (
-        kind.__name__
-        if kind.__module__ not in sys.stdlib_module_names - {"builtins"}
-        else f"{kind.__module__}.{kind.__name__}"
-    )
-
-
-def _headline(error: BaseException) -> str:
-    """The error's type and the start of its message, on one line."""
-    lines = format_exception_only(error)
-    line = next((line for line in lines if not line.startswith(" ")), lines[0])
-    return clip(line.strip().partition("\n")[0], 200)

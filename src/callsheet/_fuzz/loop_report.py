@@ -10,7 +10,6 @@ from typing import Any
 from callsheet._errors import LoopViolation
 from callsheet._fuzz.plan import Fault
 from callsheet._fuzz.snippets import literal, name_of
-from callsheet._history import History
 from callsheet._model.parts import Call, Script
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
@@ -33,7 +32,7 @@ class Test:
 
 
 def message(fault: Fault, block: SimulatedBlock, test: Test, *, leaks: bool) -> str:
-    history = History(block.redactor.exchanges(block.history().exchanges))
+    history = block.without_secrets([])[1]
     if isinstance(fault.cause, LoopViolation):
         lines = [describe(fault.cause.findings, history)]
     else:

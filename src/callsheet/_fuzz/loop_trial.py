@@ -14,10 +14,9 @@ from callsheet._fuzz import loop_report
 from callsheet._fuzz.calls import Outcome
 from callsheet._fuzz.exploration import Exploration
 from callsheet._fuzz.frames import origin, trimmed
-from callsheet._fuzz.handler_trial import _class_name as class_name
-from callsheet._fuzz.handler_trial import _headline as headline
 from callsheet._fuzz.plan import Call, Fault, Found, Plan, example_count
 from callsheet._fuzz.profile import key_for
+from callsheet._fuzz.snippets import class_name, headline
 from callsheet._history import History
 from callsheet._model.director import Answerer, FuzzDirector
 from callsheet._model.parts import Failure, Move, script_of
@@ -98,15 +97,17 @@ class LoopTrial:
         __tracebackhide__ = True
         error, steps = outcome.error, block.director.steps
         self.exploration.learn(steps)
-        failing = []
-        for finding in block.findings(ended=error is None):
-            if block.policy.fails(finding):
-                failing.append(finding)
-            elif finding.rule != "oversized-output":  # An output that echoes one of our long arguments is no news.
-                self._advice.setdefault((finding.rule, finding._tool), finding)
+        findings = block.findings(ended=error is None)
+        failing = [finding for finding in findings if block.policy.fails(finding)]
+        for finding in findings:
+            # An output that echoes one of our long arguments is no news.
+            is_news = finding.rule != "oversized-output" and (finding.rule, finding._tool) not in self._advice
+            if is_news and not block.policy.fails(finding):
+                [self._advice[finding.rule, finding._tool]] = block.printable([finding])
         server_failed = any(isinstance(step.move, Failure) for step in steps)
         may_raise = isinstance(error, self.raises) or (server_failed and _is_from_the_client(error))
         if failing and (error is None or may_raise or block.failure or block.caused(error, failing)):
+            failing = block.without_secrets(failing)[0]
             violation = LoopViolation(str(failing[0]).partition("\n")[0], failing)
             return Fault(("rule", failing[0].rule), "", cause=violation)
         if isinstance(block.failure, AssertionError) and type(block.failure) is block.refusal_type:

@@ -1,13 +1,16 @@
-"""Python source for a failing example, to be pasted into a test."""
+"""Pieces of a failure's message: an error in a line, and Python source to be pasted into a test."""
 
 import inspect
 import keyword
 import re
+import sys
 import unicodedata
 from functools import partial
 from itertools import groupby
+from traceback import format_exception_only
 
 from callsheet._json import Json, JsonObject
+from callsheet._text import clip
 
 _REPEATED = re.compile(r"(.{1,8}?)\1{19,}", re.DOTALL)
 
@@ -48,6 +51,21 @@ def name_of(function: object, otherwise: str) -> str:
         snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(holder).__name__).lower()
         return f"{holder.__name__ if isinstance(holder, type) else snake_case}.{name}"
     return f"json.{name}" if getattr(function, "__module__", "") == "json" else name
+
+
+def class_name(kind: type) -> str:
+    return (
+        kind.__name__
+        if kind.__module__ not in sys.stdlib_module_names - {"builtins"}
+        else f"{kind.__module__}.{kind.__name__}"
+    )
+
+
+def headline(error: BaseException) -> str:
+    """The error's type and the start of its message, on one line."""
+    lines = format_exception_only(error)
+    line = next((line for line in lines if not line.startswith(" ")), lines[0])
+    return clip(line.strip().partition("\n")[0], 200)
 
 
 def _is_name(name: str) -> bool:

@@ -60,5 +60,5 @@ class Offer:
             return text if isinstance(parse_or(text), dict) else "{}"
         if isinstance(wanted, dict) and wanted.get("type") == "json_schema":
             generator, value = generator_of(compact(wanted.get("schema", {}))), parse_or(text)
-            return text if value is not None and generator._root.accepts(value) else compact(generator.typical())
+            return text if value is not None and generator.accepts(value) else compact(generator.typical())
         return text

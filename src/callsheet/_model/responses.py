@@ -122,7 +122,8 @@ def _item(part: str | Call | Reasoning | Refusal, offer: Offer, context: Entry, 
         item_id = ids.new("rs", context)
         wants_summary = text_at(offer.fields.get("reasoning"), "summary") and not cut
         summary = [{"type": "summary_text", "text": "Deciding what to do next."}] if wants_summary else []
-        return {"id": item_id, "type": "reasoning", "encrypted_content": encrypted(item_id, "last"), "summary": summary}
+        sealed = encrypted(item_id, "last")
+        return {"id": item_id, "type": "reasoning", "content": [], "encrypted_content": sealed, "summary": summary}
     if isinstance(part, Call):
         tool = offer.tool_for(part)
         custom = tool and tool.is_custom

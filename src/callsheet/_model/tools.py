@@ -80,7 +80,7 @@ class PlayableTool:
     def accepts(self, call: Call) -> bool:
         if isinstance(call.arguments, str):
             return self.is_custom or self.may_be_malformed
-        return not self.is_custom and self._generator._root.accepts(dict(call.arguments))
+        return not self.is_custom and self._generator.accepts(dict(call.arguments))
 
     @cached_property
     def typical(self) -> Call:
@@ -110,7 +110,7 @@ class PlayableTool:
         texts = [
             valid.text()[:-1],
             "",
-            *(compact(value) for value in off_schema if not self._generator._root.accepts(value)),
+            *(compact(value) for value in off_schema if not self._generator.accepts(value)),
         ]
         return [Call(self.name, text, namespace=self.namespace) for text in dict.fromkeys(texts)]
 

@@ -54,6 +54,7 @@ def settings_from(config: pytest.Config) -> Settings:
             keep_headers=words("callsheet_keep_headers"),
             models=dict(map(_model, config.getini("callsheet_models"))),
             max_output=_max_output(config),
+            shows_advice=config.option.callsheet_advice,
         )
         _validate(settings)
     except ValueError as error:

@@ -4,8 +4,10 @@ import re
 import sys
 import threading
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import replace
 from datetime import datetime
 from types import TracebackType
 from typing import NamedTuple, TypeVar
@@ -175,7 +177,7 @@ class Block(ABC):
         self.ended = ended and error is None
         findings = self.findings(ended=self.ended)
         failing = [finding for finding in findings if self.policy.fails(finding)]
-        self.settings.on_advice([finding for finding in findings if not self.policy.fails(finding)])
+        self.settings.on_advice(self.printable([finding for finding in findings if not self.policy.fails(finding)]))
         if failing and (error is None or self.failure or self.caused(error, failing)):
             return self.violation(failing)
         return self.failure or (self.unfinished() if error is None else None)
@@ -186,12 +188,27 @@ class Block(ABC):
         statuses = (self.entries[index].exchange().status for index in rejected if index is not None)
         return any(status in (400, 404) for status in statuses) or (bool(rejected) and isinstance(error, OpenAIError))
 
+    def printable(self, advice: list[Finding]) -> list[Finding]:
+        return self.without_secrets(advice)[0] if advice and self.settings.shows_advice else advice
+
+    def without_secrets(self, findings: list[Finding]) -> tuple[list[Finding], History]:
+        """The findings and the history, fit to print. A message may cut a secret in half, so each is worded afresh."""
+        history = History(self.redactor.exchanges(self.history().exchanges))
+        messages = defaultdict(list)
+        for safe in reversed(judge(history, self.policy, omniscient=self.omniscient)):
+            messages[safe.rule, safe.exchange, safe.call_id].append(safe.message)
+
+        def reworded(finding: Finding) -> Finding:
+            again = messages[finding.rule, finding.exchange, finding.call_id]
+            headline = self.redactor.text(finding.message.partition("\n")[0])
+            return replace(finding, message=again.pop() if again else headline)
+
+        return list(map(reworded, findings)), history
+
     def violation(self, failing: list[Finding]) -> LoopViolation:
-        safe = History(self.redactor.exchanges(self.history().exchanges))
-        message = self.redactor.text(describe(failing, safe))
-        if command := self.settings.test_command():
-            message += f"\n  Rerun: {command}"
-        return LoopViolation(message, failing)
+        failing, history = self.without_secrets(failing)
+        command = self.settings.test_command()
+        return LoopViolation(describe(failing, history) + (f"\n\nRerun: {command}" if command else ""), failing)
 
     def conclude(self, error: BaseException | None, *, ended: bool = True) -> BaseException | None:
         """The error that the block ends with, if any: the verdict, or else the app's own."""

@@ -47,6 +47,9 @@ class Generator:
             where = f"tool {tool.name!r}, at " if str(error).startswith(("#", "'#")) else ""
             raise UnsupportedSchema(f"{where}{error}") from None
 
+    def accepts(self, value: Json) -> bool:
+        return self._root.accepts(value)
+
     def strategy(self) -> st.SearchStrategy[Json]:
         @st.composite
         def valid_values(draw: st.DrawFn) -> Json:
