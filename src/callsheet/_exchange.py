@@ -119,6 +119,8 @@ class Reply:
     """Any other body, byte for byte."""
     error: str | None = None
     """The name of the httpx error that came in place of the reply, or cut it short."""
+    error_text: str | None = None
+    """Its message, which a handler may pass on to the model."""
     closed_early: bool = False
     """The app closed the body before its end."""
 

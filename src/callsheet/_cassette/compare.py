@@ -1,16 +1,17 @@
 """How a sent request differs in meaning from a recorded one."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from itertools import zip_longest
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
-from callsheet._cassette.redact import FORM, Redactor
+from callsheet._cassette.redact import Redactor
 from callsheet._cassette.selectors import JSON_IN_TEXT, QUERY, Cursor, Key, Selectors, answered_tool, enter, selects
+from callsheet._cassette.sweep import FORM, IDENTITY_FIELDS
 from callsheet._exchange import Items, Request
-from callsheet._json import Json, parse_or
+from callsheet._json import Json, JsonObject, parse_or
 from callsheet._wire.endpoints import endpoint_of, other_api_path
 from callsheet._wire.items import REDACTED
 
@@ -33,11 +34,11 @@ class Difference(NamedTuple):
 
 @lru_cache(maxsize=1024)
 def address(url: str, *, any_host: bool) -> tuple[str, Mapping[str, list[str]]]:
-    """The place that a URL names, and its query. `any_host` is for requests from the OpenAI SDK."""
+    """The place that a URL names, and its query. `any_host` is for requests to the model server."""
     parts = urlsplit(url)
     query = parse_qs(parts.query, keep_blank_values=True)
     endpoint = endpoint_of(url)
-    if path := endpoint.path if endpoint else any_host and other_api_path(url):
+    if path := any_host and (endpoint.path if endpoint else other_api_path(url)):
         return path, {name: values for name, values in query.items() if name not in _SERVER_PARAMETERS}
     # A local server gets another port in each run.
     local = _LOOPBACK.fullmatch(parts.hostname or "")
@@ -46,8 +47,15 @@ def address(url: str, *, any_host: bool) -> tuple[str, Mapping[str, list[str]]]:
 
 
 class Comparison:
-    def __init__(self, ignore: Selectors, redactor: Redactor, tools: Mapping[str, str]) -> None:
-        self._ignore, self._redactor, self._tools = ignore, redactor, tools
+    def __init__(
+        self,
+        ignore: Selectors,
+        redactor: Redactor,
+        tools: Mapping[str, str],
+        on_gap: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        """`on_gap` is told what was sent wherever the recording has lost a secret."""
+        self._ignore, self._redactor, self._tools, self._on_gap = ignore, redactor, tools, on_gap
         self._same_inputs: dict[tuple[Items, Items], bool] = {}
 
     def same(self, recorded: Request, sent: Request, *, any_host: bool) -> bool:
@@ -75,7 +83,7 @@ class Comparison:
 
     def _outside_input(self, recorded: Request, sent: Request, any_host: bool) -> Iterator[Difference]:
         (was, old_query), (now, new_query) = (address(r.url, any_host=any_host) for r in (recorded, sent))
-        if recorded.method != sent.method or not self._same_text(was, now):
+        if recorded.method != sent.method or not self._same_text(was, now, ends_gap="/"):
             yield Difference((ADDRESS,), f"{recorded.method} {was}", f"{sent.method} {now}")
         root = self._ignore.root
         if old_query or new_query:
@@ -103,6 +111,7 @@ class Comparison:
         if recorded is ABSENT or sent is ABSENT:
             yield Difference(path, recorded, sent)
         elif isinstance(recorded, dict) and isinstance(sent, dict):
+            sent = self._with_recorded_keys(recorded, sent)
             for key in recorded | sent:
                 if key != "encrypted_content" or (key in recorded) != (key in sent):  # It differs between events.
                     was, now = recorded.get(key, ABSENT), sent.get(key, ABSENT)
@@ -115,7 +124,16 @@ class Comparison:
         elif REDACTED not in (recorded, sent) and not self._same_scalar(recorded, sent):
             yield Difference(path, recorded, sent)
 
+    def _with_recorded_keys(self, recorded: JsonObject, sent: JsonObject) -> JsonObject:
+        """Keys can vary or be redacted too, as in a map by id."""
+        lost = [key for key in recorded if key not in sent]
+        new = [key for key in sent if key not in recorded] if lost else []
+        twins = {now: was for was, now in zip(lost, new, strict=False) if self._same_text(was, now)}
+        return {twins.get(key, key): value for key, value in sent.items()} if twins else sent
+
     def _strings(self, recorded: str, sent: str, cursor: Cursor, path: tuple[Key, ...]) -> Iterator[Difference]:
+        if recorded == REDACTED and path and path[0] not in IDENTITY_FIELDS:
+            self._on_gap(sent)
         if self._same_text(recorded, sent):
             return
         if cursor or (path and path[-1] in JSON_IN_TEXT):
@@ -131,27 +149,36 @@ class Comparison:
             return bool(recorded == sent) or self._same_text(str(recorded), str(sent))
         return type(recorded) is type(sent) and recorded == sent
 
-    def _same_text(self, recorded: str, sent: str) -> bool:
+    def _same_text(self, recorded: str, sent: str, ends_gap: str = "") -> bool:
         if recorded == sent or REDACTED in (recorded, sent):
             return True
         if REDACTED in recorded:
             sent = self._redactor.text(sent)
         recorded, sent = self._ignore.replace(recorded, "\0"), self._ignore.replace(sent, "\0")
-        return recorded == sent or (REDACTED in recorded and _fills_the_gaps(recorded, sent))
+        if recorded == sent or REDACTED not in recorded:
+            return recorded == sent
+        # In replay a key is a stand-in that we can't know. It must not hide a change beside it.
+        ends_gap += '"\n' if self._redactor.has_paths else '"\n\t '
+        gaps = _gaps(recorded, sent)
+        if gaps is None or not set(ends_gap).isdisjoint("".join(gaps)):
+            return False
+        for gap in gaps:
+            self._on_gap(gap)
+        return True
 
 
-def _fills_the_gaps(recorded: str, sent: str) -> bool:
-    """Whether `sent` has one word wherever `recorded` lost a secret: in replay, a stand-in that we can't know."""
+def _gaps(recorded: str, sent: str) -> list[str] | None:
+    """What `sent` has wherever `recorded` lost a secret, if they are otherwise the same."""
     first, *middle, last = recorded.split(REDACTED)
     if not sent.startswith(first) or not sent.endswith(last) or len(first) + len(last) > len(sent):
-        return False
+        return None
     rest, gaps = sent[len(first) : len(sent) - len(last)], []
     for part in filter(None, middle):
         gap, found, rest = rest.partition(part)
         if not found:
-            return False
+            return None
         gaps.append(gap)
-    return not re.search(r"\s", "".join([*gaps, rest]))
+    return [*gaps, rest]
 
 
 def without_boundary(content: bytes) -> bytes:

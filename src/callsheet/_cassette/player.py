@@ -1,18 +1,20 @@
 """Hands out each recorded exchange once, to the request that means the same."""
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from itertools import islice
 
 from callsheet._cassette.compare import ADDRESS, Comparison, Difference, address
+from callsheet._cassette.conversations import Aliases
 from callsheet._cassette.redact import Redactor
 from callsheet._cassette.selectors import Selectors, tool_names
 from callsheet._exchange import Exchange, Request
 from callsheet._json import fingerprint
-from callsheet._wire.endpoints import endpoint_of
+from callsheet._wire.endpoints import endpoint_of, speaks_api
 
 _DIFFERENCES_WEIGHED = 50
+_NEXT_FEW = 8
 
 
 class Player:
@@ -21,6 +23,7 @@ class Player:
     def __init__(self, exchanges: Sequence[Exchange], ignore: Selectors, redactor: Redactor) -> None:
         self.exchanges = exchanges
         self._ignore, self._redactor = ignore, redactor
+        self._aliases = Aliases(exchanges)
         self._unplayed = dict(enumerate(exchanges))
         self._identical: dict[Hashable, list[int]] = defaultdict(list)
         for index, exchange in enumerate(exchanges):
@@ -31,17 +34,20 @@ class Player:
         return list(self._unplayed.values())
 
     def play(self, sent: Request, *, any_host: bool) -> Exchange | None:
-        index = self._find(sent, any_host)
-        return None if index is None else self._unplayed.pop(index)
+        for reading in self._aliases.readings(sent):
+            if (index := self._find(reading, any_host)) is not None:
+                self._aliases.bind(sent, reading)
+                return self._unplayed.pop(index)
+        return None
 
     def can_play(self, sent: Request, *, any_host: bool) -> bool:
-        return self._find(sent, any_host) is not None
+        return any(self._find(reading, any_host) is not None for reading in self._aliases.readings(sent))
 
     def _find(self, sent: Request, any_host: bool) -> int | None:
         for index in self._identical.get(_identity(sent), ()):
             if index in self._unplayed:
                 return index
-        # Concurrent conversations are at most a few turns apart, so those of the same length come early.
+        # Only `ignore` can make inputs of different lengths match.
         length = sent.items and sent.items.length
         for same_length in (True, False) if self._ignore.root else (True,):
             for index, exchange in self._unplayed.items():
@@ -65,7 +71,16 @@ class Player:
         candidates = [
             e for e in self._unplayed.values() if e.method == sent.method and bool(endpoint_of(e.url)) == to_model
         ]
-        return min(candidates, key=distance, default=None)
+        # Comparing costs the length of the conversation, so of the other lengths only the next few are tried.
+        length = sent.items and sent.items.length
+        alike = [e for e in candidates[_NEXT_FEW:] if (e._sent.items and e._sent.items.length) == length]
+        return min(candidates[:_NEXT_FEW] + alike, key=distance, default=None)
+
+    def learn_secrets(self, played: Iterable[tuple[Request, Request]]) -> None:
+        """From recorded and sent pairs: what first gave one away may be a reply that is now replayed without it."""
+        comparison = Comparison(self._ignore, self._redactor, tool_names(self.exchanges), self._redactor.learn_value)
+        for recorded, sent in played:
+            comparison.same(recorded, next(self._aliases.readings(sent)), any_host=True)
 
     def differences(self, recorded: Request, sent: Request, *, any_host: bool) -> list[Difference]:
         return list(islice(self._comparison.differences(recorded, sent, any_host=any_host), _DIFFERENCES_WEIGHED))
@@ -76,7 +91,7 @@ class Player:
 
 
 def _identity(request: Request) -> Hashable:
-    place, query = address(request.url, any_host=False)
+    place, query = address(request.url, any_host=speaks_api(request))
     fields = request.fields
     body = (
         frozenset(zip(fields, map(id, fields.values()), strict=True))

@@ -12,6 +12,7 @@ from callsheet._cassette.format import Recording
 from callsheet._errors import CassetteError
 from callsheet._exchange import Exchange, Pool
 from callsheet._json import fingerprint
+from callsheet._wire.endpoints import speaks_api
 
 ASIDE_SUFFIX = ".failed"
 
@@ -42,7 +43,7 @@ def _traffic(recording: Recording, pool: Pool) -> Counter[Hashable]:
     def essence(exchange: Exchange) -> Hashable:
         sent, reply = exchange._sent, exchange._reply
         headers = {name: value for name, value in reply.headers.items() if name not in _PER_REQUEST_HEADERS}
-        parts = [address(sent.url, any_host=False), sent.fields, headers, reply.body, reply.events]
+        parts = [address(sent.url, any_host=speaks_api(sent)), sent.fields, headers, reply.body, reply.events]
         return (
             (sent.method, fingerprint(parts), sent.items and pool.adopt(sent.items), without_boundary(sent.raw or b"")),
             (reply.status, reply.raw, reply.error, reply.closed_early, exchange._in_teardown),

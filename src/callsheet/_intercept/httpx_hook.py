@@ -10,7 +10,17 @@ from typing import Any
 
 import anyio
 
-from callsheet._intercept.routing import CANCELLED, Answer, Outgoing, Receiver, Tap, going_live, receiver_of
+from callsheet._exchange import Reply
+from callsheet._intercept.routing import (
+    CANCELLED,
+    Answer,
+    Outgoing,
+    Receiver,
+    Tap,
+    failure_text,
+    going_live,
+    receiver_of,
+)
 from callsheet._wire.bodies import is_event_stream, reply_content
 
 _PATIENCE = 60  # seconds that a replay waits to be cancelled, as its recording was
@@ -75,20 +85,20 @@ class Hook:
         __tracebackhide__ = True
         reply = answer.reply
         if reply.status is None:
-            raise self._error(reply.error)
+            raise self._error(reply)
         content = reply_content(reply)
         if reply.error or answer.overrun:
-            ending = answer.overrun or (lambda: self._error(reply.error))
+            ending = answer.overrun or (lambda: self._error(reply))
             stream = self._played(content, ending, waits=reply.error == CANCELLED)
             return self._httpx.Response(reply.status, headers=reply.headers, stream=stream)
-        headers = reply.headers if reply.events else {**reply.headers, "content-length": str(len(content))}
+        headers = reply.headers if reply.events else {"content-length": str(len(content)), **reply.headers}
         return self._httpx.Response(reply.status, headers=headers, stream=self._httpx.ByteStream(content))
 
-    def _error(self, name: str | None) -> BaseException:
-        kind = getattr(self._httpx, name or "", None)
+    def _error(self, reply: Reply) -> BaseException:
+        kind = getattr(self._httpx, reply.error or "", None)
         if not (isinstance(kind, type) and issubclass(kind, self._httpx.RequestError)):
-            kind = self._httpx.ReadTimeout if name == CANCELLED else self._httpx.ReadError
-        error: BaseException = kind("the connection failed (played by callsheet)")
+            kind = self._httpx.ReadTimeout if reply.error == CANCELLED else self._httpx.ReadError
+        error: BaseException = kind(failure_text(reply))
         return error
 
     def _tap(self, tap: Tap, live: Any) -> Any:
@@ -105,7 +115,7 @@ class Hook:
         try:
             yield
         except self._httpx.RequestError as error:
-            tap.error = type(error).__name__
+            tap.error, tap.error_text = type(error).__name__, str(error)
             raise
         except asyncio.CancelledError:
             tap.error = CANCELLED

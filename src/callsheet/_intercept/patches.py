@@ -12,6 +12,7 @@ from openai._base_client import BaseClient
 
 from callsheet._intercept import routing
 from callsheet._intercept.connections import Patch, connection_patches, optional_module
+from callsheet._intercept.failures import failure_patches
 from callsheet._intercept.httpx_hook import Hook
 from callsheet._intercept.vcr_bridge import Bridge
 
@@ -29,7 +30,6 @@ _OPTIONAL_PATCHERS = {
     "boto3": "botocore",
     "httplib2": "httplib2",
     "tornado": "tornado",
-    "aiohttp": "aiohttp",
     "urllib3": "urllib3",
 }
 _MODEL_SOCKETS = ("/responses", "/realtime")
@@ -64,10 +64,10 @@ def _install() -> None:
             "callsheet can't run inside a vcrpy cassette: two recorders can't share a test. "
             "Remove `vcr.use_cassette` or the `vcr` marker; `callsheet import` converts the old cassette."
         )
-    patches = [*_httpx_patches(), *_retry_patches(), *_websocket_patches(), *connection_patches()]
+    patches = [*_httpx_patches(), *_retry_patches(), *_websocket_patches(), *connection_patches(), *failure_patches()]
     absent = [patcher for patcher, module in _OPTIONAL_PATCHERS.items() if not optional_module(module)]
-    # The patcher for urllib3 covers requests.
-    skipped = ["httpx", "httpx2", "requests", *absent]
+    # Three are among our own patches, and the patcher for urllib3 covers requests.
+    skipped = ["httpx", "httpx2", "aiohttp", "requests", *absent]
     _installed.enter_context(Bridge.use(path="callsheet", custom_patches=patches, skip_patchers=skipped))
 
 

@@ -30,6 +30,10 @@ class Answer(NamedTuple):
     """Gives the error for an app that reads past the end of a body which it closed early when recording."""
 
 
+def failure_text(reply: Reply) -> str:
+    return "the connection failed (played by callsheet)" if reply.error_text is None else reply.error_text
+
+
 @dataclass
 class Tap:
     """Collects a live reply as the app receives it."""
@@ -39,6 +43,7 @@ class Tap:
     headers: Mapping[str, str] = field(default_factory=dict)
     chunks: list[bytes] = field(default_factory=list)
     error: str | None = None
+    error_text: str | None = None
     exhausted: bool = False
 
     def reply(self) -> Reply:
@@ -48,7 +53,7 @@ class Tap:
         if self.exhausted:
             return reply
         if self.error or self.status is None:
-            return replace(reply, error=self.error or "ConnectError")
+            return replace(reply, error=self.error or "ConnectError", error_text=self.error_text)
         events = reply.events
         if events and isinstance(events[-1], str) and not events[-1].endswith(("\n\n", "\r\n\r\n")):
             events = events[:-1]  # How much of the next frame had come is chance.

@@ -9,13 +9,19 @@ from urllib.parse import urlencode
 
 from vcr.cassette import Cassette
 
-from callsheet._intercept.routing import Answer, Outgoing, Tap, receiver_of
+from callsheet._intercept.routing import Answer, Outgoing, Tap, failure_text, receiver_of
 from callsheet._json import compact, to_bytes
 from callsheet._wire.bodies import reply_content
 
-_awaited: ContextVar[Tap | None] = ContextVar("callsheet_awaited", default=None)
+awaited: ContextVar[Tap | None] = ContextVar("callsheet_awaited", default=None)
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+
+TIMED_OUT = "ReadTimeout"
+
+
+class PlayedFailure(ConnectionError):
+    __module__ = "callsheet"
 
 
 class Bridge(Cassette):  # type: ignore[misc]
@@ -32,7 +38,7 @@ class Bridge(Cassette):  # type: ignore[misc]
         # The stubs ask more than once about one request.
         if not hasattr(request, "callsheet_outcome"):
             request.callsheet_outcome = outcome = _send(request)
-            _awaited.set(outcome if isinstance(outcome, Tap) else None)
+            awaited.set(outcome if isinstance(outcome, Tap) else None)
         return isinstance(request.callsheet_outcome, Answer)
 
     def filter_request(self, request: Any) -> Any:
@@ -44,9 +50,9 @@ class Bridge(Cassette):  # type: ignore[misc]
     def play_response(self, request: Any) -> dict[str, Any]:
         reply = request.callsheet_outcome.reply
         if reply.status is None:
-            raise ConnectionError("the connection failed (played by callsheet)")
+            raise (TimeoutError if reply.error == TIMED_OUT else PlayedFailure)(failure_text(reply))
         content = reply_content(reply)
-        headers = {**reply.headers, "content-length": str(len(content))}
+        headers = {"content-length": str(len(content)), **reply.headers}
         return {
             "status": {"code": reply.status, "message": _PHRASES.get(reply.status, "")},
             "headers": {name: [value] for name, value in headers.items()},
@@ -55,8 +61,8 @@ class Bridge(Cassette):  # type: ignore[misc]
 
     def append(self, request: Any, response: dict[str, Any]) -> None:
         # aiohttp's stub reports the later hops of a redirect without asking first.
-        tap = getattr(request, "callsheet_outcome", None) or _awaited.get() or _send(request)
-        _awaited.set(None)
+        tap = getattr(request, "callsheet_outcome", None) or awaited.get() or _send(request)
+        awaited.set(None)
         if isinstance(tap, Tap):
             tap.status = response["status"]["code"]
             tap.headers = {name.lower(): ", ".join(values) for name, values in response["headers"].items()}
@@ -85,6 +91,9 @@ def _content(request: Any) -> bytes:
     body = request.body_bytes if request._was_iter else request._body
     if isinstance(body, bytes | bytearray | memoryview):
         return bytes(body)
+    if hasattr(body, "_fields"):  # aiohttp's FormData
+        fields = [(options["name"], value) for options, _, value in body._fields]
+        return urlencode([(name, value if isinstance(value, str | bytes) else "") for name, value in fields]).encode()
     if isinstance(body, dict | list):  # aiohttp's stub passes `json=` and `data=` as they were given.
         try:
             return to_bytes(compact(body))

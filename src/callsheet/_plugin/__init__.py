@@ -13,7 +13,7 @@ import pytest
 
 from callsheet import _settings
 from callsheet._plugin import options
-from callsheet._plugin.cassettes import Cassettes
+from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.summary import Summary
 from callsheet._run.key import VARIABLES, placeholder_key
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 _CASSETTES = pytest.StashKey[Cassettes]()
 _KEY_HINT = (
-    "callsheet: this makes an OpenAI client at import time, before any cassette is open. To replay without a key, "
+    "callsheet: this makes an OpenAI client before any cassette is open. To replay without a key, "
     "set `callsheet_placeholder_key = true` in your pytest configuration."
 )
 
@@ -54,6 +54,17 @@ def pytest_make_collect_report(
     if report.failed and collector.config.option.callsheet == "replay" and _is_for_want_of_a_key(report.longreprtext):
         report.longrepr = f"{report.longreprtext}\n\n{_KEY_HINT}"
     return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
+    __tracebackhide__ = True
+    try:
+        return (yield)
+    except Exception as error:
+        if item.config.option.callsheet == "replay" and asks_for_cassette(item) and _is_for_want_of_a_key(str(error)):
+            error.add_note(_KEY_HINT)
+        raise
 
 
 def _is_for_want_of_a_key(error: str) -> bool:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from callsheet._run.cassette import CassetteBlock
 
 
-def _asks_for_cassette(item: pytest.Item) -> bool:
+def asks_for_cassette(item: pytest.Item) -> bool:
     return bool(item.get_closest_marker("callsheet")) or "callsheet_run" in getattr(item, "fixturenames", ())
 
 
@@ -27,6 +27,8 @@ class _Test:
     patches: ExitStack | None = None
     error: BaseException | None = None
     """Why the test did not pass."""
+    called: bool = False
+    """It is not, under --setup-only."""
     judged: int = 0
     """How many exchanges the last verdict saw."""
 
@@ -35,7 +37,8 @@ class Cassettes:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._test: _Test | None = None
-        self._wanted_fixtures: set[str] = set()
+        self._wanted: set[pytest.FixtureDef[Any]] = set()
+        self._used_without_cassette: set[pytest.FixtureDef[Any]] = set()
         self._passes = 0
 
     def test_command(self) -> str | None:
@@ -81,8 +84,8 @@ class Cassettes:
             test.item.addfinalizer(test.patches.close)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
-        if _asks_for_cassette(item):
-            self._wanted_fixtures.update(getattr(item, "fixturenames", ()))
+        users = self._wanted if asks_for_cassette(item) else self._used_without_cassette
+        users.update(fixture for fixtures in places.definitions(item).values() for fixture in fixtures)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -105,13 +108,14 @@ class Cassettes:
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         __tracebackhide__ = True
-        if self._test and _asks_for_cassette(item):  # Runs after skip markers, and before fixtures.
+        if self._test and asks_for_cassette(item):  # Runs after skip markers, and before fixtures.
             self._load(self._test)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
         test = self._test or _Test(item)
+        test.called = True
         try:
             self._activate()
             if test.block and test.block.failure:
@@ -135,7 +139,7 @@ class Cassettes:
         test = self._test or _Test(item)
         if test.block:
             test.block.in_teardown = True
-        self._passes += test.error is None
+        self._passes += test.called and test.error is None
         try:
             yield
         except BaseException as error:
@@ -148,8 +152,8 @@ class Cassettes:
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if self._test and not self._test.error and call.excinfo and report.failed:  # A subtest, for one.
-            self._test.error = call.excinfo.value
+        if (test := self._test) and test.block and call.excinfo and (report.failed or test.block.path.exists()):
+            test.error = test.error or call.excinfo.value  # A subtest failed, or was skipped and so left a gap.
         traceback = getattr(report.longrepr, "reprtraceback", None)
         if traceback and call.excinfo and type(call.excinfo.value).__module__ == "callsheet":
             traceback.extraline = None  # After the test has returned, there are no frames to miss.
@@ -167,8 +171,8 @@ class Cassettes:
     def _finish(self, test: _Test, error: BaseException | None) -> BaseException | None:
         if not (block := test.block):
             return error
-        if test.error:
-            block.finish(test.error)
+        if test.error or not test.called:
+            block.finish(test.error or AssertionError("the test was not run"))
             return error
         sent_more = block.failure or len(block.entries) > test.judged
         return block.finish(block.conclude(error) if sent_more else error or block.unfinished())
@@ -180,16 +184,24 @@ class Cassettes:
         __tracebackhide__ = True
         if request.scope == "function":
             self._activate()
-        elif fixturedef.argname in self._wanted_fixtures or (self._test and self._test.block):
-            return (yield from self._around_wider_fixture(fixturedef.argname, request))
+        elif self._test and (self._test.block or fixturedef in self._wanted):
+            return (yield from self._around_wider_fixture(fixturedef, request, self._test))
         return (yield)
 
-    def _around_wider_fixture(self, name: str, request: pytest.FixtureRequest) -> Generator[None, object, object]:
+    def _around_wider_fixture(
+        self, fixture: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest, test: _Test
+    ) -> Generator[None, object, object]:
         """It serves many tests, so its model requests can't belong to whichever of them comes first."""
         __tracebackhide__ = True
         from callsheet._run.cassette import FixtureBlock
 
-        block = FixtureBlock(places.fixture_cassette(request, name))
+        marked = options.marker_options(request.node)
+        marked["redact"] = options.marker_options(test.item).get("redact", [])
+        # A fixture that every test gets may be loading the real key, for those that go live.
+        loads_settings = getattr(fixture, "_autouse", False) and fixture in self._used_without_cassette
+        block = FixtureBlock(
+            places.fixture_cassette(fixture, request, test.item), needs_key=not loads_settings, **marked
+        )
         patches, passes_before = ExitStack(), self._passes
 
         def before_teardown() -> None:

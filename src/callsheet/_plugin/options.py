@@ -106,7 +106,7 @@ def _validate(settings: Settings) -> None:
         Hosts(settings.passthrough)
 
 
-def marker_options(item: pytest.Item) -> dict[str, list[Any]]:
+def marker_options(item: "pytest.Item | pytest.Collector") -> dict[str, list[Any]]:
     """The arguments of the markers on a test, its class and its module, added up."""
     merged: dict[str, list[Any]] = {}
     for marker in item.iter_markers("callsheet"):

@@ -1,7 +1,9 @@
 """The cassettes of pytest's tests and fixtures."""
 
 import os
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -27,9 +29,36 @@ def test_cassette(item: pytest.Item) -> Path:
     return cassette_path(folder(item.config), "::".join([from_root(item.config, item.path), *names_in_file(item)]))
 
 
-def fixture_cassette(request: pytest.FixtureRequest, name: str) -> Path:
-    """One for each session, package, module or class that the fixture is set up for."""
-    node = request.node
-    parameter = f"[{request.param_index}]" if hasattr(request, "param") else ""  # type: ignore[attr-defined]
-    names = [*names_in_file(node), f"{FIXTURE_PREFIX}{name}{parameter}"]
-    return cassette_path(folder(request.config), "::".join([from_root(request.config, node.path), *names]))
+def definitions(item: pytest.Item) -> Mapping[str, Sequence["pytest.FixtureDef[Any]"]]:
+    """The fixtures that a test uses: for each name, the one that counts last, after those that it overrides."""
+    found: Mapping[str, Sequence[pytest.FixtureDef[Any]]] = getattr(
+        getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}
+    )
+    return found
+
+
+def fixture_cassette(fixture: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest, item: pytest.Item) -> Path:
+    """One for each module or class that the fixture is set up for, and for each parameter that it depends on."""
+    known = definitions(item)
+    overridden = list(known.get(fixture.argname, ())).index(fixture) if fixture in known.get(fixture.argname, ()) else 0
+    name = f"{FIXTURE_PREFIX}{fixture.argname}{f'+{overridden}' if overridden else ''}"
+    depends_on = [fixture.argname]
+    for each in depends_on:
+        depends_on += sorted(
+            {argument for found in known.get(each, ()) for argument in found.argnames} - set(depends_on)
+        )
+    if spec := getattr(item, "callspec", None):
+        # An index alone would not tell two tests' own lists of parameters apart.
+        values = [
+            spec.params[each] if isinstance(spec.params[each], str | int) else spec.indices[each]
+            for each in depends_on
+            if each in spec.params
+        ]
+        name += f"[{'-'.join(map(str, values))}]" if values else ""
+    # The session is everyone's, so there a fixture goes by the place of its definition.
+    owner = (
+        fixture.baseid
+        if request.scope == "session"
+        else "::".join([from_root(item.config, request.node.path), *names_in_file(request.node)])
+    )
+    return cassette_path(folder(item.config), f"{owner}::{name}")

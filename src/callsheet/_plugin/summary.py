@@ -11,7 +11,7 @@ import pytest
 
 from callsheet._finding import Finding
 from callsheet._plugin import places
-from callsheet._plugin.cassettes import Cassettes
+from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.unused import find_unused
 from callsheet._text import counted, plain
 
@@ -31,6 +31,8 @@ class _Tally:
     """The cassette that each test would have, whether or not it was selected."""
     passed: set[str] = field(default_factory=set)
     whole_files: set[str] = field(default_factory=set)
+    unmarked: set[tuple[str, str]] = field(default_factory=set)
+    """The cassette and the file of each test that could only open one by hand."""
 
     def add(self, other: "_Tally") -> None:
         for name, values in vars(other).items():
@@ -89,7 +91,8 @@ class Summary:
             output["callsheet"] = asdict(self._tally)
         elif has_cassettes and self._can_prove_anything(exitstatus):
             claimed = self._tally.opened | (self._tally.collected - self._tally.passed)
-            self._unused = list(find_unused(self._config, self._tally.whole_files, claimed))
+            in_doubt = {file for cassette, file in self._tally.unmarked if cassette not in self._tally.passed}
+            self._unused = list(find_unused(self._config, self._tally.whole_files, in_doubt, claimed))
             if self._config.option.callsheet_prune:
                 self._prune()
 
@@ -98,6 +101,8 @@ class Summary:
         for item in self._items:
             cassette = str(places.test_cassette(item))
             self._tally.collected.add(cassette)
+            if not asks_for_cassette(item):
+                self._tally.unmarked.add((cassette, places.from_root(self._config, item.path)))
             if item.nodeid in passed:
                 self._tally.passed.add(cassette)
         here = self._config.invocation_params.dir

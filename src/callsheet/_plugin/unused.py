@@ -1,5 +1,6 @@
 """The cassettes that a run proves no test uses."""
 
+import re
 from collections.abc import Collection, Iterator
 from fnmatch import fnmatch
 from pathlib import Path
@@ -11,19 +12,25 @@ from callsheet._errors import CassetteError
 from callsheet._plugin import places
 
 
-def find_unused(config: pytest.Config, whole_files: Collection[str], claimed: Collection[str]) -> Iterator[Path]:
+def find_unused(
+    config: pytest.Config, whole_files: Collection[str], in_doubt: Collection[str], claimed: Collection[str]
+) -> Iterator[Path]:
     """`whole_files` had all their tests collected. `claimed` cassettes were opened, or their tests did not pass.
 
     Only a cassette in the very place where the marker would look is judged. Any other could be meant for
-    `use_cassette` in a test or a script that did not run.
+    `use_cassette` in a test or a script that did not run. For that reason, a file `in_doubt`, in which an unmarked
+    test did not pass, also keeps each cassette whose name it holds.
     """
     folder = places.folder(config)
-    collected = {module_folder(folder, file) for file in whole_files}
+    collected = {module_folder(folder, file): file for file in whole_files}
     for path in sorted(folder.rglob("*.json")):
         if str(path) in claimed or path.resolve() != folder.resolve() / path.relative_to(folder):
             continue
         if path.parent in collected:
-            proven = _is_named_for_a_test(config, path.name)
+            file = collected[path.parent]
+            proven = _is_named_for_a_test(config, path.name) and not (
+                file in in_doubt and _mentions(config.rootpath / file, path)
+            )
         else:
             proven = _module_is_gone(config, path) and _is_named_for_a_test(config, path.name)
         if proven and _is_cassette(path):
@@ -34,6 +41,11 @@ def _is_named_for_a_test(config: pytest.Config, name: str) -> bool:
     patterns = [*config.getini("python_functions"), *config.getini("python_classes")]
     in_class = name.partition(".")[2]
     return FIXTURE_PREFIX not in name and any(fnmatch(part, f"{p}*") for p in patterns for part in (name, in_class))
+
+
+def _mentions(module: Path, cassette: Path) -> bool:
+    name = re.split(r"\W", cassette.name)[0]
+    return bool(re.search(rf"\b{name}\b", module.read_text(encoding="utf-8", errors="replace")))
 
 
 def _module_is_gone(config: pytest.Config, cassette: Path) -> bool:

@@ -38,8 +38,8 @@ def changed(what: str, differences: Sequence[Difference], ignored: Sequence[Sele
     if None not in paths:
         selectors = ", ".join(map(_source, dict.fromkeys([*ignored, *filter(None, paths)])))
         lines.append(f"  If that is meant to vary: ignore=[{selectors}]")
-    elif differences[0].path == (ADDRESS,):
-        lines.append('  If part of the URL is meant to vary, match that part: ignore=[re.compile(r"...")]')
+    elif differences[0].path in ((), (ADDRESS,)):
+        lines.append('  If part of it is meant to vary, match that part: ignore=[re.compile(r"...")]')
     return lines
 
 
@@ -65,7 +65,7 @@ def _place(difference: Difference) -> str:
 
 def _path_to_ignore(difference: Difference) -> str | None:
     path = difference.path
-    if path == (ADDRESS,) or (path[:1] == ("input",) and len(path) == 2):
+    if path in ((), (ADDRESS,)) or (path[:1] == ("input",) and len(path) == 2):
         return None
     if difference.tool and re.fullmatch(r"[\w-]+", difference.tool):
         inside: list[Key | Wild] = [Wild.ANY if isinstance(key, int) else key for key in path[3:]]

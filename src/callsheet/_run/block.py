@@ -32,7 +32,7 @@ from callsheet._wire.endpoints import is_trace_upload
 from callsheet._wire.requests import RequestParser
 
 _REFUSALS_BEFORE_ABORT = 25
-_CLIENTS = ("openai", "httpx", "httpx2", "requests", "urllib", "urllib3", "http", "aiohttp")
+_CLIENTS = ("openai", "httpx", "httpx2", "requests", "urllib", "urllib3", "http", "aiohttp", "httplib2", "vcr")
 
 T = TypeVar("T")
 
@@ -101,7 +101,7 @@ class Block(ABC):
         self.skips_waits = True
         self.in_teardown = False
         self.ended = False
-        self._offline = offline
+        self.sets_key = self._offline = offline
         self._passthrough = Hosts(joined(settings.passthrough, passthrough))
         self._parser = RequestParser(self.pool)
         self._lock = threading.RLock()
@@ -159,8 +159,9 @@ class Block(ABC):
         """Take the process's HTTP."""
         with ExitStack() as stack:
             stack.enter_context(intercepting(self, ambient=ambient))
-            if self._offline:
+            if self.sets_key:
                 stack.enter_context(placeholder_key())
+            if self._offline:
                 stack.callback(_flush_traces)
             yield
 
@@ -216,14 +217,24 @@ class Block(ABC):
         if verdict is None:
             return error
         if error is not None:
-            # The app's frames show where the request was made. The SDK's error says nothing more.
-            verdict.__traceback__ = _without_library_frames(error.__traceback__)
+            # The app's frames show where the request was made. The SDK's say nothing more, and hold secrets.
+            for link in _chain(error):
+                link.__traceback__ = _without_library_frames(link.__traceback__)
+            verdict.__traceback__ = error.__traceback__
             follows = error is self.failure or isinstance(error, OpenAIError | Abort)
             verdict.__cause__ = None if follows or error is verdict else error
         else:
             verdict.__traceback__ = None
         verdict.__suppress_context__ = True
         return verdict
+
+
+def _chain(error: BaseException | None) -> list[BaseException]:
+    links: list[BaseException] = []
+    while error and not any(error is link for link in links):
+        links.append(error)
+        error = error.__cause__ or error.__context__
+    return links
 
 
 def _without_library_frames(traceback: TracebackType | None) -> TracebackType | None:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, get_args
+from weakref import WeakSet
 
 from callsheet import _settings
 from callsheet._cassette import files
@@ -20,14 +21,19 @@ from callsheet._errors import CassetteError, CassetteMismatch
 from callsheet._exchange import Exchange, Reply, Request
 from callsheet._history import History
 from callsheet._intercept.routing import CANCELLED, Answer, Outgoing, Tap
+from callsheet._json import compact
 from callsheet._ledger import Ledger
 from callsheet._report import mismatch
 from callsheet._run.block import Block, Entered, Run, is_from_sdk, joined
 from callsheet._settings import Mode, Selector
 from callsheet._text import plain
-from callsheet._wire.endpoints import endpoint_of, is_trace_upload
+from callsheet._wire.endpoints import endpoint_of, is_trace_upload, speaks_api
+from callsheet._wire.items import text_at
 
 _RETRIED = frozenset({408, 409, 429, *range(500, 600)})
+
+_open_fixtures: WeakSet["CassetteBlock"] = WeakSet()
+"""What these replayed is as unknown to a live server as what a test's own cassette did."""
 
 
 def use_cassette(
@@ -74,6 +80,7 @@ class CassetteBlock(Block):
         selectors = Selectors([*self.settings.ignore, *self._own_ignore], "ignore")
         self._player = Player(self._recording.exchanges if self._recording else (), selectors, self.redactor)
         self._played: dict[int, Exchange] = {}
+        self._makers: dict[str | None, Request] = {}
         self._started = datetime.now(UTC).replace(microsecond=0)
         self._clock_was_read = False
         self._went_live = False
@@ -92,24 +99,31 @@ class CassetteBlock(Block):
                 "a cassette can't be shared by the examples of @given or of a fuzzer: each exchange plays once. "
                 "Mock the request, use simulate() or fuzz_loop(), or open use_cassette() inside the example."
             )
-        any_host = not endpoint_of(sent.url) and is_from_sdk(outgoing.headers)
+        any_host = speaks_api(sent) or is_from_sdk(outgoing.headers)
         if not self._went_live and (recorded := self._player.play(sent, any_host=any_host)):
             self._played[len(self.entries)] = recorded
             reply = recorded._reply
             retried = reply.status in _RETRIED and self._player.can_play(sent, any_host=any_host)
             overrun = (lambda: self._overrun(sent)) if reply.closed_early else None
-            return Answer(as_played(reply, sent, retried=retried), overrun)
+            name = text_at(reply.body, "id")
+            maker = sent if sent.fields or not name else self._makers.get(name, sent)
+            self._makers[name] = maker
+            return Answer(as_played(reply, maker, retried=retried), overrun)
         if self.mode == "replay":
             raise self.fail(self.failure or self._miss(sent, any_host))
-        if state := leans_on(sent, outgoing.headers, self._played.values()):
+        texts = [*outgoing.headers.values(), outgoing.content.decode(errors="replace")]
+        if state := leans_on(sent, texts, self._replayed()):
             lines = [
                 f"{self._name(sent)} can't be recorded on its own: {state} came from the cassette",
-                "  The server may not know it, so the request was not sent.",
+                "  It would mean nothing to the live server, so the request was not sent.",
             ]
             raise self.fail(self._mismatch(lines, "rerecord"))
         self._went_live = True
         self.redactor.learn_environment()  # A fixture may take its secrets away again before we save.
         return Tap(sent.url)
+
+    def _replayed(self) -> list[Exchange]:
+        return [exchange for block in {self, *_open_fixtures} for exchange in block._played.values()]
 
     def unfinished(self) -> Exception | None:
         unplayed = [
@@ -150,6 +164,10 @@ class CassetteBlock(Block):
 
     def _to_store(self) -> Recording:
         untouched = not self._went_live
+        if not untouched:
+            self._player.learn_secrets(
+                (played._sent, self.entries[index].sent) for index, played in self._played.items()
+            )
         exchanges = [
             # With nothing live, the stored requests stay, so that a value which `ignore` lets vary changes no file.
             replace(entry.exchange(), _reply=recorded._reply, _sent=recorded._sent if untouched else entry.sent)
@@ -177,7 +195,7 @@ class CassetteBlock(Block):
         else:
             differences = self._player.differences(earlier[-1]._sent, safe._sent, any_host=any_host)
             lines = mismatch.changed(name, differences, self._own_ignore)
-        return self._mismatch(lines, "rerecord" if leans_on(sent, {}, self._played.values()) else "record")
+        return self._mismatch(lines, "rerecord" if leans_on(sent, [compact(sent.body)], self._replayed()) else "record")
 
     def _overrun(self, sent: Request) -> BaseException:
         lines = ["the app read a stream past the point where it closed it while recording"]
@@ -202,6 +220,15 @@ class CassetteBlock(Block):
 
 class FixtureBlock(CassetteBlock):
     """Around a fixture that serves many tests. Such fixtures start containers and servers: that HTTP is left alone."""
+
+    def __init__(self, path: Path, *, needs_key: bool, **options: Any) -> None:
+        super().__init__(path, **options)
+        self.sets_key = self.sets_key and needs_key
+        _open_fixtures.add(self)
+
+    def finish(self, error: BaseException | None) -> BaseException | None:
+        _open_fixtures.discard(self)
+        return super().finish(error)
 
     def wants(self, url: str, headers: Mapping[str, str]) -> bool:
         return super().wants(url, headers) and bool(endpoint_of(url) or is_trace_upload(url) or is_from_sdk(headers))

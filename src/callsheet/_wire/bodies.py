@@ -24,7 +24,7 @@ def parse_reply(url: str, status: int | None, headers: Mapping[str, str], conten
     if content and endpoint_of(url):
         if is_event_stream(headers) or content.startswith((b"event:", b"data:")):
             return stream_reply(status, headers, content.decode("utf-8", "replace"))
-        if isinstance(body := parse_or(content), dict):
+        if isinstance(body := parse_or(content), dict) and body.keys() & {"object", "output", "error"}:
             return Reply(status, headers, body)
     return Reply(status, headers, raw=content or None)
 

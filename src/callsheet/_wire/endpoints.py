@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from callsheet._exchange import Request
+from callsheet._wire.items import text_at
 
 Kind = Literal[
     "responses",
@@ -72,6 +73,26 @@ def is_turn(request: Request) -> bool:
     return bool(request.items) or (
         isinstance(request.fields, dict) and any(name in request.fields for name in _TURN_FIELDS)
     )
+
+
+def speaks_api(request: Request) -> bool:
+    """Whether a request is plainly for the API, and not for another service whose path ends alike."""
+    endpoint = endpoint_of(request.url)
+    if not endpoint or endpoint.ids:
+        return bool(endpoint and endpoint.ids[0].startswith(("resp", "conv")))
+    if endpoint.kind == "conversations":
+        fields = request.fields or {}
+        return request.method == "POST" and isinstance(fields, dict) and fields.keys() <= {"items", "metadata"}
+    return endpoint.kind != "responses" or is_turn(request)
+
+
+def conversation_of(request: Request) -> str | None:
+    """The id of the conversation that a request is about."""
+    endpoint = endpoint_of(request.url)
+    if endpoint and endpoint.kind.startswith("conversation"):
+        return next(iter(endpoint.ids), None)
+    link = request.fields.get("conversation") if endpoint and isinstance(request.fields, dict) else None
+    return link if isinstance(link, str) else text_at(link, "id")
 
 
 def is_trace_upload(url: str) -> bool:

@@ -122,6 +122,7 @@ class _Decoder:
             events=_frames(stored, f"{number}.response", response) if "events" in stored else None,
             raw=_raw(stored, "response"),
             error=_optional(stored, "error", str),
+            error_text=_optional(stored, "error_text", str),
             closed_early=bool(_optional(stored, "closed_early", bool)),
         )
         return Exchange(sent, reply, bool(_optional(stored, "teardown", bool)))

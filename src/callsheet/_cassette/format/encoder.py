@@ -67,6 +67,8 @@ class _Encoder:
             stored |= _stream(f"{number}.response", reply.body or {}, reply.events)
         if reply.error:
             stored["error"] = reply.error
+        if reply.error_text is not None:
+            stored["error_text"] = reply.error_text
         if reply.closed_early:
             stored["closed_early"] = True
         return stored
