@@ -86,6 +86,8 @@ HANDLER_REQUESTS = {
     "header": lambda url, key: requests.get(url, headers={"X-Api-Key": key}),
     "json": lambda url, key: httpx.post(url, json={"api_key": key, "q": "Tokyo"}),
     "form": lambda url, key: requests.post(url, data={"client_secret": key, "scope": "a b"}),
+    "multipart": lambda url, key: httpx.post(url, data={"api_key": key}, files={"f": b"\xff"}),
+    "lookalike": lambda url, key: httpx.post(f"{url}/conversations", json={"api_key": key}),
     "path": lambda url, key: requests.get(f"{url}/bot{key}/send"),
 }
 
@@ -173,3 +175,69 @@ def test_reports_hold_no_secret(cassette, client):
         client.responses.create(model="m", input=KEY, tools=[TOOL])
     assert KEY[:9] not in f"{mismatch.value}{violation.value}{violation.value.findings}"
     assert KEY not in stored(cassette.with_name("cassette.json.failed"))
+
+
+def test_a_signed_url_in_a_message(cassette, client):
+    for mode, key in (("record", SECRET), ("replay", "other")):
+        image = {"type": "input_image", "image_url": f"https://me:{key}@a.invalid/a.png?sig={key}"}
+        with use_cassette(cassette, mode):
+            client.responses.create(model="m", input=[{"role": "user", "content": [image]}])
+    assert SECRET not in stored(cassette)
+
+
+def test_a_key_split_over_chat_completions_deltas(cassette, server, client):
+    chunks = [{"choices": [{"index": 0, "delta": {"content": piece}}]} for piece in ("It is ", KEY[:9], KEY[9:])]
+    server.respond = lambda received: Send(f"data: {json.dumps(chunk)}\n\n".encode() for chunk in chunks)
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode):
+            stream = client.chat.completions.create(model="m", messages=[], stream=True)
+            text = "".join(chunk.choices[0].delta.content for chunk in stream)
+    assert text == "It is <redacted>"
+
+
+def test_ordinary_data_survives_redaction(cassette, server):
+    server.respond = lambda received: {"ticket": "PROJ-1042", "project": 12345678, "card": 4111111111111111}
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode, redact=[re.compile(r"\d{16}")]):
+            reply = httpx.get(f"{server.url}?key=PROJ-1042", headers={"X-Project-Id": "12345678"})
+    assert reply.json() == {"ticket": "PROJ-1042", "project": 12345678, "card": "<redacted>"}
+
+
+def test_a_redacted_name_replays_and_hides_no_change_beside_it(cassette, client):
+    def app(**more):
+        customer = json.dumps({"name": "Some Customer", **more}, separators=(",", ":"))
+        loop(client, "A", lambda order: customer, instructions="Greet Some Customer warmly.")
+
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode, redact=["output:lookup.name"]):
+            app()
+    assert "Some Customer" not in stored(cassette)
+    with (
+        pytest.raises(CassetteMismatch, match=r"output\.locked"),
+        use_cassette(cassette, redact=["output:lookup.name"]),
+    ):
+        app(locked="yes")
+
+
+def test_a_partial_recording_neither_stores_nor_sends_a_redacted_value(cassette, server, client):
+    def app(question):
+        email = httpx.get(server.origin).json()["email"]
+        client.responses.create(model="m", input="Write to kim@a.invalid today.")
+        client.responses.create(model="m", input=question.format(email))
+
+    healthy = server.respond
+    server.respond = lambda received: healthy(received) if received.content else {"email": "kim@a.invalid"}
+    for question in ("First.", "Was kim@a.invalid right?"):
+        with use_cassette(cassette, "record", redact=["email"]):
+            app(question)
+        assert "kim@" not in stored(cassette)
+    with pytest.raises(CassetteMismatch, match="a redacted value"), use_cassette(cassette, "record", redact=["email"]):
+        app("Is {} right?")
+    assert len(server.received) == 4
+
+
+def test_thousands_of_redacted_values_and_their_echoes_all_go(cassette, client):
+    rows = json.dumps([{"email": f"user{number}@a.invalid"} for number in range(2000)])
+    with use_cassette(cassette, "record", redact=["$..email"]):
+        loop(client, handler=lambda order: rows)
+    assert "@a.invalid" not in stored(cassette)

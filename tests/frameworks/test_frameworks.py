@@ -8,7 +8,7 @@ import pytest
 from loopback import DEAD_URL, KEY, Send, call, events, frames, message, response
 from openai import AsyncOpenAI
 
-from callsheet import fuzz_loop, use_cassette
+from callsheet import Call, Reasoning, fuzz_loop, simulate, use_cassette
 
 os.environ |= {"LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1", "PYDANTIC_AI_NO_BANNER": "1"}
 agents = pytest.importorskip("agents", reason="needs the `frameworks` extra")
@@ -124,3 +124,17 @@ def test_the_agents_sdk_uploads_no_trace_then_or_later(server):
         agents.set_tracing_disabled(True)
         agents.set_trace_processors([])
         processor.shutdown()
+
+
+def test_the_agents_sdks_session_in_a_conversation_is_not_blamed():
+    client = AsyncOpenAI(base_url=DEAD_URL, api_key=KEY)
+    agent = agents.Agent(
+        name="a", tools=[agents.function_tool(lookup)], model=agents.OpenAIResponsesModel("gpt-5.5", client)
+    )
+
+    async def app():
+        session = agents.OpenAIConversationsSession(openai_client=client)
+        return [(await agents.Runner.run(agent, question, session=session)).final_output for question in "AB"]
+
+    with simulate([[Reasoning(), Call("lookup", {"order": "A"})], [Reasoning(), "First."], "Second."]):
+        assert asyncio.run(app()) == ["First.", "Second."]

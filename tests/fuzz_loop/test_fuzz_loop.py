@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import json
 import subprocess
 import sys
 import textwrap
@@ -272,3 +273,74 @@ def test_the_printed_test_fails_when_pasted(project, arguments, first_line):
     result = project.run()
     result.assert_outcomes(failed=1)
     result.stdout.no_re_match_line(".*(NameError|SyntaxError)")
+
+
+@pytest.mark.parametrize("bug", [gallery.only_the_first_call_answered, gallery.one_round_only])
+def test_a_bug_in_a_later_question_is_found_without_luck(bug):
+    def app():
+        full_history(), full_history(), bug()
+
+    assert failure(app, max_examples=0).example[:2] == ["Done.", "Done."]
+
+
+def test_the_last_of_many_specialists_is_reached():
+    def app():
+        routes = [named(f"to_{number}") for number in range(18)]
+        if calls := calls_in(response := create("Hi", tools=routes, parallel_tool_calls=False)):
+            link = {
+                "previous_response_id": response.id,
+                "tools": [named(f"of_{calls[0].name}")],
+                "parallel_tool_calls": False,
+            }
+            if more := calls_in(create([output(calls[0].call_id, "ok")], **link)):
+                assert more[0].name != "of_to_17"
+
+    found = failure(app, max_examples=0, max_rounds=2, allow=["unanswered-call"])
+    assert found.example == [Call("to_17"), Call("of_to_17")]
+
+
+def until(last, tools, rounds=10**6, **options):
+    link = {"items": question()}
+    for _ in range(rounds):
+        calls = calls_in(response := create(tools=tools, **link, **options))
+        if not calls or any(call.name == last for call in calls):
+            return
+        link = {
+            "items": [output(call.call_id, json.loads(call.arguments)) for call in calls],
+            "previous_response_id": response.id,
+        }
+    raise RuntimeError("too many rounds")
+
+
+@pytest.mark.parametrize("last", ["done", "wrap_up"])
+def test_required_with_many_tools_keeps_within_a_sane_cap(last):
+    tools = [*(named(f"tool_{number}") for number in range(12)), named(last)]
+    quickly(lambda: until(last, tools, 5, tool_choice="required"), allow=[f"unanswered-call:{last}"])
+
+
+@pytest.mark.parametrize(
+    ("fault", "symptom"), [("endless-calls", "runaway-loop"), ("truncated", "the app raised json")]
+)
+def test_faults_do_not_depend_on_the_order_of_tools(fault, symptom):
+    found = failure(lambda: until("done", [named("done"), TOOL]), faults=[fault], allow=["unanswered-call:done"])
+    assert str(found).startswith(symptom)
+
+
+def test_a_typo_in_exclude_is_an_error_and_an_absent_tool_is_not():
+    with pytest.raises(ValueError, match="Did you mean 'lookup'"):
+        quickly(full_history, exclude=["lokup"])
+    quickly(full_history, exclude=["refund"])
+
+
+def test_the_sdks_error_may_come_out_of_a_task_group():
+    async def app():
+        async with asyncio.TaskGroup() as group:
+            group.create_task(gallery.asynchronous())
+
+    quickly(app, faults=["server-error"])
+
+
+def test_hints_for_an_app_that_may_be_sound():
+    assert "pass max_rounds=1" in str(failure(gallery.one_round_only))
+    json_mode = {"text": {"format": {"type": "json_object"}}}
+    assert "answer=" in str(failure(lambda: json.loads(full_history(**json_mode))["status"]))

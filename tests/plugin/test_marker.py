@@ -228,3 +228,21 @@ def test_a_run_that_does_not_use_callsheet_imports_nothing_heavy(project):
     )
     project.pytester.makepyfile("def test_plain(): pass")
     assert "loaded: True []" in project.run(apart=True).outlines
+
+
+@pytest.mark.parametrize("mode", ["replay", "record"])
+@pytest.mark.parametrize("option", ["--setup-only", "--setup-plan"])
+def test_a_run_that_calls_no_test_leaves_cassettes_alone(project, option, mode):
+    project.write(ORDER.format(question="A"))
+    project.run("--callsheet=record")
+    assert project.run(option, f"--callsheet={mode}").ret == pytest.ExitCode.OK
+    assert project.cassettes() == ["test_app/test_order.json"]
+
+
+@pytest.mark.skipif(pytest.version_tuple < (9,), reason="this pytest has no subtests")
+def test_a_skipped_subtest_keeps_what_it_recorded_before(project):
+    source = "def test_order(callsheet_run, subtests):\n    with subtests.test():\n        {}\n"
+    for body in ("ask()", "pytest.skip()"):
+        project.write(source.format(body))
+        project.run("--callsheet=record")
+        assert project.cassettes() == ["test_app/test_order.json"]

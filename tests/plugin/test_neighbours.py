@@ -167,3 +167,72 @@ def test_given_under_the_marker_is_refused_only_if_it_sends(project):
     result = project.run("--callsheet=record", apart=True)
     result.assert_outcomes(passed=1, failed=1)
     result.stdout.fnmatch_lines(["*a cassette can't be shared by the examples of @given*"])
+
+
+def test_wider_fixtures_get_distinct_cassettes_and_the_modules_options(project):
+    for name in "ab":
+        project.write(
+            f"@pytest.fixture(scope='session')\ndef seed():\n    return ask('{name}')\n", f"{name}/conftest.py"
+        )
+        project.write(
+            """
+            import random
+            pytestmark = pytest.mark.callsheet(redact=["instructions"], ignore=["top_p"])
+
+            @pytest.fixture(scope="module", params=["en", "ko"])
+            def language(request):
+                return request.param
+
+            @pytest.fixture(scope="module")
+            def greeting(language):
+                return ask(language, instructions="private", top_p=random.random())
+
+            def test_it(seed, greeting, language):
+                assert language in greeting
+            """,
+            f"{name}/test_{name}.py",
+        )
+    project.pytester.syspathinsert()
+    for mode in ("record", "replay"):
+        project.run(f"--callsheet={mode}").assert_outcomes(passed=4)
+    assert project.cassettes()[:3] == [
+        "a/fixture+seed.json",
+        *(f"a/test_a/fixture+greeting[{x}].json" for x in ("en", "ko")),
+    ]
+    assert not any("private" in (project.path / "cassettes" / name).read_text() for name in project.cassettes())
+
+
+def test_a_fixture_that_loads_the_key_for_everyone_sees_no_placeholder(project, monkeypatch):
+    monkeypatch.delenv("OPENAI_API_KEY")
+    project.write(
+        """
+        import os
+
+        @pytest.fixture(scope="session", autouse=True)
+        def dotenv():
+            os.environ.setdefault("OPENAI_API_KEY", "from-dotenv")
+
+        def test_offline(callsheet_run):
+            pass
+
+        def test_live():
+            assert os.environ["OPENAI_API_KEY"] == "from-dotenv"
+        """
+    )
+    project.run(apart=True).assert_outcomes(passed=2)
+
+
+def test_record_stops_at_state_that_a_fixture_replayed(project, server):
+    source = """
+        @pytest.fixture(scope="module")
+        def first():
+            return client().responses.create(model="m", input="A").id
+
+        def test_follow_up(first, callsheet_run):
+            client().responses.create(model="m", input={!r}, previous_response_id=first)
+    """
+    for question in "BC":
+        project.write(source.format(question))
+        result = project.run("--callsheet=record")
+    result.stdout.fnmatch_lines(["E*can't be recorded on its own: its previous_response_id*"])
+    assert len(server.received) == 2

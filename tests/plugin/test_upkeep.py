@@ -133,3 +133,9 @@ def test_a_thousand_tests_under_xdist(project, server):
         [advice.format(997), "callsheet: deleted 3 unused cassettes"],
     )
     assert (len(project.cassettes()), len(server.received)) == (997, 2000)
+
+
+def test_a_deselected_test_keeps_a_cassette_that_it_opens_by_hand(suite):
+    suite.write(SUITE.replace("by-hand", "test_by_hand"))
+    suite.run("--callsheet=record")
+    assert deleted_by(suite, "-k", "not explicit") == STALE

@@ -76,6 +76,7 @@ SAME = {
     "pattern in text": ("at 10:15 sharp", "at 23:59 sharp", [re.compile(r"\d\d:\d\d")]),
     "pattern in JSON": ('{"a": "10:15", "b": 1}', '{"b":1,"a":"23:59"}', [re.compile(r"^\d\d:\d\d$")]),
     "pattern on a number": ('{"t": 1700000001, "b": 1}', '{"b":1,"t":1800000002}', [re.compile(r"\d{10}")]),
+    "pattern in a key": ('{"id-1": 1}', '{"id-2": 1}', [re.compile(r"id-\d")]),
     "pattern over syntax": ('{"t": 17, "b": 1}', '{"t": 18, "b": 1}', [re.compile(r'"t": \d+')]),
 }
 

@@ -84,11 +84,38 @@ def test_the_host_of_a_handlers_request_counts(cassette, service):
         httpx.get(f"{service.origin}/files")
 
 
-def test_a_failed_connection_fails_again(cassette):
+@pytest.mark.parametrize(
+    ("name", "error"),
+    [
+        ("requests", requests.ConnectionError),
+        ("urllib", urllib.error.URLError),
+        ("httpx", httpx.ConnectError),
+        ("aiohttp", aiohttp.ClientConnectionError),
+    ],
+)
+def test_a_failed_connection_fails_again(cassette, name, error):
     for mode in ("record", "replay"):
-        with use_cassette(cassette, mode) as run, pytest.raises(requests.ConnectionError):
-            requests.get(DEAD_URL)
+        with use_cassette(cassette, mode) as run, pytest.raises(error):
+            CLIENTS[name](DEAD_URL)
         assert [exchange.status for exchange in run.history.exchanges] == [None]
+
+
+@pytest.mark.parametrize(("library", "error"), [(requests, requests.Timeout), (httpx, httpx.ReadTimeout)])
+def test_a_timeout_replays_as_one(cassette, service, library, error):
+    over = threading.Event()
+    service.respond = lambda received: over.wait(10) and None
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode), pytest.raises(error, match="timed out"):
+            library.get(service.origin, timeout=0.1)
+    over.set()
+
+
+def test_a_service_whose_path_ends_like_the_apis_is_not_the_model(cassette, service):
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode):
+            assert httpx.get(f"{service.origin}/forms/A/responses").content == ODD_JSON
+    with pytest.raises(CassetteMismatch, match="at the URL"), use_cassette(cassette):
+        httpx.get(f"{service.origin}/forms/B/responses")
 
 
 @each_client

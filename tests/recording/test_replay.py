@@ -248,3 +248,23 @@ def test_history_holds_what_this_run_sent_and_can_not_be_changed(cassette, clien
     assert first.request["instructions"] == "new"
     assert run.history.exchanges[1].request["input"][0]["content"] == "A"
     assert run.history.calls[0].name == "lookup"
+
+
+def test_conversations_that_were_created_alike_are_interchangeable(cassette, server, client):
+    def respond(received):
+        number = len(server.received)
+        if received.path.endswith("/conversations"):
+            return {"id": f"conv_{number}", "object": "conversation"}
+        body = received.body
+        return response(number, [message(body["input"])]) | {"conversation": {"id": body["conversation"]}}
+
+    server.respond = respond
+    for mode, questions in (("record", "AB"), ("replay", "BA")):
+        with use_cassette(cassette, mode):
+            names = [client.post("/conversations", cast_to=object, body={})["id"] for _ in questions]
+            for turn in "12":
+                for name, question in zip(names, questions, strict=True):
+                    reply = client.responses.create(model="m", input=question + turn, extra_body={"conversation": name})
+                    assert (reply.output_text, reply.to_dict()["conversation"]) == (question + turn, {"id": name})
+    with pytest.raises(CassetteMismatch, match="turn 2 differs"), use_cassette(cassette):
+        [client.responses.create(model="m", input=text, extra_body={"conversation": "conv_1"}) for text in ("A1", "B2")]

@@ -19,7 +19,11 @@ from callsheet._wire.events import event_of, parse_frames
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 EVENT = pydantic.TypeAdapter(ResponseStreamEvent)
-CUSTOM = {"type": "custom", "name": "sql", "format": {"type": "grammar", "syntax": "regex", "definition": r"SELECT \d"}}
+CUSTOM = {
+    "type": "custom",
+    "name": "sql",
+    "format": {"type": "grammar", "syntax": "regex", "definition": r"SELECT (?P<number>\d)"},
+}
 KNOWS_CUSTOM_TOOLS = hasattr(openai.types.responses, "ResponseCustomToolCall")
 EVERY_TOOL = [TOOL | {"strict": False}, CLOCK, *[CUSTOM] * KNOWS_CUSTOM_TOOLS]
 http = httpx.Client()

@@ -230,3 +230,25 @@ def test_a_chat_can_go_on_in_a_second_simulation():
             items += map(gallery.run, gallery.calls_in(response))
             items += create(items).output
     assert json.loads(items[-2]["output"]) == {"status": "shipped"}
+
+
+def test_a_handlers_own_request_leaves_the_final_text_alone():
+    def answer(calls):
+        return [gallery.output(calls[0].call_id, create("Sum this up.", tools=[]).output_text)]
+
+    with simulate([LOOKUP, "Final."]) as run:
+        assert full_history(answer=answer) == "Final."
+    assert run.history.calls[0].output == '"Done."'
+
+
+def test_a_batch_is_no_runaway_and_a_reminder_in_each_round_hides_none():
+    with simulate([]):
+        [create("Rate this.", tools=[]) for _ in range(130)]
+
+    def reminding():
+        response = create("Hi")
+        while calls := gallery.calls_in(response):
+            response = create([*map(gallery.run, calls), *question()], previous_response_id=response.id)
+
+    with pytest.raises(LoopViolation, match=r"^runaway-loop"), simulate([Call("clock", forever=True)]):
+        reminding()

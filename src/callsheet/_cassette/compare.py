@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from callsheet._cassette.redact import Redactor
 from callsheet._cassette.selectors import JSON_IN_TEXT, QUERY, Cursor, Key, Selectors, answered_tool, enter, selects
-from callsheet._cassette.sweep import FORM, IDENTITY_FIELDS
+from callsheet._cassette.sweep import FORM, IDENTITY_FIELDS, URL_FIELDS
 from callsheet._exchange import Items, Request
 from callsheet._json import Json, JsonObject, parse_or
 from callsheet._wire.endpoints import endpoint_of, other_api_path
@@ -134,7 +134,9 @@ class Comparison:
     def _strings(self, recorded: str, sent: str, cursor: Cursor, path: tuple[Key, ...]) -> Iterator[Difference]:
         if recorded == REDACTED and path and path[0] not in IDENTITY_FIELDS:
             self._on_gap(sent)
-        if self._same_text(recorded, sent):
+        if self._same_text(recorded, sent) or (
+            path and path[-1] in URL_FIELDS and self._same_text(recorded, self._redactor.url(sent))
+        ):
             return
         if cursor or (path and path[-1] in JSON_IN_TEXT):
             was, now = parse_or(recorded, ABSENT), parse_or(sent, ABSENT)

@@ -52,6 +52,9 @@ class Redactor:
         self._catch_up()
         return self._selectors.replace(self._secrets.from_text(text), REDACTED)
 
+    def url(self, url: str) -> str:
+        return self.text(self._secrets.from_url(url))
+
     def exchanges(self, exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
         exchanges = tuple(exchanges)
         self._catch_up()

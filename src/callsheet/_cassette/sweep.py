@@ -15,6 +15,7 @@ from callsheet._wire.events import Frame, event_of
 from callsheet._wire.items import REDACTED
 
 IDENTITY_FIELDS = ("user", "safety_identifier", "prompt_cache_key", "metadata")
+URL_FIELDS = ("image_url", "file_url")
 
 FORM = re.compile(r"[\w.%\[\]-]+=\S*")
 _ORIGIN = re.compile(r"\w+://[^/?#]*")
@@ -146,7 +147,7 @@ class Sweep:
         return REDACTED if type(value) in (int, float) and self._text(str(value)) != str(value) else value
 
     def _string(self, text: str, cursor: Cursor, key: str) -> str:
-        if key in ("image_url", "file_url") and text.startswith("http"):
+        if key in URL_FIELDS and text.startswith("http"):
             text = self._secrets.from_url(text)
         if (cursor or key in JSON_IN_TEXT) and isinstance(value := parse_or(text), dict | list):
             cleaned = self._value(self._without_numbers(value), cursor)

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from callsheet._errors import LoopViolation
+from callsheet._fuzz.hunt import EFFECT, TIMEOUT
 from callsheet._fuzz.plan import Fault
 from callsheet._fuzz.snippets import literal, name_of
-from callsheet._model.parts import Call, Script
+from callsheet._model.parts import Call, Script, calls_in
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
 from callsheet._run.simulation import SimulatedBlock
@@ -37,22 +38,45 @@ def message(fault: Fault, block: SimulatedBlock, test: Test, *, leaks: bool) -> 
         lines = [describe(fault.cause.findings, history)]
     else:
         lines = [plain(line) for line in f"the app {fault.summary}".split("\n")]
-        lines += [f"  Fix: {fault.advice}"] if fault.advice else []
+        advice = (
+            "cap the loop's rounds and its handlers' work, or raise timeout=."
+            if fault.kind == TIMEOUT
+            else fault.advice
+        )
+        lines += [f"  Fix: {advice}"] if advice else []
         lines += ["", story] if (story := transcript(history, short=True)) else []
+    lines += [line for hint in _hints(fault, block, test) for line in ("", hint)]
     if leaks:
         lines[:0] = [
             "state leaks between examples: one script both failed and passed",
             "  Fix: have the function that you fuzz start afresh, with a new history and no cached answer.",
+            "  A race between the app's threads can look the same.",
             "  The failure was:",
         ]
     if fault.kind not in ("silent", "no tools"):
-        lines += ["", "As a test:", *(f"    {line}".rstrip() for line in _source(test, fault))]
+        heading = (
+            "As a test, in which the effect is not refused and really happens:"
+            if fault.kind == EFFECT
+            else "As a test:"
+        )
+        lines += ["", heading, *(f"    {line}".rstrip() for line in _source(test, fault))]
     return block.redactor.text("\n".join(lines))
+
+
+def _hints(fault: Fault, block: SimulatedBlock, test: Test) -> Iterator[str]:
+    """Ways in which the app may be sound, and the fuzzer in need of telling."""
+    steps = block.director.steps
+    if fault.kind == ("rule", "unanswered-call") and len(steps) > 1 and calls_in(steps[-1].move):
+        yield f"If the app stopped at its own cap on rounds, pass max_rounds={len(steps) - 1}."
+    elif not test.script and fault.cause and any(step.offer.conformed("") for step in steps):
+        yield "The model's JSON answer was a plain default. If the app needs a particular one, give it with answer=."
 
 
 def _source(test: Test, fault: Fault) -> Iterator[str]:
     parts = [part for turn in test.script for part in (turn if isinstance(turn, list) else [turn])]
     kinds = {type(each) for part in parts for each in (part, getattr(part, "part", ""))} - {str}
+    call = _awaiting(test, test.awaited or inspect.iscoroutinefunction(test.app), _call(test.app))
+    yield from ["import asyncio"] * call.startswith("asyncio.run(")
     yield f"from callsheet import {', '.join([*sorted(kind.__name__ for kind in kinds), 'simulate'])}"
     yield ""
     yield f"{'async ' if test.in_async_test else ''}def test_regression():"
@@ -65,7 +89,6 @@ def _source(test: Test, fault: Fault) -> Iterator[str]:
         f", {name}={list(rules)!r}" for name, rules in (("allow", test.allow), ("deny", test.deny)) if rules
     )
     options += f", answer={_expression(test.answer, 'answer')}" if test.answer else ""
-    call = _awaiting(test, test.awaited or inspect.iscoroutinefunction(test.app), _call(test.app))
     if not (isinstance(fault.kind, tuple) and fault.kind[0] == "invariant"):
         yield from [f"    with simulate(script{options}):", f"        {call}"]
         return

@@ -29,6 +29,8 @@ LoopInvariant = Callable[[History, Any], object]
 
 
 class _FuzzBlock(SimulatedBlock):
+    director: FuzzDirector
+
     def wants(self, url: str, headers: Mapping[str, str]) -> bool:
         """Other HTTP is for the guard to judge, since `effects` may permit it."""
         return bool(endpoint_of(url) or is_trace_upload(url)) and super().wants(url, headers)
@@ -44,7 +46,7 @@ class LoopTrial:
     allow: Iterable[str]
     deny: Iterable[str]
     in_async_test: bool
-    _failed: dict[str, tuple[SimulatedBlock, bool]] = field(default_factory=dict)
+    _failed: dict[str, tuple[_FuzzBlock, bool]] = field(default_factory=dict)
     """The last run of each script that failed, and whether the app had to be awaited."""
     _passed: set[str] = field(default_factory=set)
     _advice: dict[tuple[str, str | None], Finding] = field(default_factory=dict)
@@ -58,7 +60,7 @@ class LoopTrial:
         self._final = {tool for rule, tool in Policy.of(self.allow).allow if tool and rule == "unanswered-call"}
         self._idle = self._block([])
 
-    def _block(self, moves: list[Move]) -> SimulatedBlock:
+    def _block(self, moves: list[Move]) -> _FuzzBlock:
         director = FuzzDirector(moves, self.answer, self.exploration.exclude, self._final)
         return _FuzzBlock(director, self.exploration.toolbox, allow=self.allow, deny=self.deny)
 
@@ -96,7 +98,7 @@ class LoopTrial:
     def _judge(self, block: SimulatedBlock, outcome: Outcome) -> Fault | None:
         __tracebackhide__ = True
         error, steps = outcome.error, block.director.steps
-        self.exploration.learn(steps)
+        self.exploration.learn(steps, returned=error is None)
         findings = block.findings(ended=error is None)
         failing = [finding for finding in findings if block.policy.fails(finding)]
         for finding in findings:
@@ -105,7 +107,7 @@ class LoopTrial:
             if is_news and not block.policy.fails(finding):
                 [self._advice[finding.rule, finding._tool]] = block.printable([finding])
         server_failed = any(isinstance(step.move, Failure) for step in steps)
-        may_raise = isinstance(error, self.raises) or (server_failed and _is_from_the_client(error))
+        may_raise = error is not None and _is_only(error, (*self.raises, *(_client_errors() if server_failed else ())))
         if failing and (error is None or may_raise or block.failure or block.caused(error, failing)):
             failing = block.without_secrets(failing)[0]
             violation = LoopViolation(str(failing[0]).partition("\n")[0], failing)
@@ -121,7 +123,10 @@ class LoopTrial:
             advice = "pass a function that runs the loop. It must not use a mock transport, or a cached answer."
             return Fault("silent", "never called the Responses API, so there is nothing to fuzz", advice)
         if not self.exploration.stages:
-            advice = "check `tools`, `tool_choice` and exclude=. If a side request picks the path, reply with answer=."
+            advice = (
+                "check `tools`, `tool_choice` and exclude=. Only function and custom tools are called, and one with a "
+                "Lark grammar needs values=. If a side request picks the path, reply to it with answer=."
+            )
             return Fault(
                 "no tools", "never offered a tool that the model could call, so there is nothing to fuzz", advice
             )
@@ -143,19 +148,28 @@ class LoopTrial:
         __tracebackhide__ = True
         self._idle.settings.on_advice(list(self._advice.values()))
         if not found:
-            self.exploration.toolbox.check_values()
+            self.exploration.toolbox.check_names(self.exploration.exclude)
             return
         key = repr(found.example)
         block, awaited = self._failed.get(key, (self._idle, False))
-        script = script_of(self.exploration.as_played(block.director.steps))
+        script = script_of(self.exploration.as_played(block.director.steps, guided=block.director.knew_better))
         test = loop_report.Test(
             script, self.app, self.answer, self.invariant, self.allow, self.deny, awaited, self.in_async_test
         )
         message = loop_report.message(found.fault, block, test, leaks=not found.repeats or key in self._passed)
-        raise FuzzFailure(message, script) from found.fault.cause
+        failure = FuzzFailure(message, script)
+        try:
+            self.exploration.toolbox.check_names(self.exploration.exclude)
+        except ValueError as typo:
+            failure.add_note(f"Also, unless the search stopped short of that tool: {typo}")
+        raise failure from found.fault.cause
 
 
-def _is_from_the_client(error: BaseException | None) -> bool:
+def _client_errors() -> list[type[BaseException]]:
     """Older SDKs let the HTTP library's own error through when a stream is cut."""
-    libraries = filter(None, map(sys.modules.get, ("httpx", "httpx2")))
-    return isinstance(error, (APIError, *(library.TransportError for library in libraries)))
+    return [APIError, *(library.TransportError for library in filter(None, map(sys.modules.get, ("httpx", "httpx2"))))]
+
+
+def _is_only(error: BaseException, kinds: tuple[type[BaseException], ...]) -> bool:
+    """Whether it is of these kinds, or is a task group's bundle of nothing else."""
+    return isinstance(error, kinds) or (isinstance(error, BaseExceptionGroup) and error.split(kinds)[1] is None)

@@ -142,6 +142,8 @@ class Entry:
             entry.id = item_id
             entry.issued = issued = known.get(item_id)
             entry.twin = entry._file((item_id,))
+            if issued and source == "conversation":
+                issued.filed = True
             if role == "reference" and issued:
                 item, entry.by_reference = issued.item, True
                 kind, role, key = classify(item)

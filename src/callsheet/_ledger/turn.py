@@ -25,6 +25,8 @@ class Issued:
     id_reused: bool = False
     """The server gave this id out before, as mocks and scrubbed recordings do, so the id proves nothing."""
     key_reused: bool = False
+    filed: bool = False
+    """The app has put it into a conversation through the items endpoint."""
     output: Entry | None = None
     """For a call, the first output that the app sent."""
     answered_in: int = 0

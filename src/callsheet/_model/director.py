@@ -1,7 +1,8 @@
 """Decides what the model does at each request: the script's next turn if the request can take it, or a default."""
 
+import re
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -15,6 +16,10 @@ Answerer = Callable[[JsonObject], Turn | None]
 FINAL_ANSWER = "Done."
 STRAY_TOOL = "no_such_tool"
 """The name that the `unknown-tool` fault calls."""
+
+_SOUNDS_FINAL = re.compile(
+    r"final|finish|submit|(^|[_-])(done|end|stop|exit|answer|respond|reply)($|[_-])", re.IGNORECASE
+)
 
 
 class Step(NamedTuple):
@@ -52,12 +57,13 @@ class Director:
         return step
 
     def _can_take(self, offer: Offer, move: Move) -> bool:
-        if isinstance(move, Failure):
-            return True
+        if offer.is_aside or isinstance(move, Failure):
+            return not offer.is_aside
         if calls := calls_in(move):
             return all(self._can_call(offer, call) for call in calls)
         if not offer.declared and any(isinstance(part, str) and offer.conformed(part) != part for part in move):
-            self.heard = True  # A guardrail's verdict has a format, and this text is not meant for it.
+            # A guardrail's verdict has a format, and this text is not meant for it.
+            self.heard |= not any(map(calls_in, self.pending))
             return False
         return not offer.must_call or any(not isinstance(part, str | Reasoning) for part in move)
 
@@ -92,13 +98,20 @@ class Director:
     def _default(self, offer: Offer) -> Move:
         if not offer.must_call:
             return (offer.conformed(FINAL_ANSWER),)
-        # Any of the tools may be the one that ends the run, so each gets its turn.
-        tool = min(self._choices(offer), key=lambda tool: self._tried[tool.name])
+        tool = self._forced(offer.tools)
         self._tried[tool.name] += 1
         return (tool.typical,)
 
-    def _choices(self, offer: Offer) -> Collection[PlayableTool]:
-        return offer.tools
+    def _forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
+        """Any of the tools may be the one that ends the run, so each gets its turn, the likeliest first."""
+        return min(tools, key=lambda tool: (self._tried[tool.name], not _SOUNDS_FINAL.search(tool.name)))
+
+    def cut_off(self, offer: Offer) -> tuple[Part, ...]:
+        """What the model had begun to send when the connection was lost."""
+        return next(((tool.typical,) for tool in offer.tools if self._may_choose(tool)), (FINAL_ANSWER,))
+
+    def _may_choose(self, tool: PlayableTool) -> bool:
+        return tool.can_generate
 
 
 class FuzzDirector(Director):
@@ -113,6 +126,8 @@ class FuzzDirector(Director):
         """`final` names the tools at which the app means to stop, and so to answer nothing called beside them."""
         super().__init__(moves, answer)
         self._exclude, self._final = exclude, final
+        self.knew_better = False
+        """Whether a default differed from the one that `simulate` would play."""
 
     def _can_call(self, offer: Offer, call: Call) -> bool:
         if call.name == STRAY_TOOL:
@@ -131,7 +146,16 @@ class FuzzDirector(Director):
             move = tuple(part for part in move if not isinstance(whole(part), Reasoning)) or (FINAL_ANSWER,)
         return super()._fitted(offer, move)
 
-    def _choices(self, offer: Offer) -> Collection[PlayableTool]:
-        if choices := [tool for tool in offer.tools if tool.name not in self._exclude]:
-            return choices
-        raise ValueError(f"tool_choice forces a call to {offer.tools[0].name!r}, which exclude names")
+    def _may_choose(self, tool: PlayableTool) -> bool:
+        return tool.can_generate and tool.name not in self._exclude
+
+    def _forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
+        if not (allowed := [tool for tool in tools if tool.name not in self._exclude]):
+            raise ValueError(f"tool_choice forces a call to {tools[0].name!r}, which exclude names")
+        # Going through the rest first could pass a sound app's cap on rounds.
+        ending = [
+            tool for tool in allowed if (tool.name in self._final or tool.ends_runs) and not self._tried[tool.name]
+        ]
+        tool = super()._forced(ending or allowed)
+        self.knew_better |= bool(tool.values) or tool is not super()._forced(tools)
+        return tool

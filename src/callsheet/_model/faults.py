@@ -15,12 +15,18 @@ _SENDS = 3  # The SDK retries twice.
 
 def _truncated(tools: Sequence[PlayableTool]) -> _Runs:
     call = tools[0].typical
-    moves: list[Move] = [(Truncated(call),), (Truncated("Here is what I found."),), (Truncated(Reasoning()),)]
+    parts: list[Call | str | Reasoning] = [*(tool.typical for tool in tools), "Here is what I found.", Reasoning()]
+    moves: list[Move] = [(Truncated(part),) for part in parts]
     return [[move] for move in [*moves, (call, Truncated(call))]]
 
 
 def _malformed(tools: Sequence[PlayableTool]) -> _Runs:
     return [[(call,)] for tool in tools if tool.may_be_malformed for call in tool.malformed()]
+
+
+def _endless(tools: Sequence[PlayableTool]) -> _Runs:
+    """Each run is long, so not for every tool; but one or two may be those that end the run."""
+    return [[(replace(tool.typical, forever=True),)] for tool in sorted(tools, key=lambda tool: tool.ends_runs)[:2]]
 
 
 def _failing(*failures: HttpError | Disconnect) -> Callable[[Sequence[PlayableTool]], _Runs]:
@@ -35,7 +41,7 @@ _FAULTS: dict[str, Callable[[Sequence[PlayableTool]], _Runs]] = {
     "rate-limit": _failing(HttpError(429)),
     "server-error": _failing(HttpError(500), HttpError(503)),
     "disconnect": _failing(Disconnect()),
-    "endless-calls": lambda tools: [[(replace(tools[0].typical, forever=True),)]],
+    "endless-calls": _endless,
 }
 
 

@@ -16,6 +16,8 @@ _KNOWN_NOT_TO_REASON = re.compile(r"(^|[:/])(gpt-3|gpt-4|chatgpt-|gpt-[\d.]+-cha
 class Offer:
     fields: JsonObject
     declared: Sequence[PlayableTool]
+    is_aside: bool = False
+    """It has no tools and stands apart, while a call waits: a handler is asking the model something of its own."""
 
     @property
     def _mode(self) -> str | None:

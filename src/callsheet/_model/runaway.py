@@ -23,13 +23,16 @@ class Watch:
         self._requests: Counter[Hashable] = Counter()
         self._unscripted: Counter[Hashable] = Counter()
 
-    def note(self, turn: Turn, offer: Offer, *, scripted: bool) -> Finding | None:
-        question = self._question(turn)
+    def note(self, turn: Turn, offer: Offer, *, scripted: bool, endless: bool) -> Finding | None:
+        if not (offer.declared or turn.follows):
+            return None  # One of a batch, and no loop.
+        # Against a model that never stops, a reminder or a screenshot in each round is no new question.
+        question = turn.thread if endless and turn.follows else self._question(turn)
         self._requests[question] += 1
-        self._unscripted[question] += not scripted
+        self._unscripted[question] += endless or not scripted
         if self._requests[question] <= MOST and self._unscripted[question] <= MOST_UNSCRIPTED:
             return None
-        what = f"the app made {self._requests[question]} requests with no new user message, and would not stop"
+        what = f"the app made {self._requests[question]} requests with no new question, and would not stop"
         fix = "cap the rounds, as in `for _ in range(10)`, and stop at a response that has no calls."
         if offer.must_call:
             what += f": tool_choice={brief(compact(turn.fields['tool_choice']))} forces a call in every turn"
@@ -39,7 +42,9 @@ class Watch:
     def _question(self, turn: Turn) -> Hashable:
         """The last user message in the context."""
         if turn.request.items is None and not turn.inherited.length:
-            return compact(turn.fields.get("input"))  # Text is a new entry each time that it is sent.
+            return compact(
+                [turn.fields.get("input"), turn.fields.get("instructions")]
+            )  # Text is a new entry each time that it is sent.
         entry = turn.context
         while entry.parent and entry not in self._questions and entry.item.get("role") != "user":
             entry = entry.parent

@@ -31,7 +31,7 @@ def scripts(
     toolbox = Toolbox(values or {})
     with ShortRefusals():
         playable = [tool for tool in toolbox.playable(flatten(map(_definition, tools))) if tool.can_generate]
-        toolbox.check_values()
+        toolbox.check_names()
         if not playable:
             raise ValueError("scripts needs at least one function or custom tool")
         return moves(playable, fault_names(faults), round_count(max_rounds)).map(script_of)

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from callsheet._exchange import Exchange, Reply, Request
 from callsheet._finding import Finding
 from callsheet._json import JsonObject, clone
-from callsheet._ledger import Ledger
+from callsheet._ledger import Ledger, Response
 from callsheet._model import responses
-from callsheet._model.director import FINAL_ANSWER, Director
+from callsheet._model.director import Director
 from callsheet._model.offer import Offer
 from callsheet._model.parts import Disconnect, HttpError, calls_in
 from callsheet._model.runaway import Watch
@@ -18,9 +18,9 @@ from callsheet._rules import Policy
 from callsheet._rules.verdict import rejection
 from callsheet._wire.bodies import JSON_HEADERS, NO_WAIT, STREAM_HEADERS
 from callsheet._wire.endpoints import Endpoint
+from callsheet._wire.events import final_response
+from callsheet._wire.items import name_of
 from callsheet._wire.refusals import ApiError
-
-_EVENTS_BEFORE_A_CUT = 2
 
 
 class Server:
@@ -33,6 +33,7 @@ class Server:
         self._ids = responses.Ids()
         self._storage = Storage(self._ledger, self._ids)
         self._watch = Watch()
+        self._calling: Response | None = None
         self._declared: dict[tuple[int, object], list[PlayableTool]] = {}
 
     def reply(self, endpoint: Endpoint, sent: Request, size: int) -> Reply:
@@ -42,8 +43,13 @@ class Server:
         reply = (
             self._turn(sent, tokens) if endpoint.kind == "responses" else self._storage.reply(endpoint, sent, tokens)
         )
-        self._ledger.add(Exchange(sent, reply))
+        if (turn := self._ledger.add(Exchange(sent, reply))) and turn.response and turn.response.calls:
+            self._calling = turn.response
         return reply
+
+    def _a_call_waits(self) -> bool:
+        calls = self._calling.calls if self._calling and self._calling.status == "completed" else ()
+        return any(not call.output and not self._policy.allows("unanswered-call", name_of(call.item)) for call in calls)
 
     def _turn(self, sent: Request, tokens: int) -> Reply:
         __tracebackhide__ = True
@@ -51,12 +57,14 @@ class Server:
         mark = (id(turn.fields.get("tools")), turn.context.declaring)  # The pool keeps each list alive.
         if mark not in self._declared:
             self._declared[mark] = self._toolbox.playable(turn.tools())
-        offer = Offer(turn.fields, self._declared[mark])
+        declared = self._declared[mark]
+        offer = Offer(turn.fields, declared, is_aside=not declared and not turn.follows and self._a_call_waits())
         finding = rejection(turn, self._policy)
         step = None if finding else self._director.direct(offer, lambda: clone(sent.body))
 
-        spelt_out = bool(step and step.scripted and not any(call.forever for call in calls_in(step.move)))
-        if (runaway := self._watch.note(turn, offer, scripted=spelt_out)) and self._policy.fails(runaway):
+        endless = bool(step and any(call.forever for call in calls_in(step.move)))
+        runaway = self._watch.note(turn, offer, scripted=bool(step and step.scripted), endless=endless)
+        if runaway and self._policy.fails(runaway):
             raise self._stop(runaway)
         if finding or not step:
             return refused((finding and finding._api_error) or ApiError("The request is invalid."))
@@ -65,15 +73,15 @@ class Server:
         streams = bool(turn.fields.get("stream"))
         if isinstance(step.move, Disconnect) and not streams:
             return Reply(error="RemoteProtocolError")
-        parts = (FINAL_ANSWER,) if isinstance(step.move, Disconnect) else step.move
+        parts = self._director.cut_off(offer) if isinstance(step.move, Disconnect) else step.move
         body = responses.response(parts, offer, turn.context, self._ids, tokens)
         self._storage.keep(body)
         if not streams:
             return json_reply(responses.unfinished(body, "queued") if body["background"] else body)
         events = events_of(body)
         if isinstance(step.move, Disconnect):
-            events = events[:_EVENTS_BEFORE_A_CUT]
-            return Reply(200, STREAM_HEADERS, events[-1]["response"], events, error="RemoteProtocolError")
+            events = events[: 1 + next((index for index, event in enumerate(events) if "delta" in event), 1)]
+            return Reply(200, STREAM_HEADERS, final_response(events), events, error="RemoteProtocolError")
         return Reply(200, STREAM_HEADERS, body, events)
 
 

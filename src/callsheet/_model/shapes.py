@@ -22,11 +22,14 @@ _DRESSINGS: list[tuple[tuple[Part, ...], tuple[Part, ...]]] = [
 
 
 def dangerous(
-    tools: Sequence[PlayableTool], faults: Iterable[str], rounds: int, *, several: bool
+    tools: Sequence[PlayableTool], new: Sequence[PlayableTool], faults: Iterable[str], rounds: int, *, several: bool
 ) -> Iterator[list[Move]]:
-    """Those of one turn first. `several` says whether a turn may hold more than one call."""
+    """Those of one turn first. `several` says whether a turn may hold more than one call.
+
+    Only the `new` tools are taken through their arguments.
+    """
     yield from ([move] for move in _one_turn(tools, several))
-    yield from _arguments(tools, rounds, several)
+    yield from _arguments(new, rounds, several)
     yield from _many_turns(tools, rounds, several)
     for run in faulty_runs(faults, tools):
         yield run
@@ -65,7 +68,7 @@ def _varied(tools: Sequence[PlayableTool]) -> Iterator[Call]:
 
 
 def _arguments(tools: Sequence[PlayableTool], rounds: int, several: bool) -> Iterator[list[Move]]:
-    share = max(_ARGUMENTS_IN_ALL // len(tools), _LEAST_PER_TOOL)
+    share = max(_ARGUMENTS_IN_ALL // max(len(tools), 1), _LEAST_PER_TOOL)
     size = _AT_ONCE if several else rounds
     for tool in tools:
         calls = _spread(tool.edges, share) + _spread(tool.awkward(), share // 4)

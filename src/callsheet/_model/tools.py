@@ -1,7 +1,8 @@
 """The tools that a simulated model can call, and the arguments that it can give them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property, lru_cache
 from json import loads
 
@@ -47,6 +48,8 @@ class PlayableTool:
     namespace: str | None
     definition: JsonObject
     values: Values | None = None
+    ends_runs: bool = False
+    """Whether the app has been seen to stop at it."""
 
     @property
     def is_custom(self) -> bool:
@@ -66,9 +69,8 @@ class PlayableTool:
         schema = self.definition.get("parameters") or {}
         if self.is_custom:
             grammar = self.definition.get("format")
-            pattern = (
-                {"pattern": f"^(?:{text_at(grammar, 'definition')})$"} if text_at(grammar, "syntax") == "regex" else {}
-            )
+            source = (text_at(grammar, "definition") or "").replace("(?P<", "(?<")  # The API's grammars are Rust's.
+            pattern = {"pattern": f"^(?:{source})$"} if text_at(grammar, "syntax") == "regex" else {}
             schema = {"properties": {"input": {"type": "string", **pattern}}, "required": ["input"]}
         if self.values:
             return Generator.of_tool(SchemaTool(self.name, schema), self.values)
@@ -135,7 +137,11 @@ class Toolbox:
             self._known[key] = PlayableTool(name, tool.namespace, tool.definition, self.values.get(name))
         return self._known[key]
 
-    def check_values(self) -> None:
+    def check_names(self, exclude: Collection[str] = ()) -> None:
+        """An excluded tool may never have been on offer, so there only a likely typo counts."""
         names = sorted({tool.name for tool in self._known.values()})
         if strangers := self.values.keys() - names:
             raise ValueError(f"values names {min(strangers)!r}, but the tools are {names}")
+        for name in sorted(set(exclude).difference(names)):
+            if close := get_close_matches(name, set(names).difference(exclude), 1, cutoff=0.75):
+                raise ValueError(f"exclude names {name!r}, which the app never offered. Did you mean {close[0]!r}?")

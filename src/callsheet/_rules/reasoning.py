@@ -21,7 +21,8 @@ def unpaired_reasoning(turn: Turn) -> Iterator[Defect]:
     is missing or has lost its `id`.
 
     Send all of `response.output` back unchanged, or use `previous_response_id`. When you trim history, cut between
-    responses, not inside one. The rule says nothing under `store=False`, where the API doesn't check.
+    responses, not inside one. The rule says nothing under `store=False`, where the API doesn't check, nor of items
+    that the app has put into a conversation itself.
     """
     if not turn.stores:
         return
@@ -33,6 +34,8 @@ def unpaired_reasoning(turn: Turn) -> Iterator[Defect]:
             continue
         if entry.source != "input" or entry.role == "compaction":
             continue
+        if issued.filed or (issued.reasoning and issued.reasoning.filed):
+            continue  # How the API pairs items that were stored in a conversation is not known.
         if issued.role == "reasoning":
             follower = issued.follower
             if follower and follower.id and not turn.context.with_id(follower.id) and not _compacted(turn, issued):

@@ -60,6 +60,8 @@ class SimulatedBlock(Block):
 
     def respond(self, sent: Request, outgoing: Outgoing) -> Answer:
         __tracebackhide__ = True
+        if self._runaway:
+            raise self._stop(self._runaway)
         endpoint = endpoint_of(sent.url)
         if not endpoint or (endpoint.kind == "responses" and not is_turn(sent)):
             raise self.refuse(
