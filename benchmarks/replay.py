@@ -21,14 +21,15 @@ def with_vcrpy(path, recording, **options):
     return vcr.use_cassette(path, record_mode="all" if recording else "none", **options)
 
 
-# Each with its file's name, and the most turns at which it finishes within minutes.
+# Each with its file's name, and the most turns that it is tried at. Past those, vcrpy by body takes minutes,
+# and cassetter refuses its own file as too large.
 RECORDERS = {
     "vcrpy": (with_vcrpy, "vcrpy.yaml", 200),
     "vcrpy, by body": (partial(with_vcrpy, match_on=BY_BODY), "vcrpy.yaml", 50),
     "cassetter": (
         lambda path, recording: cassetter.use_cassette(path, record_mode="all" if recording else "none"),
         "cassetter.yaml",
-        200,
+        50,
     ),
     "callsheet": (
         lambda path, recording: callsheet.use_cassette(path, "record" if recording else "replay"),

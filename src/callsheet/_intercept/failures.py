@@ -12,7 +12,7 @@ from callsheet._intercept.connections import Patch, optional_module
 from callsheet._intercept.vcr_bridge import TIMED_OUT, Bridge, PlayedFailure, awaited
 
 
-def failure_patches() -> Iterator[Patch]:
+def failure_patches(bridge: Bridge) -> Iterator[Patch]:
     original = VCRConnection.getresponse
 
     def getresponse(*args: Any, **kwargs: Any) -> Any:
@@ -31,7 +31,7 @@ def failure_patches() -> Iterator[Patch]:
     if aiohttp := optional_module("aiohttp"):
         from vcr.stubs.aiohttp_stubs import vcr_request
 
-        stub = vcr_request(Bridge("callsheet"), aiohttp.ClientSession._request)
+        stub = vcr_request(bridge, aiohttp.ClientSession._request)
 
         async def request(*args: Any, **kwargs: Any) -> Any:
             __tracebackhide__ = True

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from openai._base_client import BaseClient
+from vcr.patch import CassettePatcherBuilder
 
 from callsheet._intercept import routing
 from callsheet._intercept.connections import Patch, connection_patches, optional_module
@@ -38,6 +39,11 @@ _lock = threading.RLock()
 _installed = ExitStack()
 _users = 0
 
+# httpx, httpx2 and aiohttp are among our own patches, and the patcher for urllib3 covers requests.
+_absent = [patcher for patcher, module in _OPTIONAL_PATCHERS.items() if not optional_module(module)]
+_bridge = Bridge("callsheet", skip_patchers=["httpx", "httpx2", "aiohttp", "requests", *_absent])
+_builder = CassettePatcherBuilder(_bridge)  # One for good: each makes its own classes, which is slow.
+
 
 @contextmanager
 def intercepting(receiver: routing.Receiver, *, ambient: bool = False) -> Iterator[None]:
@@ -64,11 +70,17 @@ def _install() -> None:
             "callsheet can't run inside a vcrpy cassette: two recorders can't share a test. "
             "Remove `vcr.use_cassette` or the `vcr` marker; `callsheet import` converts the old cassette."
         )
-    patches = [*_httpx_patches(), *_retry_patches(), *_websocket_patches(), *connection_patches(), *failure_patches()]
-    absent = [patcher for patcher, module in _OPTIONAL_PATCHERS.items() if not optional_module(module)]
-    # Three are among our own patches, and the patcher for urllib3 covers requests.
-    skipped = ["httpx", "httpx2", "aiohttp", "requests", *absent]
-    _installed.enter_context(Bridge.use(path="callsheet", custom_patches=patches, skip_patchers=skipped))
+    _bridge.custom_patches = [
+        *_httpx_patches(),
+        *_retry_patches(),
+        *_websocket_patches(),
+        *connection_patches(),
+        *failure_patches(_bridge),
+    ]
+    with ExitStack() as stack:
+        for patcher in _builder.build():
+            stack.enter_context(patcher)
+        _installed.push(stack.pop_all())
 
 
 @cache

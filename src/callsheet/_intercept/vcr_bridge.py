@@ -27,12 +27,6 @@ class PlayedFailure(ConnectionError):
 class Bridge(Cassette):  # type: ignore[misc]
     write_protected = False
 
-    def _load(self) -> None:
-        pass
-
-    def _save(self, force: bool = False) -> None:
-        pass
-
     def can_play_response_for(self, request: Any) -> bool:
         __tracebackhide__ = True
         # The stubs ask more than once about one request.

@@ -7,7 +7,7 @@ from typing import Any
 
 from callsheet._finding import Finding
 from callsheet._history import History
-from callsheet._json import MAX_DEPTH, Json, compact, too_deep
+from callsheet._json import MAX_DEPTH, Json, encoded, too_deep
 from callsheet._ledger import Ledger, Turn
 from callsheet._rules.catalogue import RULES
 from callsheet._rules.policy import Policy
@@ -115,12 +115,12 @@ class _Verdict:
 
 
 def _defects_in(tools: list[Json], path: str) -> _Found:
-    text = compact(tools)
+    text = encoded(tools)
     return (_detect_in_tools if len(text) <= _CACHED_TOOLS_SIZE else _detect_in_tools.__wrapped__)(text, path)
 
 
 @lru_cache(maxsize=64)
-def _detect_in_tools(text: str, path: str) -> _Found:
+def _detect_in_tools(text: bytes, path: str) -> _Found:
     """A suite declares the same few lists in every test, so each is judged once in a process."""
     tools = list(flatten(json.loads(text), path))
     return tuple((rule, defect) for rule, detect in _ON_TOOLS for defect in detect(tools))
