@@ -120,9 +120,10 @@ def test_parsing_only_the_new_tail_gives_what_parsing_it_all_gives(steps):
         assert fingerprint(sent.body) == fingerprint(body)
 
 
-def test_a_number_that_grows_is_not_taken_for_the_old_one():
+@pytest.mark.parametrize("second", [b'{"input":[12]}', b'{"input":[1,2],"input":[]}', b'{"input":[1],"input":"a"}'])
+def test_a_request_that_only_starts_like_the_last_is_parsed_right(second):
     parser = RequestParser(Pool())
-    for content in (b'{"input":[1]}', b'{"input":[12]}', b'{"input":[12,3]}', b'{"input":[12,3],"input":[]}'):
+    for content in (b'{"input":[1]}', second):
         assert parser.parse("POST", "http://127.0.0.1/responses", content).body == json.loads(content)
 
 
@@ -162,6 +163,7 @@ RESAVED = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "formatted": lambda text: json.dumps(json.loads(text), indent=4, sort_keys=True),
     "minified": lambda text: json.dumps(json.loads(text), separators=(",", ":")),
+    "numbers with a point": lambda text: json.dumps(json.loads(text, parse_int=float)),
     "letter case": lambda text: text.replace('"POST"', '"post"').replace("content-type", "Content-Type"),
 }
 

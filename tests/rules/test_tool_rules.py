@@ -168,3 +168,8 @@ def test_a_list_changed_in_place_is_judged_anew():
     assert check_tools(tools) == []
     tools[0]["name"] = "a.b"
     assert rules(*tools) == ["invalid-tool"]
+
+
+@pytest.mark.parametrize("kind", ["Function", "function ", "function.", "ｆｕｎｃｔｉｏｎ", "CUSTOM"])
+def test_a_misspelt_type_is_not_passed_over(kind):
+    assert rules(tool() | {"type": kind}, advice=True) == ["misspelt-tool-type"]

@@ -40,6 +40,7 @@ RULES = {
         descriptions.vague_description,
         descriptions.vague_parameter,
         declarations.duplicate_tool_name,
+        declarations.misspelt_tool_type,
         pairing.mismatched_output_type,
         outputs.non_json_output,
         outputs.oversized_output,

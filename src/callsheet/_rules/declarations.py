@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from unicodedata import normalize
 
 from callsheet._json import Json, JsonObject
 from callsheet._ledger import Turn
@@ -215,4 +216,22 @@ def duplicate_tool_name(tools: list[Tool]) -> Iterator[Defect]:
                 fix="remove one, or rename it.",
                 tool=tool.name,
                 cause=(tool.namespace, tool.name),
+            )
+
+
+@rule("advice", on="tools")
+def misspelt_tool_type(tools: list[Tool]) -> Iterator[Defect]:
+    """A tool's `type` is `function` or `custom` but for its letter case, spaces or punctuation.
+
+    The API knows only the exact words. A type that is simply unknown may be new, so no rule looks at that tool.
+    """
+    for tool in tools:
+        meant = re.sub(r"\W", "", normalize("NFKC", tool.type or "")).lower()
+        if meant != tool.type and meant in ("function", "custom"):
+            yield Defect(
+                what=f"{title(tool)} has the type {python(tool.type)}, so nothing else about it was checked",
+                fix="spell it exactly:",
+                example=f'"type": "{meant}"',
+                tool=tool.name,
+                cause=tool.name,
             )

@@ -100,8 +100,8 @@ def _more_items(text: str, position: int, *, first: bool) -> tuple[list[Json], i
 
 
 def _fields_after_input(end: str) -> JsonObject:
-    # Stands a field in for `input`, so that the rest is a whole object.
-    fields = parse_or('{"input":[' + end)
-    if not isinstance(fields, dict) or fields.pop("input") != []:
+    # A stand-in for `input` makes the rest a whole object, and shows whether a second `input` replaces it.
+    fields = parse_or('{"input":["stand-in"' + end)
+    if not isinstance(fields, dict) or fields.pop("input") != ["stand-in"]:
         raise ValueError("expected the rest of an object")
     return fields

@@ -29,7 +29,7 @@ def decode(document: Json, path: Path, pool: Pool | None = None) -> Recording:
             f'{path}: this is not a callsheet cassette: it has no "callsheet" version. '
             "`callsheet import` converts vcrpy and HAR files."
         )
-    if type(version := document["callsheet"]) not in (int, float) or not (version == 1 or version > VERSION):
+    if type(version := document["callsheet"]) not in (int, float) or version < 1 or version % 1 != 0:
         raise CassetteError(f'{path}: the cassette is damaged: "callsheet" should be the number of its format')
     if version > VERSION:
         raise CassetteError(
@@ -53,6 +53,8 @@ _KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer",
 
 
 def _typed(value: Json, kind: type[T], name: str) -> T:
+    if kind is int and type(value) is float and value.is_integer():
+        value = int(value)  # Some formatters write 200 as 200.0.
     if type(value) is not kind:
         raise ValueError(f"{name} should be {_KINDS[kind]}")
     return value
