@@ -137,6 +137,7 @@ def test_beside_pytest_recording_respx_and_pytest_randomly(project, server, monk
         @pytest.mark.parametrize("n", "ab")
         def test_new(n, respx_mock):
             respx_mock.get("http://127.0.0.1:9/status").respond(text="mocked")
+            respx_mock.route(path__regex="/responses$").pass_through()
             assert "mocked" in ask(n, handler=lambda order: httpx.get("http://127.0.0.1:9/status").text)
         """
     )
