@@ -29,6 +29,11 @@ EVERY_TOOL = [TOOL | {"strict": False}, CLOCK, *[CUSTOM] * KNOWS_CUSTOM_TOOLS]
 http = httpx.Client()
 
 
+def validated(event):
+    # The types of openai 2 require a `name` here, which the real API doesn't send.
+    return EVENT.validate_python(event | {"name": ""} if event["type"].endswith("arguments.done") else event)
+
+
 def played(script, **request):
     """The events of each turn."""
     request = {"model": "gpt-5.5", "input": "Hi", "tools": EVERY_TOOL, "stream": True, **request}
@@ -48,7 +53,7 @@ def test_events_validate_and_add_up(script, summary):
     for events in played(script, reasoning={"summary": "auto" if summary and KNOWS_CUSTOM_TOOLS else None}):
         final = events[-1]["response"]
         Response.model_validate(final)
-        assert [EVENT.validate_python(event).type for event in events][:2] == [
+        assert [validated(event).type for event in events][:2] == [
             "response.created",
             "response.in_progress",
         ]
