@@ -9,6 +9,7 @@ from callsheet._ledger import Entry
 from callsheet._model.offer import Offer
 from callsheet._model.parts import Call, Part, Reasoning, Refusal, Truncated, whole
 from callsheet._model.tools import is_strict
+from callsheet._rules.schema_walk import mapping_at
 from callsheet._wire.items import list_at, text_at
 
 CREATED_AT = 1_767_225_600  # 2026-01-01T00:00:00Z
@@ -89,8 +90,8 @@ def response(parts: Iterable[Part], offer: Offer, context: Entry, ids: Ids, inpu
         "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
         **{key: default if fields.get(key) is None else fields[key] for key, default in _ECHOED.items()},
         "output": output,
-        "reasoning": {"effort": None, "summary": None, **_object_at(fields, "reasoning")},
-        "text": {"format": {"type": "text"}, "verbosity": "medium", **_object_at(fields, "text")},
+        "reasoning": {"effort": None, "summary": None, **mapping_at(fields, "reasoning")},
+        "text": {"format": {"type": "text"}, "verbosity": "medium", **mapping_at(fields, "text")},
         "tools": [_echoed_tool(tool) for tool in list_at(fields, "tools")],
         "usage": usage(input_tokens, output),
     }
@@ -101,10 +102,6 @@ def response(parts: Iterable[Part], offer: Offer, context: Entry, ids: Ids, inpu
 
 def unfinished(body: JsonObject, status: str) -> JsonObject:
     return body | {"status": status, "completed_at": None, "incomplete_details": None, "output": [], "usage": None}
-
-
-def _object_at(fields: JsonObject, key: str) -> JsonObject:
-    return value if isinstance(value := fields.get(key), dict) else {}
 
 
 def _echoed_tool(tool: Json) -> Json:

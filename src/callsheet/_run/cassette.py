@@ -202,10 +202,7 @@ class CassetteBlock(Block):
         return self.fail(self._mismatch([*lines, f"    stream  {mismatch.name_request(sent, None)}"], "rerecord"))
 
     def _name(self, sent: Request) -> str:
-        ledger = Ledger()
-        for exchange in self.history().exchanges:
-            ledger.add(exchange)
-        turn = ledger.add(Exchange(sent, Reply()))
+        turn = Ledger.of(self.history().exchanges).add(Exchange(sent, Reply()))
         return mismatch.name_request(replace(sent, url=self.redactor.text(sent.url)), turn.number if turn else None)
 
     def _mismatch(self, lines: list[str], mode: Mode) -> CassetteMismatch:
