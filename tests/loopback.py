@@ -1,6 +1,7 @@
 """A scriptable HTTP server on loopback, and the made-up model that most tests put behind it."""
 
 import json
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -89,6 +90,19 @@ class _Handler(BaseHTTPRequestHandler):
 class _Server(ThreadingHTTPServer):
     request_queue_size = 256
     daemon_threads = True
+    connections = 0
+    _tls = None
+
+    def use_tls(self, authority):
+        """Serve HTTPS from now on, with a certificate from a `trustme.CA`."""
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        authority.issue_cert("127.0.0.1").configure_cert(self._tls)
+        self.origin, self.url = (address.replace("http:", "https:") for address in (self.origin, self.url))
+
+    def get_request(self):
+        connection, address = super().get_request()
+        self.connections += 1
+        return self._tls.wrap_socket(connection, server_side=True) if self._tls else connection, address
 
 
 @contextmanager

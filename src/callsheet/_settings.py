@@ -10,6 +10,7 @@ from typing import Literal
 from callsheet._finding import Finding
 
 Mode = Literal["replay", "record", "rerecord"]
+Change = Literal["rewrote", "deleted"]
 Selector = str | re.Pattern[str]
 """In `ignore` and `redact`: a JSON path, or a pattern that matches text."""
 
@@ -35,6 +36,8 @@ class Settings:
     """Told of each cassette that is opened, which is then known to be in use."""
     on_recorded: Callable[[Path, int, int], None] = lambda path, exchanges, tokens: None
     """Told of each cassette that went live: how many of its exchanges did, and the tokens that they used."""
+    on_changed: Callable[[Path, Change], None] = lambda path, change: None
+    """Told of each cassette whose file was there before, and has been replaced or removed."""
     test_command: Callable[[], str | None] = lambda: None
     """Gives the command that runs just the current test."""
 

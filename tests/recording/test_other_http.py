@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 
 import aiohttp
-import httplib2
 import httpx
 import pytest
 import requests
 import respx
 import urllib3
 import vcr
+from clients import CLIENTS, each_client
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from loopback import DEAD_URL, Send, loop, serving
@@ -23,22 +23,6 @@ from loopback import DEAD_URL, Send, loop, serving
 from callsheet import CassetteMismatch, use_cassette
 
 ODD_JSON = b'{ "z": 1.50,\r\n"a": "\xed\x95\x9c" }'
-
-
-async def with_aiohttp(url):
-    async with aiohttp.ClientSession() as session, session.post(url, json={"q": 1}) as response:
-        return await response.read()
-
-
-CLIENTS = {
-    "requests": lambda url: requests.post(url, json={"q": 1}).content,
-    "urllib": lambda url: urllib.request.urlopen(url, b'{"q": 1}').read(),
-    "urllib3": lambda url: urllib3.PoolManager().request("POST", url, body=b'{"q": 1}').data,
-    "httpx": lambda url: httpx.post(url, json={"q": 1}, follow_redirects=True).content,
-    "aiohttp": lambda url: asyncio.run(with_aiohttp(url)),
-    "httplib2": lambda url: httplib2.Http().request(url, "POST", b'{"q": 1}')[1],
-}
-each_client = pytest.mark.parametrize("fetch", CLIENTS.values(), ids=CLIENTS)
 
 
 @pytest.fixture

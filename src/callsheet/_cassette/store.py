@@ -1,5 +1,6 @@
 """What becomes of a recording at the end of its run."""
 
+import os
 import tempfile
 from collections import Counter
 from collections.abc import Hashable
@@ -12,6 +13,7 @@ from callsheet._cassette.format import Recording
 from callsheet._errors import CassetteError
 from callsheet._exchange import Exchange, Pool
 from callsheet._json import fingerprint
+from callsheet._settings import Change
 from callsheet._wire.endpoints import speaks_api
 
 ASIDE_SUFFIX = ".failed"
@@ -19,15 +21,22 @@ ASIDE_SUFFIX = ".failed"
 _PER_REQUEST_HEADERS = ("x-request-id",)
 
 
-def save(path: Path, recording: Recording) -> None:
-    """Make the file hold just `recording`. It is left untouched if it holds the same traffic, in any order."""
+def save(path: Path, recording: Recording) -> Change | None:
+    """Make the file hold just `recording`, and say what that did to an earlier file.
+
+    A file that holds the same traffic, in any order, is left untouched.
+    """
+    existed = os.path.lexists(path)
     if not recording.exchanges:
         try:
             path.unlink(missing_ok=True)
         except OSError as error:
             raise CassetteError(f"{path}: the unused cassette can't be removed: {error.strerror}") from None
-    elif not _holds(path, recording):
-        files.write(path, recording)
+        return "deleted" if existed else None
+    if _holds(path, recording):
+        return None
+    files.write(path, recording)
+    return "rewrote" if existed else None
 
 
 def _holds(path: Path, recording: Recording) -> bool:

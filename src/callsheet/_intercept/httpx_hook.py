@@ -11,13 +11,13 @@ from typing import Any
 import anyio
 
 from callsheet._exchange import Reply
+from callsheet._intercept.failures import failure_text
 from callsheet._intercept.routing import (
     CANCELLED,
     Answer,
     Outgoing,
     Receiver,
     Tap,
-    failure_text,
     going_live,
     receiver_of,
 )
@@ -125,9 +125,16 @@ class Hook:
 def _respx_answers(request: Any) -> bool:
     """respx patches the layer beneath the transport, so it would never see what we answer."""
     mocks = sys.modules.get("respx.mocks")
-    routes = (route for router in mocks.HTTPCoreMocker.routers for route in router.routes) if mocks else ()
-    matching = next((route for route in routes if not route.pattern or route.pattern.match(request)), None)
-    return matching is not None and not matching.is_pass_through
+    if mocks is None:
+        return False
+    try:
+        for router in mocks.HTTPCoreMocker.routers:
+            for route in router.routes:
+                if not route.pattern or route.pattern.match(request):
+                    return not route.is_pass_through
+    except AttributeError:
+        pass  # These names are not documented. Without them we take the request, so that it can't get out.
+    return False
 
 
 class _Played:

@@ -1,6 +1,5 @@
 """Puts the hooks in place, through vcrpy, for as long as any block is open."""
 
-import http.client
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -8,14 +7,11 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from openai._base_client import BaseClient
-from vcr.patch import CassettePatcherBuilder
+import openai
 
-from callsheet._intercept import routing
-from callsheet._intercept.connections import Patch, connection_patches, optional_module
-from callsheet._intercept.failures import failure_patches
+from callsheet._intercept import routing, vcr_hooks
 from callsheet._intercept.httpx_hook import Hook
-from callsheet._intercept.vcr_bridge import Bridge
+from callsheet._intercept.patching import Patch, optional_module
 
 # Transports that reach the network. The rest answer in the process, and are left alone.
 _TRANSPORTS = {
@@ -26,23 +22,12 @@ _TRANSPORTS = {
         "openai._vendor.httpx_aiohttp.transport:AiohttpTransport",
     ],
 }
-# vcrpy would search the path for each of these on every entry.
-_OPTIONAL_PATCHERS = {
-    "boto3": "botocore",
-    "httplib2": "httplib2",
-    "tornado": "tornado",
-    "urllib3": "urllib3",
-}
+_RETRY_WAIT = "_calculate_retry_timeout"
 _MODEL_SOCKETS = ("/responses", "/realtime")
 
 _lock = threading.RLock()
 _installed = ExitStack()
 _users = 0
-
-# httpx, httpx2 and aiohttp are among our own patches, and the patcher for urllib3 covers requests.
-_absent = [patcher for patcher, module in _OPTIONAL_PATCHERS.items() if not optional_module(module)]
-_bridge = Bridge("callsheet", skip_patchers=["httpx", "httpx2", "aiohttp", "requests", *_absent])
-_builder = CassettePatcherBuilder(_bridge)  # One for good: each makes its own classes, which is slow.
 
 
 @contextmanager
@@ -65,22 +50,13 @@ def intercepting(receiver: routing.Receiver, *, ambient: bool = False) -> Iterat
 
 
 def _install() -> None:
-    if hasattr(http.client.HTTPConnection, "cassette"):
+    if vcr_hooks.is_inside_vcrpy():
         raise RuntimeError(
             "callsheet can't run inside a vcrpy cassette: two recorders can't share a test. "
             "Remove `vcr.use_cassette` or the `vcr` marker; `callsheet import` converts the old cassette."
         )
-    _bridge.custom_patches = [
-        *_httpx_patches(),
-        *_retry_patches(),
-        *_websocket_patches(),
-        *connection_patches(),
-        *failure_patches(_bridge),
-    ]
-    with ExitStack() as stack:
-        for patcher in _builder.build():
-            stack.enter_context(patcher)
-        _installed.push(stack.pop_all())
+    patches = [*_httpx_patches(), *_aiohttp_patches(), *_retry_patches(), *_websocket_patches()]
+    _installed.enter_context(vcr_hooks.stubbing(patches))
 
 
 @cache
@@ -97,15 +73,26 @@ def _httpx_patches() -> Iterator[Patch]:
                     yield transport, method, getattr(_hook(library), method)(getattr(transport, method))
 
 
+def _aiohttp_patches() -> Iterator[Patch]:
+    if optional_module("aiohttp"):
+        from callsheet._intercept.aiohttp_hook import aiohttp_patches
+
+        yield from aiohttp_patches()
+
+
 def _retry_patches() -> Iterator[Patch]:
     """A failed connection has no `retry-after` header through which to shorten the SDK's wait."""
-    original: Callable[..., float] = BaseClient._calculate_retry_timeout
+    # The name is private. Should it go, retries wait as they do live, and nothing else changes.
+    original: Callable[..., float] | None = getattr(openai.OpenAI, _RETRY_WAIT, None)
+    if original is None:
+        return
 
     def retry_timeout(*args: Any, **kwargs: Any) -> float:
         receivers = routing.innermost()
         return 0.0 if receivers and all(each.skips_waits for each in receivers) else original(*args, **kwargs)
 
-    yield BaseClient, "_calculate_retry_timeout", retry_timeout
+    yield openai.OpenAI, _RETRY_WAIT, retry_timeout
+    yield openai.AsyncOpenAI, _RETRY_WAIT, retry_timeout
 
 
 def _websocket_patches() -> Iterator[Patch]:

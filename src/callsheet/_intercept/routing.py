@@ -1,14 +1,17 @@
 """What passes between the hooks and a block, and which open block a request belongs to."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Protocol
 
 from callsheet._exchange import Reply
 from callsheet._wire.bodies import parse_reply
+from callsheet._wire.compression import Undecodable, decompressed
 from callsheet._wire.events import event_of, is_terminal
+
+_LARGEST_BODY = 2**30
 
 CANCELLED = "Cancelled"
 """`Reply.error` where the app's task was cancelled while it waited."""
@@ -30,10 +33,6 @@ class Answer(NamedTuple):
     """Gives the error for an app that reads past the end of a body which it closed early when recording."""
 
 
-def failure_text(reply: Reply) -> str:
-    return "the connection failed (played by callsheet)" if reply.error_text is None else reply.error_text
-
-
 @dataclass
 class Tap:
     """Collects a live reply as the app receives it."""
@@ -45,6 +44,14 @@ class Tap:
     error: str | None = None
     error_text: str | None = None
     exhausted: bool = False
+
+    def take_whole(self, status: int, headers: Mapping[str, str], content: bytes) -> None:
+        """Take a reply that has all come, whether or not its client has decompressed it."""
+        with suppress(Undecodable):
+            content = decompressed(content, headers.get("content-encoding", ""), _LARGEST_BODY)
+        self.status, self.headers = status, headers
+        self.chunks.append(content)
+        self.exhausted = True
 
     def reply(self) -> Reply:
         """The reply so far."""

@@ -253,10 +253,6 @@ def joined(from_settings: Iterable[T], given: Iterable[T]) -> list[T]:
     return [*from_settings, *([given] if isinstance(given, str | re.Pattern) else given)]
 
 
-def is_from_sdk(headers: Mapping[str, str]) -> bool:
-    return "x-stainless-lang" in headers or "OpenAI/" in headers.get("user-agent", "")
-
-
 def _flush_traces() -> None:
     """The Agents SDK uploads traces some seconds late, by when the block would no longer be there to drop them."""
     if tracing := sys.modules.get("agents.tracing"):

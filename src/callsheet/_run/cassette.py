@@ -24,11 +24,12 @@ from callsheet._intercept.routing import CANCELLED, Answer, Outgoing, Tap
 from callsheet._json import compact
 from callsheet._ledger import Ledger
 from callsheet._report import mismatch
-from callsheet._run.block import Block, Entered, Run, is_from_sdk, joined
+from callsheet._run.block import Block, Entered, Run, joined
 from callsheet._settings import Mode, Selector
 from callsheet._text import plain
 from callsheet._wire.endpoints import endpoint_of, is_trace_upload, speaks_api
 from callsheet._wire.items import text_at
+from callsheet._wire.servers import is_from_sdk
 
 _RETRIED = frozenset({408, 409, 429, *range(500, 600)})
 
@@ -147,7 +148,8 @@ class CassetteBlock(Block):
             self.settings.on_recorded(self.path, len(live.exchanges), live.usage.total_tokens)
         if error is None:
             try:
-                save(self.path, self._to_store())
+                if change := save(self.path, self._to_store()):
+                    self.settings.on_changed(self.path, change)
                 discard_aside(self.path)
             except CassetteError as unwritten:
                 error = unwritten

@@ -16,9 +16,10 @@ from callsheet._model.responses import CREATED_AT
 from callsheet._model.server import Server
 from callsheet._model.tools import Toolbox
 from callsheet._report.mismatch import name_request
-from callsheet._run.block import Block, Entered, Run, is_from_sdk
+from callsheet._run.block import Block, Entered, Run
 from callsheet._text import brief, counted, listed
 from callsheet._wire.endpoints import endpoint_of, is_turn
+from callsheet._wire.servers import is_from_sdk
 
 
 def simulate(

@@ -1,5 +1,6 @@
 """Replies to and from the bytes on the wire."""
 
+import http.client
 from collections.abc import Mapping
 
 from callsheet._exchange import Reply
@@ -32,6 +33,11 @@ def parse_reply(url: str, status: int | None, headers: Mapping[str, str], conten
 def stream_reply(status: int | None, headers: Mapping[str, str], text: str) -> Reply:
     frames = parse_frames(text)
     return Reply(status, headers, final_response(frames), frames)
+
+
+def reason_of(reply: Reply) -> str:
+    """The words after the status, which clients put in their errors."""
+    return http.client.responses.get(reply.status or 0, "")
 
 
 def reply_content(reply: Reply) -> bytes:
