@@ -1,11 +1,18 @@
 import textwrap
 
+# pytester forgets each module that is first imported inside a test, and these break if they are loaded twice.
+import openai.resources  # noqa: F401
 import pytest
 from loopback import KEY, model, serving
 from openai import OpenAI
 from shared_data import ROOT
 
+import callsheet
 from callsheet import _settings
+
+# The public names load on first use, so this loads the whole package before pytester can forget a part of it.
+for public_name in callsheet.__all__:
+    getattr(callsheet, public_name)
 
 
 @pytest.fixture(autouse=True)
@@ -59,10 +66,6 @@ def project(pytester, server, monkeypatch):
 class Project:
     def __init__(self, pytester):
         self.pytester, self.path = pytester, pytester.path
-        # pytester forgets the modules that a run imports, and some of these can be loaded only once.
-        import openai.resources  # noqa: F401
-
-        import callsheet._run.cassette  # noqa: F401
 
     def write(self, source, name="test_app.py"):
         (self.path / name).parent.mkdir(exist_ok=True, parents=True)
