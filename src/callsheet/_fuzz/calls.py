@@ -13,8 +13,9 @@ from unittest import SkipTest
 import pytest
 
 from callsheet._fuzz.effects import Guard
-from callsheet._fuzz.frames import trimmed
+from callsheet._fuzz.foreign import outlives_its_work
 from callsheet._fuzz.timeouts import Alarm, TimedOut, interrupt_pools
+from callsheet._tracebacks import placed_like, steps_of, trimmed
 
 T = TypeVar("T")
 
@@ -61,8 +62,9 @@ class Caller:
         if not (late or outcome.timed_out):
             return replace(outcome, error=None if outcome.error is None else trimmed(outcome.error))
         interrupt_pools(self._earlier_threads)
-        where = outcome.error.__traceback__ if outcome.error else None
-        error = trimmed(TimedOut("interrupted here").with_traceback(where), to_user=True) if where else None
+        error = None
+        if outcome.error is not None and steps_of(outcome.error):
+            error = placed_like(TimedOut("interrupted here"), outcome.error)
         return Outcome(None, error, timed_out=True, awaited=outcome.awaited)
 
     def _call_now(self, function: Callable[[], Any]) -> Outcome:
@@ -141,8 +143,7 @@ def awaiting_new_threads() -> Iterator[None]:
     yield
     deadline = time.monotonic() + _GRACE
     for thread in set(threading.enumerate()) - before:
-        # A pool's workers idle until the pool is closed.
-        if thread.is_alive() and not thread.name.startswith(("asyncio_", "ThreadPoolExecutor", "AnyIO", "Dummy")):
+        if thread.is_alive() and not outlives_its_work(thread):
             thread.join(max(deadline - time.monotonic(), 0))
 
 

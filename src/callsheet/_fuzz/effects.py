@@ -1,20 +1,21 @@
 """The guard that refuses processes, changes to files and connections. It is a seat belt, not a sandbox."""
 
-import os
 import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from types import FrameType
 from typing import Any
 
-from callsheet._fuzz.events import EVENTS, is_housekeeping
+from callsheet._fuzz import sqlite
+from callsheet._fuzz.events import EVENTS, Judge
 from callsheet._fuzz.folders import Folders
-from callsheet._fuzz.frames import stack_as_traceback
-from callsheet._fuzz.sqlite import is_watched, watching_sqlite, writable_file
+from callsheet._fuzz.foreign import is_housekeeping
+from callsheet._fuzz.frames import fuzzed_stack
+from callsheet._tracebacks import PACKAGE, placed_on_stack
 
 _MOCKS = {
     "subprocess": "mock the call that starts it",
@@ -26,7 +27,7 @@ _MOCKS = {
 class EffectRefused(BaseException):
     """Not an `Exception`, so that retry loops don't take it for a hiccup."""
 
-    __module__ = "callsheet"
+    __module__ = PACKAGE
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Guard:
         _guards.append(self)
         token = _own_guard.set(self)
         try:
-            with watching_sqlite(self._refuses_sqlite_write):
+            with sqlite.watching(self._refuses_sqlite_write):
                 yield
         finally:
             _own_guard.reset(token)
@@ -77,12 +78,15 @@ class Guard:
             self._thread.watched = before
 
     def judge(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
-        kind, describe = EVENTS.get(event, ("files", None))
+        describe: Judge
+        if event == sqlite.OPENING:
+            kind, describe = "files", partial(sqlite.opening, caller=caller)
+            caller = sqlite.opener(caller)
+        else:
+            kind, describe = EVENTS[event]
         if not self._watches(kind):
             return
-        action = describe(self._folders, args) if describe else self._sqlite_opening(args[0], caller)
-        if is_watched(caller) and caller.f_back:
-            caller = caller.f_back
+        action = describe(self._folders, args)
         if action and not is_housekeeping(caller):
             self._remember(kind, action, caller)
             if event == "socket.connect":
@@ -95,14 +99,8 @@ class Guard:
 
     def _remember(self, kind: str, action: str, caller: FrameType) -> None:
         if self.refused is None:
-            error = EffectRefused(f"refused to {action}").with_traceback(stack_as_traceback(caller))
+            error = placed_on_stack(EffectRefused(f"refused to {action}"), fuzzed_stack(caller))
             self.refused = Effect(kind, action, error)
-
-    def _sqlite_opening(self, database: Any, caller: FrameType) -> str | None:
-        file = writable_file(database)
-        if file is None or self._folders.may_write(file) or (is_watched(caller) and os.path.exists(file)):
-            return None
-        return f"open the database {file!r} for writing"
 
     def _refuses_sqlite_write(self, file: str, caller: FrameType) -> bool:
         if not self._watches("files") or self._folders.may_write(file) or is_housekeeping(caller):
@@ -121,7 +119,7 @@ def _install_hook() -> None:
     """An audit hook can't be removed, so there is one for the life of the process, idle unless a guard is active."""
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
-        if _guards and (event in EVENTS or event == "sqlite3.connect"):
+        if _guards and (event in EVENTS or event == sqlite.OPENING):
             for guard in [guard for guard in _guards if guard is _own_guard.get()] or _guards[-1:]:
                 guard.judge(event, args, sys._getframe().f_back or sys._getframe())
 

@@ -5,35 +5,14 @@ import os
 import socket
 from collections.abc import Callable
 from functools import partial
-from types import FrameType
 from typing import Any
 
 from callsheet._fuzz.folders import Folders
-from callsheet._fuzz.frames import module_of, outwards, owner
 
 Judge = Callable[[Folders, tuple[Any, ...]], str | None]
 """What an event's arguments amount to, as the end of "tried to ...", or None where it is harmless."""
 
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
-_PROBES = ("platform", "uuid", "ctypes.util", "distro")
-_TOOLING = ("_pytest", "hypothesis", "coverage", "pytest_cov")
-
-
-def is_housekeeping(frame: FrameType) -> bool:
-    """Whether an event comes from an import, from the test tools, or from a library asking what machine it is on."""
-    through_library = False
-    for caller in outwards(frame):
-        whose, module = owner(caller), module_of(caller)
-        if whose in ("user", "callsheet") or module == "asyncio.events":
-            break
-        if module.startswith(("importlib._bootstrap", "_frozen_importlib")):
-            return True
-        if not through_library and f"{module}.".startswith(tuple(f"{name}." for name in _PROBES + _TOOLING)):
-            return True
-        if module == "socket" and caller.f_code.co_name.endswith("socketpair"):
-            return True
-        through_library |= whose == "library"
-    return False
 
 
 def _path(path: Any, folder_descriptor: Any = None) -> str | None:

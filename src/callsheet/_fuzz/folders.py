@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from callsheet._fuzz.frames import module_of, outwards
+from callsheet._fuzz.frames import outwards
+from callsheet._tracebacks import module_of
 
 _SINKS = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty")
 

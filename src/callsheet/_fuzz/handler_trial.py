@@ -3,7 +3,6 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from traceback import walk_tb
 from typing import Any
 
 from callsheet._errors import FuzzFailure
@@ -14,6 +13,7 @@ from callsheet._fuzz.plan import Call, Fault, Found
 from callsheet._fuzz.snippets import class_name, headline, keywords, literal, name_of
 from callsheet._json import JsonObject, clone
 from callsheet._text import clip, plain
+from callsheet._tracebacks import steps_of
 
 
 @dataclass(frozen=True)
@@ -59,7 +59,7 @@ class HandlerTrial:
         """Asked only after a failed call, since a decorator may supply parameters that the signature shows."""
         function = inspect.unwrap(getattr(self.handler, "func", self.handler))
         code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
-        if any(frame.f_code is code for frame, _ in walk_tb(error.__traceback__)):
+        if any(step.frame.f_code is code for step in steps_of(error)):
             return None
         try:
             inspect.signature(self.handler).bind(**arguments)

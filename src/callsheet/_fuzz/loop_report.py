@@ -2,8 +2,8 @@
 
 import ast
 import inspect
+import linecache
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -121,11 +121,22 @@ def _expression(function: object, otherwise: str) -> str:
 
 def _lambda(function: Any) -> ast.Lambda | None:
     """The source of a lambda that is alone on its line."""
-    if getattr(function, "__name__", "") == "<lambda>":
-        with suppress(OSError, SyntaxError, TypeError):
-            code = function.__code__
-            nodes = ast.walk(ast.parse("".join(inspect.findsource(function)[0])))
-            found = [node for node in nodes if isinstance(node, ast.Lambda) and node.lineno == code.co_firstlineno]
-            found = [node for node in found if len(node.args.args) == code.co_argcount]
-            return found[0] if len(found) == 1 else None
-    return None
+    if not inspect.isfunction(function) or function.__name__ != "<lambda>":
+        return None
+    code = function.__code__
+    try:
+        module = ast.parse(_source_of(code.co_filename, function.__globals__))
+    except SyntaxError:
+        return None
+    lambdas = [node for node in ast.walk(module) if isinstance(node, ast.Lambda)]
+    found = [node for node in lambdas if node.lineno == code.co_firstlineno and len(node.args.args) == code.co_argcount]
+    return found[0] if len(found) == 1 else None
+
+
+def _source_of(file: str, module_globals: dict[str, Any]) -> str:
+    """The text of a module, or nothing. `linecache` also knows notebooks' cells, and modules in archives."""
+    linecache.checkcache(file)
+    lines: list[str] = []
+    while line := linecache.getline(file, len(lines) + 1, module_globals):
+        lines.append(line)
+    return "".join(lines)

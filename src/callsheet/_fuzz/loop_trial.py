@@ -13,7 +13,7 @@ from callsheet._finding import Finding
 from callsheet._fuzz import loop_report
 from callsheet._fuzz.calls import Outcome
 from callsheet._fuzz.exploration import Exploration
-from callsheet._fuzz.frames import origin, trimmed
+from callsheet._fuzz.frames import origin
 from callsheet._fuzz.plan import Call, Fault, Found, Plan, example_count
 from callsheet._fuzz.profile import key_for
 from callsheet._fuzz.snippets import class_name, headline
@@ -23,6 +23,7 @@ from callsheet._model.parts import Failure, Move, script_of
 from callsheet._rules import Policy
 from callsheet._run.block import joined
 from callsheet._run.simulation import SimulatedBlock
+from callsheet._tracebacks import trimmed
 from callsheet._wire.endpoints import endpoint_of, is_trace_upload, is_turn
 
 LoopInvariant = Callable[[History, Any], object]

@@ -9,17 +9,18 @@ from time import monotonic
 from types import FrameType
 from typing import Any, Self
 
-from callsheet._fuzz.frames import module_of, outwards, owner
+from callsheet._fuzz.foreign import is_pool_worker
+from callsheet._fuzz.frames import is_the_fuzzers, outwards
+from callsheet._tracebacks import PACKAGE, owner
 
 # Code may swallow the interruption, so it comes again.
 _AGAIN = 0.05
-_POOLS = ("concurrent.futures.thread", "anyio._backends._asyncio")
 
 
 class TimedOut(BaseException):
     """Not an `Exception`, so that the code's own `except` lets it through."""
 
-    __module__ = "callsheet"
+    __module__ = PACKAGE
 
 
 class Alarm:
@@ -95,7 +96,7 @@ class _SignalClock:
         ringing = [alarm for alarm, due in self._due.items() if due <= now]
         for alarm in ringing:
             alarm.rang = True
-        in_our_code = frame and module_of(frame).startswith("callsheet._fuzz.")
+        in_our_code = frame is not None and is_the_fuzzers(frame)
         if not in_our_code and any(alarm.may_interrupt() for alarm in ringing):
             raise TimedOut
 
@@ -106,8 +107,10 @@ _clock = _SignalClock()
 def interrupt_pools(spared: Collection[int | None]) -> None:
     """End the user's code in thread pools. Left running, it would take the CPU and keep Python from exiting."""
     for thread, frame in sys._current_frames().items():
-        frames = [] if thread in spared else list(outwards(frame))
-        if any(module_of(each) in _POOLS for each in frames) and any(owner(each) == "user" for each in frames):
+        if thread in spared:
+            continue
+        stack = list(outwards(frame))
+        if is_pool_worker(stack) and any(owner(each) == "user" for each in stack):
             _interrupt(thread)
 
 

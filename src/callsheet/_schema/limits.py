@@ -3,6 +3,7 @@
 from types import TracebackType
 
 from callsheet._errors import UnsupportedSchema
+from callsheet._tracebacks import end_at
 
 MAX_SCHEMA_VALUES = 200_000
 MAX_SCHEMA_DEPTH = 128
@@ -29,7 +30,7 @@ class ShortRefusals:
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
         if isinstance(error, UnsupportedSchema) and traceback:
-            traceback.tb_next = None
+            end_at(traceback)
 
 
 class Budget:

@@ -1,0 +1,137 @@
+"""The only code that builds or edits a traceback.
+
+A failure should end at the user's line. `__tracebackhide__` does that for pytest alone, and only for our own frames.
+The functions here do it for every reader, and for the frames of libraries too.
+"""
+
+import inspect
+import os
+import sysconfig
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from types import FrameType, TracebackType
+from typing import Literal, NamedTuple, TypeVar
+
+E = TypeVar("E", bound=BaseException)
+
+PACKAGE = __name__.partition(".")[0]
+
+_STDLIB = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(os.__file__) + os.sep, "<frozen ")
+_HTTP_CLIENTS = ("openai", "httpx", "httpx2", "requests", "urllib", "urllib3", "http", "aiohttp", "httplib2", "vcr")
+_NO_INSTRUCTION = -1
+"""With this as its instruction, an entry of a traceback underlines no part of its line."""
+
+
+class Step(NamedTuple):
+    """One entry of a traceback: a frame, with the instruction and the line that it was at."""
+
+    frame: FrameType
+    instruction: int
+    line: int
+
+
+def module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def owner(frame: FrameType) -> Literal["ours", "library", "stdlib", "user"]:
+    """Whose code a frame runs."""
+    if module_of(frame).startswith(f"{PACKAGE}."):
+        return "ours"
+    file = frame.f_code.co_filename
+    if not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts):
+        return "library"
+    if file.startswith(_STDLIB):
+        return "stdlib"
+    return "user"
+
+
+def steps_of(error: BaseException) -> list[Step]:
+    """The traceback of `error`, from the outermost frame to the one that raised it."""
+    steps = []
+    entry = error.__traceback__
+    while entry is not None:
+        steps.append(Step(entry.tb_frame, entry.tb_lasti, entry.tb_lineno))
+        entry = entry.tb_next
+    return steps
+
+
+def trimmed(error: E, *, to_user: bool = False) -> E:
+    """`error` with none of our frames. `to_user` keeps only those from the user's first to their last."""
+    steps = _without_ours(steps_of(error))
+    if to_user:
+        steps = _within_the_users(steps)
+    return _with_steps(error, steps)
+
+
+def placed_like(error: E, other: BaseException) -> E:
+    """`error`, as if the user's code had raised it on the way that `other` took."""
+    return trimmed(_with_steps(error, steps_of(other)), to_user=True)
+
+
+def placed_on_stack(error: E, stack: Iterable[FrameType]) -> E:
+    """`error`, as if the user's last line in a running `stack` had raised it. The outermost frame comes first."""
+    steps = [Step(frame, frame.f_lasti, frame.f_lineno) for frame in stack]
+    return trimmed(_with_steps(error, steps), to_user=True)
+
+
+def placed_at_line(error: E, file: str, line: int, function: str) -> E:
+    """`error`, as if it had been raised at a line of a function that is not running."""
+    # A traceback needs a frame, and only running code makes one. So a stub runs under the function's name and place.
+    stub = compile("currentframe()", file, "eval").replace(co_name=function, co_firstlineno=line)
+    frame = eval(stub, {"currentframe": inspect.currentframe}, {})
+    return _with_steps(error, [Step(frame, _NO_INSTRUCTION, line)])
+
+
+def end_at(entry: TracebackType) -> None:
+    """Drop all that follows `entry`. Unlike a new traceback, this holds for an error that is passing `__exit__`."""
+    entry.tb_next = None
+
+
+def take_over(verdict: BaseException, error: BaseException | None) -> None:
+    """Give `verdict` the traceback of the app's `error`, or none if the app raised nothing.
+
+    The app's frames show where a request was made. Those of the HTTP client say nothing more, and their arguments hold
+    secrets. They are therefore cut from `error`, and from each error that led to it.
+    """
+    if error is None:
+        _with_steps(verdict, [])
+        return
+    for link in _chain(error):
+        _with_steps(link, _before_the_http_client(steps_of(link)))
+    _with_steps(verdict, steps_of(error))
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    links: list[BaseException] = []
+    link: BaseException | None = error
+    while link is not None and not any(link is earlier for earlier in links):
+        links.append(link)
+        link = link.__cause__ or link.__context__
+    return links
+
+
+def _before_the_http_client(steps: Sequence[Step]) -> Sequence[Step]:
+    for index, step in enumerate(steps):
+        if module_of(step.frame).partition(".")[0] in _HTTP_CLIENTS:
+            return steps[:index]
+    return steps
+
+
+def _without_ours(steps: Sequence[Step]) -> Sequence[Step]:
+    return [step for step in steps if owner(step.frame) != "ours"]
+
+
+def _within_the_users(steps: Sequence[Step]) -> Sequence[Step]:
+    users = [index for index, step in enumerate(steps) if owner(step.frame) == "user"]
+    if not users:
+        return steps
+    return steps[users[0] : users[-1] + 1]
+
+
+def _with_steps(error: E, steps: Sequence[Step]) -> E:
+    head = None
+    for frame, instruction, line in reversed(steps):
+        # Some instructions belong to no line, and an entry must have one.
+        head = TracebackType(head, frame, instruction, line or frame.f_code.co_firstlineno)
+    return error.with_traceback(head)
