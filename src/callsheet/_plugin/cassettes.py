@@ -1,7 +1,7 @@
 """Opens a cassette around each test that asks for one, and around the wider fixtures of such tests."""
 
-import os
 import shlex
+import sys
 from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from callsheet._plugin import options, places
+from callsheet._plugin import internals, options, places
+from callsheet._plugin.blame import point_at_test
 
 if TYPE_CHECKING:
     from callsheet._run.block import Run
@@ -28,7 +29,9 @@ class _Test:
     error: BaseException | None = None
     """Why the test did not pass."""
     called: bool = False
-    """It is not, under --setup-only."""
+    """Whether pytest called the test, which it does not under --setup-only."""
+    awaits_verdict: bool = False
+    """Whether it is a unittest case that has returned, and whose outcome pytest has yet to show."""
     judged: int = 0
     """How many exchanges the last verdict saw."""
 
@@ -42,10 +45,11 @@ class Cassettes:
         self._passes = 0
 
     def test_command(self) -> str | None:
+        """This may run on the app's event loop and in any working directory, so it asks the system for nothing."""
         if not self._test:
             return None
         item = self._test.item
-        file = os.path.relpath(item.path, self._config.invocation_params.dir)
+        file = str(places.relative(item.path, self._config.invocation_params.dir))
         target = "::".join([file, *places.names_in_file(item)])
         return f"pytest {shlex.quote(target if target.isprintable() else file)}"
 
@@ -65,6 +69,7 @@ class Cassettes:
         __tracebackhide__ = True
         from callsheet._run.cassette import CassetteBlock
 
+        internals.check(test.item)
         try:
             if test.item.get_closest_marker("vcr"):
                 raise ValueError(
@@ -84,8 +89,12 @@ class Cassettes:
             test.item.addfinalizer(test.patches.close)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
+        try:
+            definitions = internals.definitions(item)
+        except pytest.fail.Exception:
+            return  # A test that asks for a cassette will fail as it is set up. The others have no need of this.
         users = self._wanted if asks_for_cassette(item) else self._used_without_cassette
-        users.update(fixture for fixtures in places.definitions(item).values() for fixture in fixtures)
+        users.update(fixture for fixtures in definitions.values() for fixture in fixtures)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -103,7 +112,7 @@ class Cassettes:
         try:
             return (yield)
         except BaseException as error:
-            _raise_instead(self._conclude(test, error), error)
+            self._raise_instead(self._conclude(test, error), error)
             raise
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
@@ -119,19 +128,15 @@ class Cassettes:
         try:
             self._activate()
             if test.block and test.block.failure:
-                raise test.block.failure
+                self._raise_instead(test.block.failure, None)
             yield
         except BaseException as error:
-            _raise_instead(self._conclude(test, error), error)
+            self._raise_instead(self._conclude(test, error), error)
             raise
-        # A unittest.TestCase raises nothing: pytest keeps its failures on the item.
-        if test.block and (kept := getattr(item, "_excinfo", None)):
-            outcome = self._conclude(test, kept[0].value)
-            if outcome and outcome is not kept[0].value:
-                del kept[0]
-                raise outcome
+        if test.block and _is_unittest_case(item):
+            test.awaits_verdict = True  # It raises nothing, whether or not it passed.
         else:
-            _raise_instead(self._conclude(test, None), None)
+            self._raise_instead(self._conclude(test, None), None)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> Generator[None, None, None]:
@@ -143,20 +148,33 @@ class Cassettes:
         try:
             yield
         except BaseException as error:
-            _raise_instead(self._finish(test, error), error)
+            self._raise_instead(self._finish(test, error), error)
             raise
-        _raise_instead(self._finish(test, None), None)
+        self._raise_instead(self._finish(test, None), None)
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(
+    def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
+        """Judge a unittest case. pytest has just put its failure in `call`, and will next make the report from that.
+
+        The reports of subtests come through here too, but they come while the case is still running.
+        """
+        __tracebackhide__ = True
+        test = self._test
+        if test is None or not test.awaits_verdict or call.when != "call":
+            return
+        test.awaits_verdict = False
+        error = call.excinfo.value if call.excinfo else None
+        try:
+            self._raise_instead(self._conclude(test, error), error)
+        except Exception:  # An error that left this hook would end the whole run.
+            call.excinfo = pytest.ExceptionInfo.from_current()
+
+    @pytest.hookimpl(wrapper=True, specname="pytest_runtest_makereport")
+    def pytest_runtest_makereport_around(
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
         if (test := self._test) and test.block and call.excinfo and (report.failed or test.block.path.exists()):
             test.error = test.error or call.excinfo.value  # A subtest failed, or was skipped and so left a gap.
-        traceback = getattr(report.longrepr, "reprtraceback", None)
-        if traceback and call.excinfo and type(call.excinfo.value).__module__ == "callsheet":
-            traceback.extraline = None  # After the test has returned, there are no frames to miss.
         return report
 
     def _conclude(self, test: _Test, error: BaseException | None) -> BaseException | None:
@@ -174,8 +192,10 @@ class Cassettes:
         if test.error or not test.called:
             block.finish(test.error or AssertionError("the test was not run"))
             return error
-        sent_more = block.failure or len(block.entries) > test.judged
-        return block.finish(block.conclude(error) if sent_more else error or block.unfinished())
+        # A case still awaits its verdict if another plugin made the report before our turn came.
+        if test.awaits_verdict or block.failure or len(block.entries) > test.judged:
+            return block.finish(block.conclude(error))
+        return block.finish(error or block.unfinished())
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
@@ -198,7 +218,7 @@ class Cassettes:
         marked = options.marker_options(request.node)
         marked["redact"] = options.marker_options(test.item).get("redact", [])
         # A fixture that every test gets may be loading the real key, for those that go live.
-        loads_settings = getattr(fixture, "_autouse", False) and fixture in self._used_without_cassette
+        loads_settings = internals.is_autouse(fixture) and fixture in self._used_without_cassette
         block = FixtureBlock(
             places.fixture_cassette(fixture, request, test.item), needs_key=not loads_settings, **marked
         )
@@ -212,7 +232,7 @@ class Cassettes:
             __tracebackhide__ = True
             patches.close()
             if block.in_teardown and self._passes > passes_before:
-                _raise_instead(block.finish(block.conclude(None)), None)
+                self._raise_instead(block.finish(block.conclude(None)), None)
             elif block.in_teardown:
                 block.finish(AssertionError("no test that used the fixture passed"))
 
@@ -221,15 +241,25 @@ class Cassettes:
             with block.active(ambient=True):
                 value = yield
         except BaseException as error:
-            _raise_instead(block.finish(block.conclude(error)), error)
+            self._raise_instead(block.finish(block.conclude(error)), error)
             raise
         if failure := block.conclude(None, ended=False):
-            raise block.finish(failure) or failure
+            self._raise_instead(block.finish(failure) or failure, None)
         request.addfinalizer(before_teardown)
         return value
 
-
-def _raise_instead(outcome: BaseException | None, error: BaseException | None) -> None:
-    __tracebackhide__ = True
-    if outcome is not None and outcome is not error:
+    def _raise_instead(self, outcome: BaseException | None, error: BaseException | None) -> None:
+        """Raise `outcome`, unless it is the `error` that is already on its way."""
+        __tracebackhide__ = True
+        if outcome is None or outcome is error:
+            return
+        if self._test:
+            point_at_test(outcome, self._test.item)
         raise outcome
+
+
+def _is_unittest_case(item: pytest.Item) -> bool:
+    unittest = sys.modules.get("unittest")
+    if unittest is None or not isinstance(item, pytest.Function) or item.cls is None:
+        return False
+    return issubclass(item.cls, unittest.TestCase)

@@ -1,21 +1,32 @@
 """The cassettes of pytest's tests and fixtures."""
 
 import os
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from callsheet._cassette.names import FIXTURE_PREFIX, cassette_path
+from callsheet._plugin import internals
 
 
 def folder(config: pytest.Config) -> Path:
     return Path(os.path.normpath(config.rootpath / config.getini("callsheet_dir")))
 
 
+def relative(path: Path, start: Path) -> Path:
+    """The way from one absolute path to another.
+
+    `os.path.relpath` would do, but detectors of blocking calls forbid it, and this may run on the app's event loop.
+    """
+    for steps_up, ancestor in enumerate([start, *start.parents]):
+        if path.is_relative_to(ancestor):
+            return Path(*[os.pardir] * steps_up, path.relative_to(ancestor))
+    return path  # It is on another drive.
+
+
 def from_root(config: pytest.Config, path: Path) -> str:
-    return Path(os.path.relpath(path, config.rootpath)).as_posix()
+    return relative(path, config.rootpath).as_posix()
 
 
 def names_in_file(node: "pytest.Item | pytest.Collector") -> list[str]:
@@ -29,17 +40,9 @@ def test_cassette(item: pytest.Item) -> Path:
     return cassette_path(folder(item.config), "::".join([from_root(item.config, item.path), *names_in_file(item)]))
 
 
-def definitions(item: pytest.Item) -> Mapping[str, Sequence["pytest.FixtureDef[Any]"]]:
-    """The fixtures that a test uses: for each name, the one that counts last, after those that it overrides."""
-    found: Mapping[str, Sequence[pytest.FixtureDef[Any]]] = getattr(
-        getattr(item, "_fixtureinfo", None), "name2fixturedefs", {}
-    )
-    return found
-
-
 def fixture_cassette(fixture: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest, item: pytest.Item) -> Path:
     """One for each module or class that the fixture is set up for, and for each parameter that it depends on."""
-    known = definitions(item)
+    known = internals.definitions(item)
     overridden = list(known.get(fixture.argname, ())).index(fixture) if fixture in known.get(fixture.argname, ()) else 0
     name = f"{FIXTURE_PREFIX}{fixture.argname}{f'+{overridden}' if overridden else ''}"
     depends_on = [fixture.argname]
@@ -57,7 +60,7 @@ def fixture_cassette(fixture: "pytest.FixtureDef[Any]", request: pytest.FixtureR
         name += f"[{'-'.join(map(str, values))}]" if values else ""
     # The session is everyone's, so there a fixture goes by the place of its definition.
     owner = (
-        fixture.baseid
+        internals.place_of_definition(fixture)
         if request.scope == "session"
         else "::".join([from_root(item.config, request.node.path), *names_in_file(request.node)])
     )

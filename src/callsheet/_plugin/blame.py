@@ -1,0 +1,30 @@
+"""Gives a line of the user's to a verdict that is reached while none of their code is running."""
+
+import linecache
+import os
+
+import pytest
+
+from callsheet._tracebacks import owner, placed_at_line, steps_of
+
+
+def point_at_test(verdict: BaseException, item: pytest.Item) -> None:
+    """With no frame to show, pytest would say that all entries are hidden, and leave the message out of its summary."""
+    relative, index, _ = item.location
+    if not isinstance(item, pytest.Function) or index is None or index < 0:
+        return
+    file = os.path.normpath(item.config.rootpath / relative)
+    for step in steps_of(verdict):
+        if owner(step.frame) == "user" or step.frame.f_code.co_filename == file:
+            return
+    placed_at_line(verdict, file, _past_decorators(file, index + 1), item.originalname)
+
+
+def _past_decorators(file: str, first: int) -> int:
+    """The line of the `def` of a function that starts on line `first`."""
+    number = first
+    while line := linecache.getline(file, number):
+        if line.lstrip().startswith(("def ", "async def ")):
+            return number
+        number += 1
+    return first
