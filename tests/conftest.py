@@ -1,4 +1,5 @@
 import textwrap
+from dataclasses import replace
 
 # pytester forgets each module that is first imported inside a test, and these break if they are loaded twice.
 import openai.resources  # noqa: F401
@@ -18,8 +19,18 @@ for public_name in callsheet.__all__:
 @pytest.fixture(autouse=True)
 def default_settings():
     """Keeps this run's options out of the blocks under test, and their recordings out of its summary."""
-    with _settings.applied(_settings.Settings(test_command=_settings.current().test_command)):
+    run = _settings.current()
+    with _settings.applied(_settings.Settings(test_command=run.test_command, test_id=run.test_id, folders=run.folders)):
         yield
+
+
+@pytest.fixture
+def guarded_folder(default_settings, tmp_path):
+    """An empty folder that the fuzzers' guard takes for the project, so that a failure of the guard harms nothing."""
+    root = tmp_path / "above" / "project"
+    root.mkdir(parents=True)
+    with _settings.applied(replace(_settings.current(), folders=_settings.PytestFolders(root, root, tmp_path))):
+        yield root
 
 
 @pytest.fixture

@@ -16,6 +16,16 @@ Selector = str | re.Pattern[str]
 
 
 @dataclass(frozen=True)
+class PytestFolders:
+    """Where a pytest run takes place. Each path is absolute."""
+
+    root: Path
+    invocation: Path
+    basetemp: Path | None
+    """That of `--basetemp`, if it was given."""
+
+
+@dataclass(frozen=True)
 class Settings:
     mode: Mode = "replay"
     allow: Sequence[str] = ()
@@ -40,6 +50,10 @@ class Settings:
     """Told of each cassette whose file was there before, and has been replaced or removed."""
     test_command: Callable[[], str | None] = lambda: None
     """Gives the command that runs just the current test."""
+    test_id: Callable[[], str] = lambda: ""
+    """Gives the node id of the current test."""
+    folders: PytestFolders | None = None
+    """None outside pytest, and where the plugin is disabled."""
 
 
 _stack = [Settings()]

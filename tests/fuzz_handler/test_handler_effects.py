@@ -17,7 +17,6 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 from fuzzing_tools import NO_ARGUMENTS, WHOLE, failure_of, headline, tool
@@ -26,18 +25,14 @@ from callsheet import fuzz_handler
 
 
 @pytest.fixture
-def project(tmp_path, monkeypatch):
-    root = tmp_path / "above" / "project"
-    (root / "data").mkdir(parents=True)
+def project(guarded_folder, tmp_path, monkeypatch):
+    root = guarded_folder
+    (root / "data").mkdir()
     (root / "notes.txt").write_text("kept")
     with closing(sqlite3.connect(root / "app.db")) as db:
         db.executescript("create table notes (text); insert into notes values ('kept')")
     (tmp_path / "link").symlink_to(root / "notes.txt")
     (tmp_path / "scratch.txt").touch()
-    config = SimpleNamespace(
-        rootpath=root, invocation_params=SimpleNamespace(dir=root), getoption=lambda name: tmp_path
-    )
-    monkeypatch.setattr("callsheet._fuzz.folders._pytest_config", lambda: config)
     monkeypatch.chdir(root)
     return root
 

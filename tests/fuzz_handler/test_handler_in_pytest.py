@@ -1,5 +1,8 @@
 """What a user sees in a real pytest run, and how their Hypothesis settings are followed."""
 
+import os
+import tempfile
+
 import pytest
 
 HEADER = """
@@ -69,10 +72,50 @@ def test_the_sdk_may_probe_the_machine():
 
     fuzz_handler(TOOL, handler, max_examples=1)
 """
-    result = run(source)
+    result = run(source, "-p", "callsheet")
     result.assert_outcomes(failed=1, passed=2)
     result.stdout.fnmatch_lines(["E * divide tried to write to '*wrecked', which was refused"])
     assert not (pytester.path / "wrecked").exists()
+
+
+def test_the_root_and_the_folder_that_pytest_ran_in_are_both_protected(run, pytester, monkeypatch):
+    root, elsewhere = pytester.mkdir("root"), pytester.mkdir("elsewhere")
+    source = f"""
+@pytest.mark.parametrize("folder", [{str(root)!r}, {str(elsewhere)!r}])
+def test_write(folder):
+    fuzz_handler(TOOL, lambda n: open(folder + "/wrecked", "w").close())
+"""
+    monkeypatch.chdir(elsewhere)
+    run(source, "-p", "callsheet", f"--rootdir={root}", "../test_app.py").assert_outcomes(failed=2)
+    assert not list(pytester.path.rglob("wrecked"))
+
+
+def test_with_the_plugin_disabled_a_checkout_is_still_protected(run, pytester, monkeypatch):
+    monkeypatch.delenv("PWD", raising=False)
+    source = """
+import os, tempfile
+from pathlib import Path
+
+def test_above_the_tests(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    fuzz_handler(TOOL, lambda n: (Path(__file__).parent.parent / "wrecked").write_text(""))
+
+def test_a_temporary_file():
+    fuzz_handler(TOOL, lambda n: tempfile.NamedTemporaryFile().close(), max_examples=1)
+"""
+    (pytester.mkdir("tests") / "test_inner.py").write_text(HEADER + source)
+    result = run("", "-p", "no:callsheet")
+    result.assert_outcomes(failed=1, passed=1)
+    result.stdout.fnmatch_lines(["E * tried to write to '*wrecked', which was refused", "E * Fix: *`-p callsheet`*"])
+    assert not (pytester.path / "wrecked").exists()
+
+
+def test_with_the_plugin_disabled_the_shells_folder_is_protected(run, monkeypatch):
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("PWD", folder)
+        source = f"def test_write(): fuzz_handler(TOOL, lambda n: open({folder!r} + '/wrecked', 'w').close())"
+        run(source, "-p", "no:callsheet").assert_outcomes(failed=1)
+        assert os.listdir(folder) == []
 
 
 def test_the_profile_and_the_seed_are_followed(run, pytester):
@@ -110,3 +153,19 @@ def test_both():
     run(source.replace("COUNT", "1")).assert_outcomes(passed=1)
     run(source.replace("COUNT", "2000")).assert_outcomes(failed=1)
     run(source.replace("COUNT", "1")).stdout.fnmatch_lines(["E * rare(n=12)"])
+
+
+def test_the_database_keeps_tests_and_lambdas_apart(run):
+    source = """
+def rare(n):
+    assert not 11 < n < 99
+
+def test_first():
+    fuzz_handler(TOOL, lambda n: n, max_examples=1)
+    fuzz_handler(TOOL, lambda n: rare(n), max_examples=COUNT)
+
+def test_second():
+    fuzz_handler(TOOL, lambda n: rare(n), max_examples=1)
+"""
+    run(source.replace("COUNT", "2000"), "-p", "callsheet").assert_outcomes(failed=1, passed=1)
+    run(source.replace("COUNT", "1"), "-p", "callsheet").assert_outcomes(failed=1, passed=1)

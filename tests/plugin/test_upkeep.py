@@ -1,6 +1,7 @@
-"""Unused cassettes, and runs under pytest-xdist."""
+"""Unused and changed cassettes, and runs under pytest-xdist."""
 
 import shutil
+from itertools import takewhile
 
 import pytest
 
@@ -139,3 +140,58 @@ def test_a_deselected_test_keeps_a_cassette_that_it_opens_by_hand(suite):
     suite.write(SUITE.replace("by-hand", "test_by_hand"))
     suite.run("--callsheet=record")
     assert deleted_by(suite, "-k", "not explicit") == STALE
+
+
+CHANGING = """
+    import os
+    from callsheet import use_cassette
+
+    def maybe_ask():
+        if os.environ["QUESTION"]:
+            ask(os.environ["QUESTION"])
+
+    @pytest.fixture(scope="module")
+    def shared():
+        maybe_ask()
+
+    @pytest.mark.callsheet
+    @pytest.mark.parametrize("n", range(11))
+    def test_many(n):
+        maybe_ask()
+
+    def test_same(shared, callsheet_run):
+        ask("the same")
+
+    def test_by_hand():
+        with use_cassette("by-hand.json"):
+            maybe_ask()
+"""
+
+
+def listed_under(heading, result):
+    return set(takewhile(lambda line: line.startswith("  "), result.stdout.get_lines_after(heading)))
+
+
+@pytest.mark.parametrize("args", [(), ("-p", "xdist", "-n", "2")], ids=["alone", "xdist"])
+def test_the_summary_names_each_cassette_that_was_rewritten_or_deleted(project, monkeypatch, args):
+    def record(question):
+        monkeypatch.setenv("QUESTION", question)
+        result = project.run("--callsheet=record", *args, apart=bool(args))
+        result.assert_outcomes(passed=13)
+        return result
+
+    project.write(CHANGING)
+    names = ["fixture+shared", *(f"test_many[{n}]" for n in range(11))]
+    changing = {"  by-hand.json", *(f"  cassettes/test_app/{name}.json" for name in names)}
+    record("A").stdout.no_re_match_line("callsheet: (rewrote|deleted)")
+    assert listed_under("callsheet: rewrote 13 cassettes", record("B")) == changing
+    assert listed_under("callsheet: deleted 13 cassettes for which no request was sent", record("")) == changing
+
+
+def test_the_summary_names_what_a_worker_rewrote_before_it_crashed(project):
+    source = "import os\ndef test_order(callsheet_run): ask({!r})\ndef test_crash(): {}"
+    project.write(source.format("A", "pass"))
+    project.run("--callsheet=record")
+    project.write(source.format("B", "os._exit(1)"))
+    result = project.run("--callsheet=record", "-p", "xdist", "-n", "1", apart=True)
+    assert listed_under("callsheet: rewrote 1 cassette", result) == {"  cassettes/test_app/test_order.json"}

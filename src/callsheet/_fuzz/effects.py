@@ -37,10 +37,7 @@ class Effect:
     """The end of "tried to ..."."""
     error: EffectRefused
     """With a traceback that ends at the user's line."""
-
-    @property
-    def advice(self) -> str:
-        return f'{_MOCKS[self.kind]}, or permit it for every example with effects=["{self.kind}"].'
+    advice: str
 
 
 class Guard:
@@ -100,7 +97,13 @@ class Guard:
     def _remember(self, kind: str, action: str, caller: FrameType) -> None:
         if self.refused is None:
             error = placed_on_stack(EffectRefused(f"refused to {action}"), fuzzed_stack(caller))
-            self.refused = Effect(kind, action, error)
+            self.refused = Effect(kind, action, error, self._advice(kind))
+
+    def _advice(self, kind: str) -> str:
+        advice = f'{_MOCKS[kind]}, or permit it for every example with effects=["{kind}"].'
+        if kind == "files" and self._folders.are_guessed:
+            advice += " If that file is in tmp_path, run with `-p callsheet`: only the plugin knows where tmp_path is."
+        return advice
 
     def _refuses_sqlite_write(self, file: str, caller: FrameType) -> bool:
         if not self._watches("files") or self._folders.may_write(file) or is_housekeeping(caller):

@@ -1,17 +1,20 @@
 """Where fuzzed code may change files."""
 
+import inspect
 import os
 import sys
 import tempfile
-import threading
 from pathlib import Path
 
-import pytest
-
+from callsheet import _settings
 from callsheet._fuzz.frames import outwards
-from callsheet._tracebacks import module_of
+from callsheet._tracebacks import owner
 
 _SINKS = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty")
+
+# These are read early, since a test may clear the environment.
+_UNDER_PYTEST = "PYTEST_VERSION" in os.environ
+_SHELLS_FOLDER = os.environ.get("PWD", "")
 
 
 class Folders:
@@ -19,14 +22,19 @@ class Folders:
 
     def __init__(self) -> None:
         kept, scratch = [Path(sys.prefix)], [Path(tempfile.gettempdir())]
-        if config := _pytest_config():
-            kept += [config.rootpath, config.invocation_params.dir]
-            if basetemp := config.getoption("basetemp"):
-                scratch.append(config.invocation_params.dir / basetemp)
-        elif script := getattr(sys.modules.get("__main__"), "__file__", None):
-            kept.append(Path(script).parent)
         if os.name == "posix":
             scratch.append(Path("/tmp"))  # On macOS, and under some CI, it is not what `tempfile` names.
+        run = _settings.current().folders
+        self.are_guessed = run is None and _UNDER_PYTEST
+        """Whether this is a pytest run whose folders are unknown, because the plugin is disabled."""
+        if run is not None:
+            kept += [run.root, run.invocation]
+            if run.basetemp is not None:
+                scratch.append(run.basetemp)
+        elif self.are_guessed:
+            kept += _possible_projects(scratch)
+        elif script := getattr(sys.modules.get("__main__"), "__file__", None):
+            kept.append(Path(script).parent)
         self._is_scratch = {folder.resolve(): False for folder in kept} | {folder.resolve(): True for folder in scratch}
 
     def may_write(self, path: str) -> bool:
@@ -43,11 +51,12 @@ class Folders:
         return next((self._is_scratch[folder] for folder in (path, *path.parents) if folder in self._is_scratch), False)
 
 
-def _pytest_config() -> pytest.Config | None:
-    """That of the innermost pytest run. It is read off the stack, so that it is found with the plugin disabled too."""
-    stacks = sys._current_frames()
-    for thread in (threading.get_ident(), threading.main_thread().ident):
-        for frame in outwards(stacks.get(thread or 0)):
-            if module_of(frame) == "_pytest.runner" and isinstance(item := frame.f_locals.get("item"), pytest.Item):
-                return item.config
-    return None
+def _possible_projects(temporary_folders: list[Path]) -> list[Path]:
+    """The whole of each entry of a temporary folder that holds the calling test, or the folder of the user's shell.
+
+    Where the project's root is unknown, it could be any folder above these, so the widest guess is the safe one.
+    """
+    clues = [frame.f_code.co_filename for frame in outwards(inspect.currentframe()) if owner(frame) == "user"]
+    places = [Path(clue).resolve() for clue in [*clues, _SHELLS_FOLDER] if os.path.isabs(clue)]
+    tops = {folder.resolve() for folder in temporary_folders}
+    return [folder for place in places for folder in (place, *place.parents) if folder.parent in tops]

@@ -1,12 +1,13 @@
 """The user's Hypothesis settings, fitted to one fuzzed target."""
 
 import hashlib
-import os
 from collections.abc import Iterable
 from functools import partial
 
 from hypothesis import HealthCheck, Phase, Verbosity, settings
 from hypothesis.database import ExampleDatabase
+
+from callsheet import _settings
 
 
 def settings_for(key: str, max_examples: int | None) -> settings:
@@ -29,7 +30,7 @@ def settings_for(key: str, max_examples: int | None) -> settings:
 
 def key_for(*parts: object) -> str:
     """A key that tells fuzzed targets apart, and stays the same from run to run and while their code is edited."""
-    test = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" (")[0]
+    test = _settings.current().test_id()
     return "\n".join([test, *(part if isinstance(part, str) else _name(part) for part in parts)])
 
 

@@ -7,8 +7,9 @@ has no authorizer, and so is refused as it opens a file that it could change.
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import wraps
 from types import FrameType
 from typing import Any
@@ -16,8 +17,15 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 from callsheet._fuzz.folders import Folders
 
+RefusesWrite = Callable[[str, FrameType], bool]
+"""Is given a database's file, and the frame that is about to write to it."""
+
 OPENING = "sqlite3.connect"
 """The audit event of each new connection, however it is made."""
+
+_judges: list[RefusesWrite] = []
+_replacement = ExitStack()
+_lock = threading.Lock()
 
 
 def opening(folders: Folders, args: tuple[Any, ...], *, caller: FrameType) -> str | None:
@@ -49,7 +57,7 @@ def _writable_file(database: Any) -> str | None:
 
 
 def _is_watched(caller: FrameType) -> bool:
-    """Whether a connection is being opened by `watching`, and so will have its writes judged."""
+    """Whether a connection is being opened by our stand-in for `connect`, and so will have its writes judged."""
     return caller.f_globals is globals()
 
 
@@ -63,27 +71,34 @@ def _is_available() -> bool:
 
 
 @contextmanager
-def watching(refuses_write: Callable[[str, FrameType], bool]) -> Iterator[None]:
-    if not _is_available():
+def watching(refuses_write: RefusesWrite) -> Iterator[None]:
+    """Fuzzers that overlap may end in any order, so they share one stand-in, which the last of them removes."""
+    with _lock:
+        if not _judges and _is_available():
+            _replacement.enter_context(_connect_replaced())
+        _judges.append(refuses_write)
+    try:
         yield
-        return
+    finally:
+        with _lock:
+            _judges.remove(refuses_write)
+            if not _judges:
+                _replacement.close()
+
+
+@contextmanager
+def _connect_replaced() -> Iterator[None]:
     import sqlite3
 
     original = sqlite3.connect
-    writes = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 
     @wraps(original)
     def connect(database: Any, *args: Any, **kwargs: Any) -> Any:
         connection = original(database, *args, **kwargs)
-        if file := _writable_file(database):
-
-            def authorize(action: int, table: str | None, column: object, schema: str | None, trigger: object) -> int:
-                # SQLite reports an update of its catalogue when it merely reads a virtual table.
-                is_write = action in writes and schema == "main" and (action, table) != (writes[1], "sqlite_master")
-                denied = (is_write or action == sqlite3.SQLITE_ALTER_TABLE) and refuses_write(file, sys._getframe(1))
-                return sqlite3.SQLITE_DENY if denied else sqlite3.SQLITE_OK
-
-            connection.set_authorizer(authorize)
+        file = _writable_file(database)
+        latest = _judges[-1:]  # There is none if someone has kept this function past the end of the fuzzers.
+        if file and latest:
+            connection.set_authorizer(_authorizer(file, latest[0]))
         return connection
 
     for module in (sqlite3, sqlite3.dbapi2):
@@ -93,3 +108,22 @@ def watching(refuses_write: Callable[[str, FrameType], bool]) -> Iterator[None]:
     finally:
         for module in (sqlite3, sqlite3.dbapi2):
             vars(module)["connect"] = original
+
+
+def _authorizer(file: str, refuses_write: RefusesWrite) -> Callable[..., int]:
+    import sqlite3
+
+    def is_write(action: int, table: str | None, schema: str | None) -> bool:
+        if action == sqlite3.SQLITE_ALTER_TABLE:
+            return True
+        if action == sqlite3.SQLITE_UPDATE and table == "sqlite_master":
+            return False  # SQLite reports an update of its catalogue when it merely reads a virtual table.
+        return schema == "main" and action in (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
+
+    def authorize(action: int, table: str | None, column: object, schema: str | None, trigger: object) -> int:
+        # SQLite calls this from C, so the frame above is the one that ran the statement.
+        if is_write(action, table, schema) and refuses_write(file, sys._getframe(1)):
+            return sqlite3.SQLITE_DENY
+        return sqlite3.SQLITE_OK
+
+    return authorize

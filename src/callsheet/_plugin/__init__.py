@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from callsheet import _settings
-from callsheet._plugin import options
+from callsheet._plugin import options, places
 from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.summary import Summary
 from callsheet._run.key import VARIABLES, placeholder_key
@@ -82,7 +82,10 @@ def pytest_configure(config: pytest.Config) -> None:
         on_advice=summary.note_advice,
         on_cassette=summary.note_opened,
         on_recorded=summary.note_recorded,
+        on_changed=summary.note_changed,
         test_command=cassettes.test_command,
+        test_id=cassettes.test_id,
+        folders=places.folders_of_run(config),
     )
     stack = ExitStack()
     stack.enter_context(_settings.applied(settings))

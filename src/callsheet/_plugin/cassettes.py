@@ -53,7 +53,7 @@ class Cassettes:
         target = "::".join([file, *places.names_in_file(item)])
         return f"pytest {shlex.quote(target if target.isprintable() else file)}"
 
-    def test_name(self) -> str:
+    def test_id(self) -> str:
         return self._test.item.nodeid if self._test else ""
 
     def run(self) -> "Run":

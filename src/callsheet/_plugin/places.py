@@ -1,4 +1,4 @@
-"""The cassettes of pytest's tests and fixtures."""
+"""The folders of a pytest run, and the cassettes of its tests and fixtures."""
 
 import os
 from pathlib import Path
@@ -8,10 +8,17 @@ import pytest
 
 from callsheet._cassette.names import FIXTURE_PREFIX, cassette_path
 from callsheet._plugin import internals
+from callsheet._settings import PytestFolders
 
 
 def folder(config: pytest.Config) -> Path:
     return Path(os.path.normpath(config.rootpath / config.getini("callsheet_dir")))
+
+
+def folders_of_run(config: pytest.Config) -> PytestFolders:
+    invocation = config.invocation_params.dir
+    basetemp = config.getoption("basetemp")
+    return PytestFolders(config.rootpath, invocation, invocation / basetemp if basetemp else None)
 
 
 def relative(path: Path, start: Path) -> Path:

@@ -1,8 +1,11 @@
-"""What a run recorded, was advised and left unused. Under pytest-xdist, the controller adds up the workers' tallies."""
+"""What a run recorded, changed, was advised and left unused.
+
+Under pytest-xdist, the controller adds up the workers' tallies.
+"""
 
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,6 +19,7 @@ from callsheet._plugin.unused import find_unused
 from callsheet._text import counted, plain
 
 _LISTED = 10
+_CHANGES = "callsheet_changes"
 
 
 @dataclass
@@ -26,6 +30,8 @@ class _Tally:
     """Rule, message and test."""
     recorded: list[tuple[str, int, int]] = field(default_factory=list)
     """Cassette, live exchanges and tokens."""
+    changed: set[tuple[str, str]] = field(default_factory=set)
+    """Each cassette that existed before the run, with "rewrote" or "deleted"."""
     opened: set[str] = field(default_factory=set)
     collected: set[str] = field(default_factory=set)
     """The cassette that each test would have, whether or not it was selected."""
@@ -44,6 +50,7 @@ class Summary:
     def __init__(self, config: pytest.Config, cassettes: Cassettes) -> None:
         self._config, self._cassettes = config, cassettes
         self._tally = _Tally()
+        self._unreported_changes: list[tuple[str, str]] = []
         self._items: list[pytest.Item] = []
         self._passed: set[str] = set()
         self._not_passed: set[str] = set()
@@ -52,13 +59,27 @@ class Summary:
         self._undeleted: dict[Path, str | None] = {}
 
     def note_advice(self, findings: Sequence[Finding]) -> None:
-        self._tally.advice.update((f.rule, f.message, self._cassettes.test_name()) for f in findings)
+        self._tally.advice.update((f.rule, f.message, self._cassettes.test_id()) for f in findings)
 
     def note_opened(self, path: Path) -> None:
         self._tally.opened.add(os.path.normpath(path))
 
     def note_recorded(self, path: Path, exchanges: int, tokens: int) -> None:
         self._tally.recorded.append((str(path), exchanges, tokens))
+
+    def note_changed(self, path: Path, change: str) -> None:
+        entry = (os.path.normpath(path), change)
+        self._tally.changed.add(entry)
+        self._unreported_changes.append(entry)
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        """A worker that crashes sends no tally, so each change also travels at once, on the next report."""
+        report = yield
+        if self._unreported_changes:
+            setattr(report, _CHANGES, self._unreported_changes)
+            self._unreported_changes = []
+        return report
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._items.append(item)
@@ -71,6 +92,7 @@ class Summary:
             self._passed.add(file)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._tally.changed.update((path, change) for path, change in getattr(report, _CHANGES, ()))
         if not report.passed:
             self._not_passed.add(report.nodeid)
         elif report.when == "call":
@@ -127,7 +149,7 @@ class Summary:
                 self._undeleted[path] = error.strerror
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        for line in (*self._recorded_lines(), *self._advice_lines(), *self._unused_lines()):
+        for line in (*self._recorded_lines(), *self._changed_lines(), *self._advice_lines(), *self._unused_lines()):
             terminalreporter.write_line(plain(line))
 
     def _recorded_lines(self) -> Iterator[str]:
@@ -139,6 +161,14 @@ class Summary:
             )
             rows = [f"{self._short(path)} ({counted(tokens, 'token')})" for path, _, tokens in recorded]
             yield from self._listed(rows, whole=self._config.option.verbose > 0)
+
+    def _changed_lines(self) -> Iterator[str]:
+        """These lists are never clipped, since each file in them held something that is now gone."""
+        for change, remark in (("rewrote", ""), ("deleted", " for which no request was sent")):
+            paths = sorted(path for path, what in self._tally.changed if what == change)
+            if paths:
+                yield f"callsheet: {change} {counted(len(paths), 'cassette')}{remark}"
+                yield from (f"  {self._short(path)}" for path in paths)
 
     def _advice_lines(self) -> Iterator[str]:
         tests: dict[tuple[str, str], list[str]] = {}
