@@ -160,12 +160,10 @@ def test_the_database_keeps_tests_and_lambdas_apart(run):
 def rare(n):
     assert not 11 < n < 99
 
-def test_first():
+@pytest.mark.parametrize("count", [COUNT, 1], ids=["first", "second"])
+def test_it(count):
     fuzz_handler(TOOL, lambda n: n, max_examples=1)
-    fuzz_handler(TOOL, lambda n: rare(n), max_examples=COUNT)
-
-def test_second():
-    fuzz_handler(TOOL, lambda n: rare(n), max_examples=1)
+    fuzz_handler(TOOL, lambda n: rare(n), max_examples=count)
 """
-    run(source.replace("COUNT", "2000"), "-p", "callsheet").assert_outcomes(failed=1, passed=1)
-    run(source.replace("COUNT", "1"), "-p", "callsheet").assert_outcomes(failed=1, passed=1)
+    for count in ("2000", "1"):
+        run(source.replace("COUNT", count), "-p", "callsheet").assert_outcomes(failed=1, passed=1)

@@ -192,8 +192,8 @@ class Cassettes:
         if test.error or not test.called:
             block.finish(test.error or AssertionError("the test was not run"))
             return error
-        # A case still awaits its verdict if another plugin made the report before our turn came.
-        if test.awaits_verdict or block.failure or len(block.entries) > test.judged:
+        # This also judges a unittest case whose report another plugin made before our turn came.
+        if block.failure or len(block.entries) > test.judged:
             return block.finish(block.conclude(error))
         return block.finish(error or block.unfinished())
 
