@@ -5,6 +5,8 @@ import tempfile
 
 import pytest
 
+from callsheet._fuzz.profile import key_for
+
 HEADER = """
 import pytest
 from callsheet import afuzz_handler, fuzz_handler
@@ -155,15 +157,19 @@ def test_both():
     run(source.replace("COUNT", "1")).stdout.fnmatch_lines(["E * rare(n=12)"])
 
 
-def test_the_database_keeps_tests_and_lambdas_apart(run):
+def test_the_database_keeps_tests_apart(run):
     source = """
 def rare(n):
     assert not 11 < n < 99
 
 @pytest.mark.parametrize("count", [COUNT, 1], ids=["first", "second"])
 def test_it(count):
-    fuzz_handler(TOOL, lambda n: n, max_examples=1)
-    fuzz_handler(TOOL, lambda n: rare(n), max_examples=count)
+    fuzz_handler(TOOL, rare, max_examples=count)
 """
     for count in ("2000", "1"):
         run(source.replace("COUNT", count), "-p", "callsheet").assert_outcomes(failed=1, passed=1)
+
+
+def test_two_lambdas_in_one_test_have_their_own_keys_in_the_database():
+    assert key_for(lambda n: n + n) != key_for(lambda n: n * n)
+    assert key_for(lambda n: n + n) == key_for(lambda n: n + n)

@@ -58,10 +58,10 @@ def test_a_unittest_cases_own_failure_is_not_taken_for_a_bug_in_its_loop(project
 
 
 def test_an_error_in_a_cleanup_does_not_hide_the_verdict(recorded):
-    write_case(recorded, "self.addCleanup(lambda: 1 / 0)", "ask('B')")
+    write_case(recorded, "self.addCleanup(lambda: 1 / 0)", "try: ask('B')", "except Exception: self.fail()")
     result = recorded.run()
     result.assert_outcomes(failed=1, errors=1)
-    result.stdout.fnmatch_lines(["E*ZeroDivisionError*", "E*turn 1 differs*"])
+    result.stdout.fnmatch_lines(["E*ZeroDivisionError*", "FAILED * - callsheet.CassetteMismatch*"])
 
 
 @needs_subtests
