@@ -1,55 +1,108 @@
 """A secret can be split over a stream's deltas, so those of one text are judged together."""
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import accumulate, pairwise
+from typing import NamedTuple
 
-from callsheet._json import Json, JsonObject, compact
-from callsheet._wire.events import Frame, parse_frames, render_frames
+from callsheet._json import Json
+from callsheet._wire.items import REDACTED
 
-_DELTA_PLACE = ("type", "item_id", "output_index", "content_index", "summary_index")
+_PLACE = ("type", "item_id", "index", "output_index", "content_index", "summary_index", "command_index")
+"""The fields that say which text a delta belongs to."""
 
-
-def clean_deltas(frames: Sequence[Frame], cleaned: Sequence[Frame], clean: Callable[[str, JsonObject], str]) -> None:
-    """Set the deltas in `cleaned`, a Responses stream. `clean` is given a whole text and its first event."""
-    runs = defaultdict(list)
-    for frame, twin in zip(frames, cleaned, strict=True):
-        if isinstance(frame, dict) and isinstance(twin, dict) and isinstance(frame.get("delta"), str):
-            twin["delta"] = frame["delta"]
-            runs[compact([frame.get(key) for key in _DELTA_PLACE])].append((twin, "delta"))
-    for run in runs.values():
-        first = run[0][0]
-        _rejoin(run, lambda text: clean(text, first))  # noqa: B023
+Path = tuple[str | int, ...]
 
 
-def clean_other_stream(text: str, clean: Callable[[str], str]) -> str:
-    """Any other stream of JSON events, such as Chat Completions, whose pieces of text are under `delta`."""
-    frames = parse_frames(text)
-    runs: dict[Hashable, list[tuple[JsonObject, str]]] = defaultdict(list)
-    for frame in frames:
-        for path, holder, key in _pieces(frame, ()):
-            runs[path].append((holder, key))
-    changed = [_rejoin(run, clean) for run in runs.values()]
-    return render_frames(frames).decode() if any(changed) else text
+class Delta(NamedTuple):
+    """A string in an event, which may be a piece of a longer text."""
+
+    event: int
+    path: Path
+    text: str
 
 
-def _pieces(value: Json, path: tuple[object, ...]) -> Iterator[tuple[Hashable, JsonObject, str]]:
-    if isinstance(value, list):
-        for child in value:
-            yield from _pieces(child, path)
+def rejoin(events: Sequence[Json], clean: Callable[[str, Json, Path], str]) -> list[Json]:
+    """The events, with each text that their strings add up to cleaned.
+
+    `clean` is given a whole text, the first event that has a piece of it, and the path to that piece.
+    """
+    texts: dict[Hashable, list[Delta]] = defaultdict(list)
+    for number, event in enumerate(events):
+        for place, path, text in _strings(event, (), ()):
+            texts[place].append(Delta(number, path, text))
+    cleaned = list(events)
+    for deltas in texts.values():
+        pieces = [delta.text for delta in deltas]
+        whole = "".join(pieces)
+        safe = clean(whole, events[deltas[0].event], deltas[0].path)
+        if safe == whole:
+            continue
+        for delta, piece in zip(deltas, _cut_alike(safe, pieces), strict=True):
+            if piece != delta.text:
+                cleaned[delta.event] = _with_piece(cleaned[delta.event], delta.path, piece)
+    return cleaned
+
+
+def _strings(value: Json, place: tuple[str, ...], path: Path) -> Iterator[tuple[Hashable, Path, str]]:
+    """Each string, with the place that it shares with the other pieces of its text."""
+    if isinstance(value, str):
+        yield place, path, value
+    elif isinstance(value, list):
+        for index, child in enumerate(value):
+            yield from _strings(child, place, (*path, index))
     elif isinstance(value, dict):
-        path = (*path, str(value.get("index")))
+        # A tool call of Chat Completions states its `type` only in its first delta.
+        marks = [f"{key}={value[key]}" for key in _PLACE if key in value and (key != "type" or not path)]
         for key, child in value.items():
-            if not isinstance(child, str):
-                yield from _pieces(child, (*path, key))
-            elif "delta" in (*path, key):
-                yield (*path, key), value, key
+            if key not in _PLACE:
+                yield from _strings(child, (*place, *marks, key), (*path, key))
 
 
-def _rejoin(run: list[tuple[JsonObject, str]], clean: Callable[[str], str]) -> bool:
-    """Where the pieces add up to a secret, put the cleaned whole in the first, and empty the rest."""
-    whole = "".join(holder[key] for holder, key in run)
-    if (safe := clean(whole)) == whole:
-        return False
-    for index, (holder, key) in enumerate(run):
-        holder[key] = "" if index else safe
-    return True
+def _with_piece(value: Json, path: Path, piece: str) -> Json:
+    """A copy with `piece` at `path`. The `logprobs` on the way go, since they spell the old piece."""
+    if not path:
+        return piece
+    copy = value.copy()
+    copy[path[0]] = _with_piece(value[path[0]], path[1:], piece)
+    if isinstance(copy, dict) and copy.get("logprobs") and path[0] != "logprobs":
+        copy["logprobs"] = [] if isinstance(copy["logprobs"], list) else None
+    return copy
+
+
+class _Kept(NamedTuple):
+    """A stretch that the cleaned text shares with the original."""
+
+    start: int
+    start_in_safe: int
+    length: int
+
+
+def _cut_alike(safe: str, pieces: list[str]) -> list[str]:
+    """`safe`, cut where the original was. A gap goes to the piece in which its secret began."""
+    kept = _kept_stretches("".join(pieces), safe)
+    cuts = [0]
+    for end in accumulate(map(len, pieces[:-1])):
+        stretch = kept[bisect_right(kept, end, key=lambda stretch: stretch.start) - 1]
+        offset = end - stretch.start
+        if offset > stretch.length:
+            offset = stretch.length + len(REDACTED)
+        cuts.append(stretch.start_in_safe + offset)
+    return [safe[start:end] for start, end in pairwise([*cuts, len(safe)])]
+
+
+def _kept_stretches(whole: str, safe: str) -> list[_Kept]:
+    first, *others = safe.split(REDACTED)
+    kept = [_Kept(0, 0, len(first))]
+    for number, text in enumerate(others, 1):
+        last = kept[-1]
+        earliest = last.start + last.length + 1
+        if number == len(others):
+            start = len(whole) - len(text)
+        else:
+            start = whole.find(text, earliest)
+        if start < earliest:
+            break  # The text was spelt anew. The rest goes to the last piece.
+        kept.append(_Kept(start, last.start_in_safe + last.length + len(REDACTED), len(text)))
+    return kept

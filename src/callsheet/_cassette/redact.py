@@ -2,16 +2,35 @@
 
 from collections.abc import Iterable, Mapping
 
+from callsheet._cassette.cleaner import Cleaner
+from callsheet._cassette.forms import clean_multipart, clean_url, is_multipart
+from callsheet._cassette.identity import ApiRequests, is_identity_parameter
+from callsheet._cassette.json_text import changed_scalars
 from callsheet._cassette.secrets import Secrets
 from callsheet._cassette.selectors import Selectors, tool_names
+from callsheet._cassette.surroundings import Surroundings
 from callsheet._cassette.sweep import Sweep
 from callsheet._exchange import Exchange
+from callsheet._json import Json
 from callsheet._settings import Selector
-from callsheet._wire.items import REDACTED
 
 KEPT_HEADERS = frozenset(
-    "content-disposition content-language content-range content-type etag last-modified link location "  # noqa: SIM905
-    "openai-poll-after-ms retry-after retry-after-ms x-request-id x-should-retry x-total-count".split()
+    {
+        "content-disposition",
+        "content-language",
+        "content-range",
+        "content-type",
+        "etag",
+        "last-modified",
+        "link",
+        "location",
+        "openai-poll-after-ms",
+        "retry-after",
+        "retry-after-ms",
+        "x-request-id",
+        "x-should-retry",
+        "x-total-count",
+    }
 )
 
 
@@ -20,6 +39,9 @@ class Redactor:
         self._selectors = Selectors(selectors, "redact")
         self._kept_headers = KEPT_HEADERS | {name.lower() for name in keep_headers}
         self._secrets = Secrets()
+        self._cleaner = Cleaner(self._secrets, self._selectors.patterns)
+        self._surroundings = Surroundings(self._secrets)
+        self._api_requests = ApiRequests()
         self._requests: list[tuple[str, Mapping[str, str]]] = []
         self._has_read_environment = False
 
@@ -30,38 +52,53 @@ class Redactor:
     def learn_value(self, value: str) -> None:
         self._secrets.add(value)
 
+    def learn_environment(self) -> None:
+        self._has_read_environment = True
+        self._surroundings.learn_environment()
+
     @property
     def has_paths(self) -> bool:
         """Whether `redact` selects by place, and so may have removed any text at all."""
         return len(self._selectors.given) > len(self._selectors.patterns)
 
-    def _catch_up(self) -> None:
-        """Put off until there is something to redact, which in most replays there never is."""
-        while self._requests:
-            url, headers = self._requests.pop()
-            self._secrets.learn_headers(headers)
-            self._secrets.from_url(url)
-        if not self._has_read_environment:
-            self.learn_environment()
-
-    def learn_environment(self) -> None:
-        self._has_read_environment = True
-        self._secrets.learn_environment()
-
     def text(self, text: str) -> str:
         self._catch_up()
-        return self._selectors.replace(self._secrets.from_text(text), REDACTED)
+        if is_multipart(text):
+            # Replay compares a form as text, so it must lose here what it lost when it was stored.
+            return clean_multipart(text, self._cleaner, self._is_identity_in_form)
+        return self._cleaner.text(text)
+
+    def value(self, value: Json) -> Json:
+        """A JSON value with each of its strings, keys included, cleaned as text."""
+        return changed_scalars(value, lambda scalar: self.text(scalar) if isinstance(scalar, str) else scalar)
 
     def url(self, url: str) -> str:
-        return self.text(self._secrets.from_url(url))
+        self._catch_up()
+        return clean_url(url, self._cleaner, lambda name: False)
 
     def exchanges(self, exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
         exchanges = tuple(exchanges)
         self._catch_up()
+        for exchange in exchanges:
+            self._surroundings.learn_headers({"set-cookie": exchange._reply.headers.get("set-cookie", "")})
+        tools = tool_names(exchanges)
         while True:
             # A secret that a late exchange reveals may be echoed in an early one.
             known = len(self._secrets)
-            sweep = Sweep(self.text, self._secrets, self._selectors, self._kept_headers, tool_names(exchanges))
+            sweep = Sweep(self._cleaner, self._selectors, self._kept_headers, tools, self._api_requests)
             cleaned = tuple(map(sweep.exchange, exchanges))
             if len(self._secrets) == known:
                 return cleaned
+
+    def _is_identity_in_form(self, name: str) -> bool:
+        return self._api_requests.has_form and is_identity_parameter(name)
+
+    def _catch_up(self) -> None:
+        """Put off until there is something to redact, which in most replays there never is."""
+        while self._requests:
+            url, headers = self._requests.pop()
+            self._api_requests.learn(url, headers)
+            self._surroundings.learn_headers(headers)
+            clean_url(url, self._cleaner, lambda name: False)
+        if not self._has_read_environment:
+            self.learn_environment()

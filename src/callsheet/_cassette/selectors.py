@@ -32,6 +32,7 @@ _STEP = re.compile(
     r"""|\[(?P<quoted>"(?:[^"\\]|\\.)*")\]|\['(?P<single>[^']*)'\])"""
 )
 _TOOL = re.compile(r"output:([\w-]+)")
+_PATTERN_PREFIX = "re:"
 
 
 def enter(cursor: Cursor, key: Key) -> Cursor:
@@ -71,22 +72,28 @@ def spell(keys: Iterable[Key | Wild]) -> str:
 
 class Selectors:
     def __init__(self, selectors: Selector | Iterable[Selector], option: str) -> None:
-        self.given = [selectors] if isinstance(selectors, str | re.Pattern) else list(selectors)
+        if isinstance(selectors, str | re.Pattern):
+            selectors = [selectors]
+        self.given = [_compiled(selector, option) for selector in selectors]
         self.patterns: list[re.Pattern[str]] = []
         self.root: Cursor = ()
         self._tools: dict[str, Cursor] = {}
         for selector in self.given:
-            if isinstance(selector, re.Pattern) and isinstance(selector.pattern, str):
-                self.patterns.append(selector)
-            elif not isinstance(selector, str):
-                raise TypeError(f"{option} takes JSON paths and re.compile(...) of text, not {selector!r}")
-            elif tool := _TOOL.match(selector):
-                steps = ("output", *_parse(selector, tool.end(), option))
-                self._tools[tool[1]] = (*self._tools.get(tool[1], ()), steps)
-            elif selector.startswith(QUERY):
-                self.root += ((QUERY, selector[1:]),)
+            if isinstance(selector, str):
+                self._add_path(selector, option)
             else:
-                self.root += (_parse(selector, int(selector.startswith("$")), option),)
+                self.patterns.append(selector)
+
+    def _add_path(self, path: str, option: str) -> None:
+        tool = _TOOL.match(path)
+        if tool:
+            steps = ("output", *_parse(path, tool.end(), option))
+            self._tools[tool[1]] = (*self._tools.get(tool[1], ()), steps)
+        elif path.startswith(QUERY):
+            self.root += ((QUERY, path.removeprefix(QUERY)),)
+        else:
+            start = 1 if path.startswith("$") else 0
+            self.root += (_parse(path, start, option),)
 
     def at_item(self, in_list: Cursor, index: int, item: Json, tools: Mapping[str, str]) -> Cursor:
         """The cursor at an item of `input`, with the paths into its tool's output. `tools` is from `tool_names`."""
@@ -98,23 +105,47 @@ class Selectors:
         return text
 
 
+def _compiled(selector: Selector, option: str) -> Selector:
+    """The selector, with the spelling `re:...` made into a pattern."""
+    if isinstance(selector, re.Pattern) and isinstance(selector.pattern, str):
+        return selector
+    if not isinstance(selector, str):
+        raise TypeError(f"{option} takes JSON paths and re.compile(...) of text, not {selector!r}")
+    if not selector.startswith(_PATTERN_PREFIX):
+        return selector
+    source = selector.removeprefix(_PATTERN_PREFIX)
+    if not source:
+        raise ValueError(f"{option}: {selector!r} has no regular expression after it")
+    try:
+        return re.compile(source)
+    except (re.error, OverflowError) as error:
+        raise ValueError(f"{option}: {source!r} is not a regular expression: {error}") from None
+
+
 def _parse(selector: str, position: int, option: str) -> Steps:
     steps: list[Key | Wild] = []
     while position < len(selector) and (found := _STEP.match(selector, position)):
         position = found.end()
-        if found["descend"] or found["any"]:
-            steps.append(Wild.DESCEND if found["descend"] else Wild.ANY)
-        elif found["index"]:
-            steps.append(int(found["index"]))
-        else:
-            steps.append(json.loads(found["quoted"]) if found["quoted"] else found["name"] or found["single"])
+        steps.append(_step(found))
     looks_like_a_pattern = "\\" in selector and '["' not in selector
     if position < len(selector) or not selector or steps[-1:] == [Wild.DESCEND] or looks_like_a_pattern:
         raise ValueError(
             f"{option}: {selector!r} is not a JSON path such as 'input[0].content', '$..created_at' or "
-            "'output:get_weather.time'. To match text, pass re.compile(...)."
+            "'output:get_weather.time'. To match text, pass re.compile(...) or 're:...'."
         )
     return tuple(steps)
+
+
+def _step(found: re.Match[str]) -> Key | Wild:
+    if found["descend"]:
+        return Wild.DESCEND
+    if found["any"]:
+        return Wild.ANY
+    if found["index"]:
+        return int(found["index"])
+    if found["quoted"]:
+        return str(json.loads(found["quoted"]))
+    return found["name"] or found["single"]
 
 
 def answered_tool(item: Json, tools: Mapping[str, str]) -> str | None:
@@ -134,7 +165,8 @@ def tool_names(exchanges: Iterable[Exchange]) -> dict[str, str]:
             seen.add(node)
             items.append(node.item)
             node = node.parent
-        if isinstance(output := (exchange._reply.body or {}).get("output"), list):
+        output = (exchange._reply.body or {}).get("output")
+        if isinstance(output, list):
             items += output
     return {
         item["call_id"]: item["name"]

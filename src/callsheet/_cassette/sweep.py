@@ -1,24 +1,38 @@
 """Where secrets lie in an exchange, and copying it without them."""
 
-import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from urllib.parse import quote_plus
+from typing import NamedTuple
+from urllib.parse import urlsplit
 
-from callsheet._cassette.deltas import clean_deltas, clean_other_stream
-from callsheet._cassette.secrets import Secrets, is_secret_field, looks_secret
-from callsheet._cassette.selectors import JSON_IN_TEXT, QUERY, Cursor, Selectors, Wild, enter, selects
+from callsheet._cassette import framing
+from callsheet._cassette.cleaner import Cleaner
+from callsheet._cassette.deltas import Path, rejoin
+from callsheet._cassette.fields import NamedFields, Source
+from callsheet._cassette.forms import FORM, clean_form, clean_multipart, clean_url, is_multipart, without_parameters
+from callsheet._cassette.giveaways import is_bare_token
+from callsheet._cassette.identity import (
+    IDENTITY_FIELDS,
+    ApiRequests,
+    field_without_identity,
+    is_identity_parameter,
+    without_identity,
+)
+from callsheet._cassette.json_text import changed_list, parse_container, respell
+from callsheet._cassette.opaque import is_binary
+from callsheet._cassette.selectors import QUERY, Cursor, Selectors, Wild, enter, selects
+from callsheet._cassette.values import URL_FIELDS, Values
 from callsheet._exchange import Exchange, Items, Pool, Reply, Request
-from callsheet._json import Json, JsonObject, compact, parse_or, to_bytes
-from callsheet._wire.endpoints import endpoint_of, is_turn, other_api_path
-from callsheet._wire.events import Frame, event_of
+from callsheet._json import Json, JsonObject, to_bytes
+from callsheet._wire.endpoints import is_turn
+from callsheet._wire.events import Frame
 from callsheet._wire.items import REDACTED
 
-IDENTITY_FIELDS = ("user", "safety_identifier", "prompt_cache_key", "metadata")
-URL_FIELDS = ("image_url", "file_url")
+__all__ = ["FORM", "IDENTITY_FIELDS", "URL_FIELDS", "Sweep"]
 
-FORM = re.compile(r"[\w.%\[\]-]+=\S*")
-_ORIGIN = re.compile(r"\w+://[^/?#]*")
+_BYTE_ORDER_MARK = "\ufeff"
+_STREAMED_TEXT = ("text", "content", "response", "completion", "answer", "thinking")
+"""What streams call their pieces of text, where not `delta`."""
 
 
 class Sweep:
@@ -26,207 +40,246 @@ class Sweep:
 
     def __init__(
         self,
-        text: Callable[[str], str],
-        secrets: Secrets,
+        cleaner: Cleaner,
         selectors: Selectors,
         kept_headers: frozenset[str],
         tools: Mapping[str, str],
+        api_requests: ApiRequests,
     ) -> None:
-        self._text, self._secrets, self._selectors, self._kept_headers = text, secrets, selectors, kept_headers
-        self._tools = tools
-        self._pool = Pool()
-        self._done: dict[tuple[int, Cursor, str], tuple[Json, Json]] = {}
-        # The app sends back the items that it receives, so a path into either list holds for both.
-        self._root = self._selectors.root + tuple(
-            (other, *steps[1:])
-            for steps in self._selectors.root
-            for one, other in (("input", "output"), ("output", "input"))
-            if steps[:2] == (one, Wild.ANY) and len(steps) > 2
-        )
+        self._kept_headers = kept_headers
+        self._api_requests = api_requests
+        pool = Pool()
+        self._api = _Service(cleaner, selectors, tools, pool, is_api=True)
+        self._other = _Service(cleaner, selectors, tools, pool, is_api=False)
 
     def exchange(self, exchange: Exchange) -> Exchange:
-        return replace(
-            exchange, _sent=self._request(exchange._sent), _reply=self._reply(exchange._reply, exchange.method)
-        )
+        sent, reply = exchange._sent, exchange._reply
+        service = self._api if sent in self._api_requests else self._other
+        return replace(exchange, _sent=service.request(sent), _reply=self._reply(reply, sent, service))
 
-    def _request(self, sent: Request) -> Request:
-        fields = sent.fields
-        if isinstance(fields, dict):
-            if endpoint_of(sent.url) or (other_api_path(sent.url) and "model" in fields):
-                fields = _without_identity(fields)
-            if not is_turn(sent):
-                fields = self._without_numbers(self._without_named(fields, always=True))
-            fields = self._pool.fields(self._fields(fields))
-        else:
-            fields = self._value(self._without_named(fields, always=True), self._root)
-        items = sent.items and self._pool.adopt(sent.items, self._item)
-        return Request(sent.method, self._url(sent.url), fields, items, self._raw(sent.raw))
-
-    def _reply(self, reply: Reply, method: str) -> Reply:
-        kept = self._kept_headers | {"content-length"} if method == "HEAD" else self._kept_headers - {"content-length"}
+    def _reply(self, reply: Reply, sent: Request, service: "_Service") -> Reply:
+        if urlsplit(sent.url).path.endswith("/content"):
+            service = self._other  # A file's content is the app's own data, even where OpenAI keeps it.
+        if reply.events is not None or (reply.body or {}).get("object") in ("response", "conversation"):
+            service = self._api
         return replace(
             reply,
-            headers={name: self._url(value) for name, value in reply.headers.items() if name in kept},
-            body=None if reply.body is None else self._response(reply.body),
-            events=None if reply.events is None else self._frames(reply.events),
-            raw=self._raw(reply.raw),
-            error_text=reply.error_text and self._url(reply.error_text),
+            headers=self._headers(reply.headers, sent.method, service),
+            body=None if reply.body is None else service.response(reply.body),
+            events=None if reply.events is None else service.frames(reply.events),
+            raw=service.raw(reply.raw, Source.REPLY),
+            error_text=reply.error_text and service.message(reply.error_text),
         )
 
-    def _response(self, body: JsonObject) -> JsonObject:
-        is_ours = body.get("object") in ("response", "conversation") or "output" in body
-        return self._fields(_without_identity(body) if is_ours else self._without_named(body, always=False))
+    def _headers(self, headers: Mapping[str, str], method: str, service: "_Service") -> dict[str, str]:
+        # Only the reply to HEAD has a length that its body doesn't tell.
+        if method == "HEAD":
+            kept = self._kept_headers | {"content-length"}
+        else:
+            kept = self._kept_headers - {"content-length"}
+        return {name: service.header(name, value) for name, value in headers.items() if name in kept}
+
+
+class _Scope(NamedTuple):
+    source: Source
+    in_turn: bool
+    """Whether the body is a request for a model's response, or that response."""
+
+
+class _Service:
+    """Cleans the traffic of one kind of server: the OpenAI API, or any other."""
+
+    def __init__(
+        self, cleaner: Cleaner, selectors: Selectors, tools: Mapping[str, str], pool: Pool, *, is_api: bool
+    ) -> None:
+        self._cleaner = cleaner
+        self._selectors = selectors
+        self._tools = tools
+        self._pool = pool
+        self._is_api = is_api
+        self._root = _for_input_and_output(selectors.root)
+        self._values = Values(cleaner, with_numbers=not is_api)
+        self._done: dict[tuple[int, Cursor, str, _Scope, bool], tuple[Json, Json]] = {}
+
+    def request(self, sent: Request) -> Request:
+        if isinstance(sent.fields, dict):
+            fields = self._pool.fields(self._fields(sent.fields, _Scope(Source.REQUEST, in_turn=is_turn(sent))))
+        else:
+            fields = self._document(sent.fields, Source.REQUEST)
+        items = sent.items and self._pool.adopt(sent.items, self._item)
+        return Request(sent.method, self._url(sent.url), fields, items, self.raw(sent.raw, Source.REQUEST))
+
+    def response(self, body: JsonObject) -> JsonObject:
+        return self._fields(body, _Scope(Source.REPLY, in_turn=self._is_api))
+
+    def header(self, name: str, value: str) -> str:
+        if name == "location":
+            return self._url(value)
+        return self.message(value)
+
+    def message(self, text: str) -> str:
+        """Text that may quote a URL, and so a parameter that `redact` selects."""
+        return self._cleaner.text(without_parameters(text, self._is_selected_parameter))
 
     def _url(self, url: str) -> str:
-        for name in (steps[0] for steps in enter(self._selectors.root, QUERY) if len(steps) == 1):
-            url = re.sub(rf"(?<=[?&]{re.escape(quote_plus(str(name)))}=)[^&#]+", REDACTED, url)
-        return self._text(self._secrets.from_url(url))
+        return clean_url(url, self._cleaner, self._is_private_parameter)
 
-    def _raw(self, content: bytes | None) -> bytes | None:
-        if content is None:
-            return None
-        if isinstance(value := parse_or(content), dict | list):
-            cleaned = self._value(self._without_numbers(self._without_named(value, always=False)), self._root)
-            content = content if cleaned == value else to_bytes(compact(cleaned))
-        text = content.decode(errors="surrogateescape")
-        if FORM.fullmatch(text):
-            text = self._form(text)
-        elif text.startswith("--"):
-            text = self._secrets.from_multipart(text)
-        elif text.startswith(("data:", "event:", ":")):
-            text = clean_other_stream(text, self._text)
-        return self._text(text).encode(errors="surrogateescape")
+    def _is_selected_parameter(self, name: str) -> bool:
+        return (name,) in enter(self._selectors.root, QUERY) or (Wild.DESCEND, name) in self._selectors.root
 
-    def _form(self, text: str) -> str:
-        pairs = [pair.partition("=") for pair in self._secrets.from_url(text).split("&")]
-        return "&".join(name + sign + (REDACTED if selects(enter(self._root, name)) else v) for name, sign, v in pairs)
+    def _is_private_parameter(self, name: str) -> bool:
+        return self._is_selected_parameter(name) or (self._is_api and is_identity_parameter(name))
 
-    def _fields(self, body: JsonObject) -> JsonObject:
-        return {self._text(key): self._once(value, enter(self._root, key), key) for key, value in body.items()}
+    def _is_private_field(self, name: str) -> bool:
+        return selects(enter(self._root, name)) or (self._is_api and is_identity_parameter(name))
+
+    # JSON bodies
+
+    def _fields(self, body: JsonObject, scope: _Scope) -> JsonObject:
+        return {
+            self._cleaner.text(key): self._field(value, enter(self._root, key), key, scope)
+            for key, value in body.items()
+        }
+
+    def _field(self, value: Json, cursor: Cursor, key: str, scope: _Scope) -> Json:
+        if not isinstance(value, list) or selects(cursor):
+            return self._once(value, cursor, key, scope)
+        # A chat sends its messages again in each request, in a new list.
+        return changed_list(value, lambda index, child: self._once(child, enter(cursor, index), key, scope, True))
 
     def _item(self, node: Items) -> Json:
         cursor = self._selectors.at_item(enter(self._root, "input"), node.length - 1, node.item, self._tools)
-        return self._once(node.item, cursor, "")
+        return self._once(node.item, cursor, "input", _Scope(Source.REQUEST, in_turn=self._is_api))
 
-    def _once(self, value: Json, cursor: Cursor, key: str) -> Json:
-        mark = (id(value), cursor, key)
-        if mark not in self._done:
-            self._done[mark] = value, self._value(value, cursor, key)  # Holding `value` keeps its id its own.
-        return self._done[mark][1]
+    def _once(self, value: Json, cursor: Cursor, key: str, scope: _Scope, is_element: bool = False) -> Json:
+        """The field `key` of a body, or an element of that field."""
+        mark = (id(value), cursor, key, scope, is_element)
+        if mark in self._done:
+            return self._done[mark][1]
+        safe = value
+        if self._is_api:
+            safe = field_without_identity(key, safe)
+        # Deeper inside a turn, a `password` is part of a schema or of what the model wrote.
+        if not scope.in_turn or isinstance(safe, str):
+            named = self._named(scope.source)
+            safe = named.in_list(safe, key) if is_element else named.without_secrets(safe, key)
+        safe = self._values.clean(safe, cursor, key)
+        self._done[mark] = value, safe  # Holding `value` keeps its id its own.
+        return safe
 
-    def _value(self, value: Json, cursor: Cursor, key: str = "") -> Json:
-        if value is None:
+    def _document(self, value: Json, source: Source) -> Json:
+        """A whole body, or a whole event, that shares nothing with others."""
+        if self._is_api:
+            value = without_identity(value)
+        return self._values.clean(self._named(source).without_secrets(value), self._root)
+
+    def _named(self, source: Source) -> NamedFields:
+        return NamedFields(self._cleaner.secrets, source, reads_text=not self._is_api)
+
+    # Other bodies
+
+    def raw(self, content: bytes | None, source: Source) -> bytes | None:
+        if content is None:
             return None
-        if selects(cursor):
-            self._learn(value)
+        body = content.decode(errors="surrogateescape")
+        cleaned = self._body(body, source)
+        if cleaned == body:
+            return content
+        try:
+            return cleaned.encode(errors="surrogateescape")
+        except UnicodeEncodeError:  # A JSON string that was spelt anew holds half of a surrogate pair.
+            return to_bytes(cleaned)
+
+    def _body(self, body: str, source: Source) -> str:
+        if is_multipart(body):
+            return clean_multipart(body, self._cleaner, self._is_private_field)
+        if is_binary(body):
+            return self._cleaner.secrets.without_echoes(body)
+        content = body.removeprefix(_BYTE_ORDER_MARK)
+        value = parse_container(content)
+        if value is not None:
+            text = self._cleaner.around_json(respell(content, value, self._document(value, source)))
+            return body.removesuffix(content) + text
+        if FORM.fullmatch(body.rstrip()):
+            return clean_form(body, self._cleaner, self._is_private_field)
+        if frames := framing.split_events(body):
+            events = self._other_events([framing.read_data(frame) for frame in frames], source)
+            return "".join(map(self._frame_with, frames, events))
+        if lines := framing.split_json_lines(body):
+            events = self._other_events([framing.read_line(line) for line in lines], source)
+            return "".join(map(self._cleaner.around_json, map(framing.write_line, lines, events)))
+        if is_bare_token(body):
+            self._cleaner.secrets.add(body.strip())
             return REDACTED
-        if isinstance(value, str):
-            return value if key == "encrypted_content" else self._string(value, cursor, key)
-        if isinstance(value, list):
-            return [self._value(child, enter(cursor, index)) for index, child in enumerate(value)]
-        if isinstance(value, dict):
-            value = self._without_tool_secrets(value)
-            return {self._text(key): self._value(child, enter(cursor, key), key) for key, child in value.items()}
-        return value
+        return self._cleaner.text(self._named(source).in_text(body))
 
-    def _learn(self, value: Json, *, inside: bool = False) -> None:
-        """A selected value's echoes go too. Inside a selected object, words such as "shipped" are left out."""
-        if isinstance(value, str):
-            if not inside or "@" in value or looks_secret(value):
-                self._secrets.add(value)
-            value = parse_or(value) if value.startswith(("{", "[")) else None
-        for child in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-            self._learn(child, inside=True)
+    # Streams
 
-    def _without_numbers(self, value: Json) -> Json:
-        """Those that a pattern or a secret matches. Replacing them as text would leave no JSON."""
-        if isinstance(value, dict):
-            return {key: self._without_numbers(child) for key, child in value.items()}
-        if isinstance(value, list):
-            return list(map(self._without_numbers, value))
-        return REDACTED if type(value) in (int, float) and self._text(str(value)) != str(value) else value
+    def _other_events(self, events: list[Json], source: Source) -> list[Json]:
+        def clean(text: str, event: Json, path: Path) -> str:
+            if not path or "delta" in path or path[-1] in _STREAMED_TEXT:
+                return self._cleaner.text(text)
+            # These may be ids that only happen to follow each other, so nothing but a known secret counts.
+            return self._cleaner.secrets.without_echoes(text)
 
-    def _string(self, text: str, cursor: Cursor, key: str) -> str:
-        if key in URL_FIELDS and text.startswith("http"):
-            text = self._secrets.from_url(text)
-        if (cursor or key in JSON_IN_TEXT) and isinstance(value := parse_or(text), dict | list):
-            cleaned = self._value(self._without_numbers(value), cursor)
-            text = text if cleaned == value else compact(cleaned)
-        return self._text(text)
+        return [self._document(event, source) for event in rejoin(events, clean)]
 
-    def _without_tool_secrets(self, value: JsonObject) -> JsonObject:
-        """MCP tools and container network policies carry credentials, wherever they are declared."""
-        if value.get("type") == "mcp":
-            value = value | {key: self._hidden(value[key]) for key in ("authorization", "headers") if key in value}
-            if isinstance(url := value.get("server_url"), str) and (origin := _ORIGIN.match(url)):
-                rest = url[origin.end() :]
-                for part in re.split("[/?&=]", rest):
-                    self._secrets.consider(part)
-                value["server_url"] = self._secrets.from_url(origin[0]) + (f"/{REDACTED}" if rest[1:] else rest)
-        if isinstance(entries := value.get("domain_secrets"), list):
-            hidden = [e | {"value": self._hidden(e.get("value"))} if isinstance(e, dict) else e for e in entries]
-            value = value | {"domain_secrets": hidden}
-        return value
+    def _frame_with(self, frame: str, event: Json) -> str:
+        return framing.change_other_lines(framing.write_data(frame, event), self._cleaner.text)
 
-    def _hidden(self, value: Json) -> Json:
-        if isinstance(value, dict):
-            return {key: self._hidden(child) for key, child in value.items()}
-        if isinstance(value, str):
-            self._secrets.consider(value)
-        return value and REDACTED
+    def frames(self, frames: Sequence[Frame]) -> tuple[Frame, ...]:
+        """A Responses stream."""
 
-    def _without_named(self, value: Json, *, always: bool) -> Json:
-        """Another service's body, without fields such as `api_key`. A reply keeps those too plain to be secrets."""
-        if isinstance(value, list):
-            return [self._without_named(child, always=always) for child in value]
-        if not isinstance(value, dict):
-            return value
-        return {
-            key: self._hidden(child)
-            if isinstance(child, str) and is_secret_field(key) and (always or looks_secret(child))
-            else self._without_named(child, always=always)
-            for key, child in value.items()
-        }
-
-    def _frames(self, frames: Sequence[Frame]) -> tuple[Frame, ...]:
-        cleaned = [self._frame(frame) for frame in frames]
-
-        def clean(text: str, event: JsonObject) -> str:
+        def clean(text: str, event: Json, path: Path) -> str:
+            if "delta" not in path:
+                return text
             key = "arguments" if "arguments" in str(event.get("type")) else "text"
-            return str(self._value(text, enter(self._at_output(event), key), key))
+            return str(self._values.clean(text, enter(self._at_output(event), key), key))
 
-        clean_deltas(frames, cleaned, clean)
+        events = [framing.read_data(frame) if isinstance(frame, str) else frame for frame in frames]
+        cleaned: list[Frame] = []
+        for frame, event in zip(frames, rejoin(events, clean), strict=True):
+            if isinstance(frame, str):
+                cleaned.append(self._frame_with(frame, self._event(event)))
+            else:
+                cleaned.append(type(frame)(self._event(event)))
         return tuple(cleaned)
 
-    def _frame(self, frame: Frame) -> Frame:
-        if isinstance(frame, str):
-            event = event_of(frame)
-            if event and (cleaned := self._frame(event)) != event:
-                return f"data: {compact(cleaned)}\n\n"
-            return self._text(frame)
-        at_item = self._at_output(frame)
-        event = type(frame)()
-        for key, value in frame.items():
-            if key == "response" and isinstance(value, dict):
-                event[key] = self._response(value)
+    def _event(self, event: Json) -> Json:
+        if not isinstance(event, dict):
+            return self._values.clean(event, ())
+        at_item = self._at_output(event)
+        cleaned = {}
+        for key, value in event.items():
+            if key == "type" or (key == "delta" and isinstance(value, str)):
+                cleaned[key] = value
+            elif key == "response" and isinstance(value, dict):
+                cleaned[key] = self.response(value)
+            elif not value or key == "delta":
+                cleaned[key] = self._values.clean(value, (), key)
+            elif key == "item":
+                cleaned[key] = self._values.clean(value, at_item, key)
             else:
-                cursor = at_item if key == "item" else () if key in ("type", "delta") else enter(at_item, key)
-                event[key] = value if key == "type" else self._value(value, cursor if value else (), key)
-        return event
+                cleaned[key] = self._values.clean(value, enter(at_item, key), key)
+        return cleaned
 
     def _at_output(self, event: JsonObject) -> Cursor:
         """The cursor at the item, or the part of it, that an event is about."""
         index = event.get("output_index")
         cursor = enter(enter(self._root, "output"), index if isinstance(index, int) else 0)
         for key in ("content", "summary"):
-            if isinstance(index := event.get(f"{key}_index"), int):
+            index = event.get(f"{key}_index")
+            if isinstance(index, int):
                 part = enter(enter(cursor, key), index)
                 return part + tuple(("part", *steps) for steps in part)
         return cursor
 
 
-def _without_identity(body: JsonObject) -> JsonObject:
-    def hidden(value: Json) -> Json:
-        return dict.fromkeys(value, REDACTED) if isinstance(value, dict) else value and REDACTED
-
-    return body | {key: hidden(body[key]) for key in IDENTITY_FIELDS if key in body}
+def _for_input_and_output(root: Cursor) -> Cursor:
+    """The app sends back the items that it receives, so a path into either list holds for both."""
+    mirrored = []
+    for steps in root:
+        for one, other in (("input", "output"), ("output", "input")):
+            if steps[:2] == (one, Wild.ANY) and len(steps) > 2:
+                mirrored.append((other, *steps[1:]))
+    return (*root, *mirrored)
