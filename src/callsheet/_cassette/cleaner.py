@@ -20,18 +20,25 @@ class Cleaner:
         self._patterns = patterns
 
     def text(self, text: str) -> str:
-        value = parse_container(text)
+        value = self.parse(text)
         if value is None:
             return self._without_matches(self._without_secrets(text), is_json=False)
         # JSON may escape any character, so its strings are read one by one. A pattern may span several.
-        text = respell(text, value, changed_scalars(value, self.scalar))
+        text = respell(text, value, changed_scalars(value, self._scalar))
         return self.around_json(text)
+
+    def parse(self, text: str) -> Json:
+        """The object or list that a text spells. None too where it echoes JSON that is secret as a whole."""
+        value = parse_container(text)
+        if value is None or any(text[start] in "[{" for start, _ in self.secrets.echoes(text)):
+            return None
+        return value
 
     def around_json(self, text: str) -> str:
         """JSON text whose scalars are clean, without the matches that span several. Its numbers stay whole."""
         return self._without_matches(text, is_json=True)
 
-    def scalar(self, value: Json) -> Json:
+    def _scalar(self, value: Json) -> Json:
         if isinstance(value, str):
             return self.text(value)
         return self.number(value)

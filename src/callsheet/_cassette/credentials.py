@@ -25,11 +25,11 @@ class Suspicion(IntEnum):
 
 # These match a name's words run together, so that `api_key`, `apiKey` and `APIKEY` are one name.
 _SURE = re.compile(
-    r"(password|passwd|passphrase|secret|authorization|(client|app)assertion|codeverifier"
-    r"|(api|secret|private|access|subscription|account|signing|encryption|master|auth|functions)key"
+    r"(password|passwd|passphrase|secret|^(x|proxy|http)?authorization|(client|app)assertion|codeverifier"
+    r"|(api|secret|private|access|subscription|signing|encryption|master|auth|functions)key"
     r"|(api|access|refresh|auth|session|bearer|security|subject|actor|identity|private|bot)token|^x?idtoken)$"
 )
-_LIKELY = re.compile(r"(token|credential|jwt|bearer|authentication|appkey|licen[sc]ekey|cookie)$")
+_LIKELY = re.compile(r"(token|credential|jwt|bearer|authentication|authorization|appkey|licen[sc]ekey|cookie)$")
 _LIKELY_WORDS = frozenset({"auth", "pass", "pwd", "pw", "pat", "cred", "assertion"})
 _NO_CREDENTIAL = re.compile(
     r"(page|paging|pagination|next|prev|previous|continuation|continue|cursor|skip|sync|delta|resume|resumption"
@@ -49,7 +49,12 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])\d*|[A-Z]?[a-z]+\d*|\d+")
 _CHUNK = re.compile(r"[A-Za-z0-9]+")
 _RUN = re.compile(r"[A-Z]?[a-z]+|[A-Z]+|\d+")
 _NUMBER = re.compile(r"[-+]?\d[\d.,:TZ+-]*")
-_LOCATION = re.compile(r"~?/|\.\.?[/\\]|[A-Za-z]:\\|[a-z][a-z0-9+]{1,30}://|arn:")
+_LOCATION = re.compile(
+    r"(~?/|\.\.?[/\\]|[A-Za-z]:\\|[a-z_.-]{3,30}/)[\w./\\ @+-]*$|[a-z][a-z0-9+]{1,30}://|arn:"
+    r"|[\w./-]{1,200}\.(json|pem|key|p12|crt|txt|ya?ml|env)$"
+)
+_READABLE = re.compile(r"[A-Za-z]{0,19}\d{0,4}")
+_FLAG = re.compile(r"true|false|yes|no|on|off|\d", re.IGNORECASE)
 _FILE_OR_EMAIL = re.compile(r"[\w./@+-]+\.[a-z]{2,5}")
 _SYMBOL = re.compile(r"[^\w\s.-]")
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
@@ -108,8 +113,10 @@ def of_setting(name: str) -> Suspicion:
         return Suspicion.NONE
     if suspicion is Suspicion.POSSIBLE:
         return Suspicion.LIKELY
-    if suspicion:
+    if of_field(name):
         return Suspicion.SURE
+    if suspicion:
+        return suspicion
     if _SECRET_WORDS.intersection(words) and not _NO_CREDENTIAL.search("".join(words)):
         return Suspicion.POSSIBLE  # Such as API_KEY_STAGING.
     return Suspicion.NONE
@@ -147,7 +154,12 @@ def looks_secret(value: str) -> bool:
 def looks_like_token(value: str) -> bool:
     if looks_random(value):
         return True
-    return len(value) >= 16 and _could_be_generated(value) and _has_digit(value)
+    if len(value) < 16 or not _could_be_generated(value):
+        return False
+    chunks = _CHUNK.findall(value.lower())
+    if not all(map(_READABLE.fullmatch, chunks)):
+        return True
+    return _has_digit(value) and not _SECRET_WORDS.isdisjoint(chunks)
 
 
 def looks_random(value: str) -> bool:
@@ -157,7 +169,7 @@ def looks_random(value: str) -> bool:
     for chunk in _CHUNK.findall(value):
         if len(chunk) >= 10 and _is_scrambled(chunk):
             return True
-        if len(chunk) >= 10 and len(value) >= 20 and _has_digit(chunk):
+        if len(chunk) >= 10 and len(value) >= 20 and _has_digit(chunk) and not _READABLE.fullmatch(chunk):
             return True
     return False
 
@@ -170,6 +182,11 @@ def looks_like_key(value: str) -> bool:
 def is_placeholder(value: str) -> bool:
     """Whether a value only shows where a secret would go, as in a manual: `YOUR_KEY`, `${PASSWORD}` or `***`."""
     return len(value) <= _LONGEST_NAME and bool(_PLACEHOLDER.fullmatch(value))
+
+
+def is_flag(value: str) -> bool:
+    """Such as the value in `reset_password=true`."""
+    return bool(_FLAG.fullmatch(value))
 
 
 def is_sentence(value: str) -> bool:

@@ -56,7 +56,7 @@ def _strings(value: Json, place: tuple[str, ...], path: Path) -> Iterator[tuple[
         # A tool call of Chat Completions states its `type` only in its first delta.
         marks = [f"{key}={value[key]}" for key in _PLACE if key in value and (key != "type" or not path)]
         for key, child in value.items():
-            if key not in _PLACE:
+            if key not in _PLACE and key != "logprobs":
                 yield from _strings(child, (*place, *marks, key), (*path, key))
 
 
@@ -66,7 +66,7 @@ def _with_piece(value: Json, path: Path, piece: str) -> Json:
         return piece
     copy = value.copy()
     copy[path[0]] = _with_piece(value[path[0]], path[1:], piece)
-    if isinstance(copy, dict) and copy.get("logprobs") and path[0] != "logprobs":
+    if isinstance(copy, dict) and copy.get("logprobs"):
         copy["logprobs"] = [] if isinstance(copy["logprobs"], list) else None
     return copy
 
@@ -98,10 +98,8 @@ def _kept_stretches(whole: str, safe: str) -> list[_Kept]:
     for number, text in enumerate(others, 1):
         last = kept[-1]
         earliest = last.start + last.length + 1
-        if number == len(others):
-            start = len(whole) - len(text)
-        else:
-            start = whole.find(text, earliest)
+        is_last = number == len(others)
+        start = len(whole) - len(text) if is_last else whole.find(text, earliest)
         if start < earliest:
             break  # The text was spelt anew. The rest goes to the last piece.
         kept.append(_Kept(start, last.start_in_safe + last.length + len(REDACTED), len(text)))

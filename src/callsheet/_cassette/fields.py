@@ -76,7 +76,7 @@ class NamedFields:
 
     def _is_secret(self, value: Json, suspicion: Suspicion) -> bool:
         if suspicion is Suspicion.SURE and self._source is Source.REQUEST:
-            return isinstance(value, str) and value != ""
+            return isinstance(value, str) and value != "" and not credentials.is_flag(value)
         if not suspicion or not isinstance(value, str):
             return False
         credential = without_scheme(value)

@@ -19,6 +19,7 @@ IsPrivate = Callable[[str], bool]
 
 _USER_INFO = re.compile(r"^([\w+.-]+://)[^/?#]*@")
 _PARAMETER = re.compile(rf"(?<=[?&])([^\s?&=]++)=(?:{REDACTED}|[^\s&#>])++")
+_LOCAL_ORIGIN = re.compile(r"\w+://(localhost|127(\.\d+){3}|\[::1\])(:\d+)?(?![^/?#])")
 _BOUNDARY = re.compile(r"--[^\r\n]{1,200}(?=\r\n(?i:content-))")
 _PART_NAME = re.compile(r'; ?name="?([^";\r\n]*)')
 
@@ -32,7 +33,11 @@ def clean_url(url: str, cleaner: Cleaner, is_private: IsPrivate) -> str:
     rest, hash_mark, fragment = url.partition("#")
     place, question_mark, query = rest.partition("?")
     query = _without_named(query, cleaner, is_private)
-    return cleaner.text(place + question_mark + query + hash_mark + fragment)
+    url = place + question_mark + query + hash_mark + fragment
+    # Matching must still see that the server is local, since its port differs in each run.
+    local = _LOCAL_ORIGIN.match(url)
+    origin = local[0] if local else ""
+    return origin + cleaner.text(url.removeprefix(origin))
 
 
 def without_parameters(text: str, is_private: IsPrivate) -> str:
@@ -105,7 +110,7 @@ def _clean_value(value: str, cleaner: Cleaner) -> str:
 def _goes(name: str, value: str, cleaner: Cleaner, is_private: IsPrivate) -> bool:
     if not value:
         return False
-    suspicion = credentials.of_parameter(name)
+    suspicion = Suspicion.NONE if credentials.is_flag(value) else credentials.of_parameter(name)
     if suspicion is Suspicion.SURE or credentials.is_credential(value, suspicion):
         cleaner.secrets.consider(value, suspicion)
         return True

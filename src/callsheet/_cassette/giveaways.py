@@ -102,7 +102,7 @@ def _in_assignments(text: str, secrets: Secrets) -> Iterator[Span]:
 
 
 def _is_secret_assignment(value: str, suspicion: Suspicion, *, in_url: bool) -> bool:
-    if not value or value.startswith(("{", "${")) or credentials.is_placeholder(value):
+    if not value or value.startswith(("{", "${")) or credentials.is_placeholder(value) or credentials.is_flag(value):
         return False
     if in_url:
         return suspicion is Suspicion.SURE or credentials.is_credential(value, suspicion)

@@ -38,6 +38,7 @@ class Secrets:
         self._spellings: set[str] = set()
         self._lengths: dict[str, set[int]] = {}
         """Of the spellings, by how they start."""
+        self._endings: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._values)
@@ -49,6 +50,7 @@ class Secrets:
         for spelling in _spellings(value):
             self._spellings.add(spelling)
             self._lengths.setdefault(spelling[:SHORTEST], set()).add(len(spelling))
+            self._endings.add(spelling[-SHORTEST:])
 
     def consider(self, value: str, suspicion: Suspicion = Suspicion.SURE) -> None:
         """Add a value that stands where a credential may, if it is distinct enough to be told from other text."""
@@ -64,10 +66,13 @@ class Secrets:
     def without_echoes(self, text: str) -> str:
         if len(text) < SHORTEST:
             return text
+        return without_spans(text, self.echoes(text))
+
+    def echoes(self, text: str) -> Iterator[Span]:
         if len(self._spellings) <= _FEW:
-            return without_spans(text, self._search_for_each(text))
+            return self._search_for_each(text)
         # Searching for each of thousands would cost their number for every string.
-        return without_spans(text, self._search_at_each_place(text))
+        return self._search_at_each_place(text)
 
     def _search_for_each(self, text: str) -> Iterator[Span]:
         for spelling in self._spellings:
@@ -81,7 +86,9 @@ class Secrets:
         for start in range(len(text) - SHORTEST + 1):
             for length in self._lengths.get(text[start : start + SHORTEST], ()):
                 end = start + length
-                if covered < end <= len(text) and text[start:end] in self._spellings:
+                # Long values often start alike, and their endings are cheaper to tell apart than their wholes.
+                may_match = covered < end <= len(text) and text[end - SHORTEST : end] in self._endings
+                if may_match and text[start:end] in self._spellings:
                     covered = end
                     yield start, end
 

@@ -18,7 +18,7 @@ from callsheet._cassette.identity import (
     is_identity_parameter,
     without_identity,
 )
-from callsheet._cassette.json_text import changed_list, parse_container, respell
+from callsheet._cassette.json_text import changed_list, respell
 from callsheet._cassette.opaque import is_binary
 from callsheet._cassette.selectors import QUERY, Cursor, Selectors, Wild, enter, selects
 from callsheet._cassette.values import URL_FIELDS, Values
@@ -72,11 +72,9 @@ class Sweep:
         )
 
     def _headers(self, headers: Mapping[str, str], method: str, service: "_Service") -> dict[str, str]:
-        # Only the reply to HEAD has a length that its body doesn't tell.
+        kept = self._kept_headers - {"content-length"}
         if method == "HEAD":
-            kept = self._kept_headers | {"content-length"}
-        else:
-            kept = self._kept_headers - {"content-length"}
+            kept |= {"content-length"}  # Only here does the body not tell it.
         return {name: service.header(name, value) for name, value in headers.items() if name in kept}
 
 
@@ -196,7 +194,7 @@ class _Service:
         if is_binary(body):
             return self._cleaner.secrets.without_echoes(body)
         content = body.removeprefix(_BYTE_ORDER_MARK)
-        value = parse_container(content)
+        value = self._cleaner.parse(content)
         if value is not None:
             text = self._cleaner.around_json(respell(content, value, self._document(value, source)))
             return body.removesuffix(content) + text
