@@ -82,6 +82,7 @@ def test_in_a_chats_tool_message(cassette, client):
     [
         '{ "data": [ {"authToken": "$", "price": 1.10} ] }',
         '{"secret": {"value": "$", "expires_at": 1}}',
+        '{"properties": {"adminPassword": "$"}, "errors": {"password": "Weak, try again!"}}',
         '{"api_keys": ["$"]}',
         '{"env": [{"name": "DB_PASSWORD", "value": "$"}]}',
         '{"SecretAccessKey": "$"}',

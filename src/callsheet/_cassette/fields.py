@@ -15,9 +15,6 @@ _WRAPPERS = ("value", "data", "text", "raw", "plain", "current", "new", "old")
 """Under a secret's name these hold the secret, while `type`, `description` and the like describe it."""
 
 _PAGING = re.compile(r"page|paging|pagination|cursor|continuation|^next$|^prev(ious)?$", re.IGNORECASE)
-_ABOUT_FIELDS = ("properties", "errors")
-"""Under these, `password` is the name of a field that is described, and not the field."""
-
 _BREAKS_A_GAP = re.compile(r'[\s"]')
 _ORIGIN = re.compile(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)")
 
@@ -95,8 +92,8 @@ class NamedFields:
 
 def _meaning(key: str, fields: JsonObject, holder: str) -> str:
     """The name by which to judge `fields[key]`, where `holder` is the name of `fields`."""
-    if holder in _ABOUT_FIELDS and not credentials.looks_like_token(str(fields[key])[:100]):
-        return ""
+    if holder == "errors" and isinstance(fields[key], str) and not credentials.looks_like_token(fields[key]):
+        return ""  # It is a complaint about the field of that name.
     if credentials.of_field(key) is not Suspicion.SURE and _PAGING.search(holder):
         return holder
     if key in _WRAPPERS and credentials.of_field(holder) >= Suspicion.LIKELY:
