@@ -45,6 +45,7 @@ class Send:
     status: int = 200
     headers: dict = field(default_factory=dict)
     cut: bool = False
+    reason: str | None = None
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -52,7 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def _answer(self):
-        content = self.rfile.read(int(self.headers.get("content-length", 0)))
+        content = self._read_content()
         received = Received(self.command, self.path, {k.lower(): v for k, v in self.headers.items()}, content)
         self.server.received.append(received)
         send = self.server.respond(received)
@@ -65,19 +66,29 @@ class _Handler(BaseHTTPRequestHandler):
             headers = {"content-type": "application/json", "content-length": len(content)}
         else:
             headers = {"content-type": "text/event-stream; charset=utf-8", "transfer-encoding": "chunked"}
-        self.send_response(send.status)
+        self.send_response(send.status, send.reason)
         for name, value in (headers | send.headers).items():
             self.send_header(name, str(value))
         self.end_headers()
         if isinstance(content, bytes):
-            self.wfile.write(content)
+            self.wfile.write(b"" if self.command == "HEAD" else content)
+            self.close_connection |= send.cut
             return
         for chunk in content:
             self.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
         self.close_connection = send.cut
         self.wfile.write(b"" if send.cut else b"0\r\n\r\n")
 
-    do_GET = do_POST = do_PUT = do_DELETE = _answer
+    def _read_content(self):
+        if self.headers.get("transfer-encoding") != "chunked":
+            return self.rfile.read(int(self.headers.get("content-length", 0)))
+        content = b""
+        while size := int(self.rfile.readline(), 16):
+            content += self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
+        return content
+
+    do_GET = do_HEAD = do_POST = do_PUT = do_DELETE = _answer
 
     def handle(self):
         with suppress(ConnectionError):

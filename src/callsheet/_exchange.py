@@ -11,6 +11,9 @@ from urllib.parse import urlsplit
 
 from callsheet._json import Json, JsonObject, clone, encoded, parse_or
 
+CANCELLED = "Cancelled"
+"""`Reply.error` where the app stopped waiting: its task was cancelled, or its run ended."""
+
 
 class Items:
     """A list of input items: `parent`'s, then `item`. Within one `Pool`, equal lists are the same object."""
@@ -78,7 +81,14 @@ class Pool:
 
     def fields(self, body: JsonObject) -> JsonObject:
         """A body without its `input` list, and with shared values."""
-        return {key: self.share(value) for key, value in body.items() if key != "input" or not isinstance(value, list)}
+        return {key: self._field(value) for key, value in body.items() if key != "input" or not isinstance(value, list)}
+
+    def _field(self, value: Json) -> Json:
+        shared = self.share(value)
+        if shared is value and isinstance(value, list):
+            # Other APIs also resend the conversation, in a list such as `messages`.
+            value[:] = [self.share(element) if isinstance(element, dict) else element for element in value]
+        return shared
 
 
 def _rebuild(items: list[Json]) -> Items:
@@ -123,6 +133,12 @@ class Reply:
     """Its message, which a handler may pass on to the model."""
     closed_early: bool = False
     """The app closed the body before its end."""
+    reason: str | None = None
+    """The words after the status, where they are not the usual ones."""
+    exception: JsonObject | None = None
+    """The error in full, where it was not one of httpx's."""
+    deadline: int | None = None
+    """How many seconds into its run the app gave up waiting, where it did."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

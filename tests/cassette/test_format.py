@@ -12,7 +12,7 @@ from loopback import TOOL, loop, model
 
 from callsheet import CassetteError, use_cassette
 from callsheet._cassette import files
-from callsheet._cassette.format import Recording, decode, encode, lay_out
+from callsheet._cassette.format import OwnApp, Recording, decode, encode, lay_out
 from callsheet._exchange import Exchange, Pool, Reply, Request
 from callsheet._json import fingerprint, to_bytes
 from callsheet._wire.bodies import reply_content, stream_reply
@@ -60,19 +60,23 @@ def histories(draw):
         reply = draw(
             st.builds(Reply, st.just(200), st.just({"etag": "한"}), bodies)
             | st.builds(Reply, st.just(500), raw=st.binary(), closed_early=st.booleans())
-            | st.builds(Reply, error=st.just("ReadError"))
+            | st.builds(Reply, error=st.just("ReadError"), exception=objects, deadline=st.integers(1, 9))
+            | st.builds(Reply, st.just(404), reason=words)
             | st.lists(frame, max_size=5).map(lambda frames: stream_reply(200, {}, "".join(frames)))
         )
         exchanges.append(Exchange(sent, reply, draw(st.booleans())))
-    return Recording(tuple(exchanges), datetime(2026, 1, 2, tzinfo=UTC))
+    steps = [sign * number for number in range(1, len(exchanges) + 1) for sign in (1, -1)]
+    order = draw(st.just([]) | st.permutations(steps))
+    own_apps = draw(st.lists(st.builds(OwnApp, st.tuples(words), st.integers(0, 4), st.booleans()), max_size=2))
+    return Recording(tuple(exchanges), datetime(2026, 1, 2, tzinfo=UTC), tuple(order), tuple(own_apps))
 
 
 def everything_in(recording):
-    return recording.recorded_at, [
+    return (recording.recorded_at, recording.order, recording.own_apps), [
         (
             (e.method, e.url, fingerprint(e.request), e._sent.raw, e._in_teardown),
             (e.status, e._reply.headers, e._reply.raw, e._reply.error, e._reply.closed_early),
-            fingerprint([e._reply.body, e._reply.events]),
+            fingerprint([e._reply.body, e._reply.events, e._reply.reason, e._reply.exception, e._reply.deadline]),
             [type(frame) for frame in e._reply.events or ()],
         )
         for e in recording.exchanges
@@ -155,7 +159,7 @@ def text(cassette, client):
 
 
 def test_it_says_when_and_which_model(text):
-    assert re.match(r'{\n "callsheet": 1,\n "recorded_at": "\d{4}-.*Z",\n "models": \["made-up-1"\],', text)
+    assert re.match(r'{\n "callsheet": 2,\n "recorded_at": "\d{4}-.*Z",\n "models": \["made-up-1"\],', text)
 
 
 RESAVED = {
@@ -190,7 +194,8 @@ UNUSABLE = {
     "not a callsheet cassette, but YAML": lambda text: "interactions:\n- request: {}\n",
     "git lfs pull": lambda text: "version https://git-lfs.github.com/spec/v1\n",
     "not valid JSON": lambda text: text.replace('"status": 200', '"status": oops'),
-    "newer format 2": lambda text: text.replace('"callsheet": 1', '"callsheet": 2'),
+    "newer format 3": lambda text: text.replace('"callsheet": 2', '"callsheet": 3'),
+    '"order" should hold each number': lambda text: text.replace('"exchanges"', '"order": [1, -1], "exchanges"'),
     "exchange 2 is damaged: the reference": lambda text: text.replace('"1.request"', '"7.request"'),
     "nested past the limit": lambda text: "[" * 100_000,
     "past the limit of 100,000 items": doubling,

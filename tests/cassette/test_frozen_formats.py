@@ -4,7 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
-from frozen import app_v1
+from frozen import app_v1, app_v2
 
 from callsheet import load, use_cassette
 
@@ -24,3 +24,15 @@ def test_format_1_loads():
     history = load(FROZEN / "v1.json")
     assert [exchange.status for exchange in history.exchanges] == [200, 200, 200, 200, 404, 404, None]
     assert [(call.name, call.output) for call in history.calls] == [("lookup", '{"status": "shipped"}')]
+
+
+def test_format_2_gives_the_app_just_what_the_live_server_did():
+    with use_cassette(FROZEN / "v2.json") as run:
+        seen = app_v2.run("http://127.0.0.1:9")
+    refused = "URLError(ConnectionRefusedError(111, 'Connection refused'))"
+    assert seen == ["/health", "/v1/responses", "gave up", "The capital of Korea is Seoul.", refused]
+    assert run.recorded_at.date().isoformat() == "2026-12-26"
+
+
+def test_format_2_loads():
+    assert [exchange.status for exchange in load(FROZEN / "v2.json").exchanges] == [200, 200, None, 200, None]

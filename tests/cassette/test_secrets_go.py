@@ -7,11 +7,10 @@ from urllib.parse import quote
 
 import httpx
 import pytest
-from loopback import Send, call, message, response
+from loopback import Send, message, response
 from redacting import OTHER, SECRET, record_and_replay, send_output, stored_output
 
 from callsheet import CassetteMismatch, use_cassette
-from callsheet._cassette.redact import Redactor
 from callsheet._cassette.secrets import may_name_secret
 
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\nMIIB{SECRET}\nq1w2e3r4t5y6u7i8\n-----END RSA PRIVATE KEY-----"
@@ -235,11 +234,6 @@ def test_a_pattern_may_span_json_or_lie_under_url_escapes(cassette, server):
     )
     assert replayed == {"pin": "<redacted>", "n": 4711}
     assert "kim" not in cassette.read_text()
-
-
-def test_a_value_is_cleaned_as_text():
-    value = {"calls": [call(1, f"https://a.invalid/?token={SECRET}")], SECRET: 1.5}
-    assert Redactor().value(value) == {"calls": [call(1, "https://a.invalid/?token=<redacted>")], "<redacted>": 1.5}
 
 
 def test_which_names_may_hold_a_secret():

@@ -26,13 +26,10 @@ class ApiRequests:
 
     def __init__(self) -> None:
         self._sdk_urls: set[str] = set()
-        self.has_form = False
-        """Whether the SDK has sent a multipart form."""
 
     def learn(self, url: str, headers: Mapping[str, str]) -> None:
         if is_from_sdk(headers):
             self._sdk_urls.add(url)
-            self.has_form = self.has_form or headers.get("content-type", "").startswith("multipart/")
 
     def __contains__(self, sent: Request) -> bool:
         if sent.url in self._sdk_urls or speaks_api(sent):

@@ -3,15 +3,13 @@
 from collections.abc import Iterable, Mapping
 
 from callsheet._cassette.cleaner import Cleaner
-from callsheet._cassette.forms import clean_multipart, clean_url, is_multipart
-from callsheet._cassette.identity import ApiRequests, is_identity_parameter
-from callsheet._cassette.json_text import changed_scalars
+from callsheet._cassette.forms import clean_url
+from callsheet._cassette.identity import ApiRequests
 from callsheet._cassette.secrets import Secrets
 from callsheet._cassette.selectors import Selectors, tool_names
 from callsheet._cassette.surroundings import Surroundings
 from callsheet._cassette.sweep import Sweep
 from callsheet._exchange import Exchange
-from callsheet._json import Json
 from callsheet._settings import Selector
 
 KEPT_HEADERS = frozenset(
@@ -63,14 +61,7 @@ class Redactor:
 
     def text(self, text: str) -> str:
         self._catch_up()
-        if is_multipart(text):
-            # Replay compares a form as text, so it must lose here what it lost when it was stored.
-            return clean_multipart(text, self._cleaner, self._is_identity_in_form)
         return self._cleaner.text(text)
-
-    def value(self, value: Json) -> Json:
-        """A JSON value with each of its strings, keys included, cleaned as text."""
-        return changed_scalars(value, lambda scalar: self.text(scalar) if isinstance(scalar, str) else scalar)
 
     def url(self, url: str) -> str:
         self._catch_up()
@@ -89,9 +80,6 @@ class Redactor:
             cleaned = tuple(map(sweep.exchange, exchanges))
             if len(self._secrets) == known:
                 return cleaned
-
-    def _is_identity_in_form(self, name: str) -> bool:
-        return self._api_requests.has_form and is_identity_parameter(name)
 
     def _catch_up(self) -> None:
         """Put off until there is something to redact, which in most replays there never is."""

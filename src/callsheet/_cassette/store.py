@@ -2,23 +2,16 @@
 
 import os
 import tempfile
-from collections import Counter
-from collections.abc import Hashable
 from contextlib import suppress
 from pathlib import Path
 
 from callsheet._cassette import files
-from callsheet._cassette.compare import address, without_boundary
 from callsheet._cassette.format import Recording
+from callsheet._cassette.traffic import is_same_traffic
 from callsheet._errors import CassetteError
-from callsheet._exchange import Exchange, Pool
-from callsheet._json import fingerprint
 from callsheet._settings import Change
-from callsheet._wire.endpoints import speaks_api
 
 ASIDE_SUFFIX = ".failed"
-
-_PER_REQUEST_HEADERS = ("x-request-id",)
 
 
 def save(path: Path, recording: Recording) -> Change | None:
@@ -39,26 +32,19 @@ def save(path: Path, recording: Recording) -> Change | None:
     return "rewrote" if existed else None
 
 
-def _holds(path: Path, recording: Recording) -> bool:
+def stored_at(path: Path) -> Recording | None:
+    """What the file holds, or None where there is nothing in it to lose."""
     try:
-        stored = files.read(path)
+        return files.read(path)
     except CassetteError:
+        return None
+
+
+def _holds(path: Path, recording: Recording) -> bool:
+    stored = stored_at(path)
+    if stored is None or (stored.version == 1 and recording.order):  # Format 1 could never replay that order.
         return False
-    pool = Pool()
-    return _traffic(stored, pool) == _traffic(recording, pool)
-
-
-def _traffic(recording: Recording, pool: Pool) -> Counter[Hashable]:
-    def essence(exchange: Exchange) -> Hashable:
-        sent, reply = exchange._sent, exchange._reply
-        headers = {name: value for name, value in reply.headers.items() if name not in _PER_REQUEST_HEADERS}
-        parts = [address(sent.url, any_host=speaks_api(sent)), sent.fields, headers, reply.body, reply.events]
-        return (
-            (sent.method, fingerprint(parts), sent.items and pool.adopt(sent.items), without_boundary(sent.raw or b"")),
-            (reply.status, reply.raw, reply.error, reply.closed_early, exchange._in_teardown),
-        )
-
-    return Counter(map(essence, recording.exchanges))
+    return is_same_traffic(stored, recording)
 
 
 def keep_aside(path: Path, recording: Recording) -> str:

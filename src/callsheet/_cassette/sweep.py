@@ -12,23 +12,20 @@ from callsheet._cassette.fields import NamedFields, Source
 from callsheet._cassette.forms import FORM, clean_form, clean_multipart, clean_url, is_multipart, without_parameters
 from callsheet._cassette.giveaways import is_bare_token
 from callsheet._cassette.identity import (
-    IDENTITY_FIELDS,
     ApiRequests,
     field_without_identity,
     is_identity_parameter,
     without_identity,
 )
-from callsheet._cassette.json_text import changed_list, respell
+from callsheet._cassette.json_text import changed_list, changed_scalars, respell
 from callsheet._cassette.opaque import is_binary
 from callsheet._cassette.selectors import QUERY, Cursor, Selectors, Wild, enter, selects
-from callsheet._cassette.values import URL_FIELDS, Values
+from callsheet._cassette.values import Values
 from callsheet._exchange import Exchange, Items, Pool, Reply, Request
 from callsheet._json import Json, JsonObject, to_bytes
 from callsheet._wire.endpoints import is_turn
 from callsheet._wire.events import Frame
 from callsheet._wire.items import REDACTED
-
-__all__ = ["FORM", "IDENTITY_FIELDS", "URL_FIELDS", "Sweep"]
 
 _BYTE_ORDER_MARK = "\ufeff"
 _STREAMED_TEXT = ("text", "content", "response", "completion", "answer", "thinking")
@@ -69,6 +66,8 @@ class Sweep:
             events=None if reply.events is None else service.frames(reply.events),
             raw=service.raw(reply.raw, Source.REPLY),
             error_text=reply.error_text and service.message(reply.error_text),
+            reason=reply.reason and service.message(reply.reason),
+            exception=changed_scalars(reply.exception, service.message_or_value),
         )
 
     def _headers(self, headers: Mapping[str, str], method: str, service: "_Service") -> dict[str, str]:
@@ -118,6 +117,9 @@ class _Service:
     def message(self, text: str) -> str:
         """Text that may quote a URL, and so a parameter that `redact` selects."""
         return self._cleaner.text(without_parameters(text, self._is_selected_parameter))
+
+    def message_or_value(self, value: Json) -> Json:
+        return self.message(value) if isinstance(value, str) else value
 
     def _url(self, url: str) -> str:
         return clean_url(url, self._cleaner, self._is_private_parameter)

@@ -98,7 +98,8 @@ def _read(source: Source, redactor: Redactor) -> Recording | None:
         raise
     # Replay drops the Agents SDK's trace uploads, so they would be left unplayed.
     kept = (exchange for exchange in imported.redacted(redactor) if not is_trace_upload(exchange.url))
-    return Recording(tuple(kept), imported.recorded_at)
+    # Like format 1, these files say nothing of the order of finishing, and have aiohttp's forms as vcrpy saw them.
+    return Recording(tuple(kept), imported.recorded_at, version=1)
 
 
 def _write(source: Path, target: Path, recording: Recording, *, force: bool, originals: set[str]) -> str:

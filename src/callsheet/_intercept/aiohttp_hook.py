@@ -15,10 +15,12 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 
-from callsheet._exchange import Reply
+from callsheet._exchange import CANCELLED, Reply
 from callsheet._intercept import failures
 from callsheet._intercept.patching import Patch
-from callsheet._intercept.routing import Answer, Outgoing, Tap, going_live, receiver_of
+from callsheet._intercept.routing import Answer, Outgoing, going_live, receiver_of
+from callsheet._intercept.tap import Tap
+from callsheet._intercept.websockets import refuse_websocket
 from callsheet._wire.bodies import reason_of, reply_content
 
 _DESCRIBE_THE_WIRE = ("content-encoding", "transfer-encoding")
@@ -26,6 +28,7 @@ _DESCRIBE_THE_WIRE = ("content-encoding", "transfer-encoding")
 
 class _Live(NamedTuple):
     connection: Connection
+    request: Any
     tap: Tap | None
     """None where the request is left alone."""
 
@@ -42,19 +45,20 @@ def aiohttp_patches() -> Iterator[Patch]:
     async def connect(connector: aiohttp.BaseConnector, request: Any, *args: Any, **kwargs: Any) -> Connection:
         __tracebackhide__ = True
         url = str(request.url)
-        is_websocket = request.headers.get("upgrade", "").lower() == "websocket"
-        receiver = None if is_websocket else receiver_of(url, request.headers)
         tap = None
-        if receiver:
+        if request.headers.get("upgrade", "").lower() == "websocket":
+            refuse_websocket(url, request.headers)
+        elif receiver := receiver_of(url, request.headers):
             if not (real_send and real_start):
                 raise receiver.refuse(f"callsheet can't intercept aiohttp {aiohttp.__version__}, so nothing was sent.")
-            outcome = receiver.receive(Outgoing(request.method, url, request.headers, await _content(request)))
+            content = await _content(request)
+            outcome = receiver.receive(Outgoing(request.method, url, request.headers, content, through_aiohttp=True))
             if isinstance(outcome, Answer):
                 return await _play(outcome, connector, request)
             tap = outcome
-        with _noting_errors(tap), going_live():
+        with _noting_errors(tap, request, connected=False), going_live(url):
             connection = await real_connect(connector, request, *args, **kwargs)
-        _live.set(_Live(connection, tap))
+        _live.set(_Live(connection, request, tap))
         return connection
 
     yield aiohttp.BaseConnector, "connect", connect
@@ -66,7 +70,7 @@ def aiohttp_patches() -> Iterator[Patch]:
         live = _live.get()
         if not live or live.connection is not connection:
             return await real_send(request, connection)
-        with _noting_errors(live.tap), going_live():
+        with _noting_errors(live.tap, request, connected=True), going_live(str(request.url)):
             return await real_send(request, connection)
 
     async def start(response: aiohttp.ClientResponse, connection: Connection) -> Any:
@@ -74,7 +78,7 @@ def aiohttp_patches() -> Iterator[Patch]:
         live = _live.get()
         if not live or live.connection is not connection or not live.tap:
             return await real_start(response, connection)
-        with _noting_errors(live.tap):
+        with _noting_errors(live.tap, live.request, connected=True):
             await real_start(response, connection)
             await _copy_reply(response, live.tap)
         return response
@@ -111,7 +115,7 @@ async def _content(request: Any) -> bytes:
 async def _copy_reply(response: aiohttp.ClientResponse, tap: Tap) -> None:
     content = await response.content.read()
     headers = {name.lower(): ", ".join(response.headers.getall(name)) for name in response.headers}
-    tap.take_whole(response.status, headers, content)
+    tap.take_whole(response.status, response.reason or "", headers, content)
     if content:
         loop = asyncio.get_running_loop()
         response.content = aiohttp.StreamReader(ResponseHandler(loop), limit=max(len(content), 2**16), loop=loop)
@@ -119,33 +123,41 @@ async def _copy_reply(response: aiohttp.ClientResponse, tap: Tap) -> None:
         response.content.feed_eof()
 
 
+def _surroundings(request: Any) -> dict[str, object]:
+    return {"connection_key": request.connection_key, "request_info": request.request_info}
+
+
 @contextmanager
-def _noting_errors(tap: Tap | None) -> Iterator[None]:
+def _noting_errors(tap: Tap | None, request: Any, *, connected: bool) -> Iterator[None]:
     try:
         yield
-    except Exception as error:
+    except BaseException as error:
         if tap:
-            tap.error, tap.error_text = failures.name_of(error), str(error)
+            tap.take_exception(error, connected=connected, **_surroundings(request))
         raise
 
 
 async def _play(answer: Answer, connector: aiohttp.BaseConnector, request: Any) -> Connection:
     __tracebackhide__ = True
-    await asyncio.sleep(0)  # A real request always lets other tasks run.
+    await answer.wait_async()
     reply = answer.reply
+    if reply.status is None and reply.error in failures.WHILE_CONNECTING:
+        raise _error(reply, request)
     loop = asyncio.get_running_loop()
     protocol = ResponseHandler(loop)
     protocol.connection_made(_Memory())
     protocol.force_close()  # The connector must not keep it for a live request.
     if reply.status is None:
-        protocol.set_exception(_error(reply))
+        protocol.set_exception(_error(reply, request))
     else:
         protocol.data_received(_on_the_wire(reply))
     return Connection(connector, request.connection_key, protocol, loop)
 
 
-def _error(reply: Reply) -> BaseException:
-    if reply.error == failures.READ_TIMEOUT:
+def _error(reply: Reply, request: Any) -> BaseException:
+    if error := failures.rebuild(reply.exception, _surroundings(request)):
+        return error
+    if reply.error in (failures.CONNECT_TIMEOUT, failures.READ_TIMEOUT, CANCELLED):
         return TimeoutError(failures.failure_text(reply))
     return aiohttp.ClientConnectionError(failures.failure_text(reply))
 

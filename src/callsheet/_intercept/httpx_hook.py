@@ -1,6 +1,5 @@
 """Our hook for httpx and httpx2. vcrpy's own drains streams and catches in-process transports."""
 
-import asyncio
 import re
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -10,20 +9,12 @@ from typing import Any
 
 import anyio
 
-from callsheet._exchange import Reply
-from callsheet._intercept.failures import failure_text
-from callsheet._intercept.routing import (
-    CANCELLED,
-    Answer,
-    Outgoing,
-    Receiver,
-    Tap,
-    going_live,
-    receiver_of,
-)
+from callsheet._exchange import CANCELLED, Reply
+from callsheet._intercept import failures
+from callsheet._intercept.routing import Answer, Outgoing, going_live, receiver_of
+from callsheet._intercept.tap import Tap
 from callsheet._wire.bodies import is_event_stream, reply_content
 
-_PATIENCE = 60  # seconds that a replay waits to be cancelled, as its recording was
 _AFTER_FRAME = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
 _ENCODING_HEADERS = ("content-encoding", "content-length")
 
@@ -40,17 +31,23 @@ class Hook:
     def handle_request(self, original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         def handle_request(transport: Any, request: Any) -> Any:
             __tracebackhide__ = True
-            url = str(request.url)
-            if not (receiver := self._receiver(url, request)):
+            if self._respx_answers(request):
                 return original(transport, request)
-            outcome = receiver.receive(Outgoing(request.method, url, request.headers, request.read()))
+            url = str(request.url)
+            outcome = None
+            if receiver := receiver_of(url, request.headers):
+                outcome = receiver.receive(Outgoing(request.method, url, request.headers, request.read()))
             if isinstance(outcome, Answer):
+                if _comes_all_at_once(outcome.reply):
+                    outcome.wait()
                 return self._play(outcome)
-            with self._noting_errors(outcome), going_live():
+            with self._noting_errors(outcome), going_live(url):
                 live = original(transport, request)
+            if outcome is None:
+                return live
             response = self._tap(outcome, live)
             if response.is_error:
-                response.stream.hold(b"".join(response.stream))
+                response.stream.keep(b"".join(response.stream))
             return response
 
         return handle_request
@@ -58,28 +55,42 @@ class Hook:
     def handle_async_request(self, original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
         async def handle_async_request(transport: Any, request: Any) -> Any:
             __tracebackhide__ = True
-            url = str(request.url)
-            if not (receiver := self._receiver(url, request)):
+            if self._respx_answers(request):
                 return await original(transport, request)
-            outcome = receiver.receive(Outgoing(request.method, url, request.headers, await request.aread()))
+            url = str(request.url)
+            outcome = None
+            if receiver := receiver_of(url, request.headers):
+                outcome = receiver.receive(Outgoing(request.method, url, request.headers, await request.aread()))
             if isinstance(outcome, Answer):
-                cancelled = outcome.reply.status is None and outcome.reply.error == CANCELLED
-                # A real request always lets other tasks run.
-                await anyio.sleep(_PATIENCE if cancelled else 0)
+                if outcome.hold and _comes_all_at_once(outcome.reply):
+                    await outcome.wait_async()
+                else:
+                    await anyio.sleep(0)  # A real request always lets other tasks run.
                 return self._play(outcome)
-            with self._noting_errors(outcome), going_live():
+            with self._noting_errors(outcome), going_live(url):
                 live = await original(transport, request)
+            if outcome is None:
+                return live
             response = self._tap(outcome, live)
             if response.is_error:
-                response.stream.hold(b"".join([chunk async for chunk in response.stream]))
+                response.stream.keep(b"".join([chunk async for chunk in response.stream]))
             return response
 
         return handle_async_request
 
-    def _receiver(self, url: str, request: Any) -> Receiver | None:
-        if self._httpx.__name__ == "httpx" and _respx_answers(request):
-            return None
-        return receiver_of(url, request.headers)
+    def _respx_answers(self, request: Any) -> bool:
+        """respx patches the layer beneath the transport, so it would never see what we answer."""
+        mocks = sys.modules.get("respx.mocks")
+        if mocks is None or self._httpx.__name__ != "httpx":
+            return False
+        try:
+            for router in mocks.HTTPCoreMocker.routers:
+                for route in router.routes:
+                    if not route.pattern or route.pattern.match(request):
+                        return not route.is_pass_through
+        except AttributeError:
+            pass  # These names are not documented. Without them we take the request, so that it can't get out.
+        return False
 
     def _play(self, answer: Answer) -> Any:
         __tracebackhide__ = True
@@ -87,23 +98,28 @@ class Hook:
         if reply.status is None:
             raise self._error(reply)
         content = reply_content(reply)
-        if reply.error or answer.overrun:
-            ending = answer.overrun or (lambda: self._error(reply))
-            stream = self._played(content, ending, waits=reply.error == CANCELLED)
-            return self._httpx.Response(reply.status, headers=reply.headers, stream=stream)
-        headers = reply.headers if reply.events else {"content-length": str(len(content)), **reply.headers}
-        return self._httpx.Response(reply.status, headers=headers, stream=self._httpx.ByteStream(content))
+        headers = reply.headers
+        if reply.error:
+            stream = self._played(answer, content, lambda: self._error(reply))
+        elif answer.overrun:
+            stream = self._played(answer, content, answer.overrun)
+        else:
+            stream = self._played(answer, content, None) if answer.hold else self._httpx.ByteStream(content)
+            if not reply.events:
+                headers = {"content-length": str(len(content)), **headers}
+        extensions = {} if reply.reason is None else {"reason_phrase": reply.reason.encode(errors="replace")}
+        return self._httpx.Response(reply.status, headers=headers, stream=stream, extensions=extensions)
 
     def _error(self, reply: Reply) -> BaseException:
         kind = getattr(self._httpx, reply.error or "", None)
         if not (isinstance(kind, type) and issubclass(kind, self._httpx.RequestError)):
             kind = self._httpx.ReadTimeout if reply.error == CANCELLED else self._httpx.ReadError
-        error: BaseException = kind(failure_text(reply))
+        error: BaseException = failures.rebuild(reply.exception) or kind(failures.failure_text(reply))
         return error
 
     def _tap(self, tap: Tap, live: Any) -> Any:
         """A response that passes the live one on, decoded."""
-        tap.status, tap.headers = live.status_code, dict(live.headers)
+        tap.take_head(live.status_code, live.reason_phrase, dict(live.headers))
         headers = live.headers.multi_items()
         if "content-encoding" in live.headers:
             headers = [(name, value) for name, value in headers if name not in _ENCODING_HEADERS]
@@ -111,87 +127,114 @@ class Hook:
         return self._httpx.Response(live.status_code, headers=headers, stream=stream, extensions=live.extensions)
 
     @contextmanager
-    def _noting_errors(self, tap: Tap) -> Iterator[None]:
+    def _noting_errors(self, tap: Tap | None) -> Iterator[None]:
         try:
             yield
-        except self._httpx.RequestError as error:
-            tap.error, tap.error_text = type(error).__name__, str(error)
-            raise
-        except asyncio.CancelledError:
-            tap.error = CANCELLED
+        except BaseException as error:
+            if tap and isinstance(error, self._httpx.RequestError):
+                tap.take_error(type(error).__name__, str(error))
+            elif tap:
+                tap.take_exception(error, connected=tap.status is not None)
             raise
 
 
-def _respx_answers(request: Any) -> bool:
-    """respx patches the layer beneath the transport, so it would never see what we answer."""
-    mocks = sys.modules.get("respx.mocks")
-    if mocks is None:
-        return False
-    try:
-        for router in mocks.HTTPCoreMocker.routers:
-            for route in router.routes:
-                if not route.pattern or route.pattern.match(request):
-                    return not route.is_pass_through
-    except AttributeError:
-        pass  # These names are not documented. Without them we take the request, so that it can't get out.
-    return False
+def _comes_all_at_once(reply: Reply) -> bool:
+    """Whether a reply finishes with its head. Any other finishes with the last piece of its body."""
+    if reply.status is None or reply.status >= 400:  # The body of an error is read ahead while recording.
+        return True
+    return not (reply.error or reply.body or reply.events or reply.raw)
+
+
+def _start_of_last_piece(reply: Reply, content: bytes) -> int:
+    """The app may act on a stream's early events before the stream finishes, so only its last one waits."""
+    if not (reply.events or is_event_stream(reply.headers)):
+        return 0
+    return len(content) - len(_AFTER_FRAME.split(content[:-1])[-1]) - 1
 
 
 class _Played:
-    """A body that ends in an error."""
+    """A body whose end is held back, or is an error."""
 
-    def __init__(self, content: bytes, ending: Callable[[], BaseException], *, waits: bool) -> None:
-        self._content, self._ending, self._waits = content, ending, waits
+    def __init__(self, answer: Answer, content: bytes, ending: Callable[[], BaseException] | None) -> None:
+        self._answer = answer
+        self._ending = ending
+        last_starts = len(content) if answer.reply.error else _start_of_last_piece(answer.reply, content)
+        self._early, self._last = content[:last_starts], content[last_starts:]
 
     def __iter__(self) -> Iterator[bytes]:
         __tracebackhide__ = True
-        yield self._content
-        raise self._ending()
+        yield self._early
+        self._answer.wait()
+        yield self._last
+        if self._ending:
+            raise self._ending()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         __tracebackhide__ = True
-        yield self._content
-        await anyio.sleep(_PATIENCE if self._waits else 0)
-        raise self._ending()
+        yield self._early
+        await self._answer.wait_async()
+        yield self._last
+        if self._ending:
+            raise self._ending()
+
+    def close(self) -> None:
+        if self._answer.hold:
+            self._answer.hold.finish()
+
+    async def aclose(self) -> None:
+        self.close()
 
 
 class _Tapped:
     """A live body. Events are handed over one by one, so that the tap holds just those that the app took."""
 
     def __init__(self, tap: Tap, live: Any, noting_errors: Callable[[Tap], Any]) -> None:
-        self._tap, self._live, self._noting_errors = tap, live, noting_errors
-        self._held: bytes | None = None
+        self._tap = tap
+        self._live = live
+        self._noting_errors = noting_errors
+        self._kept: bytes | None = None
 
-    def hold(self, content: bytes) -> None:
+    def keep(self, content: bytes) -> None:
         """Keep a body that was read ahead: the SDK closes an error's unread when it retries."""
-        self._held = content
+        self._kept = content
 
     def _pieces(self, chunk: bytes) -> Iterator[bytes]:
-        for piece in filter(None, _AFTER_FRAME.split(chunk)) if is_event_stream(self._tap.headers) else [chunk]:
-            self._tap.chunks.append(piece)
+        pieces = _AFTER_FRAME.split(chunk) if is_event_stream(self._tap.headers) else [chunk]
+        for piece in filter(None, pieces):
+            self._tap.take_chunk(piece)
             yield piece
 
     def __iter__(self) -> Iterator[bytes]:
-        if self._held is not None:
-            yield self._held
+        if self._kept is not None:
+            yield self._kept
             return
-        with self._noting_errors(self._tap):
-            for chunk in self._live.iter_bytes():
-                yield from self._pieces(chunk)
-        self._tap.exhausted = True
+        chunks = self._live.iter_bytes()
+        while True:
+            with self._noting_errors(self._tap), self._tap.awaiting():
+                chunk = next(chunks, None)
+            if chunk is None:
+                break
+            yield from self._pieces(chunk)
+        self._tap.take_end()
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
-        if self._held is not None:
-            yield self._held
+        if self._kept is not None:
+            yield self._kept
             return
-        with self._noting_errors(self._tap):
-            async for chunk in self._live.aiter_bytes():
-                for piece in self._pieces(chunk):
-                    yield piece
-        self._tap.exhausted = True
+        chunks = self._live.aiter_bytes()
+        while True:
+            with self._noting_errors(self._tap), self._tap.awaiting():
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                break
+            for piece in self._pieces(chunk):
+                yield piece
+        self._tap.take_end()
 
     def close(self) -> None:
+        self._tap.close()
         self._live.close()
 
     async def aclose(self) -> None:
+        self._tap.close()
         await self._live.aclose()

@@ -12,10 +12,18 @@ import openai
 from callsheet._intercept import routing, vcr_hooks
 from callsheet._intercept.httpx_hook import Hook
 from callsheet._intercept.patching import Patch, optional_module
+from callsheet._intercept.sockets import socket_patches
+from callsheet._intercept.websockets import websocket_patches
 
 # Transports that reach the network. The rest answer in the process, and are left alone.
 _TRANSPORTS = {
-    "httpx": ["httpx:HTTPTransport", "httpx:AsyncHTTPTransport", "httpx_aiohttp:AiohttpTransport"],
+    "httpx": [
+        "httpx:HTTPTransport",
+        "httpx:AsyncHTTPTransport",
+        "httpx_aiohttp:AiohttpTransport",
+        "httpx_curl_cffi:CurlTransport",
+        "httpx_curl_cffi:AsyncCurlTransport",
+    ],
     "httpx2": [
         "httpx2:HTTPTransport",
         "httpx2:AsyncHTTPTransport",
@@ -23,7 +31,6 @@ _TRANSPORTS = {
     ],
 }
 _RETRY_WAIT = "_calculate_retry_timeout"
-_MODEL_SOCKETS = ("/responses", "/realtime")
 
 _lock = threading.RLock()
 _installed = ExitStack()
@@ -55,7 +62,7 @@ def _install() -> None:
             "callsheet can't run inside a vcrpy cassette: two recorders can't share a test. "
             "Remove `vcr.use_cassette` or the `vcr` marker; `callsheet import` converts the old cassette."
         )
-    patches = [*_httpx_patches(), *_aiohttp_patches(), *_retry_patches(), *_websocket_patches()]
+    patches = [*_httpx_patches(), *_aiohttp_patches(), *_retry_patches(), *websocket_patches(), *socket_patches()]
     _installed.enter_context(vcr_hooks.stubbing(patches))
 
 
@@ -93,24 +100,3 @@ def _retry_patches() -> Iterator[Patch]:
 
     yield openai.OpenAI, _RETRY_WAIT, retry_timeout
     yield openai.AsyncOpenAI, _RETRY_WAIT, retry_timeout
-
-
-def _websocket_patches() -> Iterator[Patch]:
-    """Every client in `websockets` parses its URI before it connects, whichever SDK version calls it."""
-    if not (uri := optional_module("websockets.uri")):
-        return
-    original = uri.WebSocketURI.__init__
-
-    def parsed(self: Any, *args: Any, **kwargs: Any) -> None:
-        __tracebackhide__ = True
-        original(self, *args, **kwargs)
-        host = f"[{self.host}]" if ":" in self.host else self.host
-        if self.path.rstrip("/").endswith(_MODEL_SOCKETS) and (
-            receiver := routing.receiver_of(f"ws://{host}:{self.port}{self.path}", {})
-        ):
-            raise receiver.refuse(
-                "WebSocket mode bypasses HTTP, so callsheet can't record, replay or simulate it, and refused "
-                "to connect. In tests, use responses.create(stream=True); or put the host in `passthrough`."
-            )
-
-    yield uri.WebSocketURI, "__init__", parsed

@@ -1,20 +1,17 @@
 """What passes between the hooks and a block, and which open block a request belongs to."""
 
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+import anyio
 
 from callsheet._exchange import Reply
-from callsheet._wire.bodies import parse_reply
-from callsheet._wire.compression import Undecodable, decompressed
-from callsheet._wire.events import event_of, is_terminal
-
-_LARGEST_BODY = 2**30
-
-CANCELLED = "Cancelled"
-"""`Reply.error` where the app's task was cancelled while it waited."""
+from callsheet._intercept.tap import Tap
+from callsheet._intercept.waiting import Wait, wait_out, wait_out_async
 
 
 class Outgoing(NamedTuple):
@@ -23,49 +20,44 @@ class Outgoing(NamedTuple):
     headers: Mapping[str, str]
     """Looked up in any letter case."""
     content: bytes
+    through_aiohttp: bool = False
+
+
+class Hold(Protocol):
+    """Keeps a reply from finishing sooner than it did while recording."""
+
+    def waits(self, *, in_task: bool) -> Iterator[Wait]:
+        """What to wait for, one after another. Raises where the reply must not finish at all."""
+
+    def finish(self) -> None:
+        """The app has its reply, or no longer wants it."""
 
 
 class Answer(NamedTuple):
-    """A reply to give in place of the server's."""
+    """A reply to give in place of the server's. A hook waits on it before it gives the app the last of it."""
 
     reply: Reply
     overrun: Callable[[], BaseException] | None = None
     """Gives the error for an app that reads past the end of a body which it closed early when recording."""
+    hold: Hold | None = None
 
+    def wait(self) -> None:
+        __tracebackhide__ = True
+        if self.hold:
+            try:
+                wait_out(self.hold.waits(in_task=False))
+            finally:
+                self.hold.finish()
 
-@dataclass
-class Tap:
-    """Collects a live reply as the app receives it."""
-
-    url: str
-    status: int | None = None
-    headers: Mapping[str, str] = field(default_factory=dict)
-    chunks: list[bytes] = field(default_factory=list)
-    error: str | None = None
-    error_text: str | None = None
-    exhausted: bool = False
-
-    def take_whole(self, status: int, headers: Mapping[str, str], content: bytes) -> None:
-        """Take a reply that has all come, whether or not its client has decompressed it."""
-        with suppress(Undecodable):
-            content = decompressed(content, headers.get("content-encoding", ""), _LARGEST_BODY)
-        self.status, self.headers = status, headers
-        self.chunks.append(content)
-        self.exhausted = True
-
-    def reply(self) -> Reply:
-        """The reply so far."""
-        content = b"".join(self.chunks)
-        reply = parse_reply(self.url, self.status, self.headers, content)
-        if self.exhausted:
-            return reply
-        if self.error or self.status is None:
-            return replace(reply, error=self.error or "ConnectError", error_text=self.error_text)
-        events = reply.events
-        if events and isinstance(events[-1], str) and not events[-1].endswith(("\n\n", "\r\n\r\n")):
-            events = events[:-1]  # How much of the next frame had come is chance.
-        whole = content.rstrip().endswith(b"[DONE]") or any(map(is_terminal, filter(None, map(event_of, events or ()))))
-        return replace(reply, events=events, closed_early=not whole)
+    async def wait_async(self) -> None:
+        __tracebackhide__ = True
+        try:
+            await anyio.sleep(0)  # A real request always lets other tasks run.
+            if self.hold:
+                await wait_out_async(self.hold.waits(in_task=True))
+        finally:
+            if self.hold:
+                self.hold.finish()
 
 
 class Receiver(Protocol):
@@ -75,8 +67,8 @@ class Receiver(Protocol):
     def wants(self, url: str, headers: Mapping[str, str]) -> bool:
         """False leaves the request alone."""
 
-    def receive(self, outgoing: Outgoing) -> Answer | Tap:
-        """Answer a request, or let it go live through a tap. Raises to refuse it."""
+    def receive(self, outgoing: Outgoing) -> Answer | Tap | None:
+        """Answer a request, let it go live through a tap, or give None to leave it alone. Raises to refuse it."""
 
     def refuse(self, reason: str) -> BaseException:
         """Remember that the test must fail, and give the error to raise."""
@@ -92,6 +84,7 @@ _entered: ContextVar[Scope | None] = ContextVar("callsheet_scope", default=None)
 _live: ContextVar[bool] = ContextVar("callsheet_live", default=False)
 _open: list[Scope] = []
 _ambient: list[Scope] = []
+_live_hosts: set[str | None] = set()
 
 
 def open_scope(receiver: Receiver, *, ambient: bool) -> Scope:
@@ -106,6 +99,8 @@ def open_scope(receiver: Receiver, *, ambient: bool) -> Scope:
 
 def close_scope(scope: Scope) -> None:
     _open.remove(scope)
+    if not _open:
+        _live_hosts.clear()
     if scope in _ambient:
         _ambient.remove(scope)
     for other in _open:
@@ -153,10 +148,20 @@ def receiver_of(url: str, headers: Mapping[str, str]) -> Receiver | None:
 
 
 @contextmanager
-def going_live() -> Iterator[None]:
+def going_live(url: str) -> Iterator[None]:
     """While one hook sends a request on, those in the libraries beneath it let that through."""
+    _live_hosts.add(urlsplit(url).hostname)
     token = _live.set(True)
     try:
         yield
     finally:
         _live.reset(token)
+
+
+def is_going_live() -> bool:
+    return _live.get()
+
+
+def has_gone_live(host: str) -> bool:
+    """Whether a hook has sent any request on to this host since the first open block began."""
+    return host.lower() in _live_hosts

@@ -9,6 +9,7 @@ let go live. Above them, a live request that ends with neither a reply nor an er
 """
 
 import http.client
+import socket
 import urllib.request
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,10 +20,11 @@ from urllib.error import URLError
 import vcr
 from vcr.stubs import VCRConnection, VCRHTTPResponse
 
-from callsheet._exchange import Reply
+from callsheet._exchange import CANCELLED, Reply
 from callsheet._intercept import failures
 from callsheet._intercept.patching import Patch, optional_module
-from callsheet._intercept.routing import Answer, Outgoing, Receiver, Tap, going_live, receiver_of
+from callsheet._intercept.routing import Answer, Outgoing, Receiver, going_live, receiver_of
+from callsheet._intercept.tap import Tap
 from callsheet._wire.bodies import reason_of, reply_content
 
 # vcrpy would search the path for each of these whenever a block opens.
@@ -53,10 +55,13 @@ class _Send:
         self.is_decided = False
         self.receiver: Receiver | None = None
         self.tap: Tap | None = None
+        self.has_connected = False
         self.until_it_ends = ExitStack()
 
 
 _current_send: ContextVar[_Send | None] = ContextVar("callsheet_send", default=None)
+_connecting_error: ContextVar[BaseException | None] = ContextVar("callsheet_connecting_error", default=None)
+"""The last error that came before its request had been sent."""
 
 
 class _Nowhere:
@@ -106,16 +111,18 @@ def _patches() -> Iterator[Patch]:
     """Call it before vcrpy has patched anything, while `http.client` still gives the real classes."""
     stub_getresponse = VCRConnection.getresponse
     real_putrequest = http.client.HTTPConnection.putrequest
+    real_getresponse = http.client.HTTPConnection.getresponse
     real_do_open = urllib.request.AbstractHTTPHandler.do_open
 
-    def getresponse(*args: Any, **kwargs: Any) -> Any:
+    def getresponse(stub: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        try:
-            with _one_send():
-                return stub_getresponse(*args, **kwargs)
-        except _Answered as answered:
-            answer, url = answered.answer, answered.url
-        return _play(answer, url)
+        with _as_httplib2_would(stub):
+            try:
+                with _one_send():
+                    return stub_getresponse(stub, *args, **kwargs)
+            except _Answered as answered:
+                answer, url = answered.answer, answered.url
+            return _play(answer, url)
 
     def putrequest(connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
@@ -123,13 +130,19 @@ def _patches() -> Iterator[Patch]:
         _refuse_unless_let_go(f"http://{host}:{connection.port}{url}")
         real_putrequest(connection, method, url, *args, **kwargs)
 
+    def getresponse_beneath(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if send := _current_send.get():
+            send.has_connected = True
+        return real_getresponse(*args, **kwargs)
+
     def do_open(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         try:
             return real_do_open(*args, **kwargs)
         except OSError as error:
             # A stub connects only in `getresponse`, where urllib no longer expects it to.
-            if isinstance(error, URLError | TimeoutError):
+            if error is not _connecting_error.get():
                 raise
             raise URLError(error) from None
 
@@ -137,7 +150,21 @@ def _patches() -> Iterator[Patch]:
     # A reused stub would decide by its last request whether to connect. A real connection opens itself when it sends.
     yield VCRConnection, "connect", lambda *args, **kwargs: None
     yield http.client.HTTPConnection, "putrequest", putrequest
+    yield http.client.HTTPConnection, "getresponse", getresponse_beneath
     yield urllib.request.AbstractHTTPHandler, "do_open", do_open
+
+
+@contextmanager
+def _as_httplib2_would(stub: Any) -> Iterator[None]:
+    """A stub connects only in `getresponse`, where httplib2 no longer expects an unknown host."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except socket.gaierror:
+        httplib2 = optional_module("httplib2")
+        if httplib2 and type(stub.real_connection).__module__ == httplib2.__name__:
+            raise httplib2.ServerNotFoundError(f"Unable to find the server at {stub.host}") from None
+        raise
 
 
 @contextmanager
@@ -148,9 +175,13 @@ def _one_send() -> Iterator[None]:
     try:
         with send.until_it_ends:
             yield
-    except Exception as error:
-        if send.tap and send.tap.status is None:
-            send.tap.error, send.tap.error_text = failures.name_of(error), str(error)
+    except _Answered:
+        raise
+    except BaseException as error:
+        if not send.has_connected:
+            _connecting_error.set(error)
+        if send.tap:
+            send.tap.take_exception(error, connected=send.has_connected)
         raise
     finally:
         _current_send.reset(token)
@@ -194,7 +225,7 @@ def _decide(send: _Send, request: Any) -> None:
             raise _Answered(outcome, request.uri)
         send.tap = outcome
     send.is_decided = True
-    send.until_it_ends.enter_context(going_live())
+    send.until_it_ends.enter_context(going_live(request.uri))
 
 
 def _content(body: Any) -> bytes:
@@ -216,14 +247,19 @@ def _on_response(response: dict[str, Any]) -> None:
     send = _current_send.get()
     if send and send.tap:
         headers = {name.lower(): ", ".join(values) for name, values in response["headers"].items()}
-        send.tap.take_whole(response["status"]["code"], headers, response["body"]["string"] or b"")
+        status = response["status"]
+        send.tap.take_whole(status["code"], status["message"], headers, response["body"]["string"] or b"")
 
 
 def _play(answer: Answer, url: str) -> Any:
     __tracebackhide__ = True
     reply = answer.reply
+    answer.wait()
     if reply.status is None:
-        raise _error(reply)
+        error = _error(reply)
+        if reply.error in failures.WHILE_CONNECTING:
+            _connecting_error.set(error)
+        raise error
     content = reply_content(reply)
     headers = {"content-length": str(len(content)), **reply.headers}
     response = {
@@ -235,6 +271,8 @@ def _play(answer: Answer, url: str) -> Any:
 
 
 def _error(reply: Reply) -> BaseException:
-    if reply.error == failures.READ_TIMEOUT:
+    if error := failures.rebuild(reply.exception):
+        return error
+    if reply.error in (failures.CONNECT_TIMEOUT, failures.READ_TIMEOUT, CANCELLED):
         return TimeoutError(failures.failure_text(reply))
     return failures.PlayedFailure(failures.failure_text(reply))

@@ -10,7 +10,7 @@ from callsheet._cassette.selectors import Key, Wild, spell
 from callsheet._exchange import Request
 from callsheet._json import Json, compact
 from callsheet._settings import Selector
-from callsheet._text import brief, counted
+from callsheet._text import brief, counted, plain
 
 _SHOWN = 3
 _WIDTH = 100
@@ -56,6 +56,33 @@ def unplayed(requests: Sequence[tuple[str, Request]]) -> list[str]:
     count = counted(len(requests), "recorded exchange")
     lines = [f"the test ended with {count} unplayed, from {requests[0][0]} on"]
     return lines + [f"    not sent  {what}: {_gist(request)}" for what, request in requests[:_SHOWN]]
+
+
+def cached_download(request: Request) -> list[str]:
+    host = compact(urlsplit(request.url).netloc.rpartition("@")[2])
+    return [f"  If that is a download which only a cold cache makes, leave its host alone: passthrough=[{plain(host)}]"]
+
+
+def app_did_not_run(turn: str, visit: str) -> list[str]:
+    return [
+        f"{turn} was not sent: it was recorded while this process answered {visit}, which was replayed instead",
+        "  So the app behind that address never ran. A new recording keeps it under test.",
+    ]
+
+
+def not_cancelled(what: str, seconds: float) -> list[str]:
+    return [
+        f"{what} was cancelled while recording, but this run was still waiting for it after {seconds:g} seconds",
+        "  If the app's deadline has changed or gone, record again.",
+    ]
+
+
+def outage(what: str, failure: str) -> list[str]:
+    return [
+        f"{what} got {failure} while recording, so the cassette that is there was kept",
+        "  If that was an outage or a bad key, record again once it is mended.",
+        "  If the test means to meet this error, delete the cassette first.",
+    ]
 
 
 def _place(difference: Difference) -> str:

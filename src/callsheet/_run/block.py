@@ -9,19 +9,19 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from datetime import datetime
-from types import TracebackType
 from typing import NamedTuple, TypeVar
 
 from openai import OpenAIError
 
-from callsheet import _settings
+from callsheet import _settings, _tracebacks
 from callsheet._cassette.redact import Redactor
 from callsheet._errors import CassetteMismatch, LoopViolation
 from callsheet._exchange import Exchange, Pool, Reply, Request
 from callsheet._finding import Finding
 from callsheet._history import History
 from callsheet._intercept.patches import intercepting
-from callsheet._intercept.routing import Answer, Outgoing, Tap
+from callsheet._intercept.routing import Answer, Outgoing
+from callsheet._intercept.tap import Tap
 from callsheet._report.findings import describe
 from callsheet._rules import Policy, judge
 from callsheet._run.hosts import Hosts
@@ -32,7 +32,6 @@ from callsheet._wire.endpoints import is_trace_upload
 from callsheet._wire.requests import RequestParser
 
 _REFUSALS_BEFORE_ABORT = 25
-_CLIENTS = ("openai", "httpx", "httpx2", "requests", "urllib", "urllib3", "http", "aiohttp", "httplib2", "vcr")
 
 T = TypeVar("T")
 
@@ -108,8 +107,8 @@ class Block(ABC):
         self._refusals = 0
 
     @abstractmethod
-    def respond(self, sent: Request, outgoing: Outgoing) -> Answer | Tap:
-        """Answer one request, or raise what `fail` gives. Called for one request at a time."""
+    def respond(self, sent: Request, outgoing: Outgoing) -> Answer | Tap | None:
+        """Answer a request, give None to leave it alone, or raise what `fail` gives. One request comes at a time."""
 
     @abstractmethod
     def clock(self) -> datetime: ...
@@ -125,7 +124,7 @@ class Block(ABC):
     def wants(self, url: str, headers: Mapping[str, str]) -> bool:
         return self._offline if is_trace_upload(url) else url not in self._passthrough
 
-    def receive(self, outgoing: Outgoing) -> Answer | Tap:
+    def receive(self, outgoing: Outgoing) -> Answer | Tap | None:
         __tracebackhide__ = True
         if is_trace_upload(outgoing.url):
             return Answer(Reply(200, JSON_HEADERS, {}))
@@ -138,6 +137,8 @@ class Block(ABC):
                 if self._refusals == 1:  # The rest are retries, or follow from the first.
                     self.entries.append(Entry(sent, Reply(), self.in_teardown))
                 raise
+            if outcome is None:
+                return None
             self.entries.append(
                 Entry(sent, outcome.reply if isinstance(outcome, Answer) else outcome, self.in_teardown)
             )
@@ -186,7 +187,8 @@ class Block(ABC):
     def caused(self, error: BaseException, failing: list[Finding]) -> bool:
         """Whether the server refused a request that a rule rejects, or the SDK raised after one."""
         rejected = [finding.exchange for finding in failing if finding.level == "rejected"]
-        statuses = (self.entries[index].exchange().status for index in rejected if index is not None)
+        exchanges = self.history().exchanges
+        statuses = (exchanges[index].status for index in rejected if index is not None)
         return any(status in (400, 404) for status in statuses) or (bool(rejected) and isinstance(error, OpenAIError))
 
     def printable(self, advice: list[Finding]) -> list[Finding]:
@@ -216,36 +218,12 @@ class Block(ABC):
         verdict = self.verdict(error, ended=ended)
         if verdict is None:
             return error
+        _tracebacks.take_over(verdict, error)
         if error is not None:
-            # The app's frames show where the request was made. The SDK's say nothing more, and hold secrets.
-            for link in _chain(error):
-                link.__traceback__ = _without_library_frames(link.__traceback__)
-            verdict.__traceback__ = error.__traceback__
             follows = error is self.failure or isinstance(error, OpenAIError | Abort)
             verdict.__cause__ = None if follows or error is verdict else error
-        else:
-            verdict.__traceback__ = None
         verdict.__suppress_context__ = True
         return verdict
-
-
-def _chain(error: BaseException | None) -> list[BaseException]:
-    links: list[BaseException] = []
-    while error and not any(error is link for link in links):
-        links.append(error)
-        error = error.__cause__ or error.__context__
-    return links
-
-
-def _without_library_frames(traceback: TracebackType | None) -> TracebackType | None:
-    frames = []
-    while traceback and traceback.tb_frame.f_globals.get("__name__", "").partition(".")[0] not in _CLIENTS:
-        frames.append(traceback)
-        traceback = traceback.tb_next
-    trimmed = None
-    for frame in reversed(frames):
-        trimmed = TracebackType(trimmed, frame.tb_frame, frame.tb_lasti, frame.tb_lineno)
-    return trimmed
 
 
 def joined(from_settings: Iterable[T], given: Iterable[T]) -> list[T]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from urllib.parse import urlsplit
 
-_DEFAULT_PORTS = {"http": 80, "https": 443}
+from callsheet._wire.servers import port_of
 
 
 class Hosts:
@@ -17,7 +17,7 @@ class Hosts:
         if not self._hosts:
             return False
         parts = urlsplit(url)
-        name, port = parts.hostname or "", parts.port or _DEFAULT_PORTS.get(parts.scheme)
+        name, port = parts.hostname or "", port_of(parts)
         return any(fnmatchcase(name, pattern) and wanted in (None, port) for pattern, wanted in self._hosts)
 
 

@@ -35,9 +35,13 @@ def stream_reply(status: int | None, headers: Mapping[str, str], text: str) -> R
     return Reply(status, headers, final_response(frames), frames)
 
 
+def usual_reason(status: int) -> str:
+    return http.client.responses.get(status, "")
+
+
 def reason_of(reply: Reply) -> str:
     """The words after the status, which clients put in their errors."""
-    return http.client.responses.get(reply.status or 0, "")
+    return usual_reason(reply.status or 0) if reply.reason is None else reply.reason
 
 
 def reply_content(reply: Reply) -> bytes:

@@ -72,6 +72,14 @@ def classify(item: JsonObject) -> tuple[str, Role, str | None]:
     return kind, role, key if isinstance(key, str) else None
 
 
+def answered_call(item: Json) -> str | None:
+    """The key of the call that an item answers, if it is an output."""
+    if not isinstance(item, dict):
+        return None
+    _, role, key = classify(item)
+    return key if role == "output" else None
+
+
 def _is_run_by_server(item: JsonObject, role: Role, key: Json) -> bool:
     # An answer may leave `execution` out.
     return key is None or (item.get("execution") != "client" if role == "call" else item.get("execution") == "server")

@@ -39,7 +39,9 @@ class RequestParser:
             except (ValueError, RecursionError):
                 pass  # No object with an `input` list.
         body = parse_or(content)
-        return Request(method, url, raw=content) if body is None else self._pool.request(method, url, body)
+        if body is None or type(body) in (int, float):  # As numbers, the texts 3.10 and 3.1 would be equal.
+            return Request(method, url, body, raw=content)
+        return self._pool.request(method, url, body)
 
     def _advance(self, content: bytes) -> _Tip:
         index = next((index for index, tip in enumerate(self._tips) if content.startswith(tip.start)), None)

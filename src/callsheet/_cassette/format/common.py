@@ -5,7 +5,7 @@ from datetime import datetime
 
 from callsheet._exchange import Exchange
 
-VERSION = 1
+VERSION = 2
 
 SHARED_LISTS = ("tools", "messages", "output", "input")
 """The fields of a body whose elements are each stored once, in the order that they are read."""
@@ -14,9 +14,26 @@ LIKE, WITHOUT, EACH, BARE = "@like", "@without", "@each", "@bare"
 
 
 @dataclass(frozen=True)
+class OwnApp:
+    """A server in the test's own process that called the model while it answered. Its requests are never replayed."""
+
+    routes: tuple[str, ...]
+    """How to know it in another run, when its port differs: its first requests, each as `METHOD /path`."""
+    after: int
+    """How many exchanges came before the first of those."""
+    is_gateway: bool = False
+    """Whether the test's requests to it look like requests to a model."""
+
+
+@dataclass(frozen=True)
 class Recording:
     exchanges: tuple[Exchange, ...]
     recorded_at: datetime
+    order: tuple[int, ...] = ()
+    """What happened when: `n` is the sending of exchange n, and `-n` its finishing. Empty if none overlapped."""
+    own_apps: tuple[OwnApp, ...] = ()
+    version: int = VERSION
+    """The format. Format 1 can't say whether exchanges overlapped, and spells aiohttp's forms its own way."""
 
 
 def escape(key: str) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
 
-from callsheet._cassette.format.common import BARE, EACH, LIKE, SHARED_LISTS, VERSION, WITHOUT, Recording
+from callsheet._cassette.format.common import BARE, EACH, LIKE, SHARED_LISTS, VERSION, WITHOUT, OwnApp, Recording
 from callsheet._errors import CassetteError
 from callsheet._exchange import Exchange, Items, Pool, Reply, Request
 from callsheet._json import Json, JsonObject
@@ -44,9 +44,27 @@ def decode(document: Json, path: Path, pool: Pool | None = None) -> Recording:
         for number, stored in enumerate(_field(document, "exchanges", list), 1):
             place = f"exchange {number}"
             exchanges.append(decoder.exchange(_typed(stored, dict, "it")))
+        place = "the cassette"
+        order = _order(document, len(exchanges))
+        own_apps = tuple(map(_own_app, _optional(document, "own_apps", list) or ()))
     except ValueError as error:
         raise CassetteError(f"{path}: {place} is damaged: {error}") from None
-    return Recording(tuple(exchanges), recorded_at.replace(tzinfo=recorded_at.tzinfo or UTC))
+    recorded_at = recorded_at.replace(tzinfo=recorded_at.tzinfo or UTC)
+    return Recording(tuple(exchanges), recorded_at, order, own_apps, int(version))
+
+
+def _order(document: JsonObject, exchanges: int) -> tuple[int, ...]:
+    order = tuple(_typed(step, int, 'each of "order"') for step in _optional(document, "order", list) or ())
+    expected = [number for number in range(-exchanges, exchanges + 1) if number]
+    if order and sorted(order) != expected:
+        raise ValueError(f'"order" should hold each number from 1 to {exchanges} and its negative, or be left out')
+    return order
+
+
+def _own_app(stored: Json) -> OwnApp:
+    stored = _typed(stored, dict, 'each of "own_apps"')
+    routes = tuple(_typed(route, str, 'each of "routes"') for route in _field(stored, "routes", list))
+    return OwnApp(routes, _field(stored, "after", int), bool(_optional(stored, "gateway", bool)))
 
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "true or false"}
@@ -126,6 +144,9 @@ class _Decoder:
             error=_optional(stored, "error", str),
             error_text=_optional(stored, "error_text", str),
             closed_early=bool(_optional(stored, "closed_early", bool)),
+            reason=_optional(stored, "reason", str),
+            exception=_optional(stored, "exception", dict),
+            deadline=_optional(stored, "deadline", int),
         )
         return Exchange(sent, reply, bool(_optional(stored, "teardown", bool)))
 

@@ -4,7 +4,7 @@ from base64 import b64encode
 from dataclasses import dataclass
 from datetime import UTC
 
-from callsheet._cassette.format.common import BARE, EACH, LIKE, SHARED_LISTS, VERSION, WITHOUT, Recording, escape
+from callsheet._cassette.format.common import BARE, EACH, LIKE, SHARED_LISTS, WITHOUT, OwnApp, Recording, escape
 from callsheet._exchange import Exchange, Items, Pool
 from callsheet._json import Json, JsonObject, compact, fingerprint
 from callsheet._wire.events import BareEvent, Frame
@@ -16,12 +16,25 @@ _PER_DELTA = ("delta", "obfuscation")
 def encode(recording: Recording) -> JsonObject:
     encoder = _Encoder()
     bodies = [exchange._reply.body for exchange in recording.exchanges]
-    return {
-        "callsheet": VERSION,
+    document: JsonObject = {
+        "callsheet": recording.version,
         "recorded_at": recording.recorded_at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "models": sorted({body["model"] for body in bodies if body and isinstance(body.get("model"), str)}),
-        "exchanges": [encoder.exchange(number, exchange) for number, exchange in enumerate(recording.exchanges, 1)],
     }
+    if recording.own_apps:
+        document["own_apps"] = list(map(_own_app, recording.own_apps))
+    if recording.order:
+        document["order"] = list(recording.order)
+    numbered = enumerate(recording.exchanges, 1)
+    document["exchanges"] = [encoder.exchange(number, exchange) for number, exchange in numbered]
+    return document
+
+
+def _own_app(app: OwnApp) -> JsonObject:
+    stored: JsonObject = {"routes": list(app.routes), "after": app.after}
+    if app.is_gateway:
+        stored["gateway"] = True
+    return stored
 
 
 @dataclass
@@ -58,6 +71,8 @@ class _Encoder:
             stored["request"] = sent.fields
         stored |= _raw("request", sent.raw)
         stored["status"] = reply.status
+        if reply.reason is not None:
+            stored["reason"] = reply.reason
         if reply.headers:
             stored["headers"] = dict(sorted(reply.headers.items()))
         if reply.body is not None:
@@ -69,6 +84,10 @@ class _Encoder:
             stored["error"] = reply.error
         if reply.error_text is not None:
             stored["error_text"] = reply.error_text
+        if reply.exception is not None:
+            stored["exception"] = reply.exception
+        if reply.deadline is not None:
+            stored["deadline"] = reply.deadline
         if reply.closed_early:
             stored["closed_early"] = True
         return stored

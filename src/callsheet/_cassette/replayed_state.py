@@ -1,0 +1,51 @@
+"""What a live server can't know, since the app had it only from a cassette."""
+
+from collections.abc import Iterator
+from urllib.parse import unquote
+
+from callsheet._exchange import Exchange, Request
+from callsheet._json import compact
+from callsheet._wire.endpoints import conversation_of, endpoint_of
+from callsheet._wire.items import REDACTED, list_at, text_at
+
+
+class ReplayedState:
+    def __init__(self) -> None:
+        self._has_played = False
+        self._unread: list[Exchange] = []
+        self._ids: set[str | None] = set()
+
+    def add(self, played: Exchange) -> None:
+        self._has_played = True
+        self._unread.append(played)  # Most replays never ask.
+
+    def needed_by(self, sent: Request, text: str) -> str | None:
+        """Names what a live request would need. `text` is its headers and its body."""
+        if not self._has_played:
+            return None
+        if REDACTED in unquote(f"{sent.url} {text}"):
+            return "a redacted value in it"
+        while self._unread:
+            played = self._unread.pop()
+            body = played._reply.body
+            self._ids.add(conversation_of(played._sent))
+            self._ids.update(text_at(issued, "id") for issued in [body, *list_at(body, "output")])
+        for what, name in _state_named_by(sent):
+            if isinstance(name, str) and name in self._ids:
+                return f"its {what} {compact(name):.80}"
+        return None
+
+
+def _state_named_by(request: Request) -> Iterator[tuple[str, object]]:
+    endpoint = endpoint_of(request.url)
+    if not endpoint:
+        return
+    yield "conversation", conversation_of(request)
+    if endpoint.kind.startswith("conversation"):
+        return
+    for name in endpoint.ids:
+        yield "response", name
+    yield "previous_response_id", text_at(request.fields, "previous_response_id")
+    for item in request.items.to_list() if request.items else ():
+        if isinstance(item, dict) and item.get("type", "item_reference") == "item_reference" and "role" not in item:
+            yield "item_reference", item.get("id")

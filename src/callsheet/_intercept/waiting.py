@@ -1,0 +1,83 @@
+"""One way to wait for a thread, an asyncio task and a trio task."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import NamedTuple
+
+import anyio
+
+
+class Signal:
+    """Is set once, from any thread. It uses no `threading.Event`, whose timeouts would count as the app's."""
+
+    def __init__(self) -> None:
+        self.is_set = False
+        self._wakers: list[Callable[[], object]] = []
+        self._lock = threading.RLock()
+
+    def set(self) -> None:
+        with self._lock:
+            self.is_set = True
+            wakers, self._wakers = self._wakers, []
+        for wake in wakers:
+            with suppress(RuntimeError):  # The waiter's event loop has closed.
+                wake()
+
+    def wait(self, seconds: float) -> None:
+        gate = threading.Lock()
+        gate.acquire()
+        if self._will_call(gate.release):
+            gate.acquire(timeout=seconds)
+
+    async def wait_async(self, seconds: float) -> None:
+        event = anyio.Event()
+        call_soon = _threadsafe_call_soon()
+        if self._will_call(lambda: call_soon(event.set)):
+            with anyio.move_on_after(seconds):
+                await event.wait()
+
+    def _will_call(self, wake: Callable[[], object]) -> bool:
+        """False if it is set already, and so there is nothing to wait for."""
+        with self._lock:
+            if not self.is_set:
+                self._wakers.append(wake)
+            return not self.is_set
+
+
+class Wait(NamedTuple):
+    signal: Signal
+    seconds: float
+    """At most."""
+
+
+def wait_out(waits: Iterable[Wait]) -> None:
+    __tracebackhide__ = True
+    for signal, seconds in waits:
+        signal.wait(seconds)
+
+
+async def wait_out_async(waits: Iterable[Wait]) -> None:
+    __tracebackhide__ = True
+    for signal, seconds in waits:
+        if seconds:
+            await signal.wait_async(seconds)
+        else:
+            await anyio.lowlevel.checkpoint()
+
+
+def _is_in_asyncio() -> bool:
+    try:
+        return asyncio.current_task() is not None
+    except RuntimeError:
+        return False
+
+
+def _threadsafe_call_soon() -> Callable[[Callable[[], object]], object]:
+    if _is_in_asyncio():
+        return asyncio.get_running_loop().call_soon_threadsafe
+    token = sys.modules["trio"].lowlevel.current_trio_token()
+    run_sync_soon: Callable[[Callable[[], object]], object] = token.run_sync_soon
+    return run_sync_soon
