@@ -1,13 +1,21 @@
 """What counts as the same request, and what a test is told when one is not."""
 
+import asyncio
 import json
+import random
 import re
 from contextlib import suppress
+from itertools import count, product
 
+import httpx
 import pytest
-from loopback import TOOL, call, loop, message, response
+import requests
+from blockbuster import blockbuster_ctx
+from loopback import KEY, TOOL, async_loop, call, loop, message, response, serving
+from openai import AsyncOpenAI
 
 from callsheet import CassetteMismatch, LoopViolation, use_cassette
+from callsheet._cassette.compare import Comparison
 
 
 def returning(text):
@@ -194,3 +202,272 @@ def test_rules_judge_a_recording_too_unless_allowed(cassette, client):
         two_calls(client, [])
     assert run.findings == []
     assert cassette.exists()
+
+
+def post(server, body, path="/responses"):
+    return httpx.post(server.url + path, json=body, verify=False)
+
+
+def is_same(cassette, send, recorded, sent, **options):
+    with use_cassette(cassette, "rerecord", **options):
+        send(recorded)
+    try:
+        with use_cassette(cassette, **options):
+            send(sent)
+    except CassetteMismatch:
+        return False
+    return True
+
+
+@pytest.mark.parametrize(
+    ("recorded", "sent"),
+    [
+        ("3.10", "3.1"),
+        ("1e3", "1000"),
+        ("12e345", "13e345"),
+        ('{"id": 12e345}', '{"id": 13e345}'),
+        ('{"id": 0.10000000000000000001}', '{"id": 0.10000000000000000002}'),
+        ('{"encrypted_content": "a"}', '{"encrypted_content": "b"}'),
+        ('{"note": null}', "{}"),
+    ],
+)
+def test_outputs_that_only_parse_alike_differ(cassette, client, recorded, sent):
+    assert not is_same(cassette, lambda text: loop(client, **returning(text)), recorded, sent)
+
+
+def test_a_body_that_looks_like_a_number_is_text(cassette, server):
+    server.respond = lambda received: {}
+    results = [
+        is_same(cassette, lambda body: httpx.put(server.url, content=body), "3.10", now) for now in ("3.10", "3.1")
+    ]
+    assert results == [True, False]
+
+
+def test_a_query_that_is_not_utf_8_is_compared_byte_for_byte(cassette, server):
+    server.respond = lambda received: {}
+    assert not is_same(cassette, lambda query: httpx.get(f"{server.url}?q={query}"), "%E9", "%E8")
+
+
+def test_the_method_counts(cassette, server):
+    server.respond = lambda received: {}
+    assert not is_same(cassette, lambda method: httpx.request(method, server.url), "GET", "DELETE")
+
+
+ASK = {"model": "m", "input": [{"role": "user", "content": "A"}]}
+SPELT_OUT = {
+    "stream": {"stream": False},
+    "null": {"instructions": None, "previous_response_id": None, "user": None},
+    "several": {"store": True, "tools": [], "tool_choice": "auto", "parallel_tool_calls": True, "metadata": {}},
+    "nested": {"reasoning": {"effort": None}, "text": {"format": {"type": "text"}}},
+    "in an item": {"input": [{"type": "message", "role": "user", "content": "A", "phase": None}]},
+}
+NOT_DEFAULTS = {
+    "store": {"store": False},
+    "zero for false": {"stream": 0},
+    "temperature": {"temperature": 1},
+    "nested": {"reasoning": {"effort": "low", "summary": None}},
+    "empty text": {"instructions": ""},
+}
+
+
+@pytest.mark.parametrize("fields", SPELT_OUT.values(), ids=SPELT_OUT)
+def test_a_default_that_is_spelt_out_is_the_same_request(cassette, server, fields):
+    assert is_same(cassette, lambda body: post(server, body), ASK, ASK | fields)
+    assert is_same(cassette, lambda body: post(server, body), ASK | fields, ASK)
+
+
+@pytest.mark.parametrize("fields", NOT_DEFAULTS.values(), ids=NOT_DEFAULTS)
+def test_any_other_value_is_a_change(cassette, server, fields):
+    assert not is_same(cassette, lambda body: post(server, body), ASK, ASK | fields)
+
+
+def test_a_null_in_a_schema_or_for_another_service_is_data(cassette, server):
+    server.respond = lambda received: response(1, [message("Done")])
+    with_null, without = (
+        ASK | {"tools": [TOOL | {"strict": False, "parameters": {"type": "object", "properties": {"a": schema}}}]}
+        for schema in ({"default": None}, {})
+    )
+    assert not is_same(cassette, lambda body: post(server, body), with_null, without)
+    assert not is_same(cassette, lambda body: post(server, body, "/tickets/1"), {"owner": None}, {})
+
+
+def test_chat_completions_has_defaults_of_its_own(cassette, server):
+    server.respond = lambda received: {}
+    chat = {"model": "m", "messages": [{"role": "user", "content": "A"}]}
+    changes = [{"stream": False, "stop": None}, {"store": True}]
+    results = [is_same(cassette, lambda body: post(server, body, "/chat/completions"), chat, chat | c) for c in changes]
+    assert results == [True, False]
+
+
+LOOKALIKES = {
+    "conversations": ("POST", "/teams/{}/conversations", {}),
+    "one conversation": ("GET", "/teams/{}/conversations/conv_1", None),
+    "one response": ("GET", "/surveys/{}/responses/resp_1", None),
+    "a survey with input": ("POST", "/surveys/{}/responses", {"input": "Fine"}),
+    "a survey of cars": ("POST", "/dealers/{}/responses", {"model": "Estate"}),
+    "compact": ("POST", "/surveys/{}/responses/compact", {}),
+}
+
+
+@pytest.mark.parametrize(("method", "path", "body"), LOOKALIKES.values(), ids=LOOKALIKES)
+def test_the_whole_path_of_another_service_counts(cassette, server, method, path, body):
+    def send(name):
+        httpx.request(method, server.origin + path.format(name), json=body)
+
+    server.respond = lambda received: {"id": 7}
+    assert [is_same(cassette, send, "A", name) for name in "AB"] == [True, False]
+
+
+def test_so_does_the_path_of_another_vendors_sdk(cassette, server):
+    def send(account):
+        httpx.get(
+            f"{server.url}/{account}/images", headers={"x-stainless-lang": "python", "user-agent": "Cdn/Python 4"}
+        )
+
+    server.respond = lambda received: {}
+    assert not is_same(cassette, send, "A", "B")
+
+
+def test_the_models_prefix_does_not_count_without_the_sdk_either(cassette, server):
+    def send(prefix):
+        httpx.post(f"{server.origin}{prefix}/responses", json=ASK)
+        httpx.get(f"{server.origin}{prefix}/responses/resp_1")
+
+    server.respond = lambda received: response(1, [message("Done")])
+    assert is_same(cassette, send, "/gateway/team-a", "/v1")
+
+
+def answering_in_order(client, order, chained):
+    """Three rounds of three parallel calls. `order` gives each output's call and its text, as in "1a"."""
+    items, link = [{"role": "user", "content": "A"}], {}
+    for _ in range(3):
+        reply = client.responses.create(model="m", input=items, tools=[TOOL], **link)
+        outputs = [
+            {"type": "function_call_output", "call_id": reply.output[int(position)].call_id, "output": text}
+            for position, text in order.split()
+        ]
+        items = outputs if chained else [*items, *reply.output, *outputs]
+        link = {"previous_response_id": reply.id} if chained else {}
+    client.responses.create(model="m", input=items, tools=[TOOL], **link)
+
+
+def three_calls_at_a_time():
+    def respond(received):
+        number = next(numbers) % 4
+        return response(number, [call(f"{number}{n}") for n in range(3)] if number < 3 else [message("Done")])
+
+    numbers = count()
+    return respond
+
+
+@pytest.mark.parametrize("chained", [False, True])
+def test_the_outputs_of_parallel_calls_match_by_call_id(cassette, server, client, chained):
+    def send(order):
+        answering_in_order(client, order, chained)
+
+    server.respond = three_calls_at_a_time()
+    assert is_same(cassette, send, "0a 1b 2c", "2c 0a 1b")
+    with pytest.raises(CassetteMismatch, match=r'(?s)recorded  "a"\s+sent      "b"'), use_cassette(cassette):
+        send("1a 0b 2c")
+    before = cassette.read_bytes()
+    with use_cassette(cassette, "rerecord"):
+        send("1b 2c 0a")
+    assert cassette.read_bytes() == before
+
+
+def test_so_do_the_tool_messages_of_chat_completions(cassette, server):
+    def send(order):
+        messages = [{"role": "tool", "tool_call_id": name, "content": text} for name, text in order.split()]
+        post(server, {"model": "m", "messages": messages}, "/chat/completions")
+
+    server.respond = lambda received: {}
+    assert [is_same(cassette, send, "1a 2b", order) for order in ("2b 1a", "2a 1b")] == [True, False]
+
+
+UNSET_KEYS = {
+    "query": lambda url, key: requests.get(url, params={"q": "Oslo", "appid": key}),
+    "only parameter": lambda url, key: requests.get(url, params={"api_key": key}),
+    "form": lambda url, key: requests.post(url, data={"q": "Oslo", "api_key": key}),
+    "only field": lambda url, key: requests.post(url, data={"api_key": key}),
+    "multipart": lambda url, key: requests.post(url, data={"api_key": key}, files={"f": b"\xff"}),
+    "json": lambda url, key: requests.post(url, json={"q": "Oslo", "api_key": key}),
+}
+
+
+@pytest.mark.parametrize("send", UNSET_KEYS.values(), ids=UNSET_KEYS)
+@pytest.mark.parametrize("unset", [None, ""])
+def test_a_cassette_replays_where_the_handlers_key_is_unset(cassette, server, send, unset):
+    server.respond = lambda received: {}
+    assert is_same(cassette, lambda key: send(server.url, key), "s3cr3t-9f8e7d6c5b4a", unset)
+
+
+def test_any_other_redacted_field_must_still_be_there(cassette, client):
+    assert not is_same(cassette, lambda more: loop(client, **more), {"instructions": "A"}, {}, redact=["instructions"])
+
+
+@pytest.mark.parametrize("varying", ["redacted", "ignored"])
+def test_shuffled_requests_that_are_not_identical_are_each_compared_with_a_few(cassette, server, monkeypatch, varying):
+    def send(numbers):
+        with httpx.Client(verify=False) as web:
+            for x, y in numbers:
+                extra = {"api_key": "s3cr3t-9f8e7d6c5b4a"} if varying == "redacted" else {"at": next(clock)}
+                assert web.post(server.url, json={"x": f"x{x}", "y": f"y{y}", **extra}).json() == [f"x{x}", f"y{y}"]
+
+    def counting(*args, **kwargs):
+        comparisons.append(1)
+        return same(*args, **kwargs)
+
+    server.respond = lambda received: [received.body["x"], received.body["y"]]
+    grid, clock, comparisons, same = list(product(range(20), repeat=2)), count(10**6), [], Comparison.same
+    monkeypatch.setattr(Comparison, "same", counting)
+    assert is_same(cassette, send, grid, random.Random(1).sample(grid, len(grid)), ignore=["at"])
+    assert len(grid) <= len(comparisons) <= 10 * len(grid)
+
+
+@pytest.mark.parametrize("cold_while", ["record", "replay"])
+def test_a_download_that_only_a_cold_cache_makes_has_a_cure_that_needs_no_recording(cassette, client, cold_while):
+    def run(mode, **options):
+        with use_cassette(cassette, mode, **options):
+            if mode == cold_while:
+                requests.get(f"{tables.origin}/tokens.bin")
+            loop(client)
+
+    with serving(lambda received: b"table") as tables:
+        run("record")
+        with pytest.raises(CassetteMismatch, match=r"tokens\.bin") as caught:
+            run("replay")
+        hosts = json.loads(re.search(r"passthrough=(\[.*\])", str(caught.value))[1])
+        assert hosts == [f"127.0.0.1:{tables.server_port}"]
+        run("replay", passthrough=hosts)
+
+
+@pytest.mark.parametrize(("method", "path"), [("GET", "/orders/2"), ("POST", "/orders")])
+def test_a_handlers_changed_request_is_not_pointed_at_passthrough(cassette, server, method, path):
+    server.respond = lambda received: {}
+    with use_cassette(cassette, "record"):
+        httpx.get(f"{server.origin}/orders/1")
+    with pytest.raises(CassetteMismatch) as caught, use_cassette(cassette):
+        httpx.request(method, server.origin + path)
+    assert "passthrough=" not in str(caught.value)
+
+
+def test_a_mismatch_is_reported_without_blocking_the_event_loop(cassette, server):
+    async def ask(question):
+        await async_loop(sdk, question)
+
+    sdk = AsyncOpenAI(base_url=server.url, api_key=KEY, max_retries=0)
+    with use_cassette(cassette, "record"):
+        asyncio.run(ask("A"))
+    with pytest.raises(CassetteMismatch, match="turn 1 differs"), use_cassette(cassette), blockbuster_ctx():
+        asyncio.run(ask("B"))
+
+
+def test_a_mismatch_is_reported_from_a_working_directory_that_is_gone(tmp_path, client, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(CassetteMismatch, match=r"Cassette: tape\.json"), use_cassette("tape.json"):  # noqa: PT012
+        (tmp_path / "gone").mkdir()
+        monkeypatch.chdir("gone")
+        (tmp_path / "gone").rmdir()
+        loop(client)
+    with pytest.raises(CassetteMismatch, match="no cassette yet"), use_cassette(tmp_path / "tape.json"):
+        loop(client)

@@ -1,0 +1,282 @@
+"""Requests finish in the recorded order, and deadlines fire again, with no recorded time waited out."""
+
+import asyncio
+import json
+import threading
+import time
+from concurrent import futures
+from concurrent.futures import ThreadPoolExecutor
+
+import aiohttp
+import anyio
+import httpx
+import pytest
+import requests
+import trio
+from loopback import KEY, Send, events, frames, loop, message, response, serving
+from openai import AsyncOpenAI
+
+from callsheet import CassetteMismatch, use_cassette
+from callsheet._run import pacing
+from callsheet._run.block import Abort
+
+NAMES = ["a", "b", "c", "d"]
+FINISHING = ["c", "a", "d", "b"]
+
+
+@pytest.fixture
+def service():
+    """Answers in the order of `FINISHING`, once all four have come. `/slow` takes a second, and `/never` ten."""
+    all_here, is_over = threading.Barrier(len(NAMES), timeout=10), threading.Event()
+
+    def respond(received):
+        name = received.path[1:]
+        if name in NAMES:
+            all_here.wait()
+            time.sleep(0.15 * FINISHING.index(name))
+        else:
+            is_over.wait({"slow": 1, "never": 10}.get(name, 0))
+        return name.encode()
+
+    with serving(respond) as service:
+        yield service
+        is_over.set()
+
+
+@pytest.fixture(scope="module")
+def web():
+    with httpx.Client(verify=False) as client:
+        yield client
+
+
+@pytest.fixture
+def stalls(monkeypatch):
+    """Makes a replay that waits for something which never comes fail, where it would only be slow."""
+
+    def give_up_order(pacer):
+        if any(not signal.is_set for signal in pacer._signals.values()):
+            stalls.append(pacer)
+        original(pacer)
+
+    stalls, original = [], pacing.Pacer.give_up_order
+    monkeypatch.setattr(pacing.Pacer, "give_up_order", give_up_order)
+    return stalls
+
+
+def twice(cassette, app):
+    """The app's result while recording, which must be its result in replay too."""
+    with use_cassette(cassette, "record"):
+        recorded = app()
+    with use_cassette(cassette):
+        assert app() == recorded
+    return recorded
+
+
+async def httpx_text(url):
+    async with httpx.AsyncClient(verify=False) as client:
+        return (await client.get(url)).text
+
+
+async def aiohttp_text(url, timeout=None):
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(timeout)) as session:
+        return await (await session.get(url)).text()
+
+
+async def in_tasks(urls, fetchers):
+    finished = []
+
+    async def fetch(url, fetcher):
+        finished.append(await fetcher(url))
+
+    async with anyio.create_task_group() as group:
+        for number, url in enumerate(urls):
+            group.start_soon(fetch, url, fetchers[number % len(fetchers)])
+    return finished
+
+
+def in_a_pool(urls, get):
+    with ThreadPoolExecutor(len(urls)) as pool:
+        return [each.result().text for each in futures.as_completed([pool.submit(get, url) for url in urls])]
+
+
+def in_threads(urls):
+    finished = []
+    threads = [threading.Thread(target=lambda url=url: finished.append(requests.get(url).text)) for url in urls]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return finished
+
+
+CONCURRENCY = {
+    "asyncio": lambda urls: asyncio.run(in_tasks(urls, [httpx_text])),
+    "trio": lambda urls: trio.run(in_tasks, urls, [httpx_text]),
+    "aiohttp": lambda urls: asyncio.run(in_tasks(urls, [aiohttp_text])),
+    "both clients": lambda urls: asyncio.run(in_tasks(urls, [aiohttp_text, httpx_text])),
+    "pool": lambda urls: in_a_pool(urls, requests.get),
+    "threads": in_threads,
+}
+
+
+@pytest.mark.parametrize("run", CONCURRENCY.values(), ids=CONCURRENCY)
+def test_requests_finish_in_the_recorded_order(cassette, service, stalls, run):
+    assert twice(cassette, lambda: run([f"{service.origin}/{name}" for name in NAMES])) == FINISHING
+    assert (len(service.received), stalls) == (4, [])
+
+
+def test_streams_finish_in_the_recorded_order(cassette, server, stalls):
+    def stream(received):
+        *early, last = frames(events(response(1, [message(received.body["input"])])))
+        yield from early
+        time.sleep(0.4 if received.body["input"] == "slow" else 0)
+        yield last
+
+    async def app():
+        async with AsyncOpenAI(base_url=server.url, api_key=KEY) as sdk:
+
+            async def ask(text):
+                seen = [event async for event in await sdk.responses.create(model="m", input=text, stream=True)]
+                return seen[-1].response.output_text
+
+            return await in_tasks(["slow", "fast"], [ask])
+
+    server.respond = lambda received: Send(stream(received))
+    assert twice(cassette, lambda: asyncio.run(app())) == ["fast", "slow"]
+    assert stalls == []
+
+
+def test_a_handler_may_run_while_its_stream_is_open(cassette, client, service, web, stalls):
+    def app():
+        stream = client.responses.create(model="m", input="A", stream=True)
+        return [web.get(f"{service.origin}/{event.type}").text for event in stream]
+
+    assert len(twice(cassette, app)) > 5
+    assert stalls == []
+
+
+def test_an_app_that_now_sends_in_turn_stalls_once_and_passes(cassette, service, web, stalls, monkeypatch):
+    monkeypatch.setattr(pacing, "STALL", 0.05)
+    urls = [f"{service.origin}/{name}" for name in NAMES]
+    with use_cassette(cassette, "record"):
+        in_a_pool(urls, web.get)
+    with use_cassette(cassette):
+        assert [web.get(url).text for url in urls] == NAMES
+    assert len(stalls) == 1
+
+
+def test_requests_that_did_not_overlap_store_no_order_and_wait_for_nothing(cassette, service, web, stalls):
+    for mode, paths in (("record", "xyz"), ("replay", "zyx")):
+        with use_cassette(cassette, mode):
+            assert "".join(web.get(f"{service.origin}/{path}").text for path in paths) == paths
+    assert (stalls, "order" in json.loads(cassette.read_text())) == ([], False)
+
+
+async def within(seconds, fetch, url):
+    with anyio.move_on_after(seconds):
+        return await fetch(url)
+    return "gave up"
+
+
+def future_result(url, get):
+    with ThreadPoolExecutor(1) as pool:  # Leaving it waits for the request after all.
+        try:
+            return pool.submit(get, url).result(0.3).text
+        except TimeoutError:
+            return "gave up"
+
+
+def thread_join(url):
+    thread = threading.Thread(target=requests.get, args=(url,))
+    thread.start()
+    thread.join(0.3)
+    gave_up = thread.is_alive()
+    thread.join()
+    return "gave up" if gave_up else "answered"
+
+
+async def to_thread(url):
+    try:
+        return await asyncio.wait_for(asyncio.to_thread(requests.get, url), 0.3)
+    except TimeoutError:
+        return "gave up"
+
+
+async def total_timeout(url):
+    try:
+        return await aiohttp_text(url, 0.3)
+    except TimeoutError as error:
+        return "gave up" + str(error)
+
+
+DEADLINES = {
+    "asyncio": lambda url: asyncio.run(within(0.3, httpx_text, url)),
+    "trio": lambda url: trio.run(within, 0.3, httpx_text, url),
+    "aiohttp": lambda url: asyncio.run(within(0.3, aiohttp_text, url)),
+    "aiohttp's own": lambda url: asyncio.run(total_timeout(url)),
+    "future": lambda url: future_result(url, requests.get),
+    "join": thread_join,
+    "to_thread": lambda url: asyncio.run(to_thread(url)),
+}
+
+
+@pytest.mark.parametrize("fetch", DEADLINES.values(), ids=DEADLINES)
+def test_the_apps_deadline_fires_again(cassette, client, service, fetch):
+    trio.run(httpx_text, service.origin)  # The first use of a library can itself outlast the deadline.
+    answer = twice(cassette, lambda: loop(client, handler=lambda order: fetch(f"{service.origin}/slow")))
+    assert answer == "Answer: gave up"
+
+
+def test_the_slower_of_a_race_is_cancelled_again(cassette, service, stalls):
+    async def race():
+        tasks = [asyncio.create_task(httpx_text(f"{service.origin}/{name}")) for name in ("never", "quick")]
+        [winner], _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        return winner.result()
+
+    assert twice(cassette, lambda: asyncio.run(race())) == "quick"
+    assert stalls == []
+
+
+def test_a_request_that_outlives_the_block_is_not_retried_on_the_real_server(cassette, server, client):
+    is_over = threading.Event()
+    server.respond = lambda received: is_over.wait(10) and response(1, [message("Late")])
+    with ThreadPoolExecutor(2) as pool:
+        for mode in ("record", "replay"):
+            with use_cassette(cassette, mode):
+                pending = pool.submit(client.responses.create, model="m", input="A")
+                assert futures.wait([pending], 0.5).not_done
+        assert isinstance(pending.exception(10), Abort)
+        is_over.set()
+    assert len(server.received) == 1
+
+
+def test_an_app_that_has_lost_its_deadline_fails(cassette, service, monkeypatch):
+    with use_cassette(cassette, "record"):
+        asyncio.run(within(0.3, httpx_text, f"{service.origin}/never"))
+    monkeypatch.setattr(pacing, "SPARE_SECONDS", -1.9)
+    with pytest.raises(CassetteMismatch, match="/never was cancelled while recording"), use_cassette(cassette):
+        asyncio.run(httpx_text(f"{service.origin}/never"))
+
+
+def test_a_daemons_timeouts_are_no_deadline(cassette, service, web):
+    def tick():
+        while not is_over.wait(0.01):
+            pass
+
+    is_over = threading.Event()
+    with use_cassette(cassette, "record"):
+        threading.Thread(target=tick, daemon=True).start()
+        web.get(f"{service.origin}/slow")
+        is_over.set()
+    assert "deadline" not in cassette.read_text()
+
+
+def test_watching_threads_leaves_no_trace(cassette, client):
+    owners = [threading.Thread, threading.Condition, ThreadPoolExecutor, futures.Future]
+    before = [dict(vars(owner)) for owner in owners]
+    with use_cassette(cassette, "record"):
+        assert [dict(vars(owner)) for owner in owners] != before
+        loop(client)
+    with use_cassette(cassette):
+        assert [dict(vars(owner)) for owner in owners] == before
+        loop(client)

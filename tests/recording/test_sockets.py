@@ -1,0 +1,260 @@
+"""No request reaches a model's server unseen, and every other socket still works."""
+
+import asyncio
+import http.client
+import socket
+import ssl
+from contextlib import suppress
+
+import aiohttp
+import httpx
+import pytest
+import requests
+import trustme
+import websocket
+import websockets.sync.client
+from loopback import KEY, loop, serving
+from openai import OpenAI
+
+from callsheet import CassetteMismatch, simulate, use_cassette
+
+
+@pytest.fixture(params=["replay", "record", "rerecord", "simulate"])
+def block(request, cassette):
+    return simulate() if request.param == "simulate" else use_cassette(cassette, request.param)
+
+
+def address_of(server):
+    return "127.0.0.1", server.server_port
+
+
+def request_for(server, path="/v1/responses", headers=""):
+    return f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{server.server_port}\r\n{headers}\r\n".encode()
+
+
+async def through_streams(server, content, context=None):
+    reader, writer = await asyncio.open_connection(*address_of(server), ssl=context)
+    try:
+        writer.write(content)
+        return await reader.readline()
+    finally:
+        writer.close()
+
+
+def through_a_socket(server, content, context=None):
+    with socket.create_connection(address_of(server)) as plain:
+        with context.wrap_socket(plain, server_hostname="127.0.0.1") if context else plain as connection:
+            connection.sendall(content)
+            return connection.recv(100)
+
+
+def through_a_file(server, content, context=None):
+    with socket.create_connection(address_of(server)) as plain:
+        connection = context.wrap_socket(plain, server_hostname="127.0.0.1") if context else plain
+        with connection, connection.makefile("rwb", buffering=0) as file:
+            file.write(content)
+            return file.read(100)
+
+
+BARE_CLIENTS = {
+    "socket": through_a_socket,
+    "file": through_a_file,
+    "asyncio": lambda *args: asyncio.run(through_streams(*args)),
+}
+
+
+@pytest.mark.parametrize("variable", ["OPENAI_BASE_URL", "AZURE_OPENAI_ENDPOINT"])
+def test_a_server_that_the_environment_names_is_not_even_connected_to(block, server, monkeypatch, variable):
+    monkeypatch.setenv(variable, server.url.replace("127.0.0.1", "localhost"))
+    named = f"connection to the model's server at 127.0.0.1:{server.server_port} came from a bare socket"
+    with pytest.raises(AssertionError, match=named), block, suppress(Exception):
+        socket.create_connection(address_of(server)).close()
+    assert server.connections == 0
+
+
+@pytest.mark.parametrize("host", ["api.openai.com", "team.openai.azure.com", "gateway.invalid"])
+def test_a_remote_server_is_not_even_looked_up(block, monkeypatch, host):
+    lookups = []
+    monkeypatch.setenv("OPENAI_BASE_URL", "https://gateway.invalid/v1")
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *args: lookups.append(host))
+    with pytest.raises(AssertionError, match=f"{host}:443"), block:  # noqa: PT012
+        socket.getaddrinfo("database.invalid", 443)
+        socket.getaddrinfo(host, 443)
+    assert lookups == ["database.invalid"]
+
+
+def test_an_async_client_that_goes_live_may_look_the_server_up(cassette, server, monkeypatch):
+    url = server.url.replace("127.0.0.1", "model.invalid")
+    real_lookup = socket.getaddrinfo
+    monkeypatch.setenv("OPENAI_BASE_URL", url)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda host, *args, **kwargs: real_lookup("127.0.0.1", *args, **kwargs))
+
+    async def ask():
+        async with httpx.AsyncClient(trust_env=False) as client:
+            return await client.post(f"{url}/responses", json={"model": "m", "input": "A"})
+
+    with use_cassette(cassette, "record"):
+        assert asyncio.run(ask()).status_code == 200
+
+
+@pytest.mark.parametrize("send", BARE_CLIENTS.values(), ids=BARE_CLIENTS)
+@pytest.mark.parametrize("is_tls", [False, True], ids=["http", "https"])
+def test_any_other_server_is_known_by_its_request(block, server, send, is_tls):
+    context = None
+    if is_tls:
+        authority, context = trustme.CA(), ssl.create_default_context()
+        authority.configure_trust(context)
+        server.use_tls(authority)
+    with pytest.raises(AssertionError, match=r"POST \S+/v1/responses came from a bare socket"), block:
+        with suppress(Exception):
+            send(server, request_for(server), context)
+    assert server.received == []
+
+
+@pytest.mark.parametrize(
+    ("path", "headers"),
+    [
+        ("/openai/deployments/a/chat/completions?api-version=1", ""),
+        ("/v1/embeddings", ""),
+        ("/v1/files", f"Authorization: Bearer {KEY}\r\n"),
+        ("/v1/messages", "Anthropic-Version: 2023-06-01\r\n"),
+    ],
+)
+def test_so_are_the_other_endpoints(cassette, server, monkeypatch, path, headers):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with pytest.raises(CassetteMismatch, match="bare socket") as caught, use_cassette(cassette):
+        through_a_socket(server, request_for(server, path, headers))
+    assert server.received == []
+    assert KEY not in str(caught.value)
+
+
+def test_a_tunnel_through_a_proxy_is_refused(cassette, server):
+    with pytest.raises(CassetteMismatch, match=r"api\.openai\.com:443"), use_cassette(cassette):
+        through_a_socket(server, b"CONNECT api.openai.com:443 HTTP/1.1\r\n\r\n")
+
+
+def test_a_connection_that_was_opened_before_the_block_is_refused(block, server):
+    with socket.create_connection(address_of(server)) as pooled:
+        with pytest.raises(AssertionError, match="bare socket"), block:
+            pooled.sendall(request_for(server))
+        pooled.sendall(request_for(server, "/afterwards", "Content-Length: 13\r\n") + b'{"input":"A"}')
+        pooled.recv(100)
+    assert [received.path for received in server.received] == ["/afterwards"]
+
+
+def test_so_is_one_of_http_client(block, server):
+    pooled = http.client.HTTPConnection(*address_of(server))
+    pooled.connect()
+    with pytest.raises(AssertionError, match="can't intercept"), block:
+        pooled.request("POST", "/v1/responses", b"{}")
+    pooled.close()
+    assert server.received == []
+
+
+def test_a_pool_of_a_client_that_we_know_is_recorded_and_replayed(cassette, server):
+    with requests.Session() as session:
+        for mode in (None, "record", "replay"):
+            with use_cassette(cassette, mode) if mode else suppress():  # noqa: B022
+                assert session.post(f"{server.url}/responses", json={"model": "m", "input": "A"}).ok
+    assert len(server.received) == 2
+
+
+async def aiohttp_websocket(url):
+    async with aiohttp.ClientSession() as session:
+        await session.ws_connect(url)
+
+
+def own_handshake(url):
+    address, _, path = url.removeprefix("ws://").partition("/")
+    with socket.create_connection(("127.0.0.1", int(address.partition(":")[2]))) as connection:
+        connection.sendall(f"GET /{path} HTTP/1.1\r\nHost: {address}\r\nUpgrade: websocket\r\n\r\n".encode())
+        connection.recv(100)
+
+
+WEBSOCKETS = {
+    "websockets": websockets.sync.client.connect,
+    "websocket-client": websocket.create_connection,
+    "aiohttp": lambda url: asyncio.run(aiohttp_websocket(url)),
+    "any other": own_handshake,
+}
+
+
+@pytest.mark.parametrize("library", WEBSOCKETS)
+@pytest.mark.parametrize("path", ["responses", "realtime?model=m", "realtime/translations", "live/sessions/a/fork"])
+def test_a_websocket_to_the_model_is_refused(cassette, library, path):
+    with serving(lambda received: {}) as server:
+        with pytest.raises(CassetteMismatch, match="WebSocket mode"), use_cassette(cassette), suppress(Exception):
+            WEBSOCKETS[library](f"ws://127.0.0.1:{server.server_port}/v1/{path}")
+        assert server.received == []
+        assert library == "any other" or server.connections == 0
+
+
+@pytest.mark.parametrize("library", WEBSOCKETS)
+@pytest.mark.parametrize(("path", "passthrough"), [("realtime/v1/websocket", []), ("v1/responses", ["127.0.0.1"])])
+def test_another_websocket_or_one_in_passthrough_connects(cassette, library, path, passthrough):
+    with serving(lambda received: {}) as server, use_cassette(cassette, passthrough=passthrough):
+        with suppress(Exception):  # Our server does not finish the handshake.
+            WEBSOCKETS[library](f"ws://127.0.0.1:{server.server_port}/{path}")
+        assert [received.path for received in server.received] == [f"/{path}"]
+
+
+@pytest.mark.parametrize("send", BARE_CLIENTS.values(), ids=BARE_CLIENTS)
+def test_a_database_on_the_same_host_as_the_model_still_works(block, server, monkeypatch, send):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    with serving(lambda received: {}) as database, block:
+        assert send(database, request_for(database, "/v1/files")).startswith(b"HTTP/1.1 200")
+
+
+def test_passthrough_lets_a_bare_socket_reach_the_model(cassette, monkeypatch):
+    with serving(lambda received: {}) as server:
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        with use_cassette(cassette, passthrough=[server.origin]):
+            assert through_a_socket(server, request_for(server)).startswith(b"HTTP/1.1 200")
+
+
+def test_the_sdk_records_from_the_server_that_the_environment_names(cassette, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    with use_cassette(cassette, "record"):
+        assert "shipped" in loop(OpenAI(base_url=server.url, api_key=KEY))
+
+
+WIDE_FIXTURE = """
+    import os, socket, httpx, requests
+    from urllib.parse import urlsplit
+
+    @pytest.fixture(scope="module")
+    def index():
+        url = os.environ["OPENAI_BASE_URL"]
+        socket.create_connection(("127.0.0.1", urlsplit(url).port)).close()  # Waits for the port.
+        {}
+
+    @pytest.mark.callsheet
+    def test_search(index):
+        pass
+"""
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        'httpx.post(f"{url}/embeddings", json={"input": "A"})',
+        'requests.post(f"{url}/rerank", json={"input": "A"})',
+        'requests.post(url.replace("/v1", "/chat/completions"), json={"input": "A"})',
+    ],
+)
+def test_a_wide_fixtures_plain_request_to_the_model_is_recorded(project, server, request_):
+    project.write(WIDE_FIXTURE.format(request_))
+    project.run().assert_outcomes(errors=1)
+    assert server.received == []
+    for mode in ("record", "replay"):
+        project.run(f"--callsheet={mode}").assert_outcomes(passed=1)
+    assert len(server.received) == 1
+
+
+def test_a_wide_fixtures_bare_socket_to_the_model_is_refused(project, server):
+    send = r'socket.create_connection(("127.0.0.1", urlsplit(url).port)).send(b"POST /v1/responses HTTP/1.1\r\n\r\n")'
+    project.write(WIDE_FIXTURE.format(send))
+    result = project.run("--callsheet=record")
+    result.assert_outcomes(errors=1)
+    result.stdout.fnmatch_lines([f"E*POST http://127.0.0.1:{server.server_port}/v1/responses came from a bare socket*"])
+    assert server.received == []
