@@ -23,13 +23,14 @@ def blocks(page, language):
 
 @pytest.fixture
 def run_as_user(pytester, monkeypatch):
-    """Runs a module of tests beside the example apps, with the cassette of `test_order_status`."""
+    """Runs a module of tests beside the example apps, with the cassettes that the manual's tests need."""
     monkeypatch.setenv("OPENAI_BASE_URL", DEAD_URL)
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
     for app in ("orders", "weather", "notes"):
         shutil.copy(ROOT / "examples" / f"{app}.py", pytester.path)
     shutil.copytree(ROOT / "cassettes/examples/test_orders", pytester.path / "cassettes/test_orders")
+    shutil.copytree(ROOT / "tests/docs_cassettes", pytester.path / "cassettes/test_orders", dirs_exist_ok=True)
 
     def run(source, *args):
         (pytester.path / "test_orders.py").write_text(source, encoding="utf-8")
@@ -86,4 +87,4 @@ def test_the_reference_is_complete(pytester):
     )
     assert len(options) > 10
     assert [name for name in [*callsheet.__all__, *options] if f"`{name}" not in text_of("reference.md")] == []
-    assert [name for name in KEPT_HEADERS if f"`{name}`" not in text_of("recording.md")] == []
+    assert [name for name in KEPT_HEADERS if f"`{name}`" not in text_of("secrets.md")] == []
