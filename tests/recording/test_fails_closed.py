@@ -56,7 +56,7 @@ def test_a_client_that_vcrpy_does_not_stub_is_refused(cassette, service, name, m
     assert service.received == []
 
 
-def test_a_client_that_vcrpy_stubs_and_we_do_not_know_is_refused(cassette, service):
+def test_tornados_client_is_refused(cassette, service):
     async def fetch():
         await AsyncHTTPClient().fetch(service.origin)
 

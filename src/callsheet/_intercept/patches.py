@@ -1,4 +1,4 @@
-"""Puts the hooks in place, through vcrpy, for as long as any block is open."""
+"""Puts the hooks in place for as long as any block is open."""
 
 import threading
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ import openai
 
 from callsheet._intercept import routing, vcr_hooks
 from callsheet._intercept.httpx_hook import Hook
-from callsheet._intercept.patching import Patch, optional_module
+from callsheet._intercept.patching import Patch, optional_module, patched
 from callsheet._intercept.sockets import socket_patches
 from callsheet._intercept.websockets import websocket_patches
 
@@ -63,7 +63,10 @@ def _install() -> None:
             "Remove `vcr.use_cassette` or the `vcr` marker; `callsheet import` converts the old cassette."
         )
     patches = [*_httpx_patches(), *_aiohttp_patches(), *_retry_patches(), *websocket_patches(), *socket_patches()]
-    _installed.enter_context(vcr_hooks.stubbing(patches))
+    with ExitStack() as stack:
+        stack.enter_context(patched(patches))
+        stack.enter_context(vcr_hooks.stubbing())
+        _installed.push(stack.pop_all())
 
 
 @cache

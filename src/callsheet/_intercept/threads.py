@@ -11,10 +11,9 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Literal, Protocol
-from unittest import mock
 from weakref import WeakKeyDictionary
 
-from callsheet._intercept.patching import Patch, optional_module
+from callsheet._intercept.patching import Patch, optional_module, patched
 from callsheet._intercept.sockets import PlainSocket
 
 Master = Literal["test"] | int | None
@@ -52,8 +51,8 @@ def watching(watcher: Watcher) -> Iterator[None]:
     """The code inside it, and all that this starts, works for the test."""
     with _lock:
         if not _watchers:
-            for patch in (*_lineage_patches(), *_server_patches(), *_uvloop_patches(), *_deadline_patches()):
-                _installed.enter_context(mock.patch.object(*patch))
+            patches = [*_lineage_patches(), *_server_patches(), *_uvloop_patches(), *_deadline_patches()]
+            _installed.enter_context(patched(patches))
         _watchers.append(watcher)
     earlier_master = _master_of_context.get()
     _master_of_context.set("test")

@@ -11,7 +11,7 @@ let go live. Above them, a live request that ends with neither a reply nor an er
 import http.client
 import socket
 import urllib.request
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -22,16 +22,16 @@ from vcr.stubs import VCRConnection, VCRHTTPResponse
 
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._intercept import failures
-from callsheet._intercept.patching import Patch, optional_module
+from callsheet._intercept.patching import Patch, optional_module, patched
 from callsheet._intercept.routing import Answer, Outgoing, Receiver, going_live, receiver_of
 from callsheet._intercept.tap import Tap
 from callsheet._wire.bodies import reason_of, reply_content
 
 # vcrpy would search the path for each of these whenever a block opens.
-_OPTIONAL_PATCHERS = {"boto3": "botocore", "httplib2": "httplib2", "tornado": "tornado", "urllib3": "urllib3"}
+_OPTIONAL_PATCHERS = {"boto3": "botocore", "httplib2": "httplib2", "urllib3": "urllib3"}
 _ABSENT_PATCHERS = [patcher for patcher, module in _OPTIONAL_PATCHERS.items() if not optional_module(module)]
-# httpx and aiohttp have hooks of our own, and the patcher for urllib3 covers requests.
-SKIPPED_PATCHERS = ("aiohttp", "httpx", "httpx2", "requests", *_ABSENT_PATCHERS)
+# httpx, aiohttp and tornado have patches of our own, and the patcher for urllib3 covers requests.
+SKIPPED_PATCHERS = ("aiohttp", "httpx", "httpx2", "requests", "tornado", *_ABSENT_PATCHERS)
 
 _STUB_CLASSES = {
     "http.client": ("HTTPConnection", "HTTPSConnection"),
@@ -81,16 +81,15 @@ def is_inside_vcrpy() -> bool:
 
 
 @contextmanager
-def stubbing(other_patches: Iterable[Patch]) -> Iterator[None]:
-    """Have vcrpy put its stubs in place, and `other_patches` with them."""
+def stubbing() -> Iterator[None]:
+    """Have vcrpy put its stubs in place."""
     recorder = vcr.VCR(
         before_record_request=_on_request,
         before_record_response=_on_response,
-        custom_patches=(*other_patches, *_patches()),
         skip_patchers=SKIPPED_PATCHERS,
     )
     recorder.register_persister(_Nowhere)
-    with recorder.use_cassette("callsheet", record_mode="new_episodes") as cassette:
+    with patched(_patches()), recorder.use_cassette("callsheet", record_mode="new_episodes") as cassette:
         _pin(cassette)
         yield
 
@@ -152,6 +151,27 @@ def _patches() -> Iterator[Patch]:
     yield http.client.HTTPConnection, "putrequest", putrequest
     yield http.client.HTTPConnection, "getresponse", getresponse_beneath
     yield urllib.request.AbstractHTTPHandler, "do_open", do_open
+    yield from _tornado_patches()
+
+
+def _tornado_patches() -> Iterator[Patch]:
+    """We don't record tornado's client, so it is refused. vcrpy's stub would search for pycurl in each block."""
+    httpclient = optional_module("tornado.httpclient")
+    if httpclient is None:
+        return
+    real_fetch = httpclient.AsyncHTTPClient.fetch
+
+    def fetch(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        url = getattr(request, "url", request)
+        if receiver := receiver_of(url, {}):
+            raise receiver.refuse(
+                f"a request to {url.partition('?')[0]} came from tornado's client, which callsheet can't record, "
+                "so it was not sent.\n  Mock that request, or put the host in `passthrough`."
+            )
+        return real_fetch(client, request, *args, **kwargs)
+
+    yield httpclient.AsyncHTTPClient, "fetch", fetch
 
 
 @contextmanager
@@ -205,9 +225,7 @@ def _on_request(request: Any) -> Any:
     __tracebackhide__ = True
     send = _current_send.get()
     if send is None:
-        # A client that vcrpy stubs and we don't know, such as tornado's.
-        _refuse_unless_let_go(request.uri)
-        return None
+        return None  # The stub has outlived its block.
     if not send.is_decided:
         _decide(send, request)
     return request if send.tap else None
