@@ -8,7 +8,7 @@ from loopback import DEAD_URL
 from shared_data import ROOT
 
 import callsheet
-from callsheet._cassette.redact import KEPT_HEADERS
+from callsheet._redaction.redactor import KEPT_HEADERS
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
 

@@ -4,19 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from callsheet._cassette.load import load
+    from callsheet._blocks.block import Run
+    from callsheet._blocks.cassette import use_cassette
+    from callsheet._blocks.simulation import simulate
     from callsheet._errors import CassetteError, CassetteMismatch, FuzzFailure, LoopViolation, UnsupportedSchema
     from callsheet._finding import Finding
-    from callsheet._fuzz.handler import afuzz_handler, fuzz_handler
-    from callsheet._fuzz.loop import afuzz_loop, fuzz_loop
+    from callsheet._fuzz.handler.api import afuzz_handler, fuzz_handler
+    from callsheet._fuzz.loop.api import afuzz_loop, fuzz_loop
     from callsheet._history import History
-    from callsheet._model.parts import Call, Disconnect, HttpError, Reasoning, Refusal, Truncated
-    from callsheet._model.scripts import scripts
+    from callsheet._importers.detect import load
     from callsheet._rules import check, check_tools
-    from callsheet._run.block import Run
-    from callsheet._run.cassette import use_cassette
-    from callsheet._run.simulation import simulate
     from callsheet._schema import boundaries, from_schema, from_tool
+    from callsheet._simulator.script import Call, Disconnect, HttpError, Reasoning, Refusal, Truncated
+    from callsheet._simulator.strategy import scripts
 
 __all__ = [
     "Call",
@@ -50,18 +50,18 @@ __all__ = [
 
 # pytest imports this package in every run, so each name is loaded on first use.
 _HOMES = {
-    "_cassette.load": ("load",),
+    "_importers.detect": ("load",),
     "_errors": ("CassetteError", "CassetteMismatch", "FuzzFailure", "LoopViolation", "UnsupportedSchema"),
     "_finding": ("Finding",),
-    "_fuzz.handler": ("afuzz_handler", "fuzz_handler"),
-    "_fuzz.loop": ("afuzz_loop", "fuzz_loop"),
+    "_fuzz.handler.api": ("afuzz_handler", "fuzz_handler"),
+    "_fuzz.loop.api": ("afuzz_loop", "fuzz_loop"),
     "_history": ("History",),
-    "_model.parts": ("Call", "Disconnect", "HttpError", "Reasoning", "Refusal", "Truncated"),
-    "_model.scripts": ("scripts",),
+    "_simulator.script": ("Call", "Disconnect", "HttpError", "Reasoning", "Refusal", "Truncated"),
+    "_simulator.strategy": ("scripts",),
     "_rules": ("check", "check_tools"),
-    "_run.block": ("Run",),
-    "_run.cassette": ("use_cassette",),
-    "_run.simulation": ("simulate",),
+    "_blocks.block": ("Run",),
+    "_blocks.cassette": ("use_cassette",),
+    "_blocks.simulation": ("simulate",),
     "_schema": ("boundaries", "from_schema", "from_tool"),
 }
 

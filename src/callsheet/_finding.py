@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
-    from callsheet._wire.refusals import ApiError
+    from callsheet._wire.api_errors import ApiError
 
 Level = Literal["rejected", "broken", "advice"]
 

@@ -11,8 +11,8 @@ from loopback import TOOL, call, message, response
 from redacting import SECRET, record_and_replay, send_output, stored_output
 
 from callsheet import CassetteMismatch, use_cassette
-from callsheet._cassette.redact import Redactor
 from callsheet._exchange import Exchange, Reply, Request
+from callsheet._redaction.redactor import Redactor
 
 DIGITS = re.compile(r"\d{3,}")
 BYTES = random.Random(0).randbytes(30_000)

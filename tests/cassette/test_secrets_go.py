@@ -11,7 +11,7 @@ from loopback import Send, message, response
 from redacting import OTHER, SECRET, record_and_replay, send_output, stored_output
 
 from callsheet import CassetteMismatch, use_cassette
-from callsheet._cassette.secrets import may_name_secret
+from callsheet._redaction.secrets import may_name_secret
 
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\nMIIB{SECRET}\nq1w2e3r4t5y6u7i8\n-----END RSA PRIVATE KEY-----"
 

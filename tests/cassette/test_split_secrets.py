@@ -9,8 +9,8 @@ import pytest
 from loopback import Send, events, message, response
 from redacting import SECRET, record_and_replay
 
-from callsheet._cassette.redact import Redactor
 from callsheet._exchange import Exchange, Reply, Request
+from callsheet._redaction.redactor import Redactor
 
 PIECES = ["Use ", f"key {SECRET[:7]}", SECRET[7:15], f"{SECRET[15:]} now", ", please."]
 CLEANED = ["Use ", "key <redacted>", "", " now", ", please."]

@@ -8,8 +8,8 @@ from rules.made_up import USER, call, message, output, turn
 from shared_data import ROOT
 
 from callsheet._cassette.files import MAX_BYTES, MAX_FILE_DEPTH
-from callsheet._cassette.importers.compression import MAX_INFLATED
-from callsheet._cassette.importers.inert_yaml import MAX_GROWTH
+from callsheet._importers.compression import MAX_INFLATED
+from callsheet._importers.inert_yaml import MAX_GROWTH
 
 PAGE = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
 MOVING = (ROOT / "docs" / "moving-from-vcrpy.md").read_text(encoding="utf-8")

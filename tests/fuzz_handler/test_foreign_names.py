@@ -26,7 +26,7 @@ import pytest
 from fuzzing_tools import NO_ARGUMENTS, failure_of, headline
 
 from callsheet import fuzz_handler
-from callsheet._fuzz.foreign import outlives_its_work
+from callsheet._guard.foreign import outlives_its_work
 
 
 @pytest.fixture

@@ -16,8 +16,8 @@ from rules.made_up import USER, http, message, sound_loop, streamed, turn
 from shared_data import SHARED, conversations, needs_shared
 
 from callsheet import CassetteError, History, load
-from callsheet._cassette.importers import compression
-from callsheet._cassette.importers.inert_yaml import parse_yaml
+from callsheet._importers import compression
+from callsheet._importers.inert_yaml import parse_yaml
 from callsheet._wire.endpoints import endpoint_of
 
 LOOP = [sound_loop()[0], streamed(sound_loop()[1]), turn("날씨는요? ☀", [message(text="맑음")])]

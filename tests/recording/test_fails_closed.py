@@ -20,7 +20,7 @@ from loopback import KEY, loop, serving
 from tornado.httpclient import AsyncHTTPClient
 
 from callsheet import CassetteMismatch, use_cassette
-from callsheet._intercept import patches, vcr_hooks
+from callsheet._transports.patching import installing, vcr_hooks
 
 each_stubbed_client = pytest.mark.parametrize("name", ["requests", "urllib", "urllib3", "httplib2"])
 
@@ -86,7 +86,7 @@ def test_without_the_sdks_private_retry_method_a_replay_only_waits(cassette, ser
     server.respond = lambda received: healthy(received) if server.received[1:] else None
     waits = []
     monkeypatch.setattr(time, "sleep", waits.append)
-    monkeypatch.setattr(patches, "_RETRY_WAIT", "renamed")
+    monkeypatch.setattr(installing, "_RETRY_WAIT", "renamed")
     for mode in ("record", "replay"):
         with use_cassette(cassette, mode):
             assert "shipped" in loop(client)
@@ -101,7 +101,7 @@ def test_without_the_sdks_private_aiohttp_transport_the_hook_beneath_it_replays(
         ) as sdk:
             return (await sdk.responses.create(model="m", input="A")).output_text
 
-    monkeypatch.setattr(patches, "_TRANSPORTS", {})
+    monkeypatch.setattr(installing, "_TRANSPORTS", {})
     for mode in ("record", "replay"):
         with use_cassette(cassette, mode):
             assert asyncio.run(ask()) == "Answer: A"

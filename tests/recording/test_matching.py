@@ -15,7 +15,7 @@ from loopback import KEY, TOOL, async_loop, call, loop, message, response, servi
 from openai import AsyncOpenAI
 
 from callsheet import CassetteMismatch, LoopViolation, use_cassette
-from callsheet._cassette.compare import Comparison
+from callsheet._cassette.matching.compare import Comparison
 
 
 def returning(text):

@@ -19,7 +19,7 @@ from loopback import DEAD_URL, KEY, Send, async_loop, loop, serving
 from openai import AsyncOpenAI, OpenAI
 
 from callsheet import CassetteMismatch, load, use_cassette
-from callsheet._run import pacing
+from callsheet._relay import pacing
 
 
 @contextmanager

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
-from callsheet._cassette.addresses import address
-from callsheet._cassette.form_fields import without_boundary
+from callsheet._cassette.matching.addresses import address
+from callsheet._cassette.matching.form_fields import without_boundary
 from callsheet._exchange import Exchange, Request
 from callsheet._json import fingerprint
 from callsheet._wire.endpoints import is_turn, speaks_api

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from callsheet._cassette.identity import IDENTITY_FIELDS
 from callsheet._exchange import Reply, Request
 from callsheet._json import Json
+from callsheet._redaction.identity import IDENTITY_FIELDS
 from callsheet._wire.bodies import NO_WAIT
 from callsheet._wire.endpoints import conversation_of
 from callsheet._wire.items import REDACTED, text_at

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from callsheet._cassette.json_text import parse_container, respell
-from callsheet._cassette.secrets import may_name_secret
 from callsheet._exchange import Reply, Request
 from callsheet._json import Json, JsonObject
+from callsheet._redaction.json_text import parse_container, respell
+from callsheet._redaction.secrets import may_name_secret
 from callsheet._wire.events import Frame
 from callsheet._wire.items import REDACTED, answered_call, list_at, text_at
 

@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 from hashlib import blake2b
 from itertools import groupby
 
-from callsheet._cassette.addresses import address
-from callsheet._cassette.form_fields import without_boundary
 from callsheet._cassette.format import Recording
+from callsheet._cassette.matching.addresses import address
+from callsheet._cassette.matching.form_fields import without_boundary
 from callsheet._exchange import Exchange, Items
 from callsheet._json import Json, encoded
 from callsheet._wire.endpoints import other_api_path, speaks_api

@@ -14,17 +14,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from callsheet._cassette.load import NotACassette, read_document
-from callsheet._cassette.redact import Redactor
 from callsheet._cli.inputs import Source, add_policy_arguments, find, policy_of, printable_history
 from callsheet._cli.terminal import CLEAN, FAILING, UNUSABLE, Terminal
 from callsheet._errors import CassetteError
 from callsheet._exchange import Exchange, Pool, Reply
 from callsheet._finding import Finding
+from callsheet._importers.detect import NotACassette, read_document
 from callsheet._json import Json
+from callsheet._redaction.redactor import Redactor
 from callsheet._report.grouping import grouped
 from callsheet._rules import Policy, judge
-from callsheet._rules.verdict import judge_tools, tools_as_json
+from callsheet._rules.judging import judge_tools, tools_as_json
 from callsheet._text import counted, plain
 
 _PLACE = re.compile(r"turn \d+|\(.*?\)|[\d,]+ characters")

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from callsheet._cassette.load import read_document, recognise
-from callsheet._cassette.redact import Redactor
 from callsheet._history import History
+from callsheet._importers.detect import read_document, recognise
 from callsheet._json import Json
+from callsheet._redaction.redactor import Redactor
 from callsheet._rules import Policy
 
 _SUFFIXES = (".json", ".yaml", ".yml", ".har")

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from hypothesis.strategies import SearchStrategy
 
-from callsheet._fuzz.calls import Outcome
+from callsheet._guard.runner import Outcome
 
 T = TypeVar("T")
 

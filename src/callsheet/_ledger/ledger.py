@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from callsheet._exchange import Exchange, Items, Reply, Request
 from callsheet._json import Json, JsonObject
-from callsheet._ledger.calls import Calls
+from callsheet._ledger.call_identity import Calls
 from callsheet._ledger.context import Entry
 from callsheet._ledger.conversations import Conversations
 from callsheet._ledger.turn import Issued, Response, Turn

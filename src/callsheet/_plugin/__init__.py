@@ -15,10 +15,10 @@ from callsheet import _settings
 from callsheet._plugin import options, places
 from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.summary import Summary
-from callsheet._run.key import VARIABLES, placeholder_key
+from callsheet._transports.patching.key import VARIABLES, placeholder_key
 
 if TYPE_CHECKING:
-    from callsheet._run.block import Run
+    from callsheet._blocks.block import Run
 
 _CASSETTES = pytest.StashKey[Cassettes]()
 _KEY_HINT = (

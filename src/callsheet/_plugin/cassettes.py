@@ -13,8 +13,8 @@ from callsheet._plugin import internals, options, places
 from callsheet._plugin.blame import point_at_test
 
 if TYPE_CHECKING:
-    from callsheet._run.block import Run
-    from callsheet._run.cassette import CassetteBlock
+    from callsheet._blocks.block import Run
+    from callsheet._blocks.cassette import CassetteBlock
 
 
 def asks_for_cassette(item: pytest.Item) -> bool:
@@ -58,7 +58,7 @@ class Cassettes:
 
     def run(self) -> "Run":
         __tracebackhide__ = True
-        from callsheet._run.block import Run
+        from callsheet._blocks.block import Run
 
         assert self._test
         block = self._test.block or self._load(self._test)
@@ -67,7 +67,7 @@ class Cassettes:
 
     def _load(self, test: _Test) -> "CassetteBlock":
         __tracebackhide__ = True
-        from callsheet._run.cassette import CassetteBlock
+        from callsheet._blocks.cassette import CassetteBlock
 
         internals.check(test.item)
         try:
@@ -213,7 +213,7 @@ class Cassettes:
     ) -> Generator[None, object, object]:
         """It serves many tests, so its model requests can't belong to whichever of them comes first."""
         __tracebackhide__ = True
-        from callsheet._run.cassette import FixtureBlock
+        from callsheet._blocks.cassette import FixtureBlock
 
         marked = options.marker_options(request.node)
         marked["redact"] = options.marker_options(test.item).get("redact", [])

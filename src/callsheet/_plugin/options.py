@@ -96,12 +96,12 @@ def _validate(settings: Settings) -> None:
 
         Policy.of(settings.allow, settings.deny)
     if settings.ignore or settings.redact:
-        from callsheet._cassette.selectors import Selectors
+        from callsheet._redaction.selectors import Selectors
 
         Selectors(settings.ignore, "callsheet_ignore")
         Selectors(settings.redact, "callsheet_redact")
     if settings.passthrough:
-        from callsheet._run.hosts import Hosts
+        from callsheet._relay.hosts import Hosts
 
         Hosts(settings.passthrough)
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from os.path import commonprefix
 from urllib.parse import urlsplit
 
-from callsheet._cassette.compare import ABSENT, ADDRESS, Difference
-from callsheet._cassette.selectors import Key, Wild, spell
+from callsheet._cassette.matching.compare import ABSENT, ADDRESS, Difference
 from callsheet._exchange import Request
 from callsheet._json import Json, compact
+from callsheet._redaction.selectors import Key, Wild, spell
 from callsheet._settings import Selector
 from callsheet._text import brief, counted, plain
 

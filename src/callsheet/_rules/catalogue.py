@@ -2,19 +2,10 @@
 
 from difflib import get_close_matches
 
-from callsheet._rules import (
-    declarations,
-    descriptions,
-    endings,
-    malformed,
-    models,
-    outputs,
-    pairing,
-    reasoning,
-    state,
-    strict,
-)
+from callsheet._rules.loop import endings, outputs, pairing
+from callsheet._rules.responses import malformed, model_names, reasoning, state
 from callsheet._rules.rule import Rule
+from callsheet._rules.tools import declarations, descriptions, strict
 from callsheet._text import brief
 
 # Where one defect trips several rules, the earlier one reports it: causes stand before their effects.
@@ -34,7 +25,7 @@ RULES = {
         endings.unanswered_call,
         reasoning.dropped_output_item,
         endings.runaway_loop,
-        models.unapproved_model,
+        model_names.unapproved_model,
         strict.not_strict,
         strict.null_not_in_enum,
         descriptions.vague_description,
@@ -44,7 +35,7 @@ RULES = {
         pairing.mismatched_output_type,
         outputs.non_json_output,
         outputs.oversized_output,
-        models.retired_model,
+        model_names.retired_model,
         state.dropped_instructions,
     )
 }

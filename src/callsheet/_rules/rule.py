@@ -8,7 +8,7 @@ from typing import Literal
 from callsheet._finding import Finding, Level
 from callsheet._ledger import Turn
 from callsheet._text import clip, plain
-from callsheet._wire.refusals import ApiError
+from callsheet._wire.api_errors import ApiError
 
 Scope = Literal["turn", "settings", "tools", "run"]
 """What a detector is given: a `Turn`; a `Turn` and the `Settings`; one list of `Tool`s; or the `Ledger` and `ended`."""

@@ -1,0 +1,1 @@
+"""Finds the recorded exchange that a request means."""

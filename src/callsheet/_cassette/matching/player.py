@@ -1,0 +1,163 @@
+"""Hands out each recorded exchange once, to the request that means the same.
+
+Most requests are identical to their recording, and are found by a key. For any other, the player compares the next few
+that are unplayed, then those that share its rarest words, and only then all the rest.
+"""
+
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
+from itertools import islice
+from typing import NamedTuple
+
+from callsheet._cassette.format import Recording
+from callsheet._cassette.matching import format1
+from callsheet._cassette.matching.addresses import address, went_to_api
+from callsheet._cassette.matching.compare import ADDRESS, Comparison, Difference
+from callsheet._cassette.matching.conversations import Aliases
+from callsheet._cassette.matching.shortlist import Shortlist
+from callsheet._exchange import Request
+from callsheet._json import fingerprint
+from callsheet._redaction.redactor import Redactor
+from callsheet._redaction.selectors import Selectors, tool_names
+from callsheet._wire.endpoints import endpoint_of, speaks_api
+
+_DIFFERENCES_WEIGHED = 50
+_NEXT_FEW = 8
+
+
+class Sender(NamedTuple):
+    """What the client of a request says about how to match it."""
+
+    is_sdk: bool = False
+    is_aiohttp: bool = False
+
+
+class Player:
+    """The recorded and the sent requests must come from one `Pool`: what is identical is then found by identity."""
+
+    def __init__(self, recording: Recording | None, ignore: Selectors, redactor: Redactor) -> None:
+        self.exchanges = recording.exchanges if recording else ()
+        self._is_format_1 = recording is not None and recording.version == 1
+        self._ignore = ignore
+        self._redactor = redactor
+        self._aliases = Aliases(self.exchanges)
+        self._went_to_api = went_to_api(self.exchanges)
+        # A plain dict gets slow to iterate as its first keys are removed.
+        self._unplayed = OrderedDict((index, exchange._sent) for index, exchange in enumerate(self.exchanges))
+        self._shortlist: Shortlist | None = None
+        self._identical: dict[Hashable, deque[int]] = defaultdict(deque)
+        for index, recorded in self._unplayed.items():
+            self._identical[_identity(recorded, any_host=self._went_to_api[index])].append(index)
+
+    @property
+    def unplayed(self) -> list[int]:
+        """Indexes into `exchanges`."""
+        return list(self._unplayed)
+
+    def play(self, sent: Request, sender: Sender) -> int | None:
+        """The index of the exchange that answers `sent`, which is then used up."""
+        for reading in self._aliases.readings(sent):
+            index = self._find_identical(reading)
+            if index is None:
+                index = self._first_match(reading, sender, self._candidates(reading))
+            if index is not None:
+                self._aliases.bind(sent, reading)
+                del self._unplayed[index]
+                if self._shortlist:
+                    self._shortlist.remove(index)
+                return index
+        return None
+
+    def can_likely_play(self, sent: Request, sender: Sender) -> bool:
+        """It is often asked in vain, so it does not search the whole cassette."""
+        for reading in self._aliases.readings(sent):
+            if self._find_identical(reading) is not None:
+                return True
+            likely = islice(self._candidates(reading), 2 * _NEXT_FEW)
+            if self._first_match(reading, sender, likely) is not None:
+                return True
+        return False
+
+    def nearest(self, sent: Request, sender: Sender) -> int | None:
+        """The unplayed exchange that `sent` was most likely meant to be."""
+
+        def distance(index: int) -> tuple[bool, bool, int]:
+            found = self.differences(index, self._unplayed[index], sent, sender)
+            elsewhere = any(difference.path == (ADDRESS,) for difference in found)
+            other_chain = any(difference.path == ("previous_response_id",) for difference in found)
+            return elsewhere, other_chain, len(found)
+
+        to_api = bool(endpoint_of(sent.url))
+        candidates = [
+            index
+            for index, recorded in self._unplayed.items()
+            if recorded.method == sent.method and bool(endpoint_of(recorded.url)) == to_api
+        ]
+        # Comparing costs the length of the conversation, so of the other lengths only the next few are tried.
+        alike = [index for index in candidates[_NEXT_FEW:] if _length(self._unplayed[index]) == _length(sent)]
+        return min(candidates[:_NEXT_FEW] + alike, key=distance, default=None)
+
+    def differences(self, index: int, recorded: Request, sent: Request, sender: Sender) -> list[Difference]:
+        """`recorded` is the request of exchange `index`, or a redacted copy of it."""
+        found = self._comparison.differences(recorded, sent, any_host=self._is_any_host(index, sent, sender))
+        return list(islice(found, _DIFFERENCES_WEIGHED))
+
+    def learn_secrets(self, played: Iterable[tuple[Request, Request]]) -> None:
+        """From recorded and sent pairs: what first gave one away may be a reply that is now replayed without it."""
+        comparison = Comparison(self._ignore, self._redactor, tool_names(self.exchanges), self._redactor.learn_value)
+        for recorded, sent in played:
+            comparison.same(recorded, next(self._aliases.readings(sent)), any_host=True)
+
+    def _find_identical(self, sent: Request) -> int | None:
+        for any_host in (True, False) if speaks_api(sent) else (False,):
+            indexes = self._identical.get(_identity(sent, any_host=any_host))
+            while indexes:
+                if indexes[0] in self._unplayed:
+                    return indexes[0]
+                indexes.popleft()
+        return None
+
+    def _candidates(self, sent: Request) -> Iterator[int]:
+        def of_its_length(indexes: Iterable[int]) -> Iterator[int]:
+            return (index for index in indexes if _length(self._unplayed[index]) == _length(sent))
+
+        yield from of_its_length(islice(self._unplayed, _NEXT_FEW))
+        if len(self._unplayed) > _NEXT_FEW:
+            self._shortlist = self._shortlist or Shortlist(self._unplayed)
+            yield from of_its_length(self._shortlist.for_request(sent))
+            yield from of_its_length(islice(self._unplayed, _NEXT_FEW, None))
+        if self._ignore.root:  # Only `ignore` can make inputs of different lengths match.
+            yield from (index for index, recorded in self._unplayed.items() if _length(recorded) != _length(sent))
+
+    def _first_match(self, sent: Request, sender: Sender, candidates: Iterable[int]) -> int | None:
+        for index in candidates:
+            recorded = self._unplayed[index]
+            any_host = self._is_any_host(index, sent, sender)
+            if self._comparison.same(recorded, sent, any_host=any_host):
+                return index
+            may_be_respelt = self._is_format_1 and sender.is_aiohttp
+            if may_be_respelt and self._comparison.same(recorded, format1.respelt(sent, recorded), any_host=any_host):
+                return index
+        return None
+
+    def _is_any_host(self, index: int, sent: Request, sender: Sender) -> bool:
+        return sender.is_sdk or (self._went_to_api[index] and speaks_api(sent))
+
+    @cached_property
+    def _comparison(self) -> Comparison:
+        return Comparison(self._ignore, self._redactor, tool_names(self.exchanges))
+
+
+def _length(request: Request) -> int | None:
+    return request.items.length if request.items else None
+
+
+def _identity(request: Request, *, any_host: bool) -> Hashable:
+    place, query = address(request.url, any_host=any_host)
+    body: Hashable
+    if isinstance(request.fields, dict):
+        body = frozenset(zip(request.fields, map(id, request.fields.values()), strict=True))
+    else:
+        body = fingerprint(request.fields)
+    return request.method, place, fingerprint(query) if query else "", body, request.items, request.raw

@@ -1,0 +1,129 @@
+"""The guard that refuses processes, changes to files and connections. It is a seat belt, not a sandbox."""
+
+import sys
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache, partial
+from types import FrameType
+from typing import Any
+
+from callsheet._guard import sqlite
+from callsheet._guard.audit_events import EVENTS, Judge
+from callsheet._guard.folders import Folders
+from callsheet._guard.foreign import is_housekeeping
+from callsheet._guard.frames import fuzzed_stack
+from callsheet._tracebacks import PACKAGE, placed_on_stack
+
+_MOCKS = {
+    "subprocess": "mock the call that starts it",
+    "files": "point the code at tmp_path",
+    "network": "mock the client (respx and the like still answer)",
+}
+
+
+class EffectRefused(BaseException):
+    """Not an `Exception`, so that retry loops don't take it for a hiccup."""
+
+    __module__ = PACKAGE
+
+
+@dataclass(frozen=True)
+class Effect:
+    kind: str
+    action: str
+    """The end of "tried to ..."."""
+    error: EffectRefused
+    """With a traceback that ends at the user's line."""
+    advice: str
+
+
+class Guard:
+    """While it is `active`, every thread is watched, since fuzzed code may hand its work to any."""
+
+    def __init__(self, permitted: Iterable[str] | str = ()) -> None:
+        self._permitted = {permitted} if isinstance(permitted, str) else set(permitted)
+        if unknown := self._permitted - _MOCKS.keys():
+            raise ValueError(f"effects may hold {', '.join(map(repr, _MOCKS))}, not {min(map(repr, unknown))}")
+        self._folders = Folders()
+        self._thread = threading.local()
+        self.refused: Effect | None = None
+        """The first effect that was refused, whether or not the code swallowed the error."""
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        _install_hook()
+        _guards.append(self)
+        token = _own_guard.set(self)
+        try:
+            with sqlite.watching(self._refuses_sqlite_write):
+                yield
+        finally:
+            _own_guard.reset(token)
+            _guards.remove(self)
+
+    @contextmanager
+    def watching_this_thread(self, watched: bool) -> Iterator[None]:
+        """Lets the fuzzer's own thread off between calls."""
+        before = getattr(self._thread, "watched", True)
+        self._thread.watched = watched
+        try:
+            yield
+        finally:
+            self._thread.watched = before
+
+    def judge(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
+        describe: Judge
+        if event == sqlite.OPENING:
+            kind, describe = "files", partial(sqlite.opening, caller=caller)
+            caller = sqlite.opener(caller)
+        else:
+            kind, describe = EVENTS[event]
+        if not self._watches(kind):
+            return
+        action = describe(self._folders, args)
+        if action and not is_housekeeping(caller):
+            self._remember(kind, action, caller)
+            if event == "socket.connect":
+                args[0].close()  # Most callers close it only after an `OSError`.
+            raise EffectRefused(f"refused to {action}")
+
+    def _watches(self, kind: str) -> bool:
+        # A database connection can outlive the guard.
+        return self in _guards and kind not in self._permitted and getattr(self._thread, "watched", True)
+
+    def _remember(self, kind: str, action: str, caller: FrameType) -> None:
+        if self.refused is None:
+            error = placed_on_stack(EffectRefused(f"refused to {action}"), fuzzed_stack(caller))
+            self.refused = Effect(kind, action, error, self._advice(kind))
+
+    def _advice(self, kind: str) -> str:
+        advice = f'{_MOCKS[kind]}, or permit it for every example with effects=["{kind}"].'
+        if kind == "files" and self._folders.are_guessed:
+            advice += " If that file is in tmp_path, run with `-p callsheet`: only the plugin knows where tmp_path is."
+        return advice
+
+    def _refuses_sqlite_write(self, file: str, caller: FrameType) -> bool:
+        if not self._watches("files") or self._folders.may_write(file) or is_housekeeping(caller):
+            return False
+        self._remember("files", f"write to the database {file!r}", caller)
+        return True
+
+
+_guards: list[Guard] = []
+_own_guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
+"""Tells concurrent fuzzers apart. A new thread has none, and answers to the latest guard."""
+
+
+@cache
+def _install_hook() -> None:
+    """An audit hook can't be removed, so there is one for the life of the process, idle unless a guard is active."""
+
+    def hook(event: str, args: tuple[Any, ...]) -> None:
+        if _guards and (event in EVENTS or event == sqlite.OPENING):
+            for guard in [guard for guard in _guards if guard is _own_guard.get()] or _guards[-1:]:
+                guard.judge(event, args, sys._getframe().f_back or sys._getframe())
+
+    sys.addaudithook(hook)

@@ -1,0 +1,35 @@
+"""What the fuzzers read from the stack, and from a traceback."""
+
+from collections.abc import Iterator
+from types import FrameType
+
+from callsheet._tracebacks import PACKAGE, module_of, owner, steps_of
+
+_FUZZERS = (f"{__package__}.", f"{PACKAGE}._fuzz.")
+
+
+def outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
+def is_the_fuzzers(frame: FrameType) -> bool:
+    """Whether a frame runs the fuzzer itself, and not the code that is being fuzzed."""
+    return module_of(frame).startswith(_FUZZERS)
+
+
+def fuzzed_stack(frame: FrameType) -> list[FrameType]:
+    """The way from the fuzzed call down to `frame`."""
+    stack = []
+    for caller in outwards(frame):
+        if is_the_fuzzers(caller):
+            break
+        stack.append(caller)
+    return stack[::-1]
+
+
+def origin(error: BaseException) -> tuple[object, ...]:
+    """What tells one bug from another: the type of the error, and the user's last line."""
+    lines = [(step.frame.f_code, step.line) for step in steps_of(error) if owner(step.frame) == "user"]
+    return type(error), *lines[-1:]

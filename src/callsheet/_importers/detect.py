@@ -1,0 +1,76 @@
+"""The history in a file, whichever tool wrote it."""
+
+import os
+import re
+from datetime import UTC, datetime
+from pathlib import Path
+
+from callsheet._cassette import files
+from callsheet._cassette.format import decode
+from callsheet._errors import CassetteError
+from callsheet._history import History
+from callsheet._importers import Imported, Unusable, har, vcrpy
+from callsheet._json import Json
+from callsheet._text import brief
+
+_STARTS_AS_JSON = re.compile(r"\s*[{\[]")
+_METHOD = re.compile(r"[A-Z_-]+")
+
+
+class NotACassette(CassetteError):
+    """The file is sound, but holds something else."""
+
+
+def load(path: str | os.PathLike[str]) -> History:
+    """The history in a callsheet cassette, a vcrpy cassette or a HAR file. Raises `CassetteError` for anything else.
+
+    The history holds the bodies as the file has them, secrets included.
+    """
+    path = Path(path)
+    return History(recognise(read_document(path), path).exchanges)
+
+
+def read_document(path: Path) -> Json:
+    """A JSON or YAML file as plain data. YAML may also hold bytes."""
+    text = files.read_text(path)
+    if text.startswith("version https://git-lfs"):
+        raise CassetteError(f"{path}: the file is a Git LFS pointer: run `git lfs pull`")
+    is_yaml = path.suffix.lower() in (".yaml", ".yml")
+    if _STARTS_AS_JSON.match(text) or not text.strip():
+        try:
+            return files.parse_json(text, path)
+        except CassetteError:
+            if not is_yaml or not text.strip():
+                raise
+    elif path.suffix.lower() in (".json", ".har") and not text.lstrip().startswith(("interactions:", "version:")):
+        return files.parse_json(text, path)
+
+    from callsheet._importers.inert_yaml import parse_yaml
+
+    try:
+        return parse_yaml(text)
+    except Unusable as error:
+        raise CassetteError(f"{path}: {error}") from None
+
+
+def recognise(document: Json, path: Path) -> Imported:
+    imported = _import(document, path)
+    for number, exchange in enumerate(imported.exchanges, 1):
+        # With a spoilt method a turn is no turn, and the file would pass unread.
+        if not _METHOD.fullmatch(exchange.method):
+            raise CassetteError(f"{path}: request {number} has '{brief(exchange.method, 20)}' for its HTTP method")
+    return imported
+
+
+def _import(document: Json, path: Path) -> Imported:
+    if isinstance(document, dict) and "callsheet" in document:
+        recording = decode(document, path)
+        return Imported("callsheet", recording.exchanges, recording.recorded_at)
+    for importer in (vcrpy, har):
+        if importer.is_one(document):
+            try:
+                imported: Imported = importer.read(document, datetime.fromtimestamp(path.stat().st_mtime, UTC))
+            except Unusable as error:
+                raise CassetteError(f"{path}: {error}") from None
+            return imported
+    raise NotACassette(f"{path}: this is not a callsheet cassette, a vcrpy cassette or a HAR file")

@@ -1,0 +1,1 @@
+"""Decides what becomes of each request, keeps the history, and says who is to blame. It does no I/O."""

@@ -1,0 +1,172 @@
+"""Keeps an app under test when the test serves it in its own process, and talks to it over loopback.
+
+Replaying the test's request would mean that the app never runs. So a server that called the model while it answered is
+an *own app*: requests to it are not stored, and always reach it. What it sends itself is recorded and replayed. Any
+other server in the process stands in for some service, and is replayed like that service.
+
+While recording, each request is credited to the server that its thread or task works for. Where that is unknown, every
+server that is answering just then is credited: a stand-in that runs again does less harm than an app that doesn't.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from urllib.parse import urlsplit
+
+from callsheet._cassette.format import OwnApp, Recording
+from callsheet._exchange import Request
+from callsheet._relay.tap import Tap
+from callsheet._transports.patching.threads import current_master
+from callsheet._wire.endpoints import is_turn
+from callsheet._wire.items import classify, list_at
+from callsheet._wire.servers import loopback_port
+
+
+def listening_ports() -> set[int]:
+    import psutil  # Most replays never need it.
+
+    with suppress(psutil.Error, OSError):
+        connections = psutil.Process().net_connections("tcp")
+        return {connection.laddr.port for connection in connections if connection.status == psutil.CONN_LISTEN}
+    return set()
+
+
+def route_of(sent: Request) -> str:
+    return f"{sent.method} {urlsplit(sent.url).path or '/'}"
+
+
+@dataclass(eq=False)
+class _Visit:
+    """A live request to a port of this machine."""
+
+    index: int
+    """Among the block's requests."""
+    port: int
+    route: str
+    to_model: bool
+    is_from_test: bool
+    tap: Tap
+
+
+class AppFinder:
+    """Finds the own apps of a run that goes live."""
+
+    def __init__(self, own_ports: set[int]) -> None:
+        self._own_ports = own_ports
+        self._visits: dict[int, list[_Visit]] = defaultdict(list)
+        self._unfinished: list[_Visit] = []
+        self._led_to_model: set[_Visit] = set()
+        self._causes: dict[_Visit, list[_Visit]] = {}
+
+    def note(self, index: int, sent: Request, tap: Tap, *, to_model: bool) -> None:
+        """Take in a request that goes live."""
+        port = loopback_port(sent.url)
+        causes = [visit for visit in self._causes_of_this_request() if not (visit.to_model and visit.port == port)]
+        if to_model:
+            self._credit(causes)
+        if port is not None:
+            visit = _Visit(index, port, route_of(sent), to_model, current_master() == "test", tap)
+            self._visits[port].append(visit)
+            self._causes[visit] = causes
+            if port in self._own_ports and (visit.is_from_test or not to_model):
+                self._unfinished.append(visit)
+
+    def apps(self) -> list[tuple[OwnApp, list[int]]]:
+        """Each own app, with the indexes of the requests to it. Its `after` is the first of those."""
+        found = []
+        for port in sorted({visit.port for visit in self._led_to_model}):
+            leading = [visit for visit in self._visits[port] if visit in self._led_to_model]
+            is_gateway = any(visit.to_model for visit in leading)
+            visits = [visit for visit in self._visits[port] if is_gateway or not visit.to_model]
+            routes = dict.fromkeys(visit.route for visit in visits if visit.index <= leading[0].index)
+            found.append((OwnApp(tuple(routes), visits[0].index, is_gateway), [visit.index for visit in visits]))
+        return found
+
+    def _causes_of_this_request(self) -> list[_Visit]:
+        master = current_master()
+        if master == "test":
+            return []
+        self._unfinished = [visit for visit in self._unfinished if not visit.tap.is_over]
+        if at_its_server := [visit for visit in self._unfinished if visit.port == master]:
+            return at_its_server
+        # A server may answer first, and call the model in the background.
+        answered = self._visits[master][-1:] if master in self._visits else []
+        return [*self._unfinished, *answered]
+
+    def _credit(self, visits: list[_Visit]) -> None:
+        pending = list(visits)
+        while pending:
+            visit = pending.pop()
+            if visit not in self._led_to_model:
+                self._led_to_model.add(visit)
+                pending += self._causes[visit]  # One server may have called another.
+
+
+class KnownApps:
+    """Recognises today's requests to the own apps of a recording."""
+
+    def __init__(self, apps: Sequence[OwnApp], own_ports: set[int], *, has_stand_ins: bool) -> None:
+        self._unmet = list(apps)
+        self._own_ports = own_ports
+        self._has_stand_ins = has_stand_ins
+        self._met: dict[int, OwnApp] = {}
+
+    @property
+    def met(self) -> list[OwnApp]:
+        """Those that this run has sent a request to. Each one's `after` is as in this run."""
+        return list(self._met.values())
+
+    def takes(self, sent: Request, sent_before: int, *, to_model: bool, is_recorded: Callable[[], bool]) -> bool:
+        """Whether a request must reach its server. `is_recorded` says whether the cassette could answer it."""
+        port = loopback_port(sent.url) if self._unmet or self._met else None
+        if port is None:
+            return False
+        if app := self._met.get(port):
+            return app.is_gateway or not to_model
+        if to_model and not (port in self._own_ports and current_master() == "test"):
+            return False
+        for app in self._unmet:
+            if (to_model and not app.is_gateway) or not self._is_first_request(app, sent, port, to_model=to_model):
+                continue
+            # A stand-in may have the same route. Then it goes by which came first.
+            if sent_before >= app.after or not is_recorded():
+                self._unmet.remove(app)
+                self._met[port] = replace(app, after=sent_before)
+                return True
+        return False
+
+    def _is_first_request(self, app: OwnApp, sent: Request, port: int, *, to_model: bool) -> bool:
+        if route_of(sent) in app.routes:
+            return True
+        # The path may hold a fresh id, or the test may have been edited. With no stand-in, nothing else is in doubt.
+        return port in self._own_ports and not self._has_stand_ins and not to_model
+
+
+def skipped_app(recording: Recording, unplayed: Sequence[int], visits: Sequence[int]) -> tuple[int, int] | None:
+    """A turn that was left unplayed, and the replayed request to this process that seems to have caused it.
+
+    Format 1 knew of no own apps, and a recording may have missed one. The numbers are indexes of exchanges.
+    """
+    turns = {index for index in unplayed if is_turn(recording.exchanges[index]._sent)}
+    positions = {step: position for position, step in enumerate(recording.order)}
+    for visit in visits:
+        if recording.version == 1:
+            caused = [] if _follows_a_call(recording, visit) else [visit + 1]
+        elif positions:
+            during = recording.order[positions[visit + 1] : positions[-visit - 1]]
+            caused = [-step - 1 for step in during if -step - 1 > visit]
+        else:
+            break
+        if turn := next((index for index in caused if index in turns), None):
+            return turn, visit
+    return None
+
+
+def _follows_a_call(recording: Recording, index: int) -> bool:
+    """Whether an exchange is a handler's, as the turn before it called a tool."""
+    for exchange in reversed(recording.exchanges[:index]):
+        if is_turn(exchange._sent):
+            output = list_at(exchange._reply.body, "output")
+            return any(isinstance(item, dict) and classify(item)[1] == "call" for item in output)
+    return False

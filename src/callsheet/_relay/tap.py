@@ -1,0 +1,134 @@
+"""Collects a live reply as the app receives it."""
+
+import math
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from itertools import count
+
+from callsheet._exchange import CANCELLED, Reply
+from callsheet._json import JsonObject
+from callsheet._relay import failures
+from callsheet._wire.bodies import parse_reply, usual_reason
+from callsheet._wire.compression import Undecodable, decompressed
+from callsheet._wire.events import event_of, is_terminal
+
+next_tick = count().__next__
+"""Numbers what happens in this process, so that it can be put in order."""
+
+_LARGEST_BODY = 2**30
+
+
+class Tap:
+    def __init__(self, url: str, run_began: float) -> None:
+        """`run_began` is a reading of `time.monotonic`."""
+        self.status: int | None = None
+        self.headers: Mapping[str, str] = {}
+        self.is_awaited = True
+        """Whether the app is waiting for the server just now."""
+        self.is_over = False
+        self.last_tick = next_tick()
+        """When the app last got anything of the reply."""
+        self._url = url
+        self._thread = threading.current_thread()
+        self._run_began = run_began
+        self._reason: str | None = None
+        self._chunks: list[bytes] = []
+        self._is_whole = False
+        self._error: str | None = None
+        self._error_text: str | None = None
+        self._exception: JsonObject | None = None
+        self._deadline: int | None = None
+
+    def take_head(self, status: int, reason: str, headers: Mapping[str, str]) -> None:
+        self.status = status
+        self.headers = headers
+        if reason != usual_reason(status):
+            self._reason = reason
+        self._note_progress()
+
+    def take_chunk(self, chunk: bytes) -> None:
+        self._chunks.append(chunk)
+        self._note_progress()
+
+    def take_end(self) -> None:
+        self._is_whole = True
+        self.close()
+
+    def take_whole(self, status: int, reason: str, headers: Mapping[str, str], content: bytes) -> None:
+        """Take a reply that has all come, whether or not its client has decompressed it."""
+        with suppress(Undecodable):
+            content = decompressed(content, headers.get("content-encoding", ""), _LARGEST_BODY)
+        self.take_head(status, reason, headers)
+        self.take_chunk(content)
+        self.take_end()
+
+    def take_error(self, name: str, text: str | None = None, exception: JsonObject | None = None) -> None:
+        self._error = name
+        self._error_text = text
+        self._exception = exception
+        self._note_progress()
+        self.close()
+
+    def take_exception(self, error: BaseException, *, connected: bool, **surroundings: object) -> None:
+        """Take whatever a client raised, or the app raised through it."""
+        if failures.is_from_client(error):
+            name = failures.name_of(error, connected=connected)
+            self.take_error(name, str(error), failures.describe(error, surroundings))
+        else:
+            self._deadline = self._seconds_into_run()
+            self.take_error(CANCELLED)
+
+    @contextmanager
+    def awaiting(self) -> Iterator[None]:
+        """Goes around each wait for more of the body."""
+        self.is_awaited = True
+        try:
+            yield
+        finally:
+            self.is_awaited = False
+
+    def note_deadline(self) -> None:
+        """Another thread has stopped waiting, perhaps for this reply."""
+        if self.is_awaited and self._deadline is None and self._thread is not threading.current_thread():
+            self._deadline = self._seconds_into_run()
+
+    @property
+    def outlasted_a_deadline(self) -> bool:
+        return self._deadline is not None
+
+    def close(self) -> None:
+        self.is_awaited = False
+        self.is_over = True
+
+    def reply(self) -> Reply:
+        """The reply so far."""
+        content = b"".join(self._chunks)
+        reply = parse_reply(self._url, self.status, self.headers, content)
+        reply = replace(reply, reason=self._reason, deadline=self._deadline)
+        if self._is_whole:
+            return reply
+        if self._error:
+            return replace(reply, error=self._error, error_text=self._error_text, exception=self._exception)
+        if self.is_awaited:  # The run went on, or ended, without it.
+            return replace(reply, error=CANCELLED, deadline=self._seconds_into_run())
+        return _as_closed(reply, content)
+
+    def _note_progress(self) -> None:
+        self.is_awaited = False
+        self.last_tick = next_tick()
+
+    def _seconds_into_run(self) -> int:
+        return max(math.ceil(time.monotonic() - self._run_began), 1)
+
+
+def _as_closed(reply: Reply, content: bytes) -> Reply:
+    """A reply whose body the app did not read to its end."""
+    frames = reply.events
+    if frames and isinstance(frames[-1], str) and not frames[-1].endswith(("\n\n", "\r\n\r\n")):
+        frames = frames[:-1]  # How much of the next frame had come is chance.
+    events = filter(None, map(event_of, frames or ()))
+    is_whole = content.rstrip().endswith(b"[DONE]") or any(map(is_terminal, events))
+    return replace(reply, events=frames, closed_early=not is_whole)

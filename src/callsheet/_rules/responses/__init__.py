@@ -1,0 +1,1 @@
+"""Rules that are particular to the Responses API."""

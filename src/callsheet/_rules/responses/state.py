@@ -1,0 +1,136 @@
+"""What the server keeps between requests, and what it doesn't."""
+
+from collections.abc import Iterator
+
+from callsheet._ledger import Entry, Turn
+from callsheet._rules.rule import Defect, rule
+from callsheet._rules.wording import noun, place, tool_of, when
+from callsheet._text import brief
+from callsheet._wire.api_errors import ApiError
+from callsheet._wire.items import text_at
+
+_CHAIN_FAULTS = {
+    "unstored": (
+        "was made with store=False",
+        "leave `store` on, or drop previous_response_id and send the whole history: input += response.output",
+    ),
+    "deleted": ("has been deleted", "delete a response only once nothing builds on it."),
+    "item": ("is an item's id, not a response's", "pass response.id."),
+    "unknown": ("the server never issued", "pass the id of a response from this run."),
+}
+
+
+@rule("rejected", on="turn")
+def unstored_reference(turn: Turn) -> Iterator[Defect]:
+    """A request names a response or an item that the server never kept.
+
+    With `store=False`, nothing is left for a `previous_response_id`, an `item_reference`, or a reasoning item without
+    `encrypted_content` to point at. The same goes for a response that was deleted.
+
+    Either leave `store` on, or send whole items, reasoning with its `encrypted_content`. An id from before the
+    history began may well exist, so the rule says nothing about it, except in a simulation.
+    """
+    if turn.previous_fault:
+        name = turn.fields["previous_response_id"]
+        why, fix = _CHAIN_FAULTS[turn.previous_fault]
+        source = f" from turn {turn.previous.turn.number}" if turn.previous and turn.previous.turn else ""
+        yield Defect(
+            what=f"turn {turn.number} sends previous_response_id {brief(name)}{source}, which {why}",
+            api_error=ApiError(
+                f"Previous response with id '{name}' not found.",
+                "previous_response_id",
+                "previous_response_not_found",
+                quoted=turn.previous_fault != "item",
+            ),
+            fix=fix,
+            cause=(turn.previous_fault, turn.thread),
+        )
+    for entry in turn.new:
+        if entry.id and (entry.by_reference or (entry.role == "reasoning" and not _stands_alone(entry))):
+            if entry.issued and not entry.issued.response.stored:
+                yield _unstored_item(turn, entry, f"which {when(entry.issued)} made with store=False")
+            elif not entry.issued and turn.omniscient:
+                yield _unstored_item(turn, entry, "which the server never issued")
+
+
+def _stands_alone(reasoning: Entry) -> bool:
+    # Servers of open models give reasoning as plain `content`, where OpenAI would have encrypted it.
+    plain = reasoning.item.get("content") and reasoning.issued and not reasoning.issued.item.get("encrypted_content")
+    return bool(plain or reasoning.item.get("encrypted_content"))
+
+
+def _unstored_item(turn: Turn, entry: Entry, why: str) -> Defect:
+    if entry.by_reference:
+        what, fix = f"an item_reference to {brief(entry.id)}", "send the whole item, or leave `store` on."
+    else:
+        what = f"reasoning {brief(entry.id)} without encrypted_content"
+        fix = "send the item back with its `encrypted_content`, or leave `store` on."
+        if entry.issued and not entry.issued.item.get("encrypted_content"):
+            fix = f'ask for include=["reasoning.encrypted_content"], and {fix}'
+    explanation = (
+        " Items are not persisted when `store` is set to false. Try again with `store` set to true, or remove this "
+        "item from your input."
+    )
+    message = f"Item with id '{entry.id}' not found.{explanation if entry.issued else ''}"
+    return Defect(
+        what=f"turn {turn.number} sends {what}, {why}",
+        api_error=ApiError(message, status=404, quoted=entry.issued is not None),
+        fix=fix,
+        cause=("item", turn.thread),
+    )
+
+
+@rule("rejected", on="turn")
+def duplicate_item(turn: Turn) -> Iterator[Defect]:
+    """One item id is in the context twice.
+
+    Inherited items count, so the usual cause is to send the history again along with `previous_response_id` or a
+    conversation. The other is to append `response.output` once for each call instead of once for each response.
+
+    An id that the server itself gave out twice, as a mock or a scrubbed recording may, is not reported.
+    """
+    for entry in turn.new:
+        if (twin := entry.twin) and entry.source == "input" and not (entry.issued and entry.issued.id_reused):
+            if twin.length <= turn.inherited.length:
+                through = "the conversation" if turn.conversation else "previous_response_id"
+                evidence = f"{place(entry)} is already inherited through {through}"
+                fix = f"with {through}, send only what is new: the outputs, or the next message."
+            else:
+                evidence = f"{place(twin)} and {place(entry)} have the same id"
+                fix = "append response.output once for each response, not once for each call."
+            yield Defect(
+                what=f"turn {turn.number} sends {noun(entry)} ({brief(entry.id)}) a second time",
+                evidence=[evidence],
+                api_error=ApiError(
+                    f"Duplicate item found with id {entry.id}. Remove duplicate items from your input and try again."
+                ),
+                fix=fix,
+                tool=tool_of(entry),
+                call_id=entry.key,
+                cause=turn.thread,
+                subject=("twice", entry.id),
+                explains=[("twice", entry.id), ("resent", turn), *([("open", entry.origin)] if entry.origin else [])],
+            )
+
+
+@rule("advice", on="turn")
+def dropped_instructions(turn: Turn) -> Iterator[Defect]:
+    """A request with `previous_response_id` leaves out the `instructions` of the one before.
+
+    `instructions` are not inherited, and the API says nothing: the model just goes on without them, usually in the
+    very turn that writes the answer. Pass them with every request. To go on without any, pass `instructions=""`.
+    """
+    before = turn.previous.turn if turn.previous else None
+    if not before or turn.fields.get("instructions") is not None or turn.fields.get("prompt"):
+        return
+    if (lost := text_at(before.fields, "instructions")) and not any(map(_instructs, turn.new)):
+        yield Defect(
+            what=f"turn {turn.number} has no instructions, and doesn't inherit those of turn {before.number}",
+            evidence=[f"turn {before.number}  instructions  {brief(lost)}"],
+            fix="pass `instructions` with every request; previous_response_id doesn't carry them.",
+            cause=lost,
+        )
+
+
+def _instructs(entry: Entry) -> bool:
+    return entry.role == "message" and entry.item.get("role") in ("system", "developer")

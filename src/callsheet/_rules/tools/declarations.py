@@ -1,0 +1,237 @@
+"""Tools and choices of tool that the API refuses."""
+
+import re
+from collections.abc import Iterator
+from unicodedata import normalize
+
+from callsheet._json import Json, JsonObject
+from callsheet._ledger import Turn
+from callsheet._rules.rule import Defect, rule
+from callsheet._rules.tools.schema_walk import label, types_of, walk
+from callsheet._rules.wording import python
+from callsheet._text import brief, clip, listed
+from callsheet._wire.api_errors import ApiError, invalid_schema, missing_parameter, too_long
+from callsheet._wire.items import REDACTED, list_at, text_at
+from callsheet._wire.tools import Tool
+
+MAX_NAME = 128
+
+_NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
+_NOT_AT_THE_ROOT = ("oneOf", "anyOf", "allOf", "enum", "not")
+_HOSTED = ("web_search", "file_search", "code_interpreter", "image_generation", "computer")
+
+
+def is_nested(definition: Json) -> bool:
+    """Whether a tool, or a choice of one, has the shape of Chat Completions."""
+    kind = text_at(definition, "type")
+    return kind in ("function", "custom") and "name" not in definition and isinstance(definition.get(kind), dict)
+
+
+def flat(tools: list[Tool]) -> list[Tool]:
+    """The app's own tools, less those that must be unnested before anything else can be said."""
+    return [tool for tool in tools if tool.is_handled_by_app and not is_nested(tool.definition)]
+
+
+def title(tool: Tool) -> str:
+    return f"tool {brief(tool.name)}" if tool.name else tool.path
+
+
+def _unnested(definition: JsonObject) -> str:
+    inner = definition[definition["type"]]
+    fields = {key: value if key in ("name", "strict") else ... for key, value in inner.items()}
+    return python({"type": definition["type"], **fields})
+
+
+@rule("rejected", on="tools")
+def chat_tool_shape(tools: list[Tool]) -> Iterator[Defect]:
+    """A tool is nested under `function`, as Chat Completions has it.
+
+    In the Responses API a tool is flat: `{"type": "function", "name": ..., "description": ..., "parameters": ...}`.
+    So is a `tool_choice` that names one: `{"type": "function", "name": ...}`.
+    """
+    for tool in tools:
+        if is_nested(tool.definition):
+            yield Defect(
+                what=f"{title(tool)} is nested under `{tool.type}`, as in Chat Completions",
+                api_error=missing_parameter(f"{tool.path}.name"),
+                fix="move its fields up one level:",
+                example=_unnested(tool.definition),
+                tool=tool.name,
+                cause=tool.name,
+                explains=[("choice", tool.name)],
+            )
+
+
+@chat_tool_shape.also(on="turn")
+def _nested_choice(turn: Turn) -> Iterator[Defect]:
+    choice = turn.fields.get("tool_choice")
+    if isinstance(choice, dict) and is_nested(choice):
+        name = text_at(choice[choice["type"]], "name")
+        yield Defect(
+            what=f"turn {turn.number} nests its tool_choice under `{choice['type']}`, as in Chat Completions",
+            api_error=missing_parameter("tool_choice.name", quoted=False),
+            fix="move the name up one level:",
+            example=f"tool_choice={_unnested(choice)}",
+            tool=name,
+            cause="tool_choice",
+            subject=("choice", name),
+        )
+
+
+@rule("rejected", on="tools")
+def invalid_tool(tools: list[Tool]) -> Iterator[Defect]:
+    """A tool has a bad name or schema, or `tool_choice` names no declared tool.
+
+    A name is 1 to 128 ASCII letters, digits, `_` and `-`. A strict tool's `parameters` is a schema of
+    `"type": "object"` with no `anyOf`, `oneOf`, `allOf`, `enum` or `not` at its top level, and each array in it has
+    `items`. That the API asks the same of other tools is likely but unconfirmed, so `not-strict` mentions it there.
+    """
+    for tool in tools:
+        if "type" not in tool.definition:
+            yield Defect(
+                what=f"{title(tool)} has no `type`",
+                api_error=missing_parameter(f"{tool.path}.type", quoted=False),
+                fix="say what kind of tool it is:",
+                example='"type": "function"',
+                tool=tool.name,
+                cause=("type", tool.name),
+            )
+    for tool in flat(tools):
+        yield from filter(None, [_bad_name(tool), bad_schema(tool) if tool.definition.get("strict") is True else None])
+
+
+def bad_schema(tool: Tool) -> Defect | None:
+    return _bad_root(tool) or _array_without_items(tool)
+
+
+def _bad_name(tool: Tool) -> Defect | None:
+    name, path = text_at(tool.definition, "name"), f"{tool.path}.name"
+    if name is None:
+        return Defect(what=f"{tool.path} has no name", api_error=missing_parameter(path), fix="give it a `name`.")
+    if len(name) > MAX_NAME:
+        what, error = f"has a name of {len(name)} characters", too_long(path, MAX_NAME, len(name), quoted=False)
+    elif not name or _NOT_IN_A_NAME.search(name.replace(REDACTED, "")):
+        pattern = "string does not match pattern. Expected a string that matches the pattern '^[a-zA-Z0-9_-]+$'."
+        what = "has a character in its name that the API doesn't allow" if name else "has an empty name"
+        error = ApiError(f"Invalid '{path}': {pattern}", path, "invalid_value", quoted=bool(name))
+    else:
+        return None
+    corrected = _NOT_IN_A_NAME.sub("_", name)[:MAX_NAME]
+    return Defect(
+        what=f"{title(tool)} {what}",
+        api_error=error,
+        fix=f"use 1 to {MAX_NAME} ASCII letters, digits, `_` and `-`.",
+        example=f'"name": {python(corrected)}' if corrected.strip("_") else None,
+        tool=name,
+        cause=("name", name),
+    )
+
+
+def _bad_root(tool: Tool) -> Defect | None:
+    schema = tool.definition.get("parameters")
+    if tool.type != "function" or schema in (None, REDACTED):
+        return None
+    if schema == {} and tool.definition.get("strict") is not True:
+        return None
+    if not isinstance(schema, dict):
+        what, reason = "parameters that are not a schema", "schema must be a JSON Schema object."
+    elif found := [keyword for keyword in _NOT_AT_THE_ROOT if keyword in schema]:
+        what = f"`{found[0]}` at the top level of its parameters"
+        reason = "schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level."
+    elif "object" not in types_of(schema) and "$ref" not in schema:
+        what = f"parameters of type {brief(schema['type'])}" if "type" in schema else "parameters with no `type`"
+        reason = f"""schema must be a JSON Schema of 'type: "object"', got 'type: {brief(schema.get("type"))}'."""
+    else:
+        return None
+    return Defect(
+        what=f"{title(tool)} has {what}",
+        api_error=invalid_schema(tool.name or "", tool.path, reason, quoted=False),
+        fix="make the top level a plain object, with everything else in its properties:",
+        example='"parameters": {"type": "object", "properties": {...}, ...}',
+        tool=tool.name,
+        cause=("root", tool.name),
+        explains=[("schema", tool.name)],
+    )
+
+
+def _array_without_items(tool: Tool) -> Defect | None:
+    bare = [
+        node
+        for node in walk(tool)
+        if "array" in types_of(node.schema) and "items" not in node.schema and "prefixItems" not in node.schema
+    ]
+    if not bare:
+        return None
+    return Defect(
+        what=f"{title(tool)} has an array with no `items`: {listed([label(node) for node in bare])}",
+        api_error=invalid_schema(
+            tool.name or "", tool.path, f"In context={bare[0].context}, array schema missing items."
+        ),
+        fix="say what the array holds:",
+        example='{"type": "array", "items": {"type": "string"}}',
+        tool=tool.name,
+        cause=("items", tool.name),
+    )
+
+
+@invalid_tool.also(on="turn")
+def _undeclared_choice(turn: Turn) -> Iterator[Defect]:
+    choice = turn.fields.get("tool_choice")
+    # A stored prompt, or items that the history doesn't show, may declare the tool.
+    if not isinstance(choice, dict) or turn.fields.get("prompt") or turn.context.gap:
+        return
+    tools = turn.tools()
+    names = {tool.name for tool in tools} | {f"{tool.namespace}.{tool.name}" for tool in tools if tool.namespace}
+    for chosen in list_at(choice, "tools") if choice.get("type") == "allowed_tools" else [choice]:
+        kind, name = text_at(chosen, "type") or "", text_at(chosen, "name")
+        if kind in ("function", "custom"):
+            is_declared = name is None or name in names
+        else:
+            name, family = kind, next((family for family in _HOSTED if kind.startswith(family)), None)
+            is_declared = not family or any((tool.type or "").startswith(family) for tool in tools)
+        if not is_declared:
+            declared = listed([clip(tool.name or tool.type or "?", 64) for tool in tools], 12)
+            yield Defect(
+                what=f"turn {turn.number} has a tool_choice of {brief(name)}, which it doesn't declare",
+                evidence=[f"declared  {declared or 'no tools'}"],
+                api_error=ApiError(f"Tool choice '{name}' not found in 'tools' parameter.", "tool_choice"),
+                fix="declare the tool in this request, or choose one that is declared. Tools are not inherited.",
+                tool=name,
+                cause=("choice", name),
+            )
+
+
+@rule("advice", on="tools")
+def duplicate_tool_name(tools: list[Tool]) -> Iterator[Defect]:
+    """Two tools in one list have the same name.
+
+    A call names only its tool, so the app can't tell which one the model meant. Tools in different namespaces may
+    share a name.
+    """
+    first: dict[tuple[str | None, str], Tool] = {}
+    for tool in flat(tools):
+        if tool.name and (other := first.setdefault((tool.namespace, tool.name), tool)) is not tool:
+            yield Defect(
+                what=f"{title(tool)} is declared twice, as {other.path} and {tool.path}",
+                fix="remove one, or rename it.",
+                tool=tool.name,
+                cause=(tool.namespace, tool.name),
+            )
+
+
+@rule("advice", on="tools")
+def misspelt_tool_type(tools: list[Tool]) -> Iterator[Defect]:
+    """A tool's `type` is `function` or `custom` but for its letter case, spaces or punctuation.
+
+    The API knows only the exact words. A type that is simply unknown may be new, so no rule looks at that tool.
+    """
+    for tool in tools:
+        meant = re.sub(r"\W", "", normalize("NFKC", tool.type or "")).lower()
+        if meant != tool.type and meant in ("function", "custom"):
+            yield Defect(
+                what=f"{title(tool)} has the type {python(tool.type)}, so nothing else about it was checked",
+                fix="spell it exactly:",
+                example=f'"type": "{meant}"',
+                tool=tool.name,
+                cause=tool.name,
+            )

@@ -1,0 +1,52 @@
+"""Notices an app that goes on asking for ever."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from callsheet._finding import Finding
+from callsheet._json import compact
+from callsheet._ledger import Entry, Turn
+from callsheet._rules.loop.endings import runaway_loop
+from callsheet._rules.rule import Defect
+from callsheet._simulator.offer import Offer
+from callsheet._text import brief
+
+MOST_UNSCRIPTED = 120
+"""Requests for one user message. Frameworks stop at 10 to 50, and a generous cap is 100."""
+MOST = 512
+"""The same, counting the turns that a script spells out: its author wants a long run."""
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._questions: dict[Entry, Entry] = {}
+        self._requests: Counter[Hashable] = Counter()
+        self._unscripted: Counter[Hashable] = Counter()
+
+    def note(self, turn: Turn, offer: Offer, *, scripted: bool, endless: bool) -> Finding | None:
+        if not (offer.declared or turn.follows):
+            return None  # One of a batch, and no loop.
+        # Against a model that never stops, a reminder or a screenshot in each round is no new question.
+        question = turn.thread if endless and turn.follows else self._question(turn)
+        self._requests[question] += 1
+        self._unscripted[question] += endless or not scripted
+        if self._requests[question] <= MOST and self._unscripted[question] <= MOST_UNSCRIPTED:
+            return None
+        what = f"the app made {self._requests[question]} requests with no new question, and would not stop"
+        fix = "cap the rounds, as in `for _ in range(10)`, and stop at a response that has no calls."
+        if offer.must_call:
+            what += f": tool_choice={brief(compact(turn.fields['tool_choice']))} forces a call in every turn"
+            fix = 'go back to tool_choice="auto" after the forced call, or end the run at one of the tools.'
+        return runaway_loop.finding(Defect(what=what, fix=fix), turn)
+
+    def _question(self, turn: Turn) -> Hashable:
+        """The last user message in the context."""
+        if turn.request.items is None and not turn.inherited.length:
+            return compact(
+                [turn.fields.get("input"), turn.fields.get("instructions")]
+            )  # Text is a new entry each time that it is sent.
+        entry = turn.context
+        while entry.parent and entry not in self._questions and entry.item.get("role") != "user":
+            entry = entry.parent
+        question = self._questions[turn.context] = self._questions.get(entry, entry)
+        return question

@@ -1,0 +1,147 @@
+"""The tools that a simulated model can call, and the arguments that it can give them."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property, lru_cache
+from json import loads
+
+from hypothesis.strategies import SearchStrategy
+
+from callsheet._json import Json, JsonObject, compact
+from callsheet._rules.tools.schema_walk import walk
+from callsheet._rules.tools.strict import REFUSED_KEYWORDS
+from callsheet._schema.generator import Generator
+from callsheet._schema.steering import Values
+from callsheet._schema.tools import Tool as SchemaTool
+from callsheet._simulator.script import Call
+from callsheet._wire.items import text_at
+from callsheet._wire.tools import Tool
+
+LoopValues = Mapping[str, Values]
+"""Strategies by tool, then by argument. A custom tool's one argument is `input`."""
+
+
+@lru_cache(maxsize=256)
+def generator_of(schema: str) -> Generator:
+    return Generator.of_schema(loads(schema))
+
+
+@lru_cache(maxsize=1024)
+def _unsteered(name: str, schema: str) -> Generator:
+    return Generator.of_tool(SchemaTool(name, loads(schema)))
+
+
+def is_strict(definition: JsonObject) -> bool:
+    """Where `strict` is left out, the server turns it on if it can."""
+    if definition.get("strict") is not None:
+        return bool(definition["strict"])
+    schemas = (node.schema for node in walk(Tool(definition, "")))
+    return not any(schema.get("additionalProperties") or schema.keys() & REFUSED_KEYWORDS for schema in schemas)
+
+
+@dataclass(eq=False)
+class PlayableTool:
+    """A function or custom tool."""
+
+    name: str
+    namespace: str | None
+    definition: JsonObject
+    values: Values | None = None
+    ends_runs: bool = False
+    """Whether the app has been seen to stop at it."""
+
+    @property
+    def is_custom(self) -> bool:
+        return self.definition.get("type") == "custom"
+
+    @property
+    def may_be_malformed(self) -> bool:
+        return not self.is_custom and not is_strict(self.definition)
+
+    @property
+    def can_generate(self) -> bool:
+        """Not for a Lark grammar, unless `values` supplies the input."""
+        return bool(self.values) or text_at(self.definition.get("format"), "syntax") != "lark"
+
+    @cached_property
+    def _generator(self) -> Generator:
+        schema = self.definition.get("parameters") or {}
+        if self.is_custom:
+            grammar = self.definition.get("format")
+            source = (text_at(grammar, "definition") or "").replace("(?P<", "(?<")  # The API's grammars are Rust's.
+            pattern = {"pattern": f"^(?:{source})$"} if text_at(grammar, "syntax") == "regex" else {}
+            schema = {"properties": {"input": {"type": "string", **pattern}}, "required": ["input"]}
+        if self.values:
+            return Generator.of_tool(SchemaTool(self.name, schema), self.values)
+        return _unsteered(self.name, compact(schema))
+
+    def call(self, arguments: JsonObject) -> Call:
+        return Call(self.name, arguments["input"] if self.is_custom else arguments, namespace=self.namespace)
+
+    def accepts(self, call: Call) -> bool:
+        if isinstance(call.arguments, str):
+            return self.is_custom or self.may_be_malformed
+        return not self.is_custom and self._generator.accepts(dict(call.arguments))
+
+    @cached_property
+    def typical(self) -> Call:
+        return self.call(self._generator.typical())
+
+    @cached_property
+    def edges(self) -> list[Call]:
+        return [self.call(arguments) for arguments in self._generator.boundaries()]
+
+    def awkward(self) -> list[Call]:
+        return [self.call(arguments) for arguments in self._generator.awkward()]
+
+    def strategy(self) -> SearchStrategy[Call]:
+        return self._generator.strategy().map(self.call)
+
+    def simpler(self, call: Call, *, cautious: bool) -> Iterator[Call]:
+        arguments = {"input": call.arguments} if self.is_custom else call.arguments
+        if not isinstance(arguments, str):
+            yield from map(self.call, self._generator.simpler(dict(arguments), cautious=cautious))
+
+    def malformed(self) -> list[Call]:
+        """Invalid JSON, nothing at all, and JSON that is off the schema."""
+        valid = self.typical
+        arguments: JsonObject = loads(valid.text())
+        mistyped = [dict.fromkeys(arguments), {name: [[]] for name in arguments}]
+        off_schema: list[Json] = [{}, arguments | {"unexpected": 1}, *mistyped]
+        texts = [
+            valid.text()[:-1],
+            "",
+            *(compact(value) for value in off_schema if not self._generator.accepts(value)),
+        ]
+        return [Call(self.name, text, namespace=self.namespace) for text in dict.fromkeys(texts)]
+
+
+@dataclass
+class Toolbox:
+    """Gives one `PlayableTool` for each distinct tool, so that its generator is built once."""
+
+    values: LoopValues = field(default_factory=dict)
+    _known: dict[tuple[str | None, str], PlayableTool] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.values, Mapping) or not all(isinstance(each, Mapping) for each in self.values.values()):
+            raise TypeError("for a loop, values is keyed by tool, then by argument: {'lookup': {'id': st.just('A')}}")
+
+    def playable(self, tools: Iterable[Tool]) -> list[PlayableTool]:
+        return [self._playable(tool, tool.name) for tool in tools if tool.is_handled_by_app and tool.name]
+
+    def _playable(self, tool: Tool, name: str) -> PlayableTool:
+        key = (tool.namespace, compact(tool.definition | {"description": None}))  # It may hold the time.
+        if key not in self._known:
+            self._known[key] = PlayableTool(name, tool.namespace, tool.definition, self.values.get(name))
+        return self._known[key]
+
+    def check_names(self, exclude: Collection[str] = ()) -> None:
+        """An excluded tool may never have been on offer, so there only a likely typo counts."""
+        names = sorted({tool.name for tool in self._known.values()})
+        if strangers := self.values.keys() - names:
+            raise ValueError(f"values names {min(strangers)!r}, but the tools are {names}")
+        for name in sorted(set(exclude).difference(names)):
+            if close := get_close_matches(name, set(names).difference(exclude), 1, cutoff=0.75):
+                raise ValueError(f"exclude names {name!r}, which the app never offered. Did you mean {close[0]!r}?")

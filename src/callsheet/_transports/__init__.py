@@ -1,0 +1,1 @@
+"""The ways in which an app's requests reach a relay."""

@@ -1,0 +1,240 @@
+"""Our hook for httpx and httpx2. vcrpy's own drains streams and catches in-process transports."""
+
+import re
+import sys
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+import anyio
+
+from callsheet._exchange import CANCELLED, Reply
+from callsheet._relay import failures
+from callsheet._relay.tap import Tap
+from callsheet._transports.patching.scopes import Answer, Outgoing, going_live, receiver_of
+from callsheet._wire.bodies import is_event_stream, reply_content
+
+_AFTER_FRAME = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
+_ENCODING_HEADERS = ("content-encoding", "content-length")
+
+
+class Hook:
+    """Replacements for the methods of network transports. `httpx` is either of the two libraries."""
+
+    def __init__(self, httpx: ModuleType) -> None:
+        self._httpx = httpx
+        bases = (httpx.SyncByteStream, httpx.AsyncByteStream)
+        self._played = type("Played", (_Played, *bases), {})
+        self._tapped = type("Tapped", (_Tapped, *bases), {})
+
+    def handle_request(self, original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        def handle_request(transport: Any, request: Any) -> Any:
+            __tracebackhide__ = True
+            if self._respx_answers(request):
+                return original(transport, request)
+            url = str(request.url)
+            outcome = None
+            if receiver := receiver_of(url, request.headers):
+                outcome = receiver.receive(Outgoing(request.method, url, request.headers, request.read()))
+            if isinstance(outcome, Answer):
+                if _comes_all_at_once(outcome.reply):
+                    outcome.wait()
+                return self._play(outcome)
+            with self._noting_errors(outcome), going_live(url):
+                live = original(transport, request)
+            if outcome is None:
+                return live
+            response = self._tap(outcome, live)
+            if response.is_error:
+                response.stream.keep(b"".join(response.stream))
+            return response
+
+        return handle_request
+
+    def handle_async_request(self, original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+        async def handle_async_request(transport: Any, request: Any) -> Any:
+            __tracebackhide__ = True
+            if self._respx_answers(request):
+                return await original(transport, request)
+            url = str(request.url)
+            outcome = None
+            if receiver := receiver_of(url, request.headers):
+                outcome = receiver.receive(Outgoing(request.method, url, request.headers, await request.aread()))
+            if isinstance(outcome, Answer):
+                if outcome.hold and _comes_all_at_once(outcome.reply):
+                    await outcome.wait_async()
+                else:
+                    await anyio.sleep(0)  # A real request always lets other tasks run.
+                return self._play(outcome)
+            with self._noting_errors(outcome), going_live(url):
+                live = await original(transport, request)
+            if outcome is None:
+                return live
+            response = self._tap(outcome, live)
+            if response.is_error:
+                response.stream.keep(b"".join([chunk async for chunk in response.stream]))
+            return response
+
+        return handle_async_request
+
+    def _respx_answers(self, request: Any) -> bool:
+        """respx patches the layer beneath the transport, so it would never see what we answer."""
+        mocks = sys.modules.get("respx.mocks")
+        if mocks is None or self._httpx.__name__ != "httpx":
+            return False
+        try:
+            for router in mocks.HTTPCoreMocker.routers:
+                for route in router.routes:
+                    if not route.pattern or route.pattern.match(request):
+                        return not route.is_pass_through
+        except AttributeError:
+            pass  # These names are not documented. Without them we take the request, so that it can't get out.
+        return False
+
+    def _play(self, answer: Answer) -> Any:
+        __tracebackhide__ = True
+        reply = answer.reply
+        if reply.status is None:
+            raise self._error(reply)
+        content = reply_content(reply)
+        headers = reply.headers
+        if reply.error:
+            stream = self._played(answer, content, lambda: self._error(reply))
+        elif answer.overrun:
+            stream = self._played(answer, content, answer.overrun)
+        else:
+            stream = self._played(answer, content, None) if answer.hold else self._httpx.ByteStream(content)
+            if not reply.events:
+                headers = {"content-length": str(len(content)), **headers}
+        extensions = {} if reply.reason is None else {"reason_phrase": reply.reason.encode(errors="replace")}
+        return self._httpx.Response(reply.status, headers=headers, stream=stream, extensions=extensions)
+
+    def _error(self, reply: Reply) -> BaseException:
+        kind = getattr(self._httpx, reply.error or "", None)
+        if not (isinstance(kind, type) and issubclass(kind, self._httpx.RequestError)):
+            kind = self._httpx.ReadTimeout if reply.error == CANCELLED else self._httpx.ReadError
+        error: BaseException = failures.rebuild(reply.exception) or kind(failures.failure_text(reply))
+        return error
+
+    def _tap(self, tap: Tap, live: Any) -> Any:
+        """A response that passes the live one on, decoded."""
+        tap.take_head(live.status_code, live.reason_phrase, dict(live.headers))
+        headers = live.headers.multi_items()
+        if "content-encoding" in live.headers:
+            headers = [(name, value) for name, value in headers if name not in _ENCODING_HEADERS]
+        stream = self._tapped(tap, live, self._noting_errors)
+        return self._httpx.Response(live.status_code, headers=headers, stream=stream, extensions=live.extensions)
+
+    @contextmanager
+    def _noting_errors(self, tap: Tap | None) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            if tap and isinstance(error, self._httpx.RequestError):
+                tap.take_error(type(error).__name__, str(error))
+            elif tap:
+                tap.take_exception(error, connected=tap.status is not None)
+            raise
+
+
+def _comes_all_at_once(reply: Reply) -> bool:
+    """Whether a reply finishes with its head. Any other finishes with the last piece of its body."""
+    if reply.status is None or reply.status >= 400:  # The body of an error is read ahead while recording.
+        return True
+    return not (reply.error or reply.body or reply.events or reply.raw)
+
+
+def _start_of_last_piece(reply: Reply, content: bytes) -> int:
+    """The app may act on a stream's early events before the stream finishes, so only its last one waits."""
+    if not (reply.events or is_event_stream(reply.headers)):
+        return 0
+    return len(content) - len(_AFTER_FRAME.split(content[:-1])[-1]) - 1
+
+
+class _Played:
+    """A body whose end is held back, or is an error."""
+
+    def __init__(self, answer: Answer, content: bytes, ending: Callable[[], BaseException] | None) -> None:
+        self._answer = answer
+        self._ending = ending
+        last_starts = len(content) if answer.reply.error else _start_of_last_piece(answer.reply, content)
+        self._early, self._last = content[:last_starts], content[last_starts:]
+
+    def __iter__(self) -> Iterator[bytes]:
+        __tracebackhide__ = True
+        yield self._early
+        self._answer.wait()
+        yield self._last
+        if self._ending:
+            raise self._ending()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        __tracebackhide__ = True
+        yield self._early
+        await self._answer.wait_async()
+        yield self._last
+        if self._ending:
+            raise self._ending()
+
+    def close(self) -> None:
+        if self._answer.hold:
+            self._answer.hold.finish()
+
+    async def aclose(self) -> None:
+        self.close()
+
+
+class _Tapped:
+    """A live body. Events are handed over one by one, so that the tap holds just those that the app took."""
+
+    def __init__(self, tap: Tap, live: Any, noting_errors: Callable[[Tap], Any]) -> None:
+        self._tap = tap
+        self._live = live
+        self._noting_errors = noting_errors
+        self._kept: bytes | None = None
+
+    def keep(self, content: bytes) -> None:
+        """Keep a body that was read ahead: the SDK closes an error's unread when it retries."""
+        self._kept = content
+
+    def _pieces(self, chunk: bytes) -> Iterator[bytes]:
+        pieces = _AFTER_FRAME.split(chunk) if is_event_stream(self._tap.headers) else [chunk]
+        for piece in filter(None, pieces):
+            self._tap.take_chunk(piece)
+            yield piece
+
+    def __iter__(self) -> Iterator[bytes]:
+        if self._kept is not None:
+            yield self._kept
+            return
+        chunks = self._live.iter_bytes()
+        while True:
+            with self._noting_errors(self._tap), self._tap.awaiting():
+                chunk = next(chunks, None)
+            if chunk is None:
+                break
+            yield from self._pieces(chunk)
+        self._tap.take_end()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        if self._kept is not None:
+            yield self._kept
+            return
+        chunks = self._live.aiter_bytes()
+        while True:
+            with self._noting_errors(self._tap), self._tap.awaiting():
+                chunk = await anext(chunks, None)
+            if chunk is None:
+                break
+            for piece in self._pieces(chunk):
+                yield piece
+        self._tap.take_end()
+
+    def close(self) -> None:
+        self._tap.close()
+        self._live.close()
+
+    async def aclose(self) -> None:
+        self._tap.close()
+        await self._live.aclose()

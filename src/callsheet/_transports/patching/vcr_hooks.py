@@ -1,0 +1,296 @@
+"""requests, urllib3, urllib and httplib2, through the stubs that vcrpy puts in place of their connections.
+
+vcrpy runs an ordinary cassette that is never read or written, and stays empty. Its request filter asks the block.
+An answer leaves that filter as an exception, so vcrpy has no chance to send the request and nothing to search.
+A live reply comes through the response filter, which copies it into the tap and then drops it.
+
+It fails closed twice, without trusting vcrpy. Beneath the stubs, a real connection refuses whatever a block has not
+let go live. Above them, a live request that ends with neither a reply nor an error fails the test.
+"""
+
+import http.client
+import socket
+import urllib.request
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
+from typing import Any
+from urllib.error import URLError
+
+import vcr
+from vcr.stubs import VCRConnection, VCRHTTPResponse
+
+from callsheet._exchange import CANCELLED, Reply
+from callsheet._relay import failures
+from callsheet._relay.tap import Tap
+from callsheet._transports.patching.patches import Patch, optional_module, patched
+from callsheet._transports.patching.scopes import Answer, Outgoing, Receiver, going_live, receiver_of
+from callsheet._wire.bodies import reason_of, reply_content
+
+# vcrpy would search the path for each of these whenever a block opens.
+_OPTIONAL_PATCHERS = {"boto3": "botocore", "httplib2": "httplib2", "urllib3": "urllib3"}
+_ABSENT_PATCHERS = [patcher for patcher, module in _OPTIONAL_PATCHERS.items() if not optional_module(module)]
+# httpx, aiohttp and tornado have patches of our own, and the patcher for urllib3 covers requests.
+SKIPPED_PATCHERS = ("aiohttp", "httpx", "httpx2", "requests", "tornado", *_ABSENT_PATCHERS)
+
+_STUB_CLASSES = {
+    "http.client": ("HTTPConnection", "HTTPSConnection"),
+    "httplib2": ("HTTPConnectionWithTimeout", "HTTPSConnectionWithTimeout"),
+    "urllib3.connection": ("HTTPConnection", "HTTPSConnection"),
+}
+
+
+class _Answered(Exception):
+    """Carries the block's answer out of vcrpy."""
+
+    def __init__(self, answer: Answer, url: str) -> None:
+        self.answer = answer
+        self.url = url
+
+
+class _Send:
+    """One call of a stub's `getresponse`. vcrpy filters its request several times, and the block must hear it once."""
+
+    def __init__(self) -> None:
+        self.is_decided = False
+        self.receiver: Receiver | None = None
+        self.tap: Tap | None = None
+        self.has_connected = False
+        self.until_it_ends = ExitStack()
+
+
+_current_send: ContextVar[_Send | None] = ContextVar("callsheet_send", default=None)
+_connecting_error: ContextVar[BaseException | None] = ContextVar("callsheet_connecting_error", default=None)
+"""The last error that came before its request had been sent."""
+
+
+class _Nowhere:
+    """A persister with nothing to load and nowhere to save."""
+
+    @staticmethod
+    def load_cassette(path: str, serializer: object) -> tuple[list[Any], list[Any]]:
+        return [], []
+
+    @staticmethod
+    def save_cassette(path: str, cassette: object, serializer: object) -> None:
+        pass
+
+
+def is_inside_vcrpy() -> bool:
+    return issubclass(http.client.HTTPConnection, VCRConnection)
+
+
+@contextmanager
+def stubbing() -> Iterator[None]:
+    """Have vcrpy put its stubs in place."""
+    recorder = vcr.VCR(
+        before_record_request=_on_request,
+        before_record_response=_on_response,
+        skip_patchers=SKIPPED_PATCHERS,
+    )
+    recorder.register_persister(_Nowhere)
+    with patched(_patches()), recorder.use_cassette("callsheet", record_mode="new_episodes") as cassette:
+        _pin(cassette)
+        yield
+
+
+def _pin(cassette: Any) -> None:
+    """Let a stub outlive the block and the thread that made it, as a client that several tests share does.
+
+    A stub would otherwise look its cassette up for each request, and raise once that is closed.
+    """
+    for module, names in _STUB_CLASSES.items():
+        for name in names:
+            stub: Any = getattr(optional_module(module), name, None)
+            if VCRConnection in getattr(stub, "__mro__", ()):
+                stub.cassette = cassette
+
+
+def _patches() -> Iterator[Patch]:
+    """Call it before vcrpy has patched anything, while `http.client` still gives the real classes."""
+    stub_getresponse = VCRConnection.getresponse
+    real_putrequest = http.client.HTTPConnection.putrequest
+    real_getresponse = http.client.HTTPConnection.getresponse
+    real_do_open = urllib.request.AbstractHTTPHandler.do_open
+
+    def getresponse(stub: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        with _as_httplib2_would(stub):
+            try:
+                with _one_send():
+                    return stub_getresponse(stub, *args, **kwargs)
+            except _Answered as answered:
+                answer, url = answered.answer, answered.url
+            return _play(answer, url)
+
+    def putrequest(connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        host = f"[{connection.host}]" if ":" in connection.host else connection.host
+        _refuse_unless_let_go(f"http://{host}:{connection.port}{url}")
+        real_putrequest(connection, method, url, *args, **kwargs)
+
+    def getresponse_beneath(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if send := _current_send.get():
+            send.has_connected = True
+        return real_getresponse(*args, **kwargs)
+
+    def do_open(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        try:
+            return real_do_open(*args, **kwargs)
+        except OSError as error:
+            # A stub connects only in `getresponse`, where urllib no longer expects it to.
+            if error is not _connecting_error.get():
+                raise
+            raise URLError(error) from None
+
+    yield VCRConnection, "getresponse", getresponse
+    # A reused stub would decide by its last request whether to connect. A real connection opens itself when it sends.
+    yield VCRConnection, "connect", lambda *args, **kwargs: None
+    yield http.client.HTTPConnection, "putrequest", putrequest
+    yield http.client.HTTPConnection, "getresponse", getresponse_beneath
+    yield urllib.request.AbstractHTTPHandler, "do_open", do_open
+    yield from _tornado_patches()
+
+
+def _tornado_patches() -> Iterator[Patch]:
+    """We don't record tornado's client, so it is refused. vcrpy's stub would search for pycurl in each block."""
+    httpclient = optional_module("tornado.httpclient")
+    if httpclient is None:
+        return
+    real_fetch = httpclient.AsyncHTTPClient.fetch
+
+    def fetch(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        url = getattr(request, "url", request)
+        if receiver := receiver_of(url, {}):
+            raise receiver.refuse(
+                f"a request to {url.partition('?')[0]} came from tornado's client, which callsheet can't record, "
+                "so it was not sent.\n  Mock that request, or put the host in `passthrough`."
+            )
+        return real_fetch(client, request, *args, **kwargs)
+
+    yield httpclient.AsyncHTTPClient, "fetch", fetch
+
+
+@contextmanager
+def _as_httplib2_would(stub: Any) -> Iterator[None]:
+    """A stub connects only in `getresponse`, where httplib2 no longer expects an unknown host."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except socket.gaierror:
+        httplib2 = optional_module("httplib2")
+        if httplib2 and type(stub.real_connection).__module__ == httplib2.__name__:
+            raise httplib2.ServerNotFoundError(f"Unable to find the server at {stub.host}") from None
+        raise
+
+
+@contextmanager
+def _one_send() -> Iterator[None]:
+    __tracebackhide__ = True
+    send = _Send()
+    token = _current_send.set(send)
+    try:
+        with send.until_it_ends:
+            yield
+    except _Answered:
+        raise
+    except BaseException as error:
+        if not send.has_connected:
+            _connecting_error.set(error)
+        if send.tap:
+            send.tap.take_exception(error, connected=send.has_connected)
+        raise
+    finally:
+        _current_send.reset(token)
+    if send.receiver and send.tap and send.tap.status is None:
+        raise send.receiver.refuse(f"vcrpy {vcr.__version__} did not report a live reply, so it can't be recorded.")
+
+
+def _refuse_unless_let_go(url: str) -> None:
+    __tracebackhide__ = True
+    if receiver := receiver_of(url, {}):
+        raise receiver.refuse(
+            f"a request to {url.partition('?')[0]} came from a connection that callsheet can't intercept, "
+            "so it was not sent.\n"
+            "  Open the connection inside the test, and look its class up then, as `http.client.HTTPSConnection(...)`. "
+            "Or put the host in `passthrough`."
+        )
+
+
+def _on_request(request: Any) -> Any:
+    """vcrpy's request filter. None tells it to send the request and take no further notice."""
+    __tracebackhide__ = True
+    send = _current_send.get()
+    if send is None:
+        return None  # The stub has outlived its block.
+    if not send.is_decided:
+        _decide(send, request)
+    return request if send.tap else None
+
+
+def _decide(send: _Send, request: Any) -> None:
+    __tracebackhide__ = True
+    headers = request.headers.copy()
+    for name, value in request.headers.items():
+        headers[name] = value.decode("latin-1") if isinstance(value, bytes) else str(value)
+    send.receiver = receiver_of(request.uri, headers)
+    if send.receiver:
+        outcome = send.receiver.receive(Outgoing(request.method.upper(), request.uri, headers, _content(request.body)))
+        if isinstance(outcome, Answer):
+            raise _Answered(outcome, request.uri)
+        send.tap = outcome
+    send.is_decided = True
+    send.until_it_ends.enter_context(going_live(request.uri))
+
+
+def _content(body: Any) -> bytes:
+    """The bytes of any body that `http.client` takes. vcrpy hands us a copy, so reading it spoils nothing."""
+    if body is None:
+        return b""
+    if isinstance(body, str):
+        return body.encode()
+    if hasattr(body, "read"):
+        return _content(body.read())
+    try:
+        return bytes(memoryview(body))
+    except TypeError:
+        return b"".join(map(_content, body))
+
+
+def _on_response(response: dict[str, Any]) -> None:
+    """vcrpy's response filter. Giving nothing back keeps its cassette empty."""
+    send = _current_send.get()
+    if send and send.tap:
+        headers = {name.lower(): ", ".join(values) for name, values in response["headers"].items()}
+        status = response["status"]
+        send.tap.take_whole(status["code"], status["message"], headers, response["body"]["string"] or b"")
+
+
+def _play(answer: Answer, url: str) -> Any:
+    __tracebackhide__ = True
+    reply = answer.reply
+    answer.wait()
+    if reply.status is None:
+        error = _error(reply)
+        if reply.error in failures.WHILE_CONNECTING:
+            _connecting_error.set(error)
+        raise error
+    content = reply_content(reply)
+    headers = {"content-length": str(len(content)), **reply.headers}
+    response = {
+        "status": {"code": reply.status, "message": reason_of(reply)},
+        "headers": {name: [value] for name, value in headers.items()},
+        "body": {"string": content},
+    }
+    return VCRHTTPResponse(response, url)
+
+
+def _error(reply: Reply) -> BaseException:
+    if error := failures.rebuild(reply.exception):
+        return error
+    if reply.error in (failures.CONNECT_TIMEOUT, failures.READ_TIMEOUT, CANCELLED):
+        return TimeoutError(failures.failure_text(reply))
+    return failures.PlayedFailure(failures.failure_text(reply))

@@ -1,0 +1,53 @@
+"""Refuses a WebSocket to a model's server before it connects. `sockets` stops other libraries at their handshake."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from callsheet._text import brief
+from callsheet._transports.patching.patches import Patch, optional_module
+from callsheet._transports.patching.scopes import receiver_of
+from callsheet._wire.servers import is_for_model
+
+
+def websocket_patches() -> Iterator[Patch]:
+    if uri := optional_module("websockets.uri"):
+        yield from _websockets_patches(uri.WebSocketURI)
+    if connection_class := getattr(optional_module("websocket"), "WebSocket", None):
+        yield from _websocket_client_patches(connection_class)
+
+
+def _websockets_patches(uri_class: Any) -> Iterator[Patch]:
+    """Every client in `websockets` parses its URI before it connects, whichever SDK version calls it."""
+    original = uri_class.__init__
+
+    def parse(uri: Any, *args: Any, **kwargs: Any) -> None:
+        __tracebackhide__ = True
+        original(uri, *args, **kwargs)
+        host = f"[{uri.host}]" if ":" in uri.host else uri.host
+        refuse_websocket(f"{'wss' if uri.secure else 'ws'}://{host}:{uri.port}{uri.path}", {})
+
+    yield uri_class, "__init__", parse
+
+
+def _websocket_client_patches(connection_class: Any) -> Iterator[Patch]:
+    original = connection_class.connect
+
+    def connect(connection: Any, url: str, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        refuse_websocket(url, {})
+        return original(connection, url, *args, **kwargs)
+
+    yield connection_class, "connect", connect
+
+
+def refuse_websocket(url: str, headers: Mapping[str, str]) -> None:
+    """Raises if it leads to a model's server, unless `passthrough` names that."""
+    __tracebackhide__ = True
+    if url.startswith("http"):
+        url = "ws" + url.removeprefix("http")
+    if is_for_model(url, headers) and (receiver := receiver_of(url, headers)):
+        raise receiver.refuse(
+            f"WebSocket mode bypasses HTTP, so callsheet can't record, replay or simulate it, and refused to connect "
+            f"to {brief(url.partition('?')[0], 200)}.\n"
+            "  In tests, use responses.create(stream=True); or put the host in `passthrough`."
+        )
