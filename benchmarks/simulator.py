@@ -3,6 +3,7 @@
 from workload import TOOLS, Floor, client_for, cpu_seconds, tool_loop
 
 from callsheet import Call, Reasoning, simulate
+from callsheet._history import raw_history
 from callsheet._wire.bodies import reply_content
 
 
@@ -15,7 +16,7 @@ def compare(turns, stream):
             tool_loop(client, stream)
         return run
 
-    floor = Floor([reply_content(exchange._reply) for exchange in simulated().history.exchanges], stream)
+    floor = Floor([reply_content(exchange.reply) for exchange in raw_history(simulated().history).exchanges], stream)
     runs = {"floor": floor, "simulated": simulated}
     return cpu_seconds(runs, dict.fromkeys(runs, max(500 // turns, 10)))
 

@@ -11,11 +11,14 @@ if TYPE_CHECKING:
     from callsheet._finding import Finding
     from callsheet._fuzz.handler.api import afuzz_handler, fuzz_handler
     from callsheet._fuzz.loop.api import afuzz_loop, fuzz_loop
-    from callsheet._history import History
+    from callsheet._guard.effects import EffectRefused
+    from callsheet._guard.timeouts import TimedOut
+    from callsheet._history import Exchange, History, ToolCall, Usage
     from callsheet._importers.detect import load
+    from callsheet._relay.failures import PlayedFailure
     from callsheet._rules import check, check_tools
     from callsheet._schema import boundaries, from_schema, from_tool
-    from callsheet._simulator.script import Call, Disconnect, HttpError, Reasoning, Refusal, Truncated
+    from callsheet._simulator.script import Call, Disconnect, HttpError, Reasoning, Refusal, Script, Truncated
     from callsheet._simulator.strategy import scripts
 
 __all__ = [
@@ -23,16 +26,23 @@ __all__ = [
     "CassetteError",
     "CassetteMismatch",
     "Disconnect",
+    "EffectRefused",
+    "Exchange",
     "Finding",
     "FuzzFailure",
     "History",
     "HttpError",
     "LoopViolation",
+    "PlayedFailure",
     "Reasoning",
     "Refusal",
     "Run",
+    "Script",
+    "TimedOut",
+    "ToolCall",
     "Truncated",
     "UnsupportedSchema",
+    "Usage",
     "afuzz_handler",
     "afuzz_loop",
     "boundaries",
@@ -55,8 +65,11 @@ _HOMES = {
     "_finding": ("Finding",),
     "_fuzz.handler.api": ("afuzz_handler", "fuzz_handler"),
     "_fuzz.loop.api": ("afuzz_loop", "fuzz_loop"),
-    "_history": ("History",),
-    "_simulator.script": ("Call", "Disconnect", "HttpError", "Reasoning", "Refusal", "Truncated"),
+    "_guard.effects": ("EffectRefused",),
+    "_guard.timeouts": ("TimedOut",),
+    "_history": ("Exchange", "History", "ToolCall", "Usage"),
+    "_relay.failures": ("PlayedFailure",),
+    "_simulator.script": ("Call", "Disconnect", "HttpError", "Reasoning", "Refusal", "Script", "Truncated"),
     "_simulator.strategy": ("scripts",),
     "_rules": ("check", "check_tools"),
     "_blocks.block": ("Run",),

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from hashlib import blake2b
 from urllib.parse import urlsplit
 
-from callsheet._json import Json, JsonObject, clone, encoded, parse_or
+from callsheet._json import Json, JsonObject, encoded, parse_or
 
 CANCELLED = "Cancelled"
 """`Reply.error` where the app stopped waiting: its task was cancelled, or its run ended."""
@@ -142,38 +142,34 @@ class Reply:
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Exchange:
-    """One HTTP request and its reply. `request` and `response` are fresh copies each time."""
+class RawExchange:
+    """One request and its reply, with their values shared. Users see it through an `Exchange`, which gives copies."""
 
-    _sent: Request
-    _reply: Reply
-    _in_teardown: bool = False
+    sent: Request
+    reply: Reply
+    in_teardown: bool = False
 
     @property
     def method(self) -> str:
-        return self._sent.method
+        return self.sent.method
 
     @property
     def url(self) -> str:
-        return self._sent.url
-
-    @property
-    def request(self) -> Json:
-        """The parsed body of the request, or None where it is not JSON."""
-        return clone(self._sent.body)
+        return self.sent.url
 
     @property
     def status(self) -> int | None:
-        """The HTTP status, or None where no reply came."""
-        return self._reply.status
+        return self.reply.status
 
     @property
     def response(self) -> Json:
-        """The parsed body of the reply, or None where it is not JSON; for a stream, the final response."""
-        return parse_or(self._reply.raw) if self._reply.raw else clone(self._reply.body)
+        """The parsed body of the reply, from whichever service."""
+        if self.reply.raw:
+            return parse_or(self.reply.raw)
+        return self.reply.body
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Exchange):
+        if not isinstance(other, RawExchange):
             return NotImplemented
         return self._content() == other._content()
 
@@ -185,4 +181,4 @@ class Exchange:
         return f"<Exchange {self.method} {urlsplit(self.url).path} {self.status}>"
 
     def _content(self) -> tuple[object, ...]:
-        return self.method, self.url, self._sent.body, self._sent.raw, self.status, self.response, self._reply.events
+        return self.method, self.url, self.sent.body, self.sent.raw, self.status, self.response, self.reply.events

@@ -25,8 +25,12 @@ class Finding:
     call_id: str | None = None
     turn: int | None = None
     exchange: int | None = None
-    _tool: str | None = field(default=None, compare=False, repr=False)
+    tool: str | None = field(default=None, compare=False, repr=False)
     _api_error: "ApiError | None" = field(default=None, compare=False, repr=False)
+
+    @property
+    def headline(self) -> str:
+        return self.message.partition("\n")[0]
 
     def __str__(self) -> str:
         return f"{self.rule}: {self.message}"

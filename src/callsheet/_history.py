@@ -1,13 +1,13 @@
-"""What a run sent and got back, and the calls, tools and tokens in it."""
+"""What users see of a run: thin views that hand out copies, so that nothing they do can change it."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from callsheet._exchange import Exchange, Pool, Reply
+from callsheet._exchange import Pool, RawExchange, Reply
 from callsheet._json import Json, JsonObject, clone, fingerprint
-from callsheet._ledger import Issued, Ledger
+from callsheet._ledger import Issued, RawHistory
 from callsheet._wire.bodies import JSON_HEADERS, STREAM_HEADERS, stream_reply
 from callsheet._wire.items import arguments_of, list_at, name_of, result_of
 from callsheet._wire.tools import DECLARING_ITEMS, flatten, lists_in
@@ -32,8 +32,45 @@ class Listing(tuple[T, ...]):
 
 
 @dataclass(frozen=True, slots=True, repr=False)
+class Exchange:
+    """One HTTP request and its reply. `request` and `response` are fresh copies each time."""
+
+    __module__ = "callsheet"
+
+    _raw: RawExchange
+
+    @property
+    def method(self) -> str:
+        return self._raw.method
+
+    @property
+    def url(self) -> str:
+        return self._raw.url
+
+    @property
+    def request(self) -> Json:
+        """The parsed body of the request, or None where it is not JSON."""
+        return clone(self._raw.sent.body)
+
+    @property
+    def status(self) -> int | None:
+        """The HTTP status, or None where no reply came."""
+        return self._raw.status
+
+    @property
+    def response(self) -> Json:
+        """The parsed body of the reply, or None where it is not JSON; for a stream, the final response."""
+        return clone(self._raw.response)
+
+    def __repr__(self) -> str:
+        return repr(self._raw)
+
+
+@dataclass(frozen=True, slots=True, repr=False)
 class ToolCall:
     """A call that the model made and that was the app's to answer."""
+
+    __module__ = "callsheet"
 
     name: str
     call_id: str
@@ -61,6 +98,10 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Usage:
+    """The tokens of a history."""
+
+    __module__ = "callsheet"
+
     input_tokens: int = 0
     output_tokens: int = 0
     total_tokens: int = 0
@@ -72,7 +113,9 @@ class History:
     __module__ = "callsheet"
 
     def __init__(self, exchanges: Iterable[Exchange] = ()) -> None:
+        """`exchanges` are those of other histories. To make one from plain data, use `from_exchanges`."""
         self._exchanges = Listing(exchanges)
+        self._raw = RawHistory(exchange._raw for exchange in self._exchanges)
 
     @classmethod
     def from_exchanges(cls, mappings: Iterable[Mapping[str, Any]]) -> "History":
@@ -81,7 +124,7 @@ class History:
         `request` and `response` are parsed JSON bodies; `sse` is the text of an event stream.
         """
         pool = Pool()
-        return cls(_exchange(mapping, index, pool) for index, mapping in enumerate(mappings))
+        return cls(Exchange(_exchange(mapping, index, pool)) for index, mapping in enumerate(mappings))
 
     @property
     def exchanges(self) -> Listing[Exchange]:
@@ -100,31 +143,17 @@ class History:
     @property
     def usage(self) -> Usage:
         """The tokens of all responses, each counted once however often it was fetched."""
-        sent = received = total = 0
-        for response in self._ledger.responses:
-            if isinstance(usage := response.body.get("usage"), dict):
-                tokens_in, tokens_out = _count(usage, "input_tokens"), _count(usage, "output_tokens")
-                sent, received = sent + tokens_in, received + tokens_out
-                total += _count(usage, "total_tokens") or tokens_in + tokens_out
-        return Usage(sent, received, total)
-
-    @property
-    def _turn_count(self) -> int:
-        return max((turn.number for turn in self._ledger.turns), default=0)
-
-    @cached_property
-    def _ledger(self) -> Ledger:
-        return Ledger.of(self._exchanges)
+        return Usage(*self._raw.tokens)
 
     @cached_property
     def _calls(self) -> Listing[ToolCall]:
-        turns = self._ledger.turns
+        turns = self._raw.ledger.turns
         return Listing(_call(call, turn.number) for turn in turns if turn.response for call in turn.response.calls)
 
     @cached_property
     def _tools(self) -> list[JsonObject]:
         lists: dict[int, list[Json]] = {}
-        for turn in self._ledger.turns:
+        for turn in self._raw.ledger.turns:
             declared = [list_at(turn.fields, "tools")]
             declared += [tools for new in turn.new if new.type in DECLARING_ITEMS for _, tools in lists_in(new.item)]
             lists.update((id(tools), tools) for tools in declared)
@@ -145,15 +174,19 @@ class History:
         return f"<History of {len(self._exchanges)} exchanges>"
 
 
+def public_history(exchanges: Iterable[RawExchange]) -> History:
+    return History(map(Exchange, exchanges))
+
+
+def raw_history(history: History) -> RawHistory:
+    return history._raw
+
+
 def _call(call: Issued, turn: int) -> ToolCall:
     return ToolCall(name_of(call.item), call.key or "", turn, call.item, call.output.item if call.output else None)
 
 
-def _count(usage: JsonObject, name: str) -> int:
-    return tokens if type(tokens := usage.get(name)) is int else 0
-
-
-def _exchange(mapping: Mapping[str, Any], index: int, pool: Pool) -> Exchange:
+def _exchange(mapping: Mapping[str, Any], index: int, pool: Pool) -> RawExchange:
     if not isinstance(mapping, Mapping) or not all(isinstance(mapping.get(key), str) for key in ("method", "url")):
         raise ValueError(f"exchange {index} must be a mapping with a string for each of 'method' and 'url'")
     body, stream = mapping.get("response"), mapping.get("sse")
@@ -163,7 +196,7 @@ def _exchange(mapping: Mapping[str, Any], index: int, pool: Pool) -> Exchange:
     try:
         request = pool.request(mapping["method"].upper(), mapping["url"], clone(mapping.get("request")))
         if stream is not None:
-            return Exchange(request, stream_reply(status, STREAM_HEADERS, stream))
-        return Exchange(request, Reply(status, {} if body is None else JSON_HEADERS, clone(body)))
+            return RawExchange(request, stream_reply(status, STREAM_HEADERS, stream))
+        return RawExchange(request, Reply(status, {} if body is None else JSON_HEADERS, clone(body)))
     except (TypeError, RecursionError) as error:
         raise ValueError(f"exchange {index} holds a body that is not plain JSON: {error}") from None

@@ -1,13 +1,15 @@
 """What a pytest run sets for every block and fuzzer in it. Outside pytest, the defaults hold."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Literal, TypeVar, cast
 
 from callsheet._finding import Finding
+
+T = TypeVar("T")
 
 Mode = Literal["replay", "record", "rerecord"]
 Change = Literal["rewrote", "deleted"]
@@ -54,6 +56,13 @@ class Settings:
     """Gives the node id of the current test."""
     folders: PytestFolders | None = None
     """None outside pytest, and where the plugin is disabled."""
+
+
+def as_list(given: Iterable[T]) -> list[T]:
+    """An argument that takes a list. One bare string or pattern counts as a list of one."""
+    if isinstance(given, str | re.Pattern):
+        return [cast(T, given)]
+    return list(given)
 
 
 _stack = [Settings()]

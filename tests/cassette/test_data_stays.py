@@ -11,7 +11,7 @@ from loopback import TOOL, call, message, response
 from redacting import SECRET, record_and_replay, send_output, stored_output
 
 from callsheet import CassetteMismatch, use_cassette
-from callsheet._exchange import Exchange, Reply, Request
+from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._redaction.redactor import Redactor
 
 DIGITS = re.compile(r"\d{3,}")
@@ -159,7 +159,7 @@ def test_a_pattern_still_takes_base64_that_it_matches_whole_and_digits_in_a_long
 def test_the_messages_of_a_chat_are_copied_once():
     first = {"role": "user", "content": f"Open https://a.invalid/?token={SECRET}"}
     chat = [{"model": "m", "messages": [first] * turns} for turns in (1, 2)]
-    exchanges = [Exchange(Request("POST", "http://a.invalid/chat/completions", body), Reply()) for body in chat]
-    one, two = (exchange._sent.fields["messages"] for exchange in Redactor().exchanges(exchanges))
+    exchanges = [RawExchange(Request("POST", "http://a.invalid/chat/completions", body), Reply()) for body in chat]
+    one, two = (exchange.sent.fields["messages"] for exchange in Redactor().exchanges(exchanges))
     assert SECRET not in one[0]["content"]
     assert one[0] is two[0] is two[1]

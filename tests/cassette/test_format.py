@@ -13,7 +13,7 @@ from loopback import TOOL, loop, model
 from callsheet import CassetteError, use_cassette
 from callsheet._cassette import files
 from callsheet._cassette.format import OwnApp, Recording, decode, encode, lay_out
-from callsheet._exchange import Exchange, Pool, Reply, Request
+from callsheet._exchange import Pool, RawExchange, Reply, Request
 from callsheet._json import fingerprint, to_bytes
 from callsheet._wire.bodies import reply_content, stream_reply
 from callsheet._wire.requests import RequestParser
@@ -64,7 +64,7 @@ def histories(draw):
             | st.builds(Reply, st.just(404), reason=words)
             | st.lists(frame, max_size=5).map(lambda frames: stream_reply(200, {}, "".join(frames)))
         )
-        exchanges.append(Exchange(sent, reply, draw(st.booleans())))
+        exchanges.append(RawExchange(sent, reply, draw(st.booleans())))
     steps = [sign * number for number in range(1, len(exchanges) + 1) for sign in (1, -1)]
     order = draw(st.just([]) | st.permutations(steps))
     own_apps = draw(st.lists(st.builds(OwnApp, st.tuples(words), st.integers(0, 4), st.booleans()), max_size=2))
@@ -74,10 +74,10 @@ def histories(draw):
 def everything_in(recording):
     return (recording.recorded_at, recording.order, recording.own_apps), [
         (
-            (e.method, e.url, fingerprint(e.request), e._sent.raw, e._in_teardown),
-            (e.status, e._reply.headers, e._reply.raw, e._reply.error, e._reply.closed_early),
-            fingerprint([e._reply.body, e._reply.events, e._reply.reason, e._reply.exception, e._reply.deadline]),
-            [type(frame) for frame in e._reply.events or ()],
+            (e.method, e.url, fingerprint(e.sent.body), e.sent.raw, e.in_teardown),
+            (e.status, e.reply.headers, e.reply.raw, e.reply.error, e.reply.closed_early),
+            fingerprint([e.reply.body, e.reply.events, e.reply.reason, e.reply.exception, e.reply.deadline]),
+            [type(frame) for frame in e.reply.events or ()],
         )
         for e in recording.exchanges
     ]
@@ -106,7 +106,7 @@ def test_any_damage_is_a_cassette_error_or_still_playable(recording, data):
     except CassetteError as error:
         assert str(error).startswith("c.json: ")  # noqa: PT017
     else:
-        assert all(isinstance(reply_content(exchange._reply), bytes) for exchange in damaged.exchanges)
+        assert all(isinstance(reply_content(exchange.reply), bytes) for exchange in damaged.exchanges)
 
 
 @seeded

@@ -9,7 +9,7 @@ import pytest
 from loopback import Send, events, message, response
 from redacting import SECRET, record_and_replay
 
-from callsheet._exchange import Exchange, Reply, Request
+from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._redaction.redactor import Redactor
 
 PIECES = ["Use ", f"key {SECRET[:7]}", SECRET[7:15], f"{SECRET[15:]} now", ", please."]
@@ -107,8 +107,8 @@ def test_any_cut_gives_the_text_that_the_whole_would(seed):
         text = "".join(rng.choices(words, k=6))
         cuts = [0, *sorted(rng.choices(range(len(text)), k=rng.randrange(12))), len(text)]
         body = "".join(f"data: {json.dumps({'delta': text[start:end]})}\n\n" for start, end in pairwise(cuts))
-        exchange = Exchange(Request("GET", "http://a.invalid"), Reply(200, raw=body.encode()))
+        exchange = RawExchange(Request("GET", "http://a.invalid"), Reply(200, raw=body.encode()))
         [cleaned] = Redactor().exchanges([exchange])
-        frames = cleaned._reply.raw.decode().split("\n\n")[:-1]
+        frames = cleaned.reply.raw.decode().split("\n\n")[:-1]
         joined = "".join(json.loads(frame.removeprefix("data: "))["delta"] for frame in frames)
         assert joined == text.replace(SECRET, "<redacted>").replace("hunter", "<redacted>")

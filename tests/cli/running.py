@@ -9,6 +9,7 @@ from callsheet import History
 from callsheet._cassette import files
 from callsheet._cassette.format import Recording
 from callsheet._cli import main
+from callsheet._history import raw_history
 
 
 class Outcome(NamedTuple):
@@ -27,5 +28,7 @@ def callsheet(*arguments):
 
 
 def save_cassette(path, exchanges):
-    files.write(path, Recording(tuple(History.from_exchanges(exchanges).exchanges), datetime(2026, 1, 2, tzinfo=UTC)))
+    files.write(
+        path, Recording(raw_history(History.from_exchanges(exchanges)).exchanges, datetime(2026, 1, 2, tzinfo=UTC))
+    )
     return path

@@ -13,8 +13,9 @@ from rules.made_up import BASE, USER, call, http, message, output, reasoning, so
 from shared_data import SHARED, needs_shared
 
 from callsheet import History, load, use_cassette
+from callsheet._history import raw_history
 from callsheet._rules.catalogue import RULES
-from callsheet._wire.endpoints import endpoint_of, is_turn
+from callsheet._wire.endpoints import is_turn
 
 
 @pytest.fixture(autouse=True)
@@ -134,7 +135,7 @@ def test_every_real_file_replays_through_the_sdk_once_imported(tmp_path):
     replayed = 0
     for name in json.loads((folder / "index.json").read_text()):
         exchanges = load(folder / name).exchanges
-        if not all(endpoint_of(exchange.url) and is_turn(exchange._sent) for exchange in exchanges):
+        if not all(is_turn(exchange.sent) for exchange in raw_history(load(folder / name)).exchanges):
             continue  # Its other requests would have to name hosts elsewhere.
         with use_cassette((tmp_path / "new" / name).with_suffix(".json"), "replay", allow=RULES):
             for exchange in exchanges:

@@ -16,6 +16,7 @@ from rules.made_up import USER, http, message, sound_loop, streamed, turn
 from shared_data import SHARED, conversations, needs_shared
 
 from callsheet import CassetteError, History, load
+from callsheet._history import raw_history
 from callsheet._importers import compression
 from callsheet._importers.inert_yaml import parse_yaml
 from callsheet._wire.endpoints import endpoint_of
@@ -71,7 +72,7 @@ def test_each_layout_gives_the_same_history(path, change):
         change(record)
     history = load(save_interactions(path, records))
     assert history == EXPECTED
-    assert history.exchanges[1]._reply.headers["content-type"] == "text/event-stream"
+    assert raw_history(history).exchanges[1].reply.headers["content-type"] == "text/event-stream"
 
 
 @pytest.mark.parametrize(
@@ -105,7 +106,7 @@ class TestCompressedBodies:
         records = [interaction(each, lambda text: compress(text.encode()), Content_Encoding=encoding) for each in LOOP]
         history = load(save_interactions(path, records))
         assert history == EXPECTED
-        assert "content-encoding" not in history.exchanges[0]._reply.headers
+        assert "content-encoding" not in raw_history(history).exchanges[0].reply.headers
 
     def test_may_have_been_decoded_already(self, path, encoding):
         assert load(save_interactions(path, [interaction(e, Content_Encoding=encoding) for e in LOOP])) == EXPECTED
@@ -138,8 +139,8 @@ def test_python_tags_are_never_run(path, tmp_path):
 def test_other_http_is_kept_byte_for_byte(path):
     record = interaction(http("PUT", "/upload"), lambda _: b"\xff\x00")
     record["request"]["body"] = "a=1"
-    [exchange] = load(save_interactions(path, [record])).exchanges
-    assert (exchange._sent.raw, exchange._reply.raw) == (b"a=1", b"\xff\x00")
+    [exchange] = raw_history(load(save_interactions(path, [record]))).exchanges
+    assert (exchange.sent.raw, exchange.reply.raw) == (b"a=1", b"\xff\x00")
 
 
 def test_har_entries_are_put_in_order_and_may_lack_a_reply(tmp_path):

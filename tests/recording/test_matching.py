@@ -464,7 +464,7 @@ def test_a_mismatch_is_reported_without_blocking_the_event_loop(cassette, server
 
 def test_a_mismatch_is_reported_from_a_working_directory_that_is_gone(tmp_path, client, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    with pytest.raises(CassetteMismatch, match=r"Cassette: tape\.json"), use_cassette("tape.json"):  # noqa: PT012
+    with pytest.raises(CassetteMismatch, match=r"Cassette: \S*tape\.json"), use_cassette("tape.json"):  # noqa: PT012
         (tmp_path / "gone").mkdir()
         monkeypatch.chdir("gone")
         (tmp_path / "gone").rmdir()

@@ -17,8 +17,8 @@ from loopback import KEY, Send, events, frames, loop, message, response, serving
 from openai import AsyncOpenAI
 
 from callsheet import CassetteMismatch, use_cassette
-from callsheet._blocks.block import Abort
 from callsheet._relay import pacing
+from callsheet._relay.log import Abort
 
 NAMES = ["a", "b", "c", "d"]
 FINISHING = ["c", "a", "d", "b"]

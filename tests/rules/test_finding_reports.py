@@ -2,6 +2,7 @@ import pytest
 from rules.made_up import NEXT, USER, call, http, message, output, sound_loop, streamed, tool, turn
 
 from callsheet import History, check
+from callsheet._history import raw_history
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
 from callsheet._text import clip, plain
@@ -9,13 +10,15 @@ from callsheet._text import clip, plain
 
 def told(*exchanges, **options):
     history = History.from_exchanges(exchanges)
-    return describe(check(history, **options), history)
+    return describe(check(history, **options), raw_history(history))
 
 
 def test_a_transcript_shows_each_item_once_and_each_call_beside_its_output():
     first, second = sound_loop(instructions="Be brief.", tools=[tool()])
     lookup = http("GET", "/forecast?key=hunter2")
-    assert transcript(History.from_exchanges([first | {"status": 429, "response": None}, first, lookup, second])) == (
+    assert transcript(
+        raw_history(History.from_exchanges([first | {"status": 429, "response": None}, first, lookup, second]))
+    ) == (
         "turn 1  gpt-5.5\n"
         "  instructions Be brief.\n"
         "  tools        get_weather\n"
@@ -33,7 +36,9 @@ def test_a_transcript_shows_each_item_once_and_each_call_beside_its_output():
 
 
 def test_a_cut_stream_and_a_stray_output_are_shown():
-    text = transcript(History.from_exchanges([streamed(turn([USER], [call()]), cut=True), turn([output(9)])]))
+    text = transcript(
+        raw_history(History.from_exchanges([streamed(turn([USER], [call()]), cut=True), turn([output(9)])]))
+    )
     assert "the response was never seen to end" in text
     assert '{"celsius": 9}  [call_9]' in text
 
@@ -68,7 +73,7 @@ def test_recorded_text_cannot_drive_the_terminal():
     nasty = "\x1b[2J\r\x07\x9b\u202e\ud800"
     asked = call(name=nasty, call_id=nasty, arguments=nasty)
     history = History.from_exchanges([turn(nasty, [asked, message(text=nasty)], model=nasty), turn([asked])])
-    for text in (describe(check(history), history), transcript(history, check(history))):
+    for text in (describe(check(history), raw_history(history)), transcript(raw_history(history), check(history))):
         assert r"\x1b[2J\r\x07\x9b\u202e\ud800" in text
         assert text.replace("\n", "").isprintable()
 

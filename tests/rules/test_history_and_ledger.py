@@ -22,7 +22,8 @@ from rules.made_up import (
 
 from callsheet import History
 from callsheet._exchange import Pool
-from callsheet._ledger import Ledger
+from callsheet._history import raw_history
+from callsheet._ledger import Ledger, RawHistory
 from callsheet._rules import Policy, judge, rejection
 
 
@@ -88,7 +89,9 @@ def test_a_bad_mapping_is_named(wrong):
 
 def test_each_item_is_looked_at_once():
     ledger = Ledger.of(
-        History.from_exchanges([*sound_loop(), turn([USER, reasoning(), call(), output(), NEXT])]).exchanges
+        raw_history(
+            History.from_exchanges([*sound_loop(), turn([USER, reasoning(), call(), output(), NEXT])])
+        ).exchanges
     )
     assert [len(each.new) for each in ledger.turns] == [1, 3, 1]
 
@@ -97,7 +100,7 @@ class TestOmniscient:
     @pytest.fixture
     def ledger(self):
         first = turn([USER], [reasoning(), call()], id="resp_1", conversation="conv_1")
-        return Ledger.of(History.from_exchanges([first]).exchanges, omniscient=True)
+        return Ledger.of(raw_history(History.from_exchanges([first])).exchanges, omniscient=True)
 
     def preview(self, ledger, input, **fields):
         return ledger.preview(Pool().request("POST", f"{BASE}/responses", {"input": input, **fields}))
@@ -110,8 +113,9 @@ class TestOmniscient:
         assert ledger.response("resp_1").calls[0].output is None
 
     def test_a_rejection_has_the_apis_body_every_time(self, ledger):
-        for refused in History.from_exchanges([turn([NEXT], previous_response_id="resp_1", status=400)] * 2).exchanges:
-            error = rejection(ledger.preview(refused._sent), Policy.of())._api_error
+        history = History.from_exchanges([turn([NEXT], previous_response_id="resp_1", status=400)] * 2)
+        for refused in raw_history(history).exchanges:
+            error = rejection(ledger.preview(refused.sent), Policy.of())._api_error
             message = "No tool output found for function call call_1."
             assert error.status == 400
             assert error.body() == {
@@ -128,13 +132,16 @@ class TestOmniscient:
         assert refusal([{"type": "item_reference", "id": "msg_9"}]) == ("unstored-reference", 404)
         assert refusal([output()], conversation="conv_9") == ("unknown-call-id", 400)
         history = History.from_exchanges([turn([NEXT], [message()], previous_response_id="resp_9")])
-        assert [len(judge(history, Policy.of(), omniscient=knows)) for knows in (False, True)] == [0, 1]
+        assert [
+            len(judge(RawHistory(raw_history(history).exchanges, omniscient=knows), Policy.of()))
+            for knows in (False, True)
+        ] == [0, 1]
 
     def test_what_was_issued_may_be_referred_to(self, ledger):
         assert rejection(self.preview(ledger, [{"id": "rs_1"}, {"id": "fc_1"}, output()]), Policy.of()) is None
 
     def test_look_ups(self, ledger):
-        ledger.add(*History.from_exchanges([turn([USER], id="resp_2", store=False)]).exchanges)
+        ledger.add(*raw_history(History.from_exchanges([turn([USER], id="resp_2", store=False)])).exchanges)
         assert ledger.response("resp_2") is None
         assert ledger.response("resp_1").turn.input_items() == [USER]
         assert ledger.conversation("conv_1") == [USER, reasoning(), call()]

@@ -18,6 +18,7 @@ from rules.made_up import (
 )
 
 from callsheet import History
+from callsheet._history import raw_history
 from callsheet._rules import Policy, judge
 
 TWO = turn([USER], [call(1), call(2, "get_time")], id="resp_1")
@@ -199,11 +200,11 @@ def test_dropping_one_of_two_calls_is_not_answering_it():
     [finding] = findings(*exchanges)
     assert (finding.rule, finding.call_id, finding.turn) == ("unanswered-call", "call_2", 1)
     assert 'allow=["unanswered-call:get_time"]' in finding.message
-    assert judge(History.from_exchanges(exchanges), Policy.of(), ended=False) == [finding]
+    assert judge(raw_history(History.from_exchanges(exchanges)), Policy.of(), ended=False) == [finding]
 
 
 def test_open_calls_are_no_defect_while_the_run_goes_on():
-    assert judge(History.from_exchanges([TWO]), Policy.of(), ended=False) == []
+    assert judge(raw_history(History.from_exchanges([TWO])), Policy.of(), ended=False) == []
 
 
 def test_only_a_completed_call_is_owed():

@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from rules.made_up import NEXT, USER, call, found, http, message, output, reasoning, sound_loop, tool, turn
 
 from callsheet import History, check
+from callsheet._history import raw_history
+from callsheet._ledger import RawHistory
 from callsheet._report.difference import difference
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
@@ -63,11 +65,17 @@ def spoilt(changes):
 @given(st.dictionaries(st.sampled_from(PLACES), JSON, min_size=1, max_size=6))
 def test_any_json_in_any_position_is_judged_and_told(changes):
     history = History.from_exchanges(spoilt(changes))
-    findings = check(history, advice=True) + judge(history, Policy.of(), omniscient=True)
+    findings = check(history, advice=True) + judge(
+        RawHistory(raw_history(history).exchanges, omniscient=True), Policy.of()
+    )
     assert all(0 <= finding.exchange < len(RICH) for finding in findings)
-    for text in (describe(findings, history), transcript(history, findings), repr([history.calls, history.tools])):
+    for text in (
+        describe(findings, raw_history(history)),
+        transcript(raw_history(history), findings),
+        repr([history.calls, history.tools]),
+    ):
         assert text.replace("\n", "").isprintable()
-    assert difference(history, history) == []
+    assert difference(raw_history(history), raw_history(history)) == []
 
 
 @st.composite

@@ -6,6 +6,8 @@ import pytest
 from shared_data import SHARED, conversations, needs_shared, read_lines
 
 from callsheet import History, check, check_tools
+from callsheet._history import raw_history
+from callsheet._ledger import RawHistory
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
 from callsheet._rules import Policy, judge
@@ -49,8 +51,8 @@ def test_no_accepted_tool_is_rejected():
 
 def test_every_conversation_can_be_told():
     for line, history, findings in judged():
-        assert transcript(history, findings).splitlines()[-1].startswith("total"), line["path"]
-        assert len(describe(findings, history).splitlines()) < 90, line["path"]
+        assert transcript(raw_history(history), findings).splitlines()[-1].startswith("total"), line["path"]
+        assert len(describe(findings, raw_history(history)).splitlines()) < 90, line["path"]
 
 
 def test_the_recorded_refusal_of_reasoning_is_predicted_word_for_word():
@@ -64,7 +66,9 @@ def test_the_recorded_refusal_of_reasoning_is_predicted_word_for_word():
 def test_the_recorded_refusal_of_a_chain_is_predicted_only_by_a_ledger_that_knows_all():
     [history] = [history for line, history, _ in judged() if "nonexistent_previous_response_reference" in line["path"]]
     assert check(history) == []
-    [finding] = filter(Policy.of().fails, judge(history, Policy.of(), omniscient=True))
+    [finding] = filter(
+        Policy.of().fails, judge(RawHistory(raw_history(history).exchanges, omniscient=True), Policy.of())
+    )
     assert finding._api_error.body() == history.exchanges[0].response
 
 

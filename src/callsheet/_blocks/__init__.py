@@ -1,1 +1,1 @@
-"""Blocks: an interceptor, a source of responses and the rules, joined."""
+"""`use_cassette` and `simulate`: a relay on a transport, with a verdict at its end."""

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 
 from callsheet._cassette.matching.addresses import address
 from callsheet._cassette.matching.form_fields import without_boundary
-from callsheet._exchange import Exchange, Request
+from callsheet._exchange import RawExchange, Request
 from callsheet._json import fingerprint
 from callsheet._wire.endpoints import is_turn, speaks_api
 from callsheet._wire.events import event_of, is_terminal
@@ -15,14 +15,14 @@ from callsheet._wire.items import text_at
 _UNAVAILABLE = frozenset({401, 402, 403, 407, 408, 429, *range(500, 600)})
 
 
-def failure_of(exchange: Exchange) -> str | None:
+def failure_of(exchange: RawExchange) -> str | None:
     """What went wrong, in a few words, if the server did not serve the request."""
-    reply = exchange._reply
+    reply = exchange.reply
     if reply.error:
         return reply.error
     if reply.status in _UNAVAILABLE:
         return f"HTTP {reply.status}"
-    if not is_turn(exchange._sent) or reply.closed_early:
+    if not is_turn(exchange.sent) or reply.closed_early:
         return None
     if reply.status == 404:  # The model is retired, or a tunnel is down.
         return "HTTP 404"
@@ -35,7 +35,7 @@ def failure_of(exchange: Exchange) -> str | None:
     return None
 
 
-def first_outage(earlier: Sequence[Exchange], new: Sequence[Exchange]) -> int | None:
+def first_outage(earlier: Sequence[RawExchange], new: Sequence[RawExchange]) -> int | None:
     """The index of the first failure in `new` that no retry made good, unless `earlier` shows that it is meant."""
     failed_before = {_place(earlier[index]) for index in _lasting_failures(earlier)}
     served_before, served_now = _served(earlier), _served(new)
@@ -46,13 +46,13 @@ def first_outage(earlier: Sequence[Exchange], new: Sequence[Exchange]) -> int | 
     return None
 
 
-def _lasting_failures(exchanges: Sequence[Exchange]) -> list[int]:
+def _lasting_failures(exchanges: Sequence[RawExchange]) -> list[int]:
     failures: dict[Hashable, int] = {}
     for index, exchange in enumerate(exchanges):
         if failure_of(exchange):
-            failures.setdefault(_attempt(exchange._sent), index)
+            failures.setdefault(_attempt(exchange.sent), index)
         elif failures:
-            failures.pop(_attempt(exchange._sent), None)
+            failures.pop(_attempt(exchange.sent), None)
     return list(failures.values())
 
 
@@ -61,9 +61,9 @@ def _attempt(sent: Request) -> Hashable:
     return sent.method, sent.url, fingerprint(sent.fields), sent.items, without_boundary(sent.raw or b"")
 
 
-def _served(exchanges: Sequence[Exchange]) -> Counter[Hashable]:
+def _served(exchanges: Sequence[RawExchange]) -> Counter[Hashable]:
     return Counter(_place(exchange) for exchange in exchanges if not failure_of(exchange))
 
 
-def _place(exchange: Exchange) -> Hashable:
-    return exchange.method, address(exchange.url, any_host=speaks_api(exchange._sent)).place
+def _place(exchange: RawExchange) -> Hashable:
+    return exchange.method, address(exchange.url, any_host=speaks_api(exchange.sent)).place

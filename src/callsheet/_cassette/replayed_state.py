@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from urllib.parse import unquote
 
-from callsheet._exchange import Exchange, Request
+from callsheet._exchange import RawExchange, Request
 from callsheet._json import compact
 from callsheet._wire.endpoints import conversation_of, endpoint_of
 from callsheet._wire.items import REDACTED, list_at, text_at
@@ -12,10 +12,10 @@ from callsheet._wire.items import REDACTED, list_at, text_at
 class ReplayedState:
     def __init__(self) -> None:
         self._has_played = False
-        self._unread: list[Exchange] = []
+        self._unread: list[RawExchange] = []
         self._ids: set[str | None] = set()
 
-    def add(self, played: Exchange) -> None:
+    def add(self, played: RawExchange) -> None:
         self._has_played = True
         self._unread.append(played)  # Most replays never ask.
 
@@ -27,8 +27,8 @@ class ReplayedState:
             return "a redacted value in it"
         while self._unread:
             played = self._unread.pop()
-            body = played._reply.body
-            self._ids.add(conversation_of(played._sent))
+            body = played.reply.body
+            self._ids.add(conversation_of(played.sent))
             self._ids.update(text_at(issued, "id") for issued in [body, *list_at(body, "output")])
         for what, name in _state_named_by(sent):
             if isinstance(name, str) and name in self._ids:

@@ -8,7 +8,7 @@ from itertools import groupby
 from callsheet._cassette.format import Recording
 from callsheet._cassette.matching.addresses import address
 from callsheet._cassette.matching.form_fields import without_boundary
-from callsheet._exchange import Exchange, Items
+from callsheet._exchange import Items, RawExchange
 from callsheet._json import Json, encoded
 from callsheet._wire.endpoints import other_api_path, speaks_api
 from callsheet._wire.items import answered_call, text_at
@@ -30,8 +30,8 @@ class _Essences:
     def __init__(self) -> None:
         self._inputs: dict[Items, tuple[bytes, int]] = {}
 
-    def of(self, exchange: Exchange) -> Hashable:
-        sent, reply = exchange._sent, exchange._reply
+    def of(self, exchange: RawExchange) -> Hashable:
+        sent, reply = exchange.sent, exchange.reply
         fields = sent.fields
         if isinstance(fields, dict) and isinstance(fields.get("messages"), list) and other_api_path(sent.url):
             fields = fields | {"messages": _with_outputs_sorted(fields["messages"])}
@@ -42,7 +42,7 @@ class _Essences:
         ending = [reply.error, text_at(reply.exception, "class"), reply.closed_early, reply.deadline is None]
         answer = [reply.status, reply.reason, headers, _without_times(reply.body), events, ending]
         return (
-            _digest(encoded([request, answer, exchange._in_teardown], sort=True)),
+            _digest(encoded([request, answer, exchange.in_teardown], sort=True)),
             self._input(sent.items) if sent.items else None,
             _digest(without_boundary(sent.raw or b"")),
             _digest(reply.raw or b""),

@@ -17,7 +17,7 @@ from pathlib import Path
 from callsheet._cli.inputs import Source, add_policy_arguments, find, policy_of, printable_history
 from callsheet._cli.terminal import CLEAN, FAILING, UNUSABLE, Terminal
 from callsheet._errors import CassetteError
-from callsheet._exchange import Exchange, Pool, Reply
+from callsheet._exchange import Pool, RawExchange, Reply
 from callsheet._finding import Finding
 from callsheet._importers.detect import NotACassette, read_document
 from callsheet._json import Json
@@ -72,7 +72,7 @@ def _check(source: Source, policy: Policy) -> _Result | None:
         return None if source.folder else _Result(path, error=error)
     except CassetteError as error:
         return _Result(path, error=str(error))
-    return _Result(path, history._turn_count, judge(history, policy))
+    return _Result(path, history.turn_count, judge(history, policy))
 
 
 def _tools_in(document: Json, *, named: bool) -> list[Json] | None:
@@ -96,8 +96,8 @@ def _check_tools(path: Path, tools: list[Json], policy: Policy) -> _Result:
         request = Pool().request("POST", "/responses", {"tools": tools_as_json(tools)})
     except (TypeError, ValueError) as error:
         return _Result(path, error=f"{path}: {error}")
-    [without_secrets] = Redactor().exchanges([Exchange(request, Reply())])
-    return _Result(path, findings=judge_tools(without_secrets._sent.fields["tools"], policy))
+    [without_secrets] = Redactor().exchanges([RawExchange(request, Reply())])
+    return _Result(path, findings=judge_tools(without_secrets.sent.fields["tools"], policy))
 
 
 def _as_json(results: list[_Result], policy: Policy) -> Json:

@@ -14,7 +14,7 @@ from pathlib import Path
 from callsheet._cli.inputs import printable_history
 from callsheet._cli.terminal import CLEAN, FAILING, Terminal
 from callsheet._errors import CassetteError
-from callsheet._history import History
+from callsheet._ledger import RawHistory
 from callsheet._report.difference import difference
 from callsheet._text import plain
 
@@ -55,5 +55,5 @@ def _compare(names: list[str], files: list[str], terminal: Terminal) -> bool:
     return bool(lines)
 
 
-def _history(file: str) -> History:
-    return History() if file in ("/dev/null", os.devnull) else printable_history(Path(file))
+def _history(file: str) -> RawHistory:
+    return RawHistory() if file in ("/dev/null", os.devnull) else printable_history(Path(file))

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from callsheet._history import History
 from callsheet._importers.detect import read_document, recognise
 from callsheet._json import Json
+from callsheet._ledger import RawHistory
 from callsheet._redaction.redactor import Redactor
 from callsheet._rules import Policy
 
@@ -46,9 +46,9 @@ def _is_searched(folder: Path) -> bool:
     return not (folder.name[0] == "." or folder.name in _NEVER_SEARCHED or os.path.exists(folder / "pyvenv.cfg"))
 
 
-def printable_history(path: Path, document: Json = None) -> History:
+def printable_history(path: Path, document: Json = None) -> RawHistory:
     """A file's history without its secrets. They go before anything is clipped, which could leave half of one."""
-    return History(recognise(read_document(path) if document is None else document, path).redacted(Redactor()))
+    return RawHistory(recognise(read_document(path) if document is None else document, path).redacted(Redactor()))
 
 
 def add_policy_arguments(parser: argparse.ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from email.utils import parsedate_to_datetime
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from callsheet._exchange import Exchange, Pool, Request
+from callsheet._exchange import Pool, RawExchange, Request
 from callsheet._json import Json, parse_or
 from callsheet._redaction.redactor import Redactor
 from callsheet._wire.bodies import parse_reply
@@ -23,12 +23,12 @@ class Unusable(Exception):
 @dataclass(frozen=True)
 class Imported:
     format: str
-    exchanges: tuple[Exchange, ...]
+    exchanges: tuple[RawExchange, ...]
     recorded_at: datetime
     credentials: Sequence[tuple[str, Mapping[str, str]]] = ()
     """Each request's URL and headers, which the exchanges don't keep."""
 
-    def redacted(self, redactor: Redactor) -> tuple[Exchange, ...]:
+    def redacted(self, redactor: Redactor) -> tuple[RawExchange, ...]:
         for url, headers in self.credentials:
             redactor.learn(url, headers)
         return redactor.exchanges(self.exchanges)
@@ -65,7 +65,7 @@ def collect(format: str, noun: str, records: Json, read: Callable[[Json], Intera
     return Imported(format, tuple(exchanges), (recorded_at or modified).replace(microsecond=0), credentials)
 
 
-def _exchange(interaction: Interaction, pool: Pool) -> Exchange:
+def _exchange(interaction: Interaction, pool: Pool) -> RawExchange:
     method, url, request, status, response, _ = interaction
     if not isinstance(method, str) or not isinstance(url, str):
         raise Unusable("has a request with no method or no URL. Is the file cut short?")
@@ -78,7 +78,7 @@ def _exchange(interaction: Interaction, pool: Pool) -> Exchange:
     if body is not None:
         sent = pool.request(sent.method, url, body)
     headers = {name: value for name, value in response.headers.items() if name not in _DESCRIBE_THE_WIRE}
-    exchange = Exchange(sent, parse_reply(url, status, headers, response.content))
+    exchange = RawExchange(sent, parse_reply(url, status, headers, response.content))
     if sent.raw and sent.raw.lstrip().startswith(b"{") and urlsplit(url).path.endswith("/responses"):
         # Passing over it would call a turn clean that was never read.
         raise Unusable("has a request to the model whose JSON is cut, spoilt or nested too deeply")

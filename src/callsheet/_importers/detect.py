@@ -8,7 +8,7 @@ from pathlib import Path
 from callsheet._cassette import files
 from callsheet._cassette.format import decode
 from callsheet._errors import CassetteError
-from callsheet._history import History
+from callsheet._history import History, public_history
 from callsheet._importers import Imported, Unusable, har, vcrpy
 from callsheet._json import Json
 from callsheet._text import brief
@@ -27,7 +27,7 @@ def load(path: str | os.PathLike[str]) -> History:
     The history holds the bodies as the file has them, secrets included.
     """
     path = Path(path)
-    return History(recognise(read_document(path), path).exchanges)
+    return public_history(recognise(read_document(path), path).exchanges)
 
 
 def read_document(path: Path) -> Json:

@@ -2,6 +2,7 @@
 
 from callsheet._ledger.context import Entry
 from callsheet._ledger.ledger import Ledger
+from callsheet._ledger.raw_history import RawHistory
 from callsheet._ledger.turn import Issued, Response, Turn
 
-__all__ = ["Entry", "Issued", "Ledger", "Response", "Turn"]
+__all__ = ["Entry", "Issued", "Ledger", "RawHistory", "Response", "Turn"]

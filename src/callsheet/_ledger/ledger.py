@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from callsheet._exchange import Exchange, Items, Reply, Request
+from callsheet._exchange import Items, RawExchange, Reply, Request
 from callsheet._json import Json, JsonObject
 from callsheet._ledger.call_identity import Calls
 from callsheet._ledger.context import Entry
@@ -38,7 +38,7 @@ class Ledger:
         self._failed: dict[Items | str | None, Turn] = {}
 
     @classmethod
-    def of(cls, exchanges: Iterable[Exchange], *, omniscient: bool = False) -> "Ledger":
+    def of(cls, exchanges: Iterable[RawExchange], *, omniscient: bool = False) -> "Ledger":
         ledger = cls(omniscient=omniscient)
         for exchange in exchanges:
             ledger.add(exchange)
@@ -87,9 +87,9 @@ class Ledger:
         self._trace(turn, retried.follows if retried else previous)
         return turn
 
-    def add(self, exchange: Exchange) -> Turn | None:
+    def add(self, exchange: RawExchange) -> Turn | None:
         """Take in any exchange. Gives its turn, if it asked the model for a response."""
-        request, reply, turn = exchange._sent, exchange._reply, None
+        request, reply, turn = exchange.sent, exchange.reply, None
         if is_turn(request):
             turn = self._add_turn(request, reply)
         elif endpoint := endpoint_of(request.url):

@@ -127,8 +127,8 @@ class Cassettes:
         test.called = True
         try:
             self._activate()
-            if test.block and test.block.failure:
-                self._raise_instead(test.block.failure, None)
+            if test.block and test.block.log.refusal:
+                self._raise_instead(test.block.log.refusal, None)
             yield
         except BaseException as error:
             self._raise_instead(self._conclude(test, error), error)
@@ -143,14 +143,14 @@ class Cassettes:
         __tracebackhide__ = True
         test = self._test or _Test(item)
         if test.block:
-            test.block.in_teardown = True
+            test.block.log.in_teardown = True
         self._passes += test.called and test.error is None
         try:
             yield
         except BaseException as error:
-            self._raise_instead(self._finish(test, error), error)
+            self._raise_instead(self._close(test, error), error)
             raise
-        self._raise_instead(self._finish(test, None), None)
+        self._raise_instead(self._close(test, None), None)
 
     def pytest_runtest_makereport(self, call: pytest.CallInfo[None]) -> None:
         """Judge a unittest case. pytest has just put its failure in `call`, and will next make the report from that.
@@ -180,22 +180,22 @@ class Cassettes:
     def _conclude(self, test: _Test, error: BaseException | None) -> BaseException | None:
         if test.block:
             error = test.block.conclude(error)
-            test.judged = len(test.block.entries)
+            test.judged = len(test.block.log.passages)
             if error:
                 test.block.keep_aside(error)
         test.error = test.error or error
         return error
 
-    def _finish(self, test: _Test, error: BaseException | None) -> BaseException | None:
+    def _close(self, test: _Test, error: BaseException | None) -> BaseException | None:
         if not (block := test.block):
             return error
         if test.error or not test.called:
-            block.finish(test.error or AssertionError("the test was not run"))
+            block.close(test.error or AssertionError("the test was not run"))
             return error
         # This also judges a unittest case whose report another plugin made before our turn came.
-        if block.failure or len(block.entries) > test.judged:
-            return block.finish(block.conclude(error))
-        return block.finish(error or block.unfinished())
+        if block.log.refusal or len(block.log.passages) > test.judged:
+            return block.close(block.conclude(error))
+        return block.close(error or block.leftover())
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
@@ -225,26 +225,26 @@ class Cassettes:
         patches, passes_before = ExitStack(), self._passes
 
         def before_teardown() -> None:
-            block.in_teardown = True
+            block.log.in_teardown = True
             patches.enter_context(block.active(ambient=True))
 
         def after_teardown() -> None:
             __tracebackhide__ = True
             patches.close()
-            if block.in_teardown and self._passes > passes_before:
-                self._raise_instead(block.finish(block.conclude(None)), None)
-            elif block.in_teardown:
-                block.finish(AssertionError("no test that used the fixture passed"))
+            if block.log.in_teardown and self._passes > passes_before:
+                self._raise_instead(block.close(block.conclude(None)), None)
+            elif block.log.in_teardown:
+                block.close(AssertionError("no test that used the fixture passed"))
 
         request.addfinalizer(after_teardown)
         try:
             with block.active(ambient=True):
                 value = yield
         except BaseException as error:
-            self._raise_instead(block.finish(block.conclude(error)), error)
+            self._raise_instead(block.close(block.conclude(error)), error)
             raise
-        if failure := block.conclude(None, ended=False):
-            self._raise_instead(block.finish(failure) or failure, None)
+        if failure := block.conclude(None, has_ended=False):
+            self._raise_instead(block.close(failure) or failure, None)
         request.addfinalizer(before_teardown)
         return value
 

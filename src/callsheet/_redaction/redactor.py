@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from callsheet._exchange import Exchange
+from callsheet._exchange import RawExchange
 from callsheet._redaction.cleaner import Cleaner
 from callsheet._redaction.forms import clean_url
 from callsheet._redaction.identity import ApiRequests
@@ -67,11 +67,11 @@ class Redactor:
         self._catch_up()
         return clean_url(url, self._cleaner, lambda name: False)
 
-    def exchanges(self, exchanges: Iterable[Exchange]) -> tuple[Exchange, ...]:
+    def exchanges(self, exchanges: Iterable[RawExchange]) -> tuple[RawExchange, ...]:
         exchanges = tuple(exchanges)
         self._catch_up()
         for exchange in exchanges:
-            self._surroundings.learn_headers({"set-cookie": exchange._reply.headers.get("set-cookie", "")})
+            self._surroundings.learn_headers({"set-cookie": exchange.reply.headers.get("set-cookie", "")})
         tools = tool_names(exchanges)
         while True:
             # A secret that a late exchange reveals may be echoed in an early one.

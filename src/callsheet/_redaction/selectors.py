@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from enum import Enum
 
-from callsheet._exchange import Exchange, Items
+from callsheet._exchange import Items, RawExchange
 from callsheet._json import Json, compact
 from callsheet._settings import Selector
 
@@ -155,17 +155,17 @@ def answered_tool(item: Json, tools: Mapping[str, str]) -> str | None:
     return None
 
 
-def tool_names(exchanges: Iterable[Exchange]) -> dict[str, str]:
+def tool_names(exchanges: Iterable[RawExchange]) -> dict[str, str]:
     """The tool of each `call_id`."""
     items: list[Json] = []
     seen: set[Items] = set()
     for exchange in exchanges:
-        node = exchange._sent.items
+        node = exchange.sent.items
         while node and node not in seen:
             seen.add(node)
             items.append(node.item)
             node = node.parent
-        output = (exchange._reply.body or {}).get("output")
+        output = (exchange.reply.body or {}).get("output")
         if isinstance(output, list):
             items += output
     return {

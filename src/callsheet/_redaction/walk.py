@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from callsheet._exchange import Exchange, Items, Pool, Reply, Request
+from callsheet._exchange import Items, Pool, RawExchange, Reply, Request
 from callsheet._json import Json, JsonObject, to_bytes
 from callsheet._redaction import framing
 from callsheet._redaction.cleaner import Cleaner
@@ -49,10 +49,10 @@ class Sweep:
         self._api = _Service(cleaner, selectors, tools, pool, is_api=True)
         self._other = _Service(cleaner, selectors, tools, pool, is_api=False)
 
-    def exchange(self, exchange: Exchange) -> Exchange:
-        sent, reply = exchange._sent, exchange._reply
+    def exchange(self, exchange: RawExchange) -> RawExchange:
+        sent, reply = exchange.sent, exchange.reply
         service = self._api if sent in self._api_requests else self._other
-        return replace(exchange, _sent=service.request(sent), _reply=self._reply(reply, sent, service))
+        return replace(exchange, sent=service.request(sent), reply=self._reply(reply, sent, service))
 
     def _reply(self, reply: Reply, sent: Request, service: "_Service") -> Reply:
         if urlsplit(sent.url).path.endswith("/content"):

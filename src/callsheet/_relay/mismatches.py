@@ -1,7 +1,6 @@
 """The errors of a cassette's block. They may be made on the app's event loop, so nothing here touches the disk."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -9,9 +8,8 @@ from urllib.parse import urlsplit
 from callsheet._cassette.matching.player import Player, Sender
 from callsheet._cassette.outage import failure_of
 from callsheet._errors import CassetteMismatch
-from callsheet._exchange import CANCELLED, Exchange, Reply, Request
-from callsheet._history import History
-from callsheet._ledger import Ledger
+from callsheet._exchange import CANCELLED, RawExchange, Reply, Request
+from callsheet._ledger import Ledger, RawHistory
 from callsheet._redaction.redactor import Redactor
 from callsheet._report import mismatch
 from callsheet._settings import Mode, Selector
@@ -21,11 +19,11 @@ from callsheet._wire.servers import is_for_model, is_loopback
 
 
 class Mismatches:
-    def __init__(self, path: Path, test_command: str | None, ignore: Sequence[Selector], redactor: Redactor) -> None:
+    def __init__(
+        self, shown_path: Path, test_command: str | None, ignore: Sequence[Selector], redactor: Redactor
+    ) -> None:
         """`test_command` is None where the mode does not come from pytest's command line."""
-        self._shown_path = path
-        with suppress(OSError, ValueError):  # The working directory is gone, or the cassette is outside it.
-            self._shown_path = path.relative_to(Path.cwd())
+        self._shown_path = shown_path
         self._test_command = test_command
         self._ignore = ignore
         self._redactor = redactor
@@ -36,13 +34,19 @@ class Mismatches:
             return f"{label}: {self._test_command} --callsheet={mode}"
         return f'{label}: use_cassette(..., mode="{mode}")'
 
-    def no_cassette(self, history: History, sent: Request) -> CassetteMismatch:
-        *_, safe = self._redactor.exchanges([*history.exchanges, Exchange(sent, Reply())])
-        return self._error(mismatch.missing(self._name_next(history, sent), safe._sent), "record", exists=False)
+    def shared_by_examples(self) -> CassetteMismatch:
+        return CassetteMismatch(
+            "a cassette can't be shared by the examples of @given or of a fuzzer: each exchange plays once. "
+            "Mock the request, use simulate() or fuzz_loop(), or open use_cassette() inside the example."
+        )
+
+    def no_cassette(self, history: RawHistory, sent: Request) -> CassetteMismatch:
+        *_, safe = self._redactor.exchanges([*history.exchanges, RawExchange(sent, Reply())])
+        return self._error(mismatch.missing(self._name_next(history, sent), safe.sent), "record", exists=False)
 
     def miss(
         self,
-        history: History,
+        history: RawHistory,
         sent: Request,
         sender: Sender,
         player: Player,
@@ -54,20 +58,20 @@ class Mismatches:
         """For a request that matches none of the exchanges that are left."""
         nearest = player.nearest(sent, sender)
         compared = [] if nearest is None else [player.exchanges[nearest]]
-        cleaned = self._redactor.exchanges([*history.exchanges, *compared, Exchange(sent, Reply())])
-        safe = cleaned[-1]._sent
+        cleaned = self._redactor.exchanges([*history.exchanges, *compared, RawExchange(sent, Reply())])
+        safe = cleaned[-1].sent
         name = self._name_next(history, sent)
         if nearest is not None:
-            differences = player.differences(nearest, cleaned[-2]._sent, safe, sender)
+            differences = player.differences(nearest, cleaned[-2].sent, safe, sender)
             lines = mismatch.changed(name, differences, self._ignore)
         else:
-            repeats = any(not player.differences(i, player.exchanges[i]._sent, sent, sender) for i in played)
+            repeats = any(not player.differences(i, player.exchanges[i].sent, sent, sender) for i in played)
             lines = mismatch.not_recorded(name, safe, played_before=repeats)
         if not to_model and _may_be_cached(sent, player.exchanges):
             lines += mismatch.cached_download(safe)
         return self._error(lines, mode)
 
-    def needs_replayed_state(self, history: History, sent: Request, state: str) -> CassetteMismatch:
+    def needs_replayed_state(self, history: RawHistory, sent: Request, state: str) -> CassetteMismatch:
         lines = [
             f"{self._name_next(history, sent)} can't be recorded on its own: {state} came from the cassette",
             "  It would mean nothing to the live server, so the request was not sent.",
@@ -81,16 +85,16 @@ class Mismatches:
         ]
         return self._error(lines, "rerecord")
 
-    def not_cancelled(self, recorded: Sequence[Exchange], index: int, seconds: float) -> CassetteMismatch:
+    def not_cancelled(self, recorded: Sequence[RawExchange], index: int, seconds: float) -> CassetteMismatch:
         return self._error(mismatch.not_cancelled(_names(recorded)[index], seconds), "rerecord")
 
-    def app_did_not_run(self, recorded: Sequence[Exchange], turn: int, visit: int) -> CassetteMismatch:
+    def app_did_not_run(self, recorded: Sequence[RawExchange], turn: int, visit: int) -> CassetteMismatch:
         names = _names(recorded)
         return self._error(mismatch.app_did_not_run(names[turn], names[visit]), "rerecord")
 
-    def unplayed(self, recorded: Sequence[Exchange], indexes: Sequence[int]) -> CassetteMismatch:
+    def unplayed(self, recorded: Sequence[RawExchange], indexes: Sequence[int]) -> CassetteMismatch:
         names = _names(recorded)
-        safe = [exchange._sent for exchange in self._redactor.exchanges(recorded[index] for index in indexes)]
+        safe = [exchange.sent for exchange in self._redactor.exchanges(recorded[index] for index in indexes)]
         lines = mismatch.unplayed([(names[index], request) for index, request in zip(indexes, safe, strict=True)])
         left = set(indexes)
         played = [exchange for index, exchange in enumerate(recorded) if index not in left]
@@ -99,15 +103,15 @@ class Mismatches:
             lines += mismatch.cached_download(first)
         return self._error(lines, "record")
 
-    def outage(self, safe: Sequence[Exchange], index: int) -> CassetteMismatch:
+    def outage(self, safe: Sequence[RawExchange], index: int) -> CassetteMismatch:
         """`safe` has no secrets."""
         failure = failure_of(safe[index]) or ""
         if failure == CANCELLED:
             failure = "no reply in time"
         return self._error(mismatch.outage(_names(safe)[index], failure), "rerecord")
 
-    def _name_next(self, history: History, sent: Request) -> str:
-        turn = Ledger.of(history.exchanges).add(Exchange(sent, Reply()))
+    def _name_next(self, history: RawHistory, sent: Request) -> str:
+        turn = Ledger.of(history.exchanges).add(RawExchange(sent, Reply()))
         return mismatch.name_request(self._with_safe_url(sent), turn.number if turn else None)
 
     def _with_safe_url(self, sent: Request) -> Request:
@@ -118,20 +122,20 @@ class Mismatches:
         return CassetteMismatch("\n".join([*lines, *ending]))
 
 
-def _names(exchanges: Sequence[Exchange]) -> list[str]:
+def _names(exchanges: Sequence[RawExchange]) -> list[str]:
     ledger = Ledger()
     turns = [ledger.add(exchange) for exchange in exchanges]
     return [
-        mismatch.name_request(exchange._sent, turn.number if turn else None)
+        mismatch.name_request(exchange.sent, turn.number if turn else None)
         for exchange, turn in zip(exchanges, turns, strict=True)
     ]
 
 
-def _may_be_cached(request: Request, others: Sequence[Exchange]) -> bool:
+def _may_be_cached(request: Request, others: Sequence[RawExchange]) -> bool:
     """Whether a request only fetches, from a server that the test has no other business with."""
     if request.method not in ("GET", "HEAD"):
         return False
-    return all(_server_of(other.url) != _server_of(request.url) for other in others if not speaks_api(other._sent))
+    return all(_server_of(other.url) != _server_of(request.url) for other in others if not speaks_api(other.sent))
 
 
 def _server_of(url: str) -> str | None:

@@ -10,26 +10,22 @@ server that is answering just then is credited: a stand-in that runs again does 
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from urllib.parse import urlsplit
 
 from callsheet._cassette.format import OwnApp, Recording
-from callsheet._exchange import Request
+from callsheet._exchange import RawExchange, Request
+from callsheet._relay.messages import Master
 from callsheet._relay.tap import Tap
-from callsheet._transports.patching.threads import current_master
-from callsheet._wire.endpoints import is_turn
+from callsheet._wire.endpoints import is_turn, speaks_api
 from callsheet._wire.items import classify, list_at
-from callsheet._wire.servers import loopback_port
+from callsheet._wire.servers import is_for_model, loopback_port
 
 
-def listening_ports() -> set[int]:
-    import psutil  # Most replays never need it.
-
-    with suppress(psutil.Error, OSError):
-        connections = psutil.Process().net_connections("tcp")
-        return {connection.laddr.port for connection in connections if connection.status == psutil.CONN_LISTEN}
-    return set()
+def is_stand_in(recorded: RawExchange) -> bool:
+    """Whether an exchange was with a service on this machine, other than the model."""
+    is_model = speaks_api(recorded.sent) or is_for_model(recorded.url, {})
+    return not is_model and loopback_port(recorded.url) is not None
 
 
 def route_of(sent: Request) -> str:
@@ -59,14 +55,14 @@ class AppFinder:
         self._led_to_model: set[_Visit] = set()
         self._causes: dict[_Visit, list[_Visit]] = {}
 
-    def note(self, index: int, sent: Request, tap: Tap, *, to_model: bool) -> None:
+    def note(self, index: int, sent: Request, tap: Tap, master: Master, *, to_model: bool) -> None:
         """Take in a request that goes live."""
         port = loopback_port(sent.url)
-        causes = [visit for visit in self._causes_of_this_request() if not (visit.to_model and visit.port == port)]
+        causes = [visit for visit in self._visits_behind(master) if not (visit.to_model and visit.port == port)]
         if to_model:
             self._credit(causes)
         if port is not None:
-            visit = _Visit(index, port, route_of(sent), to_model, current_master() == "test", tap)
+            visit = _Visit(index, port, route_of(sent), to_model, master == "test", tap)
             self._visits[port].append(visit)
             self._causes[visit] = causes
             if port in self._own_ports and (visit.is_from_test or not to_model):
@@ -83,8 +79,8 @@ class AppFinder:
             found.append((OwnApp(tuple(routes), visits[0].index, is_gateway), [visit.index for visit in visits]))
         return found
 
-    def _causes_of_this_request(self) -> list[_Visit]:
-        master = current_master()
+    def _visits_behind(self, master: Master) -> list[_Visit]:
+        """The visits that may have caused a request from code which works for `master`."""
         if master == "test":
             return []
         self._unfinished = [visit for visit in self._unfinished if not visit.tap.is_over]
@@ -106,10 +102,10 @@ class AppFinder:
 class KnownApps:
     """Recognises today's requests to the own apps of a recording."""
 
-    def __init__(self, apps: Sequence[OwnApp], own_ports: set[int], *, has_stand_ins: bool) -> None:
-        self._unmet = list(apps)
+    def __init__(self, recording: Recording | None, own_ports: set[int]) -> None:
+        self._unmet = list(recording.own_apps) if recording else []
         self._own_ports = own_ports
-        self._has_stand_ins = has_stand_ins
+        self._has_stand_ins = bool(recording and self._unmet and any(map(is_stand_in, recording.exchanges)))
         self._met: dict[int, OwnApp] = {}
 
     @property
@@ -117,14 +113,16 @@ class KnownApps:
         """Those that this run has sent a request to. Each one's `after` is as in this run."""
         return list(self._met.values())
 
-    def takes(self, sent: Request, sent_before: int, *, to_model: bool, is_recorded: Callable[[], bool]) -> bool:
+    def takes(
+        self, sent: Request, sent_before: int, master: Master, *, to_model: bool, is_recorded: Callable[[], bool]
+    ) -> bool:
         """Whether a request must reach its server. `is_recorded` says whether the cassette could answer it."""
         port = loopback_port(sent.url) if self._unmet or self._met else None
         if port is None:
             return False
         if app := self._met.get(port):
             return app.is_gateway or not to_model
-        if to_model and not (port in self._own_ports and current_master() == "test"):
+        if to_model and not (port in self._own_ports and master == "test"):
             return False
         for app in self._unmet:
             if (to_model and not app.is_gateway) or not self._is_first_request(app, sent, port, to_model=to_model):
@@ -148,7 +146,7 @@ def skipped_app(recording: Recording, unplayed: Sequence[int], visits: Sequence[
 
     Format 1 knew of no own apps, and a recording may have missed one. The numbers are indexes of exchanges.
     """
-    turns = {index for index in unplayed if is_turn(recording.exchanges[index]._sent)}
+    turns = {index for index in unplayed if is_turn(recording.exchanges[index].sent)}
     positions = {step: position for position, step in enumerate(recording.order)}
     for visit in visits:
         if recording.version == 1:
@@ -166,7 +164,7 @@ def skipped_app(recording: Recording, unplayed: Sequence[int], visits: Sequence[
 def _follows_a_call(recording: Recording, index: int) -> bool:
     """Whether an exchange is a handler's, as the turn before it called a tool."""
     for exchange in reversed(recording.exchanges[:index]):
-        if is_turn(exchange._sent):
-            output = list_at(exchange._reply.body, "output")
+        if is_turn(exchange.sent):
+            output = list_at(exchange.reply.body, "output")
             return any(isinstance(item, dict) and classify(item)[1] == "call" for item in output)
     return False

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -51,21 +51,6 @@ class Wait(NamedTuple):
     signal: Signal
     seconds: float
     """At most."""
-
-
-def wait_out(waits: Iterable[Wait]) -> None:
-    __tracebackhide__ = True
-    for signal, seconds in waits:
-        signal.wait(seconds)
-
-
-async def wait_out_async(waits: Iterable[Wait]) -> None:
-    __tracebackhide__ = True
-    for signal, seconds in waits:
-        if seconds:
-            await signal.wait_async(seconds)
-        else:
-            await anyio.lowlevel.checkpoint()
 
 
 def _is_in_asyncio() -> bool:

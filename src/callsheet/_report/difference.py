@@ -7,10 +7,9 @@ from difflib import SequenceMatcher
 from hashlib import sha256
 from typing import NamedTuple
 
-from callsheet._exchange import Exchange
-from callsheet._history import History
+from callsheet._exchange import RawExchange
 from callsheet._json import Json, JsonObject, fingerprint, parse_or, to_bytes
-from callsheet._ledger import Entry, Turn
+from callsheet._ledger import Entry, RawHistory, Turn
 from callsheet._report.transcript import Row, Writer, totals
 from callsheet._text import plain
 from callsheet._wire.endpoints import endpoint_of
@@ -36,7 +35,7 @@ class _Fact(NamedTuple):
     text: str
 
 
-def difference(old: History, new: History) -> list[Line]:
+def difference(old: RawHistory, new: RawHistory) -> list[Line]:
     """A unified diff of two histories' transcripts; empty where they are alike."""
     before, after = list(_facts(old)), list(_facts(new))
     texts = [fact.text for fact in before], [fact.text for fact in after]
@@ -62,7 +61,7 @@ def _by_place(changes: list[tuple[str, _Fact]]) -> list[tuple[str, _Fact]]:
     return sorted(changes, key=lambda change: (change[1].place == "total", order[change[1].place]))
 
 
-def _facts(history: History) -> Iterator[_Fact]:
+def _facts(history: RawHistory) -> Iterator[_Fact]:
     if not history.exchanges:
         return
     writer = _ComparableWriter(history)
@@ -96,7 +95,7 @@ def _canonical(value: Json) -> str:
 class _ComparableWriter(Writer):
     """A transcript with nothing clipped, nothing volatile, and one fact to a line."""
 
-    def __init__(self, history: History) -> None:
+    def __init__(self, history: RawHistory) -> None:
         super().__init__(history, None, short=False)
         self._last: dict[str, Json] = {}
         self._last_tools: dict[tuple[str, str], str] = {}
@@ -155,18 +154,18 @@ class _ComparableWriter(Writer):
     def _result(self, output: JsonObject) -> str:
         return _canonical(result_of(output))
 
-    def _ending(self, turn: Turn, exchange: Exchange) -> Iterator[Row]:
+    def _ending(self, turn: Turn, exchange: RawExchange) -> Iterator[Row]:
         yield from super()._ending(turn, exchange)
         if turn.response and isinstance(usage := turn.response.body.get("usage"), dict):
             counts = (_canonical(usage.get(name)) for name in ("input_tokens", "output_tokens"))
             yield Row("note", "tokens", "{} in, {} out".format(*counts))
 
-    def _http(self, exchange: Exchange) -> Iterator[Row]:
+    def _http(self, exchange: RawExchange) -> Iterator[Row]:
         endpoint = endpoint_of(exchange.url)
         if endpoint and endpoint.kind == "response" and exchange.method == "GET":
             return  # The number of polls is luck.
         yield from (row._replace(kind="note") for row in super()._http(exchange))
-        sent, reply = exchange._sent, exchange._reply
+        sent, reply = exchange.sent, exchange.reply
         for label, content in (
             () if endpoint else (("sent", sent.raw or sent.body), ("received", reply.raw or reply.body))
         ):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from callsheet._finding import Finding
-from callsheet._history import History
+from callsheet._ledger import RawHistory
 from callsheet._report.grouping import headline
 from callsheet._report.transcript import transcript
 from callsheet._text import counted, listed
@@ -22,7 +22,7 @@ def _explain(finding: Finding) -> str:
     return f'{finding}\n  If the app means to: allow=["{finding.rule}"]'
 
 
-def describe(findings: Sequence[Finding], history: History) -> str:
+def describe(findings: Sequence[Finding], history: RawHistory) -> str:
     """The first finding of each of a few rules in full, a line for some more, and the transcript around them."""
     firsts: dict[str, Finding] = {}
     for finding in findings:

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from callsheet._exchange import Exchange
+from callsheet._exchange import RawExchange
 from callsheet._finding import Finding
-from callsheet._history import History
 from callsheet._json import Json, JsonObject, compact
-from callsheet._ledger import Entry, Issued, Turn
+from callsheet._ledger import Entry, Issued, RawHistory, Turn
 from callsheet._report.grouping import grouped, headline
 from callsheet._text import brief, clip, counted, listed, plain
 from callsheet._wire.items import list_at, name_of, payload_of, result_of, text_at, text_of
@@ -39,13 +38,13 @@ class Row(NamedTuple):
         return "\n".join(lines) if self.text else lines[0].rstrip()
 
 
-def transcript(history: History, findings: Sequence[Finding] = (), *, short: bool = False) -> str:
+def transcript(history: RawHistory, findings: Sequence[Finding] = (), *, short: bool = False) -> str:
     """The whole conversation or, if `short`, the few turns around the first finding."""
     return "\n".join(map(str, rows(history, findings, short=short)))
 
 
 def rows(
-    history: History, findings: Sequence[Finding] = (), *, short: bool = False, width: int | None = WIDTH
+    history: RawHistory, findings: Sequence[Finding] = (), *, short: bool = False, width: int | None = WIDTH
 ) -> list[Row]:
     """The lines of a transcript. Each piece of recorded text is plain, and at most `width` characters."""
     by_exchange = defaultdict(list)
@@ -90,24 +89,25 @@ def _shortened(blocks: dict[int, list[Row]], focus: int | None) -> Iterator[Row]
         yield Row("heading", "...", counted(skipped, "request"))
 
 
-def totals(history: History) -> Row:
-    usage, turns = history.usage, history._turn_count
-    tokens = f"{counted(usage.total_tokens, 'token')} ({usage.input_tokens:,} in, {usage.output_tokens:,} out)"
-    return Row("heading", "total", f"{counted(turns, 'turn')}, {counted(len(history.calls), 'call')}, {tokens}")
+def totals(history: RawHistory) -> Row:
+    tokens = history.tokens
+    used = f"{counted(tokens.total, 'token')} ({tokens.input:,} in, {tokens.output:,} out)"
+    turns, calls = counted(history.turn_count, "turn"), counted(history.call_count, "call")
+    return Row("heading", "total", f"{turns}, {calls}, {used}")
 
 
 class Writer:
     """Writes the exchanges of a history in order, and remembers what it has shown."""
 
-    def __init__(self, history: History, width: int | None, short: bool) -> None:
-        self.turns = {turn.exchange: turn for turn in history._ledger.turns}
+    def __init__(self, history: RawHistory, width: int | None, short: bool) -> None:
+        self.turns = {turn.exchange: turn for turn in history.ledger.turns}
         self._width, self._short = width, short
         self._numbers: set[int] = set()
         self._shown_items: set[tuple[int, int]] = set()
         self._model_texts: set[str] = set()
         self._settings: dict[str, Json] = {}
 
-    def block(self, index: int, exchange: Exchange) -> Iterator[Row]:
+    def block(self, index: int, exchange: RawExchange) -> Iterator[Row]:
         if turn := self.turns.get(index):
             yield from self._heading(turn)
             if turn.number not in self._numbers:  # A retry sends nothing new.
@@ -119,7 +119,7 @@ class Writer:
         else:
             yield from self._http(exchange)
 
-    def _http(self, exchange: Exchange) -> Iterator[Row]:
+    def _http(self, exchange: RawExchange) -> Iterator[Row]:
         url = urlsplit(exchange.url)  # The query and the user part may hold secrets.
         target = f"{exchange.method} {url.netloc.rpartition('@')[2]}{url.path}"
         yield Row("heading", "http", f"{brief(target, WIDTH)}  {exchange.status or 'no reply'}")
@@ -219,8 +219,8 @@ class Writer:
         is_content = isinstance(result, list) and all(text_at(part, "type") for part in result)
         return self._brief(text_of(result) if is_content else result) or "(empty)"
 
-    def _ending(self, turn: Turn, exchange: Exchange) -> Iterator[Row]:
-        reply, response = exchange._reply, turn.response
+    def _ending(self, turn: Turn, exchange: RawExchange) -> Iterator[Row]:
+        reply, response = exchange.reply, turn.response
         body = response.body if response else reply.body
         error = text_at(body.get("error"), "message") if isinstance(body, dict) else None
         if not response:

@@ -6,9 +6,9 @@ from functools import lru_cache
 from typing import Any
 
 from callsheet._finding import Finding
-from callsheet._history import History
+from callsheet._history import History, raw_history
 from callsheet._json import MAX_DEPTH, Json, encoded, too_deep
-from callsheet._ledger import Ledger, Turn
+from callsheet._ledger import RawHistory, Turn
 from callsheet._rules.catalogue import RULES
 from callsheet._rules.policy import Policy
 from callsheet._rules.rule import Defect, Rule
@@ -31,7 +31,7 @@ def check(
             "History.from_exchanges(...)."
         )
     policy = Policy.of(allow, deny)
-    return [finding for finding in judge(history, policy) if advice or policy.fails(finding)]
+    return [finding for finding in judge(raw_history(history), policy) if advice or policy.fails(finding)]
 
 
 def check_tools(
@@ -50,12 +50,12 @@ def judge_tools(tools: list[Json], policy: Policy) -> list[Finding]:
     return verdict.findings
 
 
-def judge(history: History, policy: Policy, *, ended: bool = True, omniscient: bool = False) -> list[Finding]:
+def judge(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Finding]:
     """Every finding that is not allowed, advice included, in the order of the exchanges.
 
     Unless the run has `ended`, the calls that nothing has gone on from may yet be answered.
     """
-    ledger = Ledger.of(history.exchanges, omniscient=True) if omniscient else history._ledger
+    ledger = history.ledger
     verdict = _Verdict(policy)
     for turn in ledger.turns:
         verdict.on_turn(turn)

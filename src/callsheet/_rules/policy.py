@@ -36,10 +36,10 @@ class Policy:
         return (rule, None) in self.allow and (rule, tool) not in self.deny
 
     def fails(self, finding: Finding) -> bool:
-        if self.allows(finding.rule, finding._tool):
+        if self.allows(finding.rule, finding.tool):
             return False
         return finding.level != "advice" or not self.deny.isdisjoint(
-            {(finding.rule, None), (finding.rule, finding._tool)}
+            {(finding.rule, None), (finding.rule, finding.tool)}
         )
 
 

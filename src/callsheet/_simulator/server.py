@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from callsheet._exchange import Exchange, Reply, Request
+from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._finding import Finding
 from callsheet._json import JsonObject, clone
 from callsheet._ledger import Ledger, Response
@@ -29,9 +29,9 @@ class Server:
     ) -> None:
         """`stop` gives the error with which to end a runaway loop."""
         self._director, self._toolbox, self._policy, self._stop = director, toolbox, policy, stop
-        self._ledger = Ledger(omniscient=True)
+        self.ledger = Ledger(omniscient=True)
         self._ids = responses.Ids()
-        self._storage = Storage(self._ledger, self._ids)
+        self._storage = Storage(self.ledger, self._ids)
         self._watch = Watch()
         self._calling: Response | None = None
         self._declared: dict[tuple[int, object], list[PlayableTool]] = {}
@@ -43,7 +43,7 @@ class Server:
         reply = (
             self._turn(sent, tokens) if endpoint.kind == "responses" else self._storage.reply(endpoint, sent, tokens)
         )
-        if (turn := self._ledger.add(Exchange(sent, reply))) and turn.response and turn.response.calls:
+        if (turn := self.ledger.add(RawExchange(sent, reply))) and turn.response and turn.response.calls:
             self._calling = turn.response
         return reply
 
@@ -53,7 +53,7 @@ class Server:
 
     def _turn(self, sent: Request, tokens: int) -> Reply:
         __tracebackhide__ = True
-        turn = self._ledger.preview(sent)
+        turn = self.ledger.preview(sent)
         mark = (id(turn.fields.get("tools")), turn.context.declaring)  # The pool keeps each list alive.
         if mark not in self._declared:
             self._declared[mark] = self._toolbox.playable(turn.tools())

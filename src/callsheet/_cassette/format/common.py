@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from callsheet._exchange import Exchange
+from callsheet._exchange import RawExchange
 
 VERSION = 2
 
@@ -27,7 +27,7 @@ class OwnApp:
 
 @dataclass(frozen=True)
 class Recording:
-    exchanges: tuple[Exchange, ...]
+    exchanges: tuple[RawExchange, ...]
     recorded_at: datetime
     order: tuple[int, ...] = ()
     """What happened when: `n` is the sending of exchange n, and `-n` its finishing. Empty if none overlapped."""

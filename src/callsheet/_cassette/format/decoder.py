@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from callsheet._cassette.format.common import BARE, EACH, LIKE, SHARED_LISTS, VERSION, WITHOUT, OwnApp, Recording
 from callsheet._errors import CassetteError
-from callsheet._exchange import Exchange, Items, Pool, Reply, Request
+from callsheet._exchange import Items, Pool, RawExchange, Reply, Request
 from callsheet._json import Json, JsonObject
 from callsheet._wire.events import BareEvent, Frame
 
@@ -37,7 +37,7 @@ def decode(document: Json, path: Path, pool: Pool | None = None) -> Recording:
             "Upgrade callsheet."
         )
     decoder = _Decoder(pool or Pool())
-    exchanges: list[Exchange] = []
+    exchanges: list[RawExchange] = []
     place = "the cassette"
     try:
         recorded_at = datetime.fromisoformat(_field(document, "recorded_at", str))
@@ -120,7 +120,7 @@ class _Decoder:
         self._lists: dict[str, list[Json] | Items] = {}
         self._elements = 0
 
-    def exchange(self, stored: JsonObject) -> Exchange:
+    def exchange(self, stored: JsonObject) -> RawExchange:
         number = _field(stored, "exchange", int)
         method, url = _field(stored, "method", str).upper(), _field(stored, "url", str)
         urlsplit(url)  # Refuses a malformed URL here, where the message can name the file.
@@ -148,7 +148,7 @@ class _Decoder:
             exception=_optional(stored, "exception", dict),
             deadline=_optional(stored, "deadline", int),
         )
-        return Exchange(sent, reply, bool(_optional(stored, "teardown", bool)))
+        return RawExchange(sent, reply, bool(_optional(stored, "teardown", bool)))
 
     def _body(self, name: str, stored: JsonObject) -> JsonObject:
         base: JsonObject | None = {}

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC
 
 from callsheet._cassette.format.common import BARE, EACH, LIKE, SHARED_LISTS, WITHOUT, OwnApp, Recording, escape
-from callsheet._exchange import Exchange, Items, Pool
+from callsheet._exchange import Items, Pool, RawExchange
 from callsheet._json import Json, JsonObject, compact, fingerprint
 from callsheet._wire.events import BareEvent, Frame
 
@@ -15,7 +15,7 @@ _PER_DELTA = ("delta", "obfuscation")
 
 def encode(recording: Recording) -> JsonObject:
     encoder = _Encoder()
-    bodies = [exchange._reply.body for exchange in recording.exchanges]
+    bodies = [exchange.reply.body for exchange in recording.exchanges]
     document: JsonObject = {
         "callsheet": recording.version,
         "recorded_at": recording.recorded_at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
@@ -58,10 +58,10 @@ class _Encoder:
         self._namesakes: dict[tuple[str, ...], tuple[str, JsonObject]] = {}
         self._holders: dict[tuple[str, str, int], tuple[str, JsonObject]] = {}
 
-    def exchange(self, number: int, exchange: Exchange) -> JsonObject:
-        sent, reply = exchange._sent, exchange._reply
+    def exchange(self, number: int, exchange: RawExchange) -> JsonObject:
+        sent, reply = exchange.sent, exchange.reply
         stored: JsonObject = {"exchange": number, "method": sent.method, "url": sent.url}
-        if exchange._in_teardown:
+        if exchange.in_teardown:
             stored["teardown"] = True
         if isinstance(sent.fields, dict):
             stored["request"] = self._body(number, "request", sent.fields)

@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
-from callsheet._exchange import Exchange
+from callsheet._exchange import RawExchange
 from callsheet._wire.endpoints import endpoint_of, is_turn, other_api_path, speaks_api
 from callsheet._wire.items import text_at
 from callsheet._wire.servers import is_loopback
@@ -38,7 +38,7 @@ def address(url: str, *, any_host: bool) -> Address:
     return Address(f"{host}{parts.path or '/'}", query)
 
 
-def went_to_api(exchanges: Sequence[Exchange]) -> list[bool]:
+def went_to_api(exchanges: Sequence[RawExchange]) -> list[bool]:
     """For each exchange, whether it was with the Responses API, and not with a service whose path ends alike."""
     bases = [_base_of(exchange.url) if _looks_like_api(exchange) else None for exchange in exchanges]
     model_bases = {base for base, exchange in zip(bases, exchanges, strict=True) if base and _asks_a_model(exchange)}
@@ -46,9 +46,9 @@ def went_to_api(exchanges: Sequence[Exchange]) -> list[bool]:
     return [base in model_bases or base in usual_bases for base in bases]
 
 
-def _looks_like_api(exchange: Exchange) -> bool:
-    reply = exchange._reply
-    if not speaks_api(exchange._sent):
+def _looks_like_api(exchange: RawExchange) -> bool:
+    reply = exchange.reply
+    if not speaks_api(exchange.sent):
         return False
     if reply.status is None or reply.status >= 300 or reply.events is not None or not (reply.body or reply.raw):
         return True  # The reply says nothing against it.
@@ -56,8 +56,8 @@ def _looks_like_api(exchange: Exchange) -> bool:
     return has_output or (text_at(reply.body, "object") or "").startswith(_API_OBJECTS)
 
 
-def _asks_a_model(exchange: Exchange) -> bool:
-    sent = exchange._sent
+def _asks_a_model(exchange: RawExchange) -> bool:
+    sent = exchange.sent
     return is_turn(sent) and ("model" in sent.fields or isinstance(sent.fields.get("prompt"), dict))
 
 

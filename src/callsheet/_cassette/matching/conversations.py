@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from callsheet._exchange import Exchange, Request
+from callsheet._exchange import RawExchange, Request
 from callsheet._json import fingerprint
 from callsheet._wire.endpoints import conversation_of, endpoint_of
 from callsheet._wire.items import text_at
@@ -13,12 +13,12 @@ from callsheet._wire.items import text_at
 class Aliases:
     """Binds each id that the app was given to the recorded conversation that its first request fits."""
 
-    def __init__(self, exchanges: Iterable[Exchange]) -> None:
+    def __init__(self, exchanges: Iterable[RawExchange]) -> None:
         alike = defaultdict(list)
         for exchange in exchanges:
-            endpoint, name = endpoint_of(exchange.url), text_at(exchange._reply.body, "id")
+            endpoint, name = endpoint_of(exchange.url), text_at(exchange.reply.body, "id")
             if endpoint and endpoint.kind == "conversations" and name:
-                alike[fingerprint(exchange._sent.fields)].append(name)
+                alike[fingerprint(exchange.sent.fields)].append(name)
         self._alike = {name: names for names in alike.values() if len(names) > 1 for name in names}
         self._bound: dict[str, str] = {}
 

@@ -44,7 +44,7 @@ class Player:
         self._aliases = Aliases(self.exchanges)
         self._went_to_api = went_to_api(self.exchanges)
         # A plain dict gets slow to iterate as its first keys are removed.
-        self._unplayed = OrderedDict((index, exchange._sent) for index, exchange in enumerate(self.exchanges))
+        self._unplayed = OrderedDict((index, exchange.sent) for index, exchange in enumerate(self.exchanges))
         self._shortlist: Shortlist | None = None
         self._identical: dict[Hashable, deque[int]] = defaultdict(deque)
         for index, recorded in self._unplayed.items():

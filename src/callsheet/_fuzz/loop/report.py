@@ -7,13 +7,14 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from callsheet._blocks.simulation import SimulatedBlock
+from callsheet._blocks.block import Block
 from callsheet._errors import LoopViolation
 from callsheet._fuzz.hunt import EFFECT, TIMEOUT
 from callsheet._fuzz.plan import Fault
 from callsheet._fuzz.snippets import literal, name_of
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
+from callsheet._simulator.director import Step
 from callsheet._simulator.script import Call, Script, calls_in
 from callsheet._text import plain
 
@@ -32,8 +33,8 @@ class Test:
     in_async_test: bool
 
 
-def message(fault: Fault, block: SimulatedBlock, test: Test, *, leaks: bool) -> str:
-    history = block.without_secrets([])[1]
+def message(fault: Fault, block: Block, steps: list[Step], test: Test, *, leaks: bool) -> str:
+    history = block.printable().history
     if isinstance(fault.cause, LoopViolation):
         lines = [describe(fault.cause.findings, history)]
     else:
@@ -45,7 +46,7 @@ def message(fault: Fault, block: SimulatedBlock, test: Test, *, leaks: bool) -> 
         )
         lines += [f"  Fix: {advice}"] if advice else []
         lines += ["", story] if (story := transcript(history, short=True)) else []
-    lines += [line for hint in _hints(fault, block, test) for line in ("", hint)]
+    lines += [line for hint in _hints(fault, steps, test) for line in ("", hint)]
     if leaks:
         lines[:0] = [
             "state leaks between examples: one script both failed and passed",
@@ -60,12 +61,11 @@ def message(fault: Fault, block: SimulatedBlock, test: Test, *, leaks: bool) -> 
             else "As a test:"
         )
         lines += ["", heading, *(f"    {line}".rstrip() for line in _source(test, fault))]
-    return block.redactor.text("\n".join(lines))
+    return block.log.redactor.text("\n".join(lines))
 
 
-def _hints(fault: Fault, block: SimulatedBlock, test: Test) -> Iterator[str]:
+def _hints(fault: Fault, steps: list[Step], test: Test) -> Iterator[str]:
     """Ways in which the app may be sound, and the fuzzer in need of telling."""
-    steps = block.director.steps
     if fault.kind == ("rule", "unanswered-call") and len(steps) > 1 and calls_in(steps[-1].move):
         yield f"If the app stopped at its own cap on rounds, pass max_rounds={len(steps) - 1}."
     elif not test.script and fault.cause and any(step.offer.conformed("") for step in steps):

@@ -17,9 +17,11 @@ from aiohttp.connector import Connection
 
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
+from callsheet._relay.messages import Answer, Outgoing
 from callsheet._relay.tap import Tap
+from callsheet._transports.patching.holding import wait_until_due_async
 from callsheet._transports.patching.patches import Patch
-from callsheet._transports.patching.scopes import Answer, Outgoing, going_live, receiver_of
+from callsheet._transports.patching.scopes import ask, going_live, relay_for
 from callsheet._transports.patching.websockets import refuse_websocket
 from callsheet._wire.bodies import reason_of, reply_content
 
@@ -48,14 +50,16 @@ def aiohttp_patches() -> Iterator[Patch]:
         tap = None
         if request.headers.get("upgrade", "").lower() == "websocket":
             refuse_websocket(url, request.headers)
-        elif receiver := receiver_of(url, request.headers):
+        elif relay := relay_for(url, request.headers):
             if not (real_send and real_start):
-                raise receiver.refuse(f"callsheet can't intercept aiohttp {aiohttp.__version__}, so nothing was sent.")
+                raise relay.refuse(
+                    f"callsheet can't intercept aiohttp {aiohttp.__version__}, so nothing was sent."
+                ).error
             content = await _content(request)
-            outcome = receiver.receive(Outgoing(request.method, url, request.headers, content, through_aiohttp=True))
-            if isinstance(outcome, Answer):
-                return await _play(outcome, connector, request)
-            tap = outcome
+            decision = ask(relay, Outgoing(request.method, url, request.headers, content, through_aiohttp=True))
+            if isinstance(decision, Answer):
+                return await _play(decision, connector, request)
+            tap = decision.tap
         with _noting_errors(tap, request, connected=False), going_live(url):
             connection = await real_connect(connector, request, *args, **kwargs)
         _live.set(_Live(connection, request, tap))
@@ -139,7 +143,7 @@ def _noting_errors(tap: Tap | None, request: Any, *, connected: bool) -> Iterato
 
 async def _play(answer: Answer, connector: aiohttp.BaseConnector, request: Any) -> Connection:
     __tracebackhide__ = True
-    await answer.wait_async()
+    await wait_until_due_async(answer)
     reply = answer.reply
     if reply.status is None and reply.error in failures.WHILE_CONNECTING:
         raise _error(reply, request)

@@ -11,8 +11,10 @@ import anyio
 
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
+from callsheet._relay.messages import Answer, Forward, Outgoing
 from callsheet._relay.tap import Tap
-from callsheet._transports.patching.scopes import Answer, Outgoing, going_live, receiver_of
+from callsheet._transports.patching.holding import wait_until_due, wait_until_due_async
+from callsheet._transports.patching.scopes import LEFT_ALONE, ask, going_live, relay_for
 from callsheet._wire.bodies import is_event_stream, reply_content
 
 _AFTER_FRAME = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
@@ -34,18 +36,18 @@ class Hook:
             if self._respx_answers(request):
                 return original(transport, request)
             url = str(request.url)
-            outcome = None
-            if receiver := receiver_of(url, request.headers):
-                outcome = receiver.receive(Outgoing(request.method, url, request.headers, request.read()))
-            if isinstance(outcome, Answer):
-                if _comes_all_at_once(outcome.reply):
-                    outcome.wait()
-                return self._play(outcome)
-            with self._noting_errors(outcome), going_live(url):
+            decision: Answer | Forward = LEFT_ALONE
+            if relay := relay_for(url, request.headers):
+                decision = ask(relay, Outgoing(request.method, url, request.headers, request.read()))
+            if isinstance(decision, Answer):
+                if _comes_all_at_once(decision.reply):
+                    wait_until_due(decision)
+                return self._play(decision)
+            with self._noting_errors(decision.tap), going_live(url):
                 live = original(transport, request)
-            if outcome is None:
+            if decision.tap is None:
                 return live
-            response = self._tap(outcome, live)
+            response = self._tap(decision.tap, live)
             if response.is_error:
                 response.stream.keep(b"".join(response.stream))
             return response
@@ -58,20 +60,20 @@ class Hook:
             if self._respx_answers(request):
                 return await original(transport, request)
             url = str(request.url)
-            outcome = None
-            if receiver := receiver_of(url, request.headers):
-                outcome = receiver.receive(Outgoing(request.method, url, request.headers, await request.aread()))
-            if isinstance(outcome, Answer):
-                if outcome.hold and _comes_all_at_once(outcome.reply):
-                    await outcome.wait_async()
+            decision: Answer | Forward = LEFT_ALONE
+            if relay := relay_for(url, request.headers):
+                decision = ask(relay, Outgoing(request.method, url, request.headers, await request.aread()))
+            if isinstance(decision, Answer):
+                if decision.hold and _comes_all_at_once(decision.reply):
+                    await wait_until_due_async(decision)
                 else:
                     await anyio.sleep(0)  # A real request always lets other tasks run.
-                return self._play(outcome)
-            with self._noting_errors(outcome), going_live(url):
+                return self._play(decision)
+            with self._noting_errors(decision.tap), going_live(url):
                 live = await original(transport, request)
-            if outcome is None:
+            if decision.tap is None:
                 return live
-            response = self._tap(outcome, live)
+            response = self._tap(decision.tap, live)
             if response.is_error:
                 response.stream.keep(b"".join([chunk async for chunk in response.stream]))
             return response
@@ -164,7 +166,7 @@ class _Played:
     def __iter__(self) -> Iterator[bytes]:
         __tracebackhide__ = True
         yield self._early
-        self._answer.wait()
+        wait_until_due(self._answer)
         yield self._last
         if self._ending:
             raise self._ending()
@@ -172,7 +174,7 @@ class _Played:
     async def __aiter__(self) -> AsyncIterator[bytes]:
         __tracebackhide__ = True
         yield self._early
-        await self._answer.wait_async()
+        await wait_until_due_async(self._answer)
         yield self._last
         if self._ending:
             raise self._ending()

@@ -9,6 +9,7 @@ from typing import Any
 
 import openai
 
+from callsheet._relay.relay import Relay
 from callsheet._transports.patching import scopes, vcr_hooks
 from callsheet._transports.patching.httpx_hook import Hook
 from callsheet._transports.patching.patches import Patch, optional_module, patched
@@ -38,14 +39,14 @@ _users = 0
 
 
 @contextmanager
-def intercepting(receiver: scopes.Receiver, *, ambient: bool = False) -> Iterator[None]:
-    """Send this process's HTTP to `receiver`, unless a block further in takes it."""
+def intercepting(relay: Relay, *, ambient: bool = False) -> Iterator[None]:
+    """Send this process's HTTP to `relay`, unless a block further in takes it."""
     global _users
     with _lock:
         if not _users:
             _install()
         _users += 1
-        scope = scopes.open_scope(receiver, ambient=ambient)
+        scope = scopes.open_scope(relay, ambient=ambient)
     try:
         yield
     finally:
@@ -98,8 +99,8 @@ def _retry_patches() -> Iterator[Patch]:
         return
 
     def retry_timeout(*args: Any, **kwargs: Any) -> float:
-        receivers = scopes.innermost()
-        return 0.0 if receivers and all(each.skips_waits for each in receivers) else original(*args, **kwargs)
+        relays = scopes.innermost()
+        return 0.0 if relays and all(each.skips_waits for each in relays) else original(*args, **kwargs)
 
     yield openai.OpenAI, _RETRY_WAIT, retry_timeout
     yield openai.AsyncOpenAI, _RETRY_WAIT, retry_timeout

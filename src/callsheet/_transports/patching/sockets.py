@@ -14,7 +14,7 @@ from typing import Any
 
 from callsheet._text import brief
 from callsheet._transports.patching.patches import Patch
-from callsheet._transports.patching.scopes import has_gone_live, is_going_live, receiver_of
+from callsheet._transports.patching.scopes import has_gone_live, is_going_live, relay_for
 from callsheet._transports.patching.websockets import refuse_websocket
 from callsheet._wire.endpoints import is_trace_upload
 from callsheet._wire.servers import is_for_model, is_model_address
@@ -127,8 +127,8 @@ def _peer_of(connection: Any) -> str:
 
 def _refuse(what: str, url: str, headers: dict[str, str]) -> None:
     __tracebackhide__ = True
-    if receiver := receiver_of(url, headers):
-        raise receiver.refuse(
+    if relay := relay_for(url, headers):
+        raise relay.refuse(
             f"{what} came from a bare socket, which callsheet can't record, replay or simulate, so it was refused.\n"
             "  Have the app reach the model through the openai package, httpx, requests, urllib or aiohttp."
-        )
+        ).error

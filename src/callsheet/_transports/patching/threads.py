@@ -9,15 +9,11 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
-from contextvars import ContextVar
-from typing import Any, Literal, Protocol
-from weakref import WeakKeyDictionary
+from typing import Any, Protocol
 
+from callsheet._transports.patching.masters import current_master, master_of_context, master_of_thread
 from callsheet._transports.patching.patches import Patch, optional_module, patched
 from callsheet._transports.patching.sockets import PlainSocket
-
-Master = Literal["test"] | int | None
-"""Whom some code works for: the test, the server on that port of this process, or we can't tell."""
 
 
 class Watcher(Protocol):
@@ -33,17 +29,19 @@ class Watcher(Protocol):
         """This process has taken a port."""
 
 
-_master_of_context: ContextVar[Master] = ContextVar("callsheet_master", default=None)
-_master_of_thread: WeakKeyDictionary[threading.Thread, Master] = WeakKeyDictionary()
-"""A new thread inherits no context, so it inherits its master here."""
-
 _watchers: list[Watcher] = []
 _lock = threading.RLock()
 _installed = ExitStack()
 
 
-def current_master() -> Master:
-    return _master_of_context.get() or _master_of_thread.get(threading.current_thread())
+def listening_ports() -> set[int]:
+    """The ports that this process had taken before we began to watch."""
+    import psutil  # Most replays never need it.
+
+    with suppress(psutil.Error, OSError):
+        connections = psutil.Process().net_connections("tcp")
+        return {connection.laddr.port for connection in connections if connection.status == psutil.CONN_LISTEN}
+    return set()
 
 
 @contextmanager
@@ -54,12 +52,12 @@ def watching(watcher: Watcher) -> Iterator[None]:
             patches = [*_lineage_patches(), *_server_patches(), *_uvloop_patches(), *_deadline_patches()]
             _installed.enter_context(patched(patches))
         _watchers.append(watcher)
-    earlier_master = _master_of_context.get()
-    _master_of_context.set("test")
+    earlier_master = master_of_context.get()
+    master_of_context.set("test")
     try:
         yield
     finally:
-        _master_of_context.set(earlier_master)  # A token would not do, as a block may end in another context.
+        master_of_context.set(earlier_master)  # A token would not do, as a block may end in another context.
         with _lock:
             _watchers.remove(watcher)
             if not _watchers:
@@ -70,7 +68,7 @@ def _lineage_patches() -> Iterator[Patch]:
     real_start, real_submit, real_get = threading.Thread.start, ThreadPoolExecutor.submit, queue.Queue.get
 
     def start(thread: threading.Thread) -> None:
-        _master_of_thread[thread] = current_master()
+        master_of_thread[thread] = current_master()
         real_start(thread)
 
     def submit(pool: ThreadPoolExecutor, job: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -78,7 +76,7 @@ def _lineage_patches() -> Iterator[Patch]:
 
         def run_for_master() -> Any:
             __tracebackhide__ = True
-            _master_of_thread[threading.current_thread()] = master
+            master_of_thread[threading.current_thread()] = master
             try:
                 return job(*args, **kwargs)
             finally:
@@ -88,7 +86,7 @@ def _lineage_patches() -> Iterator[Patch]:
 
     def get(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        _master_of_thread.pop(threading.current_thread(), None)  # Anyone may have queued its next job.
+        master_of_thread.pop(threading.current_thread(), None)  # Anyone may have queued its next job.
         return real_get(*args, **kwargs)
 
     yield threading.Thread, "start", start
@@ -109,7 +107,7 @@ def _server_patches() -> Iterator[Patch]:
     def accept(listener: Any) -> Any:
         __tracebackhide__ = True
         if port := _port_of(listener):
-            _master_of_context.set(port)
+            master_of_context.set(port)
         return real_accept(listener)
 
     yield PlainSocket, "bind", bind
@@ -125,12 +123,12 @@ def _uvloop_patches() -> Iterator[Patch]:
 
     async def create_server(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        _master_of_thread.pop(threading.current_thread(), None)
-        token = _master_of_context.set(None)
+        master_of_thread.pop(threading.current_thread(), None)
+        token = master_of_context.set(None)
         try:
             return await real_create_server(*args, **kwargs)
         finally:
-            _master_of_context.reset(token)
+            master_of_context.reset(token)
 
     yield uvloop.Loop, "create_server", create_server
 

@@ -22,9 +22,12 @@ from vcr.stubs import VCRConnection, VCRHTTPResponse
 
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
+from callsheet._relay.messages import Answer, Outgoing
+from callsheet._relay.relay import Relay
 from callsheet._relay.tap import Tap
+from callsheet._transports.patching.holding import wait_until_due
 from callsheet._transports.patching.patches import Patch, optional_module, patched
-from callsheet._transports.patching.scopes import Answer, Outgoing, Receiver, going_live, receiver_of
+from callsheet._transports.patching.scopes import ask, going_live, relay_for
 from callsheet._wire.bodies import reason_of, reply_content
 
 # vcrpy would search the path for each of these whenever a block opens.
@@ -53,7 +56,7 @@ class _Send:
 
     def __init__(self) -> None:
         self.is_decided = False
-        self.receiver: Receiver | None = None
+        self.relay: Relay | None = None
         self.tap: Tap | None = None
         self.has_connected = False
         self.until_it_ends = ExitStack()
@@ -164,11 +167,11 @@ def _tornado_patches() -> Iterator[Patch]:
     def fetch(client: Any, request: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         url = getattr(request, "url", request)
-        if receiver := receiver_of(url, {}):
-            raise receiver.refuse(
+        if relay := relay_for(url, {}):
+            raise relay.refuse(
                 f"a request to {url.partition('?')[0]} came from tornado's client, which callsheet can't record, "
                 "so it was not sent.\n  Mock that request, or put the host in `passthrough`."
-            )
+            ).error
         return real_fetch(client, request, *args, **kwargs)
 
     yield httpclient.AsyncHTTPClient, "fetch", fetch
@@ -205,19 +208,19 @@ def _one_send() -> Iterator[None]:
         raise
     finally:
         _current_send.reset(token)
-    if send.receiver and send.tap and send.tap.status is None:
-        raise send.receiver.refuse(f"vcrpy {vcr.__version__} did not report a live reply, so it can't be recorded.")
+    if send.relay and send.tap and send.tap.status is None:
+        raise send.relay.refuse(f"vcrpy {vcr.__version__} did not report a live reply, so it can't be recorded.").error
 
 
 def _refuse_unless_let_go(url: str) -> None:
     __tracebackhide__ = True
-    if receiver := receiver_of(url, {}):
-        raise receiver.refuse(
+    if relay := relay_for(url, {}):
+        raise relay.refuse(
             f"a request to {url.partition('?')[0]} came from a connection that callsheet can't intercept, "
             "so it was not sent.\n"
             "  Open the connection inside the test, and look its class up then, as `http.client.HTTPSConnection(...)`. "
             "Or put the host in `passthrough`."
-        )
+        ).error
 
 
 def _on_request(request: Any) -> Any:
@@ -236,12 +239,12 @@ def _decide(send: _Send, request: Any) -> None:
     headers = request.headers.copy()
     for name, value in request.headers.items():
         headers[name] = value.decode("latin-1") if isinstance(value, bytes) else str(value)
-    send.receiver = receiver_of(request.uri, headers)
-    if send.receiver:
-        outcome = send.receiver.receive(Outgoing(request.method.upper(), request.uri, headers, _content(request.body)))
-        if isinstance(outcome, Answer):
-            raise _Answered(outcome, request.uri)
-        send.tap = outcome
+    send.relay = relay_for(request.uri, headers)
+    if send.relay:
+        decision = ask(send.relay, Outgoing(request.method.upper(), request.uri, headers, _content(request.body)))
+        if isinstance(decision, Answer):
+            raise _Answered(decision, request.uri)
+        send.tap = decision.tap
     send.is_decided = True
     send.until_it_ends.enter_context(going_live(request.uri))
 
@@ -272,7 +275,7 @@ def _on_response(response: dict[str, Any]) -> None:
 def _play(answer: Answer, url: str) -> Any:
     __tracebackhide__ = True
     reply = answer.reply
-    answer.wait()
+    wait_until_due(answer)
     if reply.status is None:
         error = _error(reply)
         if reply.error in failures.WHILE_CONNECTING:

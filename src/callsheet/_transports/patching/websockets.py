@@ -5,7 +5,7 @@ from typing import Any
 
 from callsheet._text import brief
 from callsheet._transports.patching.patches import Patch, optional_module
-from callsheet._transports.patching.scopes import receiver_of
+from callsheet._transports.patching.scopes import relay_for
 from callsheet._wire.servers import is_for_model
 
 
@@ -45,9 +45,9 @@ def refuse_websocket(url: str, headers: Mapping[str, str]) -> None:
     __tracebackhide__ = True
     if url.startswith("http"):
         url = "ws" + url.removeprefix("http")
-    if is_for_model(url, headers) and (receiver := receiver_of(url, headers)):
-        raise receiver.refuse(
+    if is_for_model(url, headers) and (relay := relay_for(url, headers)):
+        raise relay.refuse(
             f"WebSocket mode bypasses HTTP, so callsheet can't record, replay or simulate it, and refused to connect "
             f"to {brief(url.partition('?')[0], 200)}.\n"
             "  In tests, use responses.create(stream=True); or put the host in `passthrough`."
-        )
+        ).error

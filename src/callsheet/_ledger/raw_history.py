@@ -1,0 +1,58 @@
+"""The exchanges of a run, with the ledger that follows from them."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from callsheet._exchange import RawExchange
+from callsheet._json import JsonObject
+from callsheet._ledger.ledger import Ledger
+
+
+class Tokens(NamedTuple):
+    input: int
+    output: int
+    total: int
+
+
+class RawHistory:
+    """What the rules judge and the reports print. Users see it through a `History`, which gives copies."""
+
+    def __init__(
+        self, exchanges: Iterable[RawExchange] = (), *, omniscient: bool = False, ledger: Ledger | None = None
+    ) -> None:
+        """Give a `ledger` only if it has taken in just these exchanges. `omniscient` is as for `Ledger`."""
+        self.exchanges = tuple(exchanges)
+        self.omniscient = omniscient
+        self._ledger = ledger
+
+    @property
+    def ledger(self) -> Ledger:
+        if self._ledger is None:
+            self._ledger = Ledger.of(self.exchanges, omniscient=self.omniscient)
+        return self._ledger
+
+    @property
+    def turn_count(self) -> int:
+        return max((turn.number for turn in self.ledger.turns), default=0)
+
+    @property
+    def call_count(self) -> int:
+        return sum(len(turn.response.calls) for turn in self.ledger.turns if turn.response)
+
+    @property
+    def tokens(self) -> Tokens:
+        """Each response counts once, however often it was fetched."""
+        sent = received = total = 0
+        for response in self.ledger.responses:
+            usage = response.body.get("usage")
+            if isinstance(usage, dict):
+                tokens_in, tokens_out = _count(usage, "input_tokens"), _count(usage, "output_tokens")
+                sent += tokens_in
+                received += tokens_out
+                total += _count(usage, "total_tokens") or tokens_in + tokens_out
+        return Tokens(sent, received, total)
+
+
+def _count(usage: JsonObject, name: str) -> int:
+    tokens = usage.get(name)
+    return tokens if type(tokens) is int else 0

@@ -1,0 +1,195 @@
+"""The source that answers from a recording for as long as it matches, and may let the rest go live."""
+
+import sys
+import time
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from weakref import WeakSet
+
+from callsheet._cassette.format import Recording
+from callsheet._cassette.matching.player import Sender
+from callsheet._exchange import CANCELLED, RawExchange, Request
+from callsheet._json import compact
+from callsheet._ledger import RawHistory
+from callsheet._redaction.selectors import Selectors
+from callsheet._relay.hosts import Hosts
+from callsheet._relay.log import Log, Passage
+from callsheet._relay.messages import Decision, Forward, Outgoing, Refuse
+from callsheet._relay.mismatches import Mismatches
+from callsheet._relay.own_apps import AppFinder, KnownApps, is_stand_in, skipped_app
+from callsheet._relay.replayer import Replayer
+from callsheet._relay.source import Source
+from callsheet._relay.tap import Tap
+from callsheet._relay.verdict import Evidence
+from callsheet._settings import Mode
+from callsheet._wire.endpoints import endpoint_of, speaks_api
+from callsheet._wire.servers import is_for_model, is_from_sdk, loopback_port
+
+open_fixtures: WeakSet["CassetteSource"] = WeakSet()
+"""What these replayed is as unknown to a live server as what a test's own cassette did."""
+
+
+class CassetteSource(Source):
+    def __init__(
+        self,
+        log: Log,
+        recording: Recording | None,
+        mode: Mode,
+        *,
+        ignore: Selectors,
+        passthrough: Hosts,
+        mismatches: Mismatches,
+        own_ports: set[int],
+        only_model: bool,
+    ) -> None:
+        """`own_ports` are those that this process listens on. With `only_model`, other HTTP is left alone."""
+        self.recording = recording
+        self.is_offline = mode == "replay"
+        self.replayer = Replayer(recording, ignore, log, mismatches, is_offline=self.is_offline)
+        self.known_apps = KnownApps(recording, own_ports)
+        self.app_finder = AppFinder(own_ports)
+        self.went_live = False
+        self.started = datetime.now(UTC).replace(microsecond=0)
+        self.clock_was_read = False
+
+        self._log = log
+        self._passthrough = passthrough
+        self._mismatches = mismatches
+        self._own_ports = own_ports
+        self._only_model = only_model
+        self._unreadable = log.refusal
+        self._began = time.monotonic()
+        self._open_taps: list[Tap] = []
+        self._opened_inside_given = _is_inside_given()
+
+    def leaves_alone(self, url: str, headers: Mapping[str, str]) -> bool:
+        return self._only_model and not (endpoint_of(url) or is_for_model(url, headers))
+
+    def decide(self, sent: Request, outgoing: Outgoing) -> Decision:
+        if self._unreadable:
+            return Refuse(self._unreadable)
+        if _is_inside_given() and not self._opened_inside_given:
+            return Refuse(self._mismatches.shared_by_examples())
+
+        sender = Sender(is_from_sdk(outgoing.headers), outgoing.through_aiohttp)
+        to_model = sender.is_sdk or speaks_api(sent) or is_for_model(outgoing.url, outgoing.headers)
+        if self._is_for_own_app(sent, outgoing, sender, to_model=to_model):
+            return Forward(None)
+        if not self.went_live:
+            if answer := self.replayer.answer(sent, sender):
+                return answer
+        if self.is_offline:
+            return Refuse(self._log.refusal or self._miss(sent, sender, to_model=to_model))
+        return self._go_live(sent, outgoing, to_model=to_model)
+
+    def on_first_refusal(self, sent: Request | None) -> None:
+        self.replayer.pacer.give_up_order()
+
+    def evidence(self) -> Evidence:
+        return Evidence(self.history(), self._log.refusal)
+
+    def history(self) -> RawHistory:
+        return RawHistory(passage.exchange() for passage in self.kept().values())
+
+    def kept(self) -> dict[int, Passage]:
+        """All but the requests to own apps, each by its index in the log."""
+        with self._log.lock:
+            to_own_apps = {index for _, indexes in self.app_finder.apps() for index in indexes}
+            return {index: each for index, each in enumerate(self._log.passages) if index not in to_own_apps}
+
+    def leftover(self) -> Exception | None:
+        if self.recording is None or self.went_live:
+            return None
+        unplayed = self.unplayed()
+        if not unplayed:
+            return None
+        if skipped := skipped_app(self.recording, unplayed, self._played_on_own_ports()):
+            return self._mismatches.app_did_not_run(self.recording.exchanges, *skipped)
+        if self.is_offline:
+            return self._mismatches.unplayed(self.recording.exchanges, unplayed)
+        return None
+
+    def unplayed(self) -> list[int]:
+        """The indexes of the recorded exchanges that the app should have sent by now."""
+        player = self.replayer.player
+        return [index for index in player.unplayed if self._is_due(player.exchanges[index])]
+
+    def clock(self) -> datetime:
+        self.clock_was_read = True
+        return self.recording.recorded_at if self.recording else self.started
+
+    # A transport that can see the app's threads reports these.
+
+    @property
+    def needs_to_watch_threads(self) -> bool:
+        if not self.is_offline:
+            return True
+        if self.recording is None:
+            return False
+        has_deadlines = any(exchange.reply.deadline for exchange in self.recording.exchanges)
+        return bool(has_deadlines or self.recording.order or self.recording.own_apps)
+
+    def on_deadline(self) -> None:
+        self.replayer.pacer.on_deadline()
+        for tap in self._open_taps:
+            tap.note_deadline()
+
+    def on_pause(self) -> None:
+        self.replayer.pacer.on_pause()
+
+    def on_port(self, port: int) -> None:
+        self._own_ports.add(port)
+
+    def _is_for_own_app(self, sent: Request, outgoing: Outgoing, sender: Sender, *, to_model: bool) -> bool:
+        def is_recorded() -> bool:
+            return self.replayer.player.can_likely_play(sent, sender)
+
+        sent_before = len(self._log.passages)
+        return self.known_apps.takes(sent, sent_before, outgoing.master, to_model=to_model, is_recorded=is_recorded)
+
+    def _go_live(self, sent: Request, outgoing: Outgoing, *, to_model: bool) -> Decision:
+        text = " ".join([*outgoing.headers.values(), outgoing.content.decode(errors="replace")])
+        if state := self._replayed_state_needed(sent, text):
+            return Refuse(self._mismatches.needs_replayed_state(self.history(), sent, state))
+        self.went_live = True
+        self.replayer.pacer.give_up_order()
+        self._log.redactor.learn_environment()  # A fixture may take its secrets away again before we save.
+
+        tap = Tap(sent.url, self._began)
+        self._open_taps = [*(earlier for earlier in self._open_taps if not earlier.is_over), tap]
+        self.app_finder.note(len(self._log.passages), sent, tap, outgoing.master, to_model=to_model)
+        return Forward(tap)
+
+    def _replayed_state_needed(self, sent: Request, text: str) -> str | None:
+        for source in {self, *open_fixtures}:
+            if state := source.replayer.state.needed_by(sent, text):
+                return state
+        return None
+
+    def _miss(self, sent: Request, sender: Sender, *, to_model: bool) -> Exception:
+        if self.recording is None:
+            return self._mismatches.no_cassette(self.history(), sent)
+        cure: Mode = "record"
+        if self._replayed_state_needed(sent, compact(sent.body)):
+            cure = "rerecord"
+        player, played = self.replayer.player, list(self.replayer.played)
+        return self._mismatches.miss(self.history(), sent, sender, player, played, cure, to_model=to_model)
+
+    def _is_due(self, recorded: RawExchange) -> bool:
+        if recorded.in_teardown and not self._log.in_teardown:
+            return False
+        # A request may be cancelled before it is sent, and a host may have joined `passthrough` since.
+        return recorded.reply.error != CANCELLED and recorded.url not in self._passthrough
+
+    def _played_on_own_ports(self) -> list[int]:
+        exchanges = self.replayer.player.exchanges
+        return [
+            index
+            for index, sent in self.replayer.played.items()
+            if is_stand_in(exchanges[index]) and loopback_port(sent.url) in self._own_ports
+        ]
+
+
+def _is_inside_given() -> bool:
+    hypothesis = sys.modules.get("hypothesis")
+    return bool(hypothesis and hypothesis.currently_in_test_context())

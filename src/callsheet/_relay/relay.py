@@ -1,0 +1,68 @@
+"""Takes a request, and says whether to answer, forward or refuse it. Any transport can stand in front of it."""
+
+from collections.abc import Mapping
+
+from callsheet._exchange import Reply
+from callsheet._relay.hosts import Hosts
+from callsheet._relay.log import Log, Passage
+from callsheet._relay.messages import Answer, Decision, Forward, Outgoing, Refuse
+from callsheet._relay.source import Source
+from callsheet._relay.tap import next_tick
+from callsheet._relay.verdict import Evidence
+from callsheet._wire.bodies import JSON_HEADERS
+from callsheet._wire.endpoints import is_trace_upload
+from callsheet._wire.requests import RequestParser
+
+
+class Relay:
+    def __init__(self, source: Source, log: Log, passthrough: Hosts) -> None:
+        self.source = source
+        self.log = log
+        self.skips_waits = True
+        """Whether the SDK may retry at once, since its last request met no server that it should spare."""
+        self._passthrough = passthrough
+        self._parser = RequestParser(log.pool)
+
+    def wants(self, url: str, headers: Mapping[str, str]) -> bool:
+        """False leaves a request alone, before its body is read."""
+        if is_trace_upload(url):
+            return self.source.is_offline
+        if self.source.leaves_alone(url, headers):
+            return False
+        return self.source.insists_on(url, headers) or url not in self._passthrough
+
+    def receive(self, outgoing: Outgoing) -> Decision:
+        __tracebackhide__ = True
+        if is_trace_upload(outgoing.url):
+            return Answer(Reply(200, JSON_HEADERS, {}))
+        with self.log.lock:
+            self.log.redactor.learn(outgoing.url, outgoing.headers)
+            sent = self._parser.parse(outgoing.method, outgoing.url, outgoing.content)
+            tick = next_tick()
+            decision = self.source.decide(sent, outgoing)
+            self.skips_waits = not isinstance(decision, Forward)
+            match decision:
+                case Answer():
+                    self.log.passages.append(Passage(sent, decision, self.log.in_teardown, tick))
+                case Forward(tap) if tap:
+                    self.log.passages.append(Passage(sent, tap, self.log.in_teardown, tick))
+                case Refuse(Exception() as error):
+                    # Only the first joins the history. The rest are retries, or follow from it.
+                    if self.log.refusal is None:
+                        self.log.passages.append(Passage(sent, None, self.log.in_teardown, tick))
+                        self.source.on_first_refusal(sent)
+                    return Refuse(self.log.note_refusal(error))
+            return decision
+
+    def refuse(self, reason: str) -> Refuse:
+        """For what a transport can't even present as a request."""
+        with self.log.lock:
+            if self.log.refusal is None:
+                self.source.on_first_refusal(None)
+            self.skips_waits = True
+            error = self.source.refusal_type(self.log.redactor.text(reason))
+            return Refuse(self.log.note_refusal(error))
+
+    def evidence(self) -> Evidence:
+        with self.log.lock:
+            return self.source.evidence()

@@ -1,0 +1,109 @@
+"""The source in which a simulated model answers."""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from urllib.parse import urlsplit
+
+from callsheet._errors import LoopViolation
+from callsheet._exchange import RawExchange, Reply, Request
+from callsheet._finding import Finding
+from callsheet._ledger import RawHistory
+from callsheet._relay.log import Log
+from callsheet._relay.messages import Answer, Decision, Outgoing, Refuse
+from callsheet._relay.source import Source
+from callsheet._relay.verdict import Evidence
+from callsheet._report.mismatch import name_request
+from callsheet._rules import Policy
+from callsheet._simulator.director import Director
+from callsheet._simulator.responses import CREATED_AT
+from callsheet._simulator.script import calls_in, script_of
+from callsheet._simulator.server import Server
+from callsheet._simulator.tools import Toolbox
+from callsheet._text import brief, counted, listed
+from callsheet._wire.endpoints import endpoint_of, is_turn
+from callsheet._wire.servers import is_from_sdk
+
+
+class SimulatedSource(Source):
+    is_offline = True
+    refusal_type = AssertionError
+
+    def __init__(self, log: Log, policy: Policy, director: Director, toolbox: Toolbox, *, only_api: bool) -> None:
+        """With `only_api`, other HTTP is left alone and not refused. A fuzzer has its guard for that."""
+        self._log = log
+        self._director = director
+        self._only_api = only_api
+        self._server = Server(director, toolbox, policy, self._stop_runaway)
+        self._runaway: Finding | None = None
+
+    def insists_on(self, url: str, headers: Mapping[str, str]) -> bool:
+        # The model may share its host with a service that is let through.
+        endpoint = endpoint_of(url)
+        if endpoint is None or not url.startswith("http"):
+            return False
+        return endpoint.kind == "responses" or is_from_sdk(headers)
+
+    def leaves_alone(self, url: str, headers: Mapping[str, str]) -> bool:
+        return self._only_api and endpoint_of(url) is None
+
+    def decide(self, sent: Request, outgoing: Outgoing) -> Decision:
+        __tracebackhide__ = True
+        if self._runaway:
+            return Refuse(self._stop_runaway(self._runaway))
+        endpoint = endpoint_of(sent.url)
+        if endpoint is None or (endpoint.kind == "responses" and not is_turn(sent)):
+            return Refuse(self._not_served(sent))
+        try:
+            return Answer(self._server.reply(endpoint, sent, len(outgoing.content)))
+        except Exception as error:  # From `answer`, or a schema that we can't serve: the app must not swallow it.
+            return Refuse(error)
+
+    def on_first_refusal(self, sent: Request | None) -> None:
+        if sent is not None:
+            self._server.ledger.add(RawExchange(sent, Reply()))  # The verdict is read from this same ledger.
+
+    def evidence(self) -> Evidence:
+        exchanges = [passage.exchange() for passage in self._log.passages]
+        return Evidence(
+            RawHistory(exchanges, omniscient=True, ledger=self._server.ledger),
+            self._log.refusal,
+            findings=(self._runaway,) if self._runaway else (),
+            # An app that stops a model which would call for ever is right to leave its last call unanswered.
+            excuses_open_calls=self._director.is_endless,
+        )
+
+    def leftover(self) -> Exception | None:
+        if self._director.heard or not self._director.pending:
+            return None
+        first = self._director.pending[0]
+        lines = [
+            f"nothing of the script was played: {self._why_unplayed(has_calls=bool(calls_in(first)))}",
+            f"  Its first turn: {brief(repr(script_of([first])[0]), 200)}",
+        ]
+        return AssertionError(self._log.redactor.text("\n".join(lines)))
+
+    def clock(self) -> datetime:
+        return datetime.fromtimestamp(CREATED_AT, UTC)
+
+    def _why_unplayed(self, *, has_calls: bool) -> str:
+        steps = self._director.steps
+        if not self._log.passages:
+            return "the app sent no request to the Responses API"
+        if not steps:
+            return "answer= took every request"
+        if not has_calls:
+            return "tool_choice forced a call in every request"
+        offered = sorted({brief(tool.name) for step in steps for tool in step.offer.tools})
+        return f"the app's {counted(len(steps), 'request')} let the model call {listed(offered) or 'no tool'}"
+
+    def _not_served(self, sent: Request) -> Exception:
+        reason = (
+            f"{name_request(sent, None)} was refused: the simulated model serves only the Responses API.\n"
+            f'  Mock that request, or let it out with passthrough=["{brief(urlsplit(sent.url).hostname)}"].'
+        )
+        return self.refusal_type(self._log.redactor.text(reason))
+
+    def _stop_runaway(self, runaway: Finding) -> Exception:
+        if self._runaway is None:
+            self._runaway = runaway
+        return LoopViolation(str(runaway), [runaway])
