@@ -135,6 +135,8 @@ class Reply:
     """The app closed the body before its end."""
     reason: str | None = None
     """The words after the status, where they are not the usual ones."""
+    encoding: str | None = None
+    """How the body was compressed, where the app's client did not decompress it."""
     exception: JsonObject | None = None
     """The error in full, where it was not one of httpx's."""
     deadline: int | None = None

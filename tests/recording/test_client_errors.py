@@ -123,3 +123,11 @@ def test_an_error_that_quotes_a_secret_loses_it(cassette, monkeypatch):
     with use_cassette(cassette, "record"), pytest.raises(requests.ConnectionError, match=SECRET):
         CLIENTS["requests"](DEAD_URL, 10)
     assert SECRET not in cassette.read_text()
+
+
+@pytest.mark.parametrize("name", ["requests", "urllib", "urllib3", "httplib2"])
+@pytest.mark.parametrize("fault", ["short", "cut"])
+def test_a_body_that_fails_raises_the_class_that_it_does_without_callsheet(cassette, url_for, name, fault):
+    unpatched, *_ = seen_by_app(CLIENTS[name], url_for(fault), 10)
+    with use_cassette(cassette, "record"):
+        assert seen_by_app(CLIENTS[name], url_for(fault), 10)[0] is unpatched

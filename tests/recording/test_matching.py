@@ -471,3 +471,13 @@ def test_a_mismatch_is_reported_from_a_working_directory_that_is_gone(tmp_path, 
         loop(client)
     with pytest.raises(CassetteMismatch, match="no cassette yet"), use_cassette(tmp_path / "tape.json"):
         loop(client)
+
+
+@pytest.mark.parametrize(("key", "more"), [("stand-in", "&units=imperial"), ("Vq7Lm2Xc9Rt4Bn6Kd1Ws", "/archive")])
+def test_a_change_right_after_a_secret_is_caught(cassette, client, monkeypatch, key, more):
+    def send(ending):
+        start = "https://a.invalid/?api_key=" if more.startswith("&") else "https://a.invalid/bot/"
+        loop(client, **returning(start + ending))
+
+    monkeypatch.setenv("BOT_TOKEN", "Vq7Lm2Xc9Rt4Bn6Kd1Ws")
+    assert [is_same(cassette, send, "Vq7Lm2Xc9Rt4Bn6Kd1Ws", key + each) for each in ("", more)] == [True, False]

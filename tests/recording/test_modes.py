@@ -209,3 +209,15 @@ def test_a_read_only_folder_is_a_clear_error(cassette, server, recorded, tmp_pat
 def test_an_unknown_mode_is_refused(cassette):
     with pytest.raises(ValueError, match="mode must be"), use_cassette(cassette, "once"):
         pass
+
+
+def test_record_does_not_send_a_reference_to_an_item_that_was_only_replayed(cassette, server, client):
+    def app(question):
+        first = client.responses.create(model="m", input="A")
+        client.responses.create(model="m", input=[{"role": "user", "content": question}, {"id": first.output[0].id}])
+
+    with use_cassette(cassette, "record"):
+        app("old")
+    with pytest.raises(CassetteMismatch, match="its item_reference"), use_cassette(cassette, "record"):
+        app("new")
+    assert len(server.received) == 2

@@ -21,6 +21,7 @@ from hypothesis import strategies as st
 from loopback import DEAD_URL, Send, loop, serving
 
 from callsheet import CassetteMismatch, use_cassette
+from callsheet._relay.hosts import Hosts
 
 ODD_JSON = b'{ "z": 1.50,\r\n"a": "\xed\x95\x9c" }'
 
@@ -243,3 +244,53 @@ def test_examples_of_given_can_each_open_a_cassette_but_not_share_one(cassette, 
     each_example(in_own_block)
     with pytest.raises(CassetteMismatch, match="@given"), use_cassette(cassette):
         each_example(lambda: loop(client))
+
+
+async def undecoded_by_aiohttp(url):
+    async with aiohttp.ClientSession(auto_decompress=False) as session, session.get(url) as response:
+        return await response.read()
+
+
+@pytest.mark.parametrize(
+    "fetch",
+    [
+        lambda url: urllib.request.urlopen(urllib.request.Request(url, headers={"accept-encoding": "gzip"})).read(),
+        lambda url: asyncio.run(undecoded_by_aiohttp(url)),
+    ],
+    ids=["urllib", "aiohttp"],
+)
+def test_an_app_that_decompresses_for_itself_gets_a_compressed_body(cassette, service, fetch):
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode):
+            assert gzip.decompress(fetch(f"{service.origin}/packed")) == ODD_JSON
+    assert "1.50" in cassette.read_text(encoding="utf-8")
+
+
+def test_a_header_that_is_not_ascii(cassette, service):
+    name = 'attachment; filename="résumé.pdf"'
+    service.respond = lambda received: Send(b"", headers={"content-disposition": name.encode().decode("latin-1")})
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode):
+            assert httpx.get(service.origin).headers["content-disposition"] == name
+
+
+def test_a_pool_that_makes_its_own_connections_is_refused_or_left_alone(cassette, service):
+    made = []
+
+    class OwnPool(urllib3.HTTPConnectionPool):
+        def _new_conn(self):
+            made.append(1)
+            assert len(made) < 10, "vcrpy goes on asking for a stub"
+            return real_class(self.host, self.port)
+
+    real_class, pool = urllib3.connection.HTTPConnection, OwnPool("127.0.0.1", service.server_port)
+    with pytest.raises(CassetteMismatch, match="can't intercept"), use_cassette(cassette):
+        pool.request("GET", "/")
+    with use_cassette(cassette, passthrough=["127.0.0.1"]):
+        assert pool.request("GET", "/").data == ODD_JSON
+
+
+def test_a_host_in_passthrough_may_name_the_default_port():
+    hosts = Hosts(["example.invalid:443"])
+    urls = ["https://example.invalid/a", "wss://example.invalid/a", "http://example.invalid/a"]
+    assert [url in hosts for url in urls] == [True, True, False]

@@ -8,7 +8,7 @@ from itertools import count
 import httpx
 import pytest
 from loopback import KEY, Send, events, frames, loop, message, model, response
-from openai import AsyncOpenAI
+from openai import AsyncOpenAI, OpenAI
 
 from callsheet import CassetteMismatch, use_cassette
 
@@ -19,6 +19,8 @@ OUTAGES = {
     "HTTP 429": lambda: Send({"error": {"code": "insufficient_quota"}}, 429),
     "HTTP 401": lambda: Send({"error": {}}, 401),
     "HTTP 404": lambda: Send(b"The tunnel is offline.", 404),
+    "HTTP 400": lambda: Send({"error": {"code": "billing_hard_limit_reached"}}, 400),
+    "HTTP 302": lambda: Send(b"", 302),
     "a failed response": lambda: FAILED,
     "a stream with no end": lambda: Send(frames(events(response(1, [message("Cut")]))[:-1])),
     "no response in its reply": lambda: Send(b"<html>Sign in</html>", headers={"content-type": "text/html"}),
@@ -128,3 +130,56 @@ def test_another_order_of_finishing_and_other_times_rewrite_nothing(cassette, se
             asyncio.run(app())
         contents.append(cassette.read_bytes())
     assert contents[0] == contents[1] != contents[2]
+
+
+CHUNK = b'data: {"choices": []}\n\n'
+ERROR_EVENT = b'event: error\ndata: {"type": "error", "message": "Busy."}\n\n'
+OTHER_WAYS = {
+    "an error event": (
+        lambda sdk: list(sdk.responses.create(model="m", input="A", stream=True)),
+        lambda: Send(frames(events(response(1, [message("Hi")])))),
+        lambda: Send(iter([ERROR_EVENT])),
+    ),
+    "a poll": (lambda sdk: sdk.responses.retrieve("resp_1"), lambda: response(1, [message("Hi")]), lambda: FAILED),
+    "a streamed chat": (
+        lambda sdk: list(sdk.chat.completions.create(model="m", messages=[], stream=True)),
+        lambda: Send(iter([CHUNK])),
+        lambda: Send(iter([CHUNK, b'data: {"error": {"message": "Busy."}}\n\n'])),
+    ),
+    "a page for embeddings": (
+        lambda sdk: sdk.embeddings.create(model="e", input="A"),
+        lambda: {"data": []},
+        OUTAGES["no response in its reply"],
+    ),
+    "a service that is gone": (lambda sdk: httpx.get(f"{sdk.base_url}stock"), dict, OUTAGES["HTTP 404"]),
+}
+
+
+@pytest.mark.parametrize(("ask", "healthy", "broken"), OTHER_WAYS.values(), ids=OTHER_WAYS)
+def test_an_outage_of_any_endpoint_keeps_the_cassette(cassette, server, client, ask, healthy, broken):
+    server.respond = lambda received: healthy()
+    with use_cassette(cassette, "record"), suppress(ValueError):
+        ask(client)
+    good = cassette.read_bytes()
+    server.respond = lambda received: broken()
+    with pytest.raises(CassetteMismatch, match="was kept"), use_cassette(cassette, "rerecord"), suppress(Exception):
+        ask(client)
+    assert cassette.read_bytes() == good
+
+
+def test_a_new_lookup_that_finds_nothing_is_no_outage(cassette, server):
+    server.respond = lambda received: Send({}, 200 if received.path == "/orders/1" else 404)
+    for mode, orders in (("record", "1"), ("rerecord", "12"), ("replay", "12")):
+        with use_cassette(cassette, mode):
+            statuses = [httpx.get(f"{server.origin}/orders/{order}").status_code for order in orders]
+    assert statuses == [200, 404]
+
+
+@pytest.mark.parametrize("mode", ["record", "rerecord"])
+def test_recording_with_no_key_deletes_nothing(cassette, server, client, monkeypatch, mode):
+    with use_cassette(cassette, "record"):
+        loop(client)
+    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+    with pytest.raises(CassetteMismatch, match="needs a key"), use_cassette(cassette, mode), suppress(Exception):
+        loop(OpenAI(base_url=server.url))
+    assert cassette.exists()

@@ -58,6 +58,21 @@ def on_a_queue(answer):
 
 
 @contextmanager
+def on_another_loop(answer):
+    async def work():
+        return answer()
+
+    other = asyncio.new_event_loop()
+    thread = threading.Thread(target=other.run_forever, daemon=True)
+    thread.start()
+    with on_threads(lambda: asyncio.run_coroutine_threadsafe(work(), other).result()) as origin:
+        yield origin
+    other.call_soon_threadsafe(other.stop)
+    thread.join()
+    other.close()
+
+
+@contextmanager
 def on_uvicorn(answer):
     async def application(scope, receive, send):
         text = await asyncio.to_thread(answer)
@@ -75,7 +90,7 @@ def on_uvicorn(answer):
             thread.join()
 
 
-@pytest.mark.parametrize("serve", [on_threads, on_a_pool, on_a_queue, on_uvicorn])
+@pytest.mark.parametrize("serve", [on_threads, on_a_pool, on_a_queue, on_another_loop, on_uvicorn])
 @pytest.mark.parametrize("started", ["before the block", "inside it"])
 def test_the_app_runs_in_each_replay_and_its_change_is_caught(cassette, server, client, serve, started):
     runs = []
@@ -269,3 +284,37 @@ def test_an_app_that_a_wide_fixture_serves(project, server):
     result.assert_outcomes(failed=2)
     result.stdout.fnmatch_lines(["E*turn 1 differs*"])
     assert len(server.received) == 4
+
+
+def test_an_app_whose_worker_task_the_test_started(cassette, server):
+    async def run_test():
+        async def work():
+            reply = await jobs.get()
+            async with AsyncOpenAI(base_url=server.url, api_key=KEY) as sdk:
+                reply.set_result(await async_loop(sdk))
+
+        async def serve(reader, writer):
+            await reader.readuntil(b"\r\n\r\n")
+            jobs.put_nowait(reply := asyncio.Future())
+            writer.write(b"HTTP/1.0 200 OK\r\n\r\n" + (await reply).encode())
+            writer.close()
+
+        jobs = asyncio.Queue()
+        worker = asyncio.create_task(work())
+        async with await asyncio.start_server(serve, "127.0.0.1") as site, httpx.AsyncClient(verify=False) as browser:
+            text = (await browser.get(f"http://127.0.0.1:{site.sockets[0].getsockname()[1]}")).text
+        return text, worker.done()
+
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode):
+            assert asyncio.run(run_test()) == ('Answer: {"order": "A", "status": "shipped"}', True)
+
+
+def test_a_fresh_id_in_the_first_request_beside_a_stand_in(cassette, client):
+    def answer():
+        return loop(client, handler=lambda order: httpx.get(warehouse.origin).text)
+
+    with serving(lambda received: b"in stock") as warehouse, on_threads(answer) as origin:
+        for mode, session in (("record", "a1"), ("replay", "b2")):
+            with use_cassette(cassette, mode):
+                assert httpx.get(f"{origin}/sessions/{session}/chat").text == "Answer: in stock"

@@ -209,7 +209,39 @@ async def total_timeout(url):
         return "gave up" + str(error)
 
 
+async def shielded(url):
+    task = asyncio.create_task(httpx_text(url))
+    try:
+        return await asyncio.wait_for(asyncio.shield(task), 0.3)
+    except TimeoutError:
+        await task
+        return "gave up"
+
+
+async def waited(url):
+    done, pending = await asyncio.wait([asyncio.create_task(httpx_text(url))], timeout=0.3)
+    await asyncio.gather(*pending)
+    return "answered" if done else "gave up"
+
+
+def on_a_daemon(url):
+    results = []
+    thread = threading.Thread(target=lambda: results.append(future_result(url, requests.get)), daemon=True)
+    thread.start()
+    thread.join()
+    return results[0]
+
+
+def futures_wait(url):
+    with ThreadPoolExecutor(1) as pool:
+        return "answered" if futures.wait([pool.submit(requests.get, url)], 0.3).done else "gave up"
+
+
 DEADLINES = {
+    "shield": lambda url: asyncio.run(shielded(url)),
+    "asyncio.wait": lambda url: asyncio.run(waited(url)),
+    "future on a daemon": on_a_daemon,
+    "futures.wait": futures_wait,
     "asyncio": lambda url: asyncio.run(within(0.3, httpx_text, url)),
     "trio": lambda url: trio.run(within, 0.3, httpx_text, url),
     "aiohttp": lambda url: asyncio.run(within(0.3, aiohttp_text, url)),
@@ -258,14 +290,14 @@ def test_an_app_that_has_lost_its_deadline_fails(cassette, service, monkeypatch)
         asyncio.run(httpx_text(f"{service.origin}/never"))
 
 
-def test_a_daemons_timeouts_are_no_deadline(cassette, service, web):
+def test_a_spinners_timeouts_are_no_deadline(cassette, service, web):
     def tick():
         while not is_over.wait(0.01):
             pass
 
     is_over = threading.Event()
     with use_cassette(cassette, "record"):
-        threading.Thread(target=tick, daemon=True).start()
+        threading.Thread(target=tick).start()
         web.get(f"{service.origin}/slow")
         is_over.set()
     assert "deadline" not in cassette.read_text()
@@ -280,3 +312,21 @@ def test_watching_threads_leaves_no_trace(cassette, client):
     with use_cassette(cassette):
         assert [dict(vars(owner)) for owner in owners] == before
         loop(client)
+
+
+def test_a_deadline_that_fires_while_the_app_handles_an_event(cassette, server):
+    def trickle():
+        for frame in frames(events(response(1, [message("An answer in several pieces.")]))):
+            yield frame
+            time.sleep(0.05)
+
+    async def app():
+        async with AsyncOpenAI(base_url=server.url, api_key=KEY) as sdk:
+            stream = await sdk.responses.create(model="m", input="A", stream=True)
+            with anyio.move_on_after(0.5) as deadline:
+                async for event in stream:
+                    await anyio.sleep(next(pauses) if event.type.endswith("delta") else 0)
+            return deadline.cancelled_caught
+
+    server.respond, pauses = lambda received: Send(trickle()), iter([10, 0])
+    assert twice(cassette, lambda: asyncio.run(app())) is True

@@ -4,6 +4,7 @@ import asyncio
 import http.client
 import socket
 import ssl
+import threading
 from contextlib import suppress
 
 import aiohttp
@@ -13,6 +14,7 @@ import requests
 import trustme
 import websocket
 import websockets.sync.client
+import websockets.sync.server
 from loopback import KEY, loop, serving
 from openai import OpenAI
 
@@ -258,3 +260,39 @@ def test_a_wide_fixtures_bare_socket_to_the_model_is_refused(project, server):
     result.assert_outcomes(errors=1)
     result.stdout.fnmatch_lines([f"E*POST http://127.0.0.1:{server.server_port}/v1/responses came from a bare socket*"])
     assert server.received == []
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda connection, content: connection.sendmsg([content]),
+        lambda connection, content: connection.sendall(content.replace(b"\r", b"")),
+    ],
+    ids=["sendmsg", "bare line feeds"],
+)
+def test_other_ways_to_write_a_request(cassette, server, write):
+    with socket.create_connection(address_of(server)) as connection:
+        with pytest.raises(CassetteMismatch, match="bare socket"), use_cassette(cassette):
+            write(connection, request_for(server))
+
+
+def test_uvloop_does_not_connect_to_the_named_server(cassette, server, monkeypatch):
+    async def connect():
+        await asyncio.get_running_loop().create_connection(asyncio.Protocol, *address_of(server))
+
+    monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+    with pytest.raises(CassetteMismatch, match="bare socket"), use_cassette(cassette):
+        pytest.importorskip("uvloop").run(connect())
+    assert server.connections == 0
+
+
+@pytest.mark.parametrize("path", ["v1/responses", "feed"])
+def test_a_websocket_that_was_opened_before_the_block(cassette, path):
+    with websockets.sync.server.serve(lambda peer: peer.send(peer.recv()), "127.0.0.1", 0) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        with websockets.sync.client.connect(f"ws://127.0.0.1:{server.socket.getsockname()[1]}/{path}") as connection:
+            with suppress(CassetteMismatch), use_cassette(cassette):
+                connection.send("inside")
+            if path != "feed":
+                connection.send("afterwards")
+            assert connection.recv(10) == ("inside" if path == "feed" else "afterwards")

@@ -18,7 +18,7 @@ from callsheet._relay.recorder import recording_of
 from callsheet._relay.tap import Tap
 from callsheet._settings import Mode, Selector, as_list
 from callsheet._text import plain
-from callsheet._transports.patching.threads import listening_ports, watching
+from callsheet._transports.patching.watching import listening_ports, watching
 
 
 def use_cassette(
@@ -103,6 +103,8 @@ class CassetteBlock(Block):
             yield
 
     def leftover(self) -> Exception | None:
+        if self._went_without_model():
+            return self._mismatches.no_key()
         if self._source.went_live:
             return self._outage()
         if self._source.unplayed():
@@ -138,6 +140,15 @@ class CassetteBlock(Block):
 
     def _live_passages(self) -> list[Passage]:
         return [passage for passage in self._source.kept().values() if isinstance(passage.outcome, Tap)]
+
+    def _went_without_model(self) -> bool:
+        """Whether the app fell back on something else for want of a key, and would so empty its cassette."""
+        if self.mode == "replay" or not self._source.lacked_key:
+            return False
+        if any(outage.is_with_model(passage.exchange()) for passage in self.log.passages):
+            return False
+        earlier = self._source.recording or saving.stored_at(self.path)
+        return earlier is not None and any(map(outage.is_with_model, earlier.exchanges))
 
     def _outage(self) -> Exception | None:
         exchanges = [passage.exchange() for passage in self._source.kept().values() if not _may_yet_finish(passage)]

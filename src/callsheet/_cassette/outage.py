@@ -5,11 +5,13 @@ from collections.abc import Hashable, Sequence
 
 from callsheet._cassette.matching.addresses import address
 from callsheet._cassette.matching.form_fields import without_boundary
-from callsheet._exchange import RawExchange, Request
-from callsheet._json import fingerprint
-from callsheet._wire.endpoints import is_turn, speaks_api
-from callsheet._wire.events import event_of, is_terminal
+from callsheet._exchange import RawExchange, Reply, Request
+from callsheet._json import Json, fingerprint
+from callsheet._wire.bodies import is_event_stream
+from callsheet._wire.endpoints import endpoint_of, is_turn, speaks_api
+from callsheet._wire.events import event_of, is_terminal, parse_frames
 from callsheet._wire.items import text_at
+from callsheet._wire.servers import is_for_model
 
 # The server is down or busy, or the key is missing, spent or revoked.
 _UNAVAILABLE = frozenset({401, 402, 403, 407, 408, 429, *range(500, 600)})
@@ -20,17 +22,20 @@ def failure_of(exchange: RawExchange) -> str | None:
     reply = exchange.reply
     if reply.error:
         return reply.error
-    if reply.status in _UNAVAILABLE:
-        return f"HTTP {reply.status}"
-    if not is_turn(exchange.sent) or reply.closed_early:
+    if reply.status is None:
         return None
-    if reply.status == 404:  # The model is retired, or a tunnel is down.
-        return "HTTP 404"
-    if text_at(reply.body, "status") == "failed":
+    if reply.status >= 400:
+        return f"HTTP {reply.status}"
+    if not is_with_model(exchange):
+        return None
+    if reply.status >= 300:  # Such as to a page that asks for a login.
+        return f"HTTP {reply.status}"
+    if reply.events is not None or is_event_stream(reply.headers):
+        return _failure_of_stream(reply)
+    if _reports_failure(exchange.response):
         return "a failed response"
-    if reply.events is not None and not any(map(is_terminal, filter(None, map(event_of, reply.events)))):
-        return "a stream with no end"
-    if reply.status == 200 and reply.body is None and reply.events is None:
+    is_page = "html" in reply.headers.get("content-type", "")
+    if is_page or (is_turn(exchange.sent) and reply.body is None and not reply.closed_early):
         return "no response in its reply"
     return None
 
@@ -41,9 +46,43 @@ def first_outage(earlier: Sequence[RawExchange], new: Sequence[RawExchange]) -> 
     served_before, served_now = _served(earlier), _served(new)
     for index in _lasting_failures(new):
         place = _place(new[index])
-        if place not in failed_before or served_now[place] < served_before[place]:
+        if _may_be_an_answer(new[index]):
+            is_outage = served_before[place] > 0 and served_now[place] == 0
+        else:
+            is_outage = place not in failed_before or served_now[place] < served_before[place]
+        if is_outage:
             return index
     return None
+
+
+def is_with_model(exchange: RawExchange) -> bool:
+    return speaks_api(exchange.sent) or is_for_model(exchange.url, {})
+
+
+def _may_be_an_answer(exchange: RawExchange) -> bool:
+    """Whether a failure is such as the 404 for an order that doesn't exist, which a healthy service gives too."""
+    if exchange.reply.error or exchange.status in _UNAVAILABLE:
+        return False
+    return not (is_with_model(exchange) and exchange.method == "POST") and (exchange.status or 0) >= 400
+
+
+def _failure_of_stream(reply: Reply) -> str | None:
+    frames = reply.events
+    if frames is None:
+        frames = parse_frames((reply.raw or b"").decode(errors="replace"))
+    events = [event for event in map(event_of, frames) if event]
+    if any(map(_reports_failure, [*events, reply.body])):
+        return "a failed response"
+    if reply.events is not None and not reply.closed_early and not any(map(is_terminal, events)):
+        return "a stream with no end"
+    return None
+
+
+def _reports_failure(value: Json) -> bool:
+    """For a body, or an event."""
+    if not isinstance(value, dict):
+        return False
+    return bool(value.get("error")) or text_at(value, "status") == "failed" or text_at(value, "type") == "error"
 
 
 def _lasting_failures(exchanges: Sequence[RawExchange]) -> list[int]:
@@ -66,4 +105,6 @@ def _served(exchanges: Sequence[RawExchange]) -> Counter[Hashable]:
 
 
 def _place(exchange: RawExchange) -> Hashable:
-    return exchange.method, address(exchange.url, any_host=speaks_api(exchange.sent)).place
+    if speaks_api(exchange.sent) and (endpoint := endpoint_of(exchange.url)):
+        return exchange.method, endpoint.kind  # The ids in its path are new in each recording.
+    return exchange.method, address(exchange.url, any_host=is_with_model(exchange)).place

@@ -13,7 +13,16 @@ from callsheet._json import Json, encoded
 from callsheet._wire.endpoints import other_api_path, speaks_api
 from callsheet._wire.items import answered_call, text_at
 
-_PER_REQUEST_HEADERS = ("age", "date", "openai-processing-ms", "retry-after", "retry-after-ms", "x-request-id")
+_PER_REQUEST_HEADERS = (
+    "age",
+    "date",
+    "expires",
+    "last-modified",
+    "openai-processing-ms",
+    "retry-after",
+    "retry-after-ms",
+    "x-request-id",
+)
 _TIMES = ("created_at", "completed_at", "expires_at")
 
 
@@ -40,7 +49,7 @@ class _Essences:
         headers = {name: value for name, value in reply.headers.items() if name not in _PER_REQUEST_HEADERS}
         events = [_without_times(frame) for frame in reply.events or ()]
         ending = [reply.error, text_at(reply.exception, "class"), reply.closed_early, reply.deadline is None]
-        answer = [reply.status, reply.reason, headers, _without_times(reply.body), events, ending]
+        answer = [reply.status, reply.reason, reply.encoding, headers, _without_times(reply.body), events, ending]
         return (
             _digest(encoded([request, answer, exchange.in_teardown], sort=True)),
             self._input(sent.items) if sent.items else None,

@@ -49,6 +49,7 @@ class CassetteSource(Source):
         self.known_apps = KnownApps(recording, own_ports)
         self.app_finder = AppFinder(own_ports)
         self.went_live = False
+        self.lacked_key = False
         self.started = datetime.now(UTC).replace(microsecond=0)
         self.clock_was_read = False
 
@@ -129,10 +130,16 @@ class CassetteSource(Source):
         has_deadlines = any(exchange.reply.deadline for exchange in self.recording.exchanges)
         return bool(has_deadlines or self.recording.order or self.recording.own_apps)
 
-    def on_deadline(self) -> None:
-        self.replayer.pacer.on_deadline()
+    def on_deadline(self, *, in_task: bool) -> None:
+        self.replayer.pacer.on_deadline(in_task=in_task)
         for tap in self._open_taps:
-            tap.note_deadline()
+            tap.note_deadline(in_task=in_task)
+
+    def on_handoff(self, port: int) -> None:
+        self.app_finder.note_handoff(port)
+
+    def on_missing_key(self) -> None:
+        self.lacked_key = True
 
     def on_pause(self) -> None:
         self.replayer.pacer.on_pause()

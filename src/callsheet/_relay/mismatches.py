@@ -103,6 +103,9 @@ class Mismatches:
             lines += mismatch.cached_download(first)
         return self._error(lines, "record")
 
+    def no_key(self) -> CassetteMismatch:
+        return self._error(mismatch.no_key(), "record")
+
     def outage(self, safe: Sequence[RawExchange], index: int) -> CassetteMismatch:
         """`safe` has no secrets."""
         failure = failure_of(safe[index]) or ""

@@ -8,6 +8,7 @@ While recording, each request is credited to the server that its thread or task 
 server that is answering just then is credited: a stand-in that runs again does less harm than an app that doesn't.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -43,6 +44,8 @@ class _Visit:
     to_model: bool
     is_from_test: bool
     tap: Tap
+    was_handed_off: bool = False
+    """Whether its server queued some work meanwhile, which a thread or task of the test's may have taken."""
 
 
 class AppFinder:
@@ -68,6 +71,11 @@ class AppFinder:
             if port in self._own_ports and (visit.is_from_test or not to_model):
                 self._unfinished.append(visit)
 
+    def note_handoff(self, port: int) -> None:
+        for visit in self._unfinished:
+            if visit.port == port:
+                visit.was_handed_off = True
+
     def apps(self) -> list[tuple[OwnApp, list[int]]]:
         """Each own app, with the indexes of the requests to it. Its `after` is the first of those."""
         found = []
@@ -81,9 +89,9 @@ class AppFinder:
 
     def _visits_behind(self, master: Master) -> list[_Visit]:
         """The visits that may have caused a request from code which works for `master`."""
-        if master == "test":
-            return []
         self._unfinished = [visit for visit in self._unfinished if not visit.tap.is_over]
+        if master == "test":
+            return [visit for visit in self._unfinished if visit.was_handed_off]
         if at_its_server := [visit for visit in self._unfinished if visit.port == master]:
             return at_its_server
         # A server may answer first, and call the model in the background.
@@ -137,8 +145,14 @@ class KnownApps:
     def _is_first_request(self, app: OwnApp, sent: Request, port: int, *, to_model: bool) -> bool:
         if route_of(sent) in app.routes:
             return True
-        # The path may hold a fresh id, or the test may have been edited. With no stand-in, nothing else is in doubt.
-        return port in self._own_ports and not self._has_stand_ins and not to_model
+        if port not in self._own_ports or to_model:
+            return False
+        # The test may have been edited. With no stand-in, there is nothing else that the request could be for.
+        return not self._has_stand_ins or _without_ids(route_of(sent)) in map(_without_ids, app.routes)
+
+
+def _without_ids(route: str) -> str:
+    return re.sub(r"/[^/]*\d[^/]*", "/id", route)
 
 
 def skipped_app(recording: Recording, unplayed: Sequence[int], visits: Sequence[int]) -> tuple[int, int] | None:

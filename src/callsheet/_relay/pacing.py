@@ -25,6 +25,8 @@ from callsheet._relay.tap import next_tick
 from callsheet._relay.waiting import Signal, Wait
 
 STALL = 2.0
+_STALL_OFF_COURSE = 0.4
+"""Takes its place once a request has come out of turn."""
 SPARE_SECONDS = 5.0
 """An app's deadline is awaited for twice as long as it took to fire while recording, and this much more."""
 _UNKNOWN_DEADLINE = 60.0  # Format 1 does not say when a request was cancelled.
@@ -51,6 +53,8 @@ class Pacer:
         """
         self._positions = {step: position for position, step in enumerate(order)}
         self._has_happened = bytearray(len(order))
+        self._latest_finished = _latest_finished(order)
+        self._is_off_course = False
         self._signals: dict[int, Signal] = {}
         self._finishers: dict[int, _Finisher] = {}
         self._on_overdue = on_overdue
@@ -63,13 +67,16 @@ class Pacer:
 
     def send(self, number: int, reply: Reply) -> "HeldReply | None":
         """Note that exchange `number` was sent. Gives None if its reply has nothing to wait for."""
-        awaits_deadline = reply.error == CANCELLED or reply.deadline is not None
+        awaits_deadline = reply.error == CANCELLED or (reply.deadline is not None and not reply.closed_early)
         if not self._positions and not awaits_deadline:
             return None
         held = HeldReply(self, number, reply)
         with self._lock:
             self.on_pause()
             self._happen(number)
+            predecessor = self._latest_finished.get(number)
+            if predecessor and not self._has_happened[self._positions[predecessor]]:
+                self._is_off_course = True
             if awaits_deadline:
                 self._awaiting_deadline.add(held)
         return held
@@ -78,9 +85,10 @@ class Pacer:
         if moved_on := self._busy.pop(threading.current_thread(), None):
             moved_on.set()
 
-    def on_deadline(self) -> None:
+    def on_deadline(self, *, in_task: bool) -> None:
         for held in list(self._awaiting_deadline):
-            if held.reply.error != CANCELLED and held.thread is not threading.current_thread():
+            is_elsewhere = in_task or held.thread is not threading.current_thread()
+            if held.reply.error != CANCELLED and is_elsewhere:
                 held.released.set()
 
     def give_up_order(self) -> None:
@@ -149,7 +157,7 @@ class Pacer:
                     return
                 signal = self._signals.setdefault(missing, Signal())
                 progress = self._progress
-            yield Wait(signal, STALL)
+            yield Wait(signal, min(STALL, _STALL_OFF_COURSE) if self._is_off_course else STALL)
             if progress == self._progress and not self._awaiting_deadline:
                 self.give_up_order()
 
@@ -192,6 +200,27 @@ class HeldReply:
         if self.finished_tick is None:
             self.finished_tick = next_tick()
             self._pacer.finish(self)
+
+
+def seconds_to_be_cancelled(reply: Reply) -> float:
+    """How long to hold a task that reads past the point where it left a stream while recording.
+
+    Its deadline may have fired while it handled an event. Replay is quicker, so it gets further before that happens.
+    """
+    if reply.closed_early and reply.deadline is not None:
+        return reply.deadline + SPARE_SECONDS
+    return 0
+
+
+def _latest_finished(order: Sequence[int]) -> dict[int, int]:
+    """For each exchange, the one that had last finished when it was sent."""
+    latest, found = 0, {}
+    for step in order:
+        if step < 0:
+            latest = -step
+        elif latest:
+            found[step] = latest
+    return found
 
 
 def order_of(spans: Sequence[tuple[float, float]]) -> tuple[int, ...]:

@@ -14,6 +14,7 @@ from callsheet._relay import failures
 from callsheet._wire.bodies import parse_reply, usual_reason
 from callsheet._wire.compression import Undecodable, decompressed
 from callsheet._wire.events import event_of, is_terminal
+from callsheet._wire.recompression import ENCODINGS
 
 next_tick = count().__next__
 """Numbers what happens in this process, so that it can be put in order."""
@@ -29,12 +30,14 @@ class Tap:
         self.is_awaited = True
         """Whether the app is waiting for the server just now."""
         self.is_over = False
+        self.is_read_in_task = False
         self.last_tick = next_tick()
         """When the app last got anything of the reply."""
         self._url = url
         self._thread = threading.current_thread()
         self._run_began = run_began
         self._reason: str | None = None
+        self._encoding: str | None = None
         self._chunks: list[bytes] = []
         self._is_whole = False
         self._error: str | None = None
@@ -59,8 +62,12 @@ class Tap:
 
     def take_whole(self, status: int, reason: str, headers: Mapping[str, str], content: bytes) -> None:
         """Take a reply that has all come, whether or not its client has decompressed it."""
+        encoding = headers.get("content-encoding", "").lower()
         with suppress(Undecodable):
-            content = decompressed(content, headers.get("content-encoding", ""), _LARGEST_BODY)
+            plain = decompressed(content, encoding, _LARGEST_BODY)
+            if plain is not content and encoding in ENCODINGS:
+                self._encoding = encoding
+            content = plain
         self.take_head(status, reason, headers)
         self.take_chunk(content)
         self.take_end()
@@ -90,9 +97,10 @@ class Tap:
         finally:
             self.is_awaited = False
 
-    def note_deadline(self) -> None:
-        """Another thread has stopped waiting, perhaps for this reply."""
-        if self.is_awaited and self._deadline is None and self._thread is not threading.current_thread():
+    def note_deadline(self, *, in_task: bool) -> None:
+        """Some code has stopped waiting, perhaps for this reply. A thread can't have waited for its own."""
+        is_elsewhere = in_task or self._thread is not threading.current_thread()
+        if self.is_awaited and is_elsewhere and self._deadline is None:
             self._deadline = self._seconds_into_run()
 
     @property
@@ -107,14 +115,18 @@ class Tap:
         """The reply so far."""
         content = b"".join(self._chunks)
         reply = parse_reply(self._url, self.status, self.headers, content)
-        reply = replace(reply, reason=self._reason, deadline=self._deadline)
+        reply = replace(reply, reason=self._reason, encoding=self._encoding, deadline=self._deadline)
         if self._is_whole:
             return reply
         if self._error:
             return replace(reply, error=self._error, error_text=self._error_text, exception=self._exception)
         if self.is_awaited:  # The run went on, or ended, without it.
             return replace(reply, error=CANCELLED, deadline=self._seconds_into_run())
-        return _as_closed(reply, content)
+        reply = _as_closed(reply, content)
+        if reply.closed_early and self.is_read_in_task:
+            # The task may have been cancelled while it handled an event, which we can't see.
+            return replace(reply, deadline=self._seconds_into_run())
+        return reply
 
     def _note_progress(self) -> None:
         self.is_awaited = False

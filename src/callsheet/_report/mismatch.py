@@ -67,6 +67,7 @@ def app_did_not_run(turn: str, visit: str) -> list[str]:
     return [
         f"{turn} was not sent: it was recorded while this process answered {visit}, which was replayed instead",
         "  So the app behind that address never ran. A new recording keeps it under test.",
+        "  If that doesn't help, start the app and its workers before the block, as in a fixture of wider scope.",
     ]
 
 
@@ -74,6 +75,13 @@ def not_cancelled(what: str, seconds: float) -> list[str]:
     return [
         f"{what} was cancelled while recording, but this run was still waiting for it after {seconds:g} seconds",
         "  If the app's deadline has changed or gone, record again.",
+    ]
+
+
+def no_key() -> list[str]:
+    return [
+        "the app could not make an OpenAI client, and so never asked the model. The cassette that is there was kept",
+        "  Recording needs a key: set OPENAI_API_KEY.",
     ]
 
 

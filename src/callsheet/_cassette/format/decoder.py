@@ -145,6 +145,7 @@ class _Decoder:
             error_text=_optional(stored, "error_text", str),
             closed_early=bool(_optional(stored, "closed_early", bool)),
             reason=_optional(stored, "reason", str),
+            encoding=_optional(stored, "encoding", str),
             exception=_optional(stored, "exception", dict),
             deadline=_optional(stored, "deadline", int),
         )

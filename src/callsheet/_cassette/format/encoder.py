@@ -73,6 +73,8 @@ class _Encoder:
         stored["status"] = reply.status
         if reply.reason is not None:
             stored["reason"] = reply.reason
+        if reply.encoding is not None:
+            stored["encoding"] = reply.encoding
         if reply.headers:
             stored["headers"] = dict(sorted(reply.headers.items()))
         if reply.body is not None:

@@ -24,6 +24,7 @@ ABSENT = object()
 ADDRESS = "URL"
 
 _CONVERSATION_LISTS = (("input",), ("items",), ("messages",))
+_NEXT_PARAMETER = re.compile(r"&[\w.%-]+=")
 _FRACTION_OR_EXPONENT = re.compile(r"\d[.eE]|NaN")
 
 
@@ -228,9 +229,19 @@ class Comparison:
         gaps = _gaps(recorded, sent)
         if gaps is None or not set(ends_gap).isdisjoint("".join(gaps)):
             return False
+        if any(map(self._is_more_than_a_secret, gaps)):
+            return False
         for gap in gaps:
             self._on_gap(gap)
         return True
+
+    def _is_more_than_a_secret(self, gap: str) -> bool:
+        if self._redactor.has_paths:
+            return False
+        if _NEXT_PARAMETER.search(gap):
+            return True
+        cleaned = self._redactor.text(gap)
+        return REDACTED in cleaned and cleaned.replace(REDACTED, "") != ""
 
 
 def _is_left_out_alike(recorded: Json, sent: Json, place: _Place) -> bool:

@@ -24,6 +24,7 @@ from callsheet._transports.patching.patches import Patch
 from callsheet._transports.patching.scopes import ask, going_live, relay_for
 from callsheet._transports.patching.websockets import refuse_websocket
 from callsheet._wire.bodies import reason_of, reply_content
+from callsheet._wire.recompression import compressed
 
 _DESCRIBE_THE_WIRE = ("content-encoding", "transfer-encoding")
 
@@ -169,6 +170,9 @@ def _error(reply: Reply, request: Any) -> BaseException:
 def _on_the_wire(reply: Reply) -> bytes:
     content = reply_content(reply)
     headers = {name: value for name, value in reply.headers.items() if name not in _DESCRIBE_THE_WIRE}
+    if reply.encoding:
+        content = compressed(content, reply.encoding)
+        headers["content-encoding"] = reply.encoding
     if content or "content-length" not in headers:  # The reply to a HEAD has a length and no content.
         headers["content-length"] = str(len(content))
     lines = [f"HTTP/1.1 {reply.status} {reason_of(reply)}", *(f"{name}: {value}" for name, value in headers.items())]

@@ -12,13 +12,14 @@ import anyio
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
 from callsheet._relay.messages import Answer, Forward, Outgoing
+from callsheet._relay.pacing import seconds_to_be_cancelled
 from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due, wait_until_due_async
 from callsheet._transports.patching.scopes import LEFT_ALONE, ask, going_live, relay_for
 from callsheet._wire.bodies import is_event_stream, reply_content
 
 _AFTER_FRAME = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
-_ENCODING_HEADERS = ("content-encoding", "content-length")
+_ENCODING_HEADERS = (b"content-encoding", b"content-length")
 
 
 class Hook:
@@ -110,7 +111,9 @@ class Hook:
             if not reply.events:
                 headers = {"content-length": str(len(content)), **headers}
         extensions = {} if reply.reason is None else {"reason_phrase": reply.reason.encode(errors="replace")}
-        return self._httpx.Response(reply.status, headers=headers, stream=stream, extensions=extensions)
+        # As text, httpx would take only ASCII.
+        raw_headers = [(name, value.encode(errors="replace")) for name, value in headers.items()]
+        return self._httpx.Response(reply.status, headers=raw_headers, stream=stream, extensions=extensions)
 
     def _error(self, reply: Reply) -> BaseException:
         kind = getattr(self._httpx, reply.error or "", None)
@@ -122,9 +125,9 @@ class Hook:
     def _tap(self, tap: Tap, live: Any) -> Any:
         """A response that passes the live one on, decoded."""
         tap.take_head(live.status_code, live.reason_phrase, dict(live.headers))
-        headers = live.headers.multi_items()
+        headers = live.headers.raw
         if "content-encoding" in live.headers:
-            headers = [(name, value) for name, value in headers if name not in _ENCODING_HEADERS]
+            headers = [(name, value) for name, value in headers if name.lower() not in _ENCODING_HEADERS]
         stream = self._tapped(tap, live, self._noting_errors)
         return self._httpx.Response(live.status_code, headers=headers, stream=stream, extensions=live.extensions)
 
@@ -176,6 +179,7 @@ class _Played:
         yield self._early
         await wait_until_due_async(self._answer)
         yield self._last
+        await anyio.sleep(seconds_to_be_cancelled(self._answer.reply))
         if self._ending:
             raise self._ending()
 
@@ -223,6 +227,7 @@ class _Tapped:
         if self._kept is not None:
             yield self._kept
             return
+        self._tap.is_read_in_task = True
         chunks = self._live.aiter_bytes()
         while True:
             with self._noting_errors(self._tap), self._tap.awaiting():

@@ -1,4 +1,4 @@
-"""Whom the running code works for. `threads` keeps this up to date."""
+"""Whom the running code works for. `watching` keeps this up to date."""
 
 import threading
 from contextvars import ContextVar

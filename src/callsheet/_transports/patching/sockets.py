@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from callsheet._text import brief
-from callsheet._transports.patching.patches import Patch
+from callsheet._transports.patching.patches import Patch, optional_module
 from callsheet._transports.patching.scopes import has_gone_live, is_going_live, relay_for
 from callsheet._transports.patching.websockets import refuse_websocket
 from callsheet._wire.endpoints import is_trace_upload
@@ -22,8 +22,8 @@ from callsheet._wire.servers import is_for_model, is_model_address
 # pytest-socket puts a class of its own at `socket.socket`.
 PlainSocket: Any = ssl.SSLSocket.__base__
 
-_REQUEST_LINE = re.compile(rb"([A-Z]{3,7}) ([!-~]{1,8192}) HTTP/[12]\.[01]\r\n")
-_HEADER = re.compile(r"\r\n([\w-]+):[ \t]*([^\r\n]*)")
+_REQUEST_LINE = re.compile(rb"([A-Z]{3,7}) ([!-~]{1,8192}) HTTP/[12]\.[01]\r?\n")
+_HEADER = re.compile(r"\n([\w-]+):[ \t]*([^\r\n]*)")
 _LONGEST_HEAD = 2**14
 
 
@@ -34,13 +34,18 @@ def socket_patches() -> Iterator[Patch]:
     writers = [
         (PlainSocket, "send", "http"),
         (PlainSocket, "sendall", "http"),
+        (PlainSocket, "sendmsg", "http"),
+        (asyncio.StreamWriter, "writelines", "http"),
         (asyncio.StreamWriter, "write", "http"),  # uvloop's sockets are not Python's.
         (ssl.SSLSocket, "send", "https"),
         (ssl.SSLSocket, "write", "https"),
         (ssl.SSLObject, "write", "https"),
     ]
     for owner, name, scheme in writers:
-        yield owner, name, _checking_requests(getattr(owner, name), scheme)
+        if hasattr(owner, name):  # Windows has no `sendmsg`.
+            yield owner, name, _checking_requests(getattr(owner, name), scheme)
+    if uvloop := optional_module("uvloop"):
+        yield uvloop.Loop, "create_connection", _checking_uvloop(uvloop.Loop.create_connection)
 
 
 def _checking_lookups(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -74,6 +79,18 @@ def _checking_addresses(original: Callable[..., Any]) -> Callable[..., Any]:
     return connect
 
 
+def _checking_uvloop(original: Callable[..., Any]) -> Callable[..., Any]:
+    async def create_connection(
+        loop: Any, protocol_factory: Any, host: Any = None, port: Any = None, **more: Any
+    ) -> Any:
+        __tracebackhide__ = True
+        if host and str(port).isdigit():
+            _check_address(os.fsdecode(host), int(port))
+        return await original(loop, protocol_factory, host, port, **more)
+
+    return create_connection
+
+
 def _check_address(host: str, port: int) -> None:
     __tracebackhide__ = True
     if is_model_address(host, port):
@@ -84,9 +101,10 @@ def _check_address(host: str, port: int) -> None:
 def _checking_requests(original: Callable[..., Any], scheme: str) -> Callable[..., Any]:
     def write(connection: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        if isinstance(data, bytes | bytearray | memoryview) and not is_going_live():
-            if request_line := _REQUEST_LINE.match(data):
-                head = bytes(data[:_LONGEST_HEAD]).partition(b"\r\n\r\n")[0].decode("latin-1")
+        start = data[0] if isinstance(data, list | tuple) and data else data
+        if isinstance(start, bytes | bytearray | memoryview) and not is_going_live():
+            if request_line := _REQUEST_LINE.match(start):
+                head = bytes(start[:_LONGEST_HEAD]).partition(b"\r\n\r\n")[0].decode("latin-1")
                 _check_request(connection, scheme, request_line[1].decode(), request_line[2].decode(), head)
         return original(connection, data, *args, **kwargs)
 

@@ -18,7 +18,7 @@ from typing import Any
 from urllib.error import URLError
 
 import vcr
-from vcr.stubs import VCRConnection, VCRHTTPResponse
+from vcr.stubs import VCRConnection
 
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
@@ -28,13 +28,17 @@ from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due
 from callsheet._transports.patching.patches import Patch, optional_module, patched
 from callsheet._transports.patching.scopes import ask, going_live, relay_for
-from callsheet._wire.bodies import reason_of, reply_content
+from callsheet._transports.patching.stub_responses import broken_response_for, response_for
 
 # vcrpy would search the path for each of these whenever a block opens.
 _OPTIONAL_PATCHERS = {"boto3": "botocore", "httplib2": "httplib2", "urllib3": "urllib3"}
 _ABSENT_PATCHERS = [patcher for patcher, module in _OPTIONAL_PATCHERS.items() if not optional_module(module)]
 # httpx, aiohttp and tornado have patches of our own, and the patcher for urllib3 covers requests.
 SKIPPED_PATCHERS = ("aiohttp", "httpx", "httpx2", "requests", "tornado", *_ABSENT_PATCHERS)
+
+_GET_CONNECTION = "_get_conn"
+_PRELOADS = "callsheet_preloads"
+"""Noted on a stub: whether urllib3 wants the body read along with the head. None for any other client."""
 
 _STUB_CLASSES = {
     "http.client": ("HTTPConnection", "HTTPSConnection"),
@@ -58,6 +62,7 @@ class _Send:
         self.is_decided = False
         self.relay: Relay | None = None
         self.tap: Tap | None = None
+        self.url = ""
         self.has_connected = False
         self.until_it_ends = ExitStack()
 
@@ -92,9 +97,35 @@ def stubbing() -> Iterator[None]:
         skip_patchers=SKIPPED_PATCHERS,
     )
     recorder.register_persister(_Nowhere)
-    with patched(_patches()), recorder.use_cassette("callsheet", record_mode="new_episodes") as cassette:
-        _pin(cassette)
+    with ExitStack() as stack:
+        stack.enter_context(patched(_patches()))
+        real_get_conn = _urllib3_get_conn()
+        _pin(stack.enter_context(recorder.use_cassette("callsheet", record_mode="new_episodes")))
+        stack.enter_context(patched(_pool_patches(real_get_conn)))
         yield
+
+
+def _urllib3_get_conn() -> Any:
+    return getattr(getattr(optional_module("urllib3"), "HTTPConnectionPool", None), _GET_CONNECTION, None)
+
+
+def _pool_patches(real_get_conn: Any) -> Iterator[Patch]:
+    """vcrpy asks a pool for connections until it gets a stub. A pool that makes its own, as Docker's, gives none."""
+    urllib3 = optional_module("urllib3")
+    if urllib3 is None or real_get_conn is None:
+        return
+
+    def sparing(stubbed_get_conn: Any) -> Any:
+        def get_conn(pool: Any, *args: Any, **kwargs: Any) -> Any:
+            subclasses = (kind for kind in type(pool).__mro__ if not kind.__module__.startswith("urllib3"))
+            if any("_new_conn" in vars(kind) for kind in subclasses):
+                return real_get_conn(pool, *args, **kwargs)
+            return stubbed_get_conn(pool, *args, **kwargs)
+
+        return get_conn
+
+    for pool_class in (urllib3.HTTPConnectionPool, urllib3.HTTPSConnectionPool):
+        yield pool_class, _GET_CONNECTION, sparing(getattr(pool_class, _GET_CONNECTION))
 
 
 def _pin(cassette: Any) -> None:
@@ -111,20 +142,31 @@ def _pin(cassette: Any) -> None:
 
 def _patches() -> Iterator[Patch]:
     """Call it before vcrpy has patched anything, while `http.client` still gives the real classes."""
-    stub_getresponse = VCRConnection.getresponse
+    stub_request, stub_getresponse = VCRConnection.request, VCRConnection.getresponse
     real_putrequest = http.client.HTTPConnection.putrequest
     real_getresponse = http.client.HTTPConnection.getresponse
     real_do_open = urllib.request.AbstractHTTPHandler.do_open
 
+    def request(stub: Any, *args: Any, **kwargs: Any) -> None:
+        vars(stub)[_PRELOADS] = kwargs.get("preload_content")
+        stub_request(stub, *args, **kwargs)
+
     def getresponse(stub: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
+        preloads = vars(stub).get(_PRELOADS)
+        send = _Send()
         with _as_httplib2_would(stub):
             try:
-                with _one_send():
+                with _sending(send):
                     return stub_getresponse(stub, *args, **kwargs)
             except _Answered as answered:
                 answer, url = answered.answer, answered.url
-            return _play(answer, url)
+            except Exception as error:
+                # The stub reads the body here, where most clients would only have read the head.
+                if preloads or not send.tap or send.tap.status is None:
+                    raise
+                return broken_response_for(send.tap.reply(), send.url, error)
+            return _play(answer, url, preloads)
 
     def putrequest(connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
@@ -134,9 +176,16 @@ def _patches() -> Iterator[Patch]:
 
     def getresponse_beneath(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        if send := _current_send.get():
-            send.has_connected = True
-        return real_getresponse(*args, **kwargs)
+        send = _current_send.get()
+        if send is None:
+            return real_getresponse(*args, **kwargs)
+        send.has_connected = True
+        response = real_getresponse(*args, **kwargs)
+        if send.tap:
+            headers = {name.lower(): value for name, value in response.getheaders()}
+            send.tap.take_head(response.status, response.reason, headers)
+            send.tap.is_awaited = True  # Its body is read next.
+        return response
 
     def do_open(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
@@ -148,6 +197,7 @@ def _patches() -> Iterator[Patch]:
                 raise
             raise URLError(error) from None
 
+    yield VCRConnection, "request", request
     yield VCRConnection, "getresponse", getresponse
     # A reused stub would decide by its last request whether to connect. A real connection opens itself when it sends.
     yield VCRConnection, "connect", lambda *args, **kwargs: None
@@ -191,9 +241,8 @@ def _as_httplib2_would(stub: Any) -> Iterator[None]:
 
 
 @contextmanager
-def _one_send() -> Iterator[None]:
+def _sending(send: _Send) -> Iterator[None]:
     __tracebackhide__ = True
-    send = _Send()
     token = _current_send.set(send)
     try:
         with send.until_it_ends:
@@ -208,7 +257,7 @@ def _one_send() -> Iterator[None]:
         raise
     finally:
         _current_send.reset(token)
-    if send.relay and send.tap and send.tap.status is None:
+    if send.relay and send.tap and not send.tap.is_over:
         raise send.relay.refuse(f"vcrpy {vcr.__version__} did not report a live reply, so it can't be recorded.").error
 
 
@@ -246,6 +295,7 @@ def _decide(send: _Send, request: Any) -> None:
             raise _Answered(decision, request.uri)
         send.tap = decision.tap
     send.is_decided = True
+    send.url = request.uri
     send.until_it_ends.enter_context(going_live(request.uri))
 
 
@@ -272,23 +322,18 @@ def _on_response(response: dict[str, Any]) -> None:
         send.tap.take_whole(status["code"], status["message"], headers, response["body"]["string"] or b"")
 
 
-def _play(answer: Answer, url: str) -> Any:
+def _play(answer: Answer, url: str, preloads: bool | None) -> Any:
     __tracebackhide__ = True
     reply = answer.reply
     wait_until_due(answer)
-    if reply.status is None:
+    if reply.status is None or (reply.error and preloads):
         error = _error(reply)
         if reply.error in failures.WHILE_CONNECTING:
             _connecting_error.set(error)
         raise error
-    content = reply_content(reply)
-    headers = {"content-length": str(len(content)), **reply.headers}
-    response = {
-        "status": {"code": reply.status, "message": reason_of(reply)},
-        "headers": {name: [value] for name, value in headers.items()},
-        "body": {"string": content},
-    }
-    return VCRHTTPResponse(response, url)
+    if reply.error:
+        return broken_response_for(reply, url, _error(reply))
+    return response_for(reply, url, may_be_compressed=preloads is None)
 
 
 def _error(reply: Reply) -> BaseException:

@@ -1,6 +1,6 @@
 """Refuses a WebSocket to a model's server before it connects. `sockets` stops other libraries at their handshake."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from callsheet._text import brief
@@ -12,6 +12,9 @@ from callsheet._wire.servers import is_for_model
 def websocket_patches() -> Iterator[Patch]:
     if uri := optional_module("websockets.uri"):
         yield from _websockets_patches(uri.WebSocketURI)
+    for style in ("asyncio", "sync"):
+        if client := optional_module(f"websockets.{style}.client"):
+            yield client.ClientConnection, "send", _checking_open_socket(client.ClientConnection.send)
     if connection_class := getattr(optional_module("websocket"), "WebSocket", None):
         yield from _websocket_client_patches(connection_class)
 
@@ -27,6 +30,19 @@ def _websockets_patches(uri_class: Any) -> Iterator[Patch]:
         refuse_websocket(f"{'wss' if uri.secure else 'ws'}://{host}:{uri.port}{uri.path}", {})
 
     yield uri_class, "__init__", parse
+
+
+def _checking_open_socket(original: Callable[..., Any]) -> Callable[..., Any]:
+    """For a WebSocket that was opened before the block. An async `send` is refused as it is called."""
+
+    def send(connection: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        if handshake := connection.request:
+            headers = {name.lower(): value for name, value in handshake.headers.raw_items()}
+            refuse_websocket(f"ws://{headers.get('host')}{handshake.path}", headers)
+        return original(connection, *args, **kwargs)
+
+    return send
 
 
 def _websocket_client_patches(connection_class: Any) -> Iterator[Patch]:

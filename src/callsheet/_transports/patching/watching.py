@@ -1,15 +1,19 @@
-"""What the app's threads do that no request shows: whom they work for, when they pause, and when they give up.
+"""What the app does that no request shows: whom its threads work for, when they pause, and when they give up.
 
 These patches change no behaviour. They are in place only while a block records, or replays a run in which requests
 overlapped, a deadline fired or an app was served.
 """
 
+import asyncio
 import queue
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
+from functools import wraps
 from typing import Any, Protocol
+
+import openai
 
 from callsheet._transports.patching.masters import current_master, master_of_context, master_of_thread
 from callsheet._transports.patching.patches import Patch, optional_module, patched
@@ -19,8 +23,14 @@ from callsheet._transports.patching.sockets import PlainSocket
 class Watcher(Protocol):
     """Each method is called on the thread that it speaks of."""
 
-    def on_deadline(self) -> None:
-        """The app waited for another thread, and its time ran out."""
+    def on_deadline(self, *, in_task: bool) -> None:
+        """The app waited for another thread, or for another task, and its time ran out."""
+
+    def on_handoff(self, port: int) -> None:
+        """The server on this port has queued some work, for we don't know whom."""
+
+    def on_missing_key(self) -> None:
+        """The SDK refused to make a client."""
 
     def on_pause(self) -> None:
         """The thread has finished a job, or begun to wait."""
@@ -49,8 +59,7 @@ def watching(watcher: Watcher) -> Iterator[None]:
     """The code inside it, and all that this starts, works for the test."""
     with _lock:
         if not _watchers:
-            patches = [*_lineage_patches(), *_server_patches(), *_uvloop_patches(), *_deadline_patches()]
-            _installed.enter_context(patched(patches))
+            _installed.enter_context(patched(_patches()))
         _watchers.append(watcher)
     earlier_master = master_of_context.get()
     master_of_context.set("test")
@@ -64,8 +73,18 @@ def watching(watcher: Watcher) -> Iterator[None]:
                 _installed.close()
 
 
+def _patches() -> Iterator[Patch]:
+    yield from _lineage_patches()
+    yield from _handoff_patches()
+    yield from _server_patches()
+    yield from _uvloop_patches()
+    yield from _thread_deadline_patches()
+    yield from _task_deadline_patches()
+    yield from _key_patches()
+
+
 def _lineage_patches() -> Iterator[Patch]:
-    real_start, real_submit, real_get = threading.Thread.start, ThreadPoolExecutor.submit, queue.Queue.get
+    real_start, real_submit = threading.Thread.start, ThreadPoolExecutor.submit
 
     def start(thread: threading.Thread) -> None:
         master_of_thread[thread] = current_master()
@@ -84,14 +103,43 @@ def _lineage_patches() -> Iterator[Patch]:
 
         return real_submit(pool, run_for_master)
 
-    def get(*args: Any, **kwargs: Any) -> Any:
-        __tracebackhide__ = True
-        master_of_thread.pop(threading.current_thread(), None)  # Anyone may have queued its next job.
-        return real_get(*args, **kwargs)
-
     yield threading.Thread, "start", start
     yield ThreadPoolExecutor, "submit", submit
-    yield queue.Queue, "get", get
+
+
+def _handoff_patches() -> Iterator[Patch]:
+    def reporting(original: Callable[..., Any]) -> Callable[..., Any]:
+        def hand_off(*args: Any, **kwargs: Any) -> Any:
+            __tracebackhide__ = True
+            master = current_master()
+            if isinstance(master, int):
+                for watcher in list(_watchers):
+                    watcher.on_handoff(master)
+            return original(*args, **kwargs)
+
+        return hand_off
+
+    ways = [(queue.Queue, "put"), (asyncio.Queue, "put_nowait"), (asyncio.BaseEventLoop, "call_soon_threadsafe")]
+    for owner, name in ways:
+        yield owner, name, reporting(getattr(owner, name))
+
+
+def _key_patches() -> Iterator[Patch]:
+    def reporting(original: Callable[..., None]) -> Callable[..., None]:
+        @wraps(original)
+        def make_client(*args: Any, **kwargs: Any) -> None:
+            __tracebackhide__ = True
+            try:
+                original(*args, **kwargs)
+            except openai.OpenAIError:
+                for watcher in list(_watchers):
+                    watcher.on_missing_key()
+                raise
+
+        return make_client
+
+    for client in (openai.OpenAI, openai.AsyncOpenAI, openai.AzureOpenAI, openai.AsyncAzureOpenAI):
+        yield client, "__init__", reporting(client.__init__)
 
 
 def _server_patches() -> Iterator[Patch]:
@@ -108,6 +156,7 @@ def _server_patches() -> Iterator[Patch]:
         __tracebackhide__ = True
         if port := _port_of(listener):
             master_of_context.set(port)
+            master_of_thread[threading.current_thread()] = port  # So are the other tasks of its event loop.
         return real_accept(listener)
 
     yield PlainSocket, "bind", bind
@@ -141,16 +190,18 @@ def _port_of(listener: Any) -> int | None:
     return None
 
 
-def _deadline_patches() -> Iterator[Patch]:
-    real_wait, real_join, real_cancel = threading.Condition.wait, threading.Thread.join, Future.cancel
+def _thread_deadline_patches() -> Iterator[Patch]:
+    real_wait, real_join = threading.Condition.wait, threading.Thread.join
+    real_result, real_cancel = Future.result, Future.cancel
 
     def wait(condition: threading.Condition, timeout: float | None = None) -> bool:
-        """Futures, events and queues all wait here."""
+        """Events and queues wait here."""
         __tracebackhide__ = True
         _report_pause()
         was_woken = real_wait(condition, timeout)
-        if timeout and not was_woken:
-            _report_deadline()
+        # Other threads, such as exporters and spinners, time out here all day and wait for no request.
+        if timeout and not was_woken and _is_tests_own_thread():
+            _report_deadline(in_task=False)
         return was_woken
 
     def join(thread: threading.Thread, timeout: float | None = None) -> None:
@@ -158,18 +209,56 @@ def _deadline_patches() -> Iterator[Patch]:
         _report_pause()
         real_join(thread, timeout)
         if timeout and thread.is_alive():
-            _report_deadline()
+            _report_deadline(in_task=False)
+
+    def result(future: Future[Any], timeout: float | None = None) -> Any:
+        __tracebackhide__ = True
+        try:
+            return real_result(future, timeout)
+        except TimeoutError:
+            if timeout and not future.done():
+                _report_deadline(in_task=False)
+            raise
 
     def cancel(future: Future[Any]) -> bool:
         """asyncio calls it when a deadline fires on `to_thread` or `run_in_executor`."""
         was_cancelled = real_cancel(future)
         if future.running():
-            _report_deadline()
+            _report_deadline(in_task=False)
         return was_cancelled
 
     yield threading.Condition, "wait", wait
     yield threading.Thread, "join", join
+    yield Future, "result", result
     yield Future, "cancel", cancel
+
+
+def _task_deadline_patches() -> Iterator[Patch]:
+    """These two stop waiting for a task and don't cancel it, so its request can't tell."""
+    real_wait, real_shield = asyncio.wait, asyncio.shield
+
+    async def wait(tasks: Any, *, timeout: float | None = None, return_when: str = asyncio.ALL_COMPLETED) -> Any:
+        __tracebackhide__ = True
+        done, pending = await real_wait(tasks, timeout=timeout, return_when=return_when)
+        if timeout and pending and (not done or return_when == asyncio.ALL_COMPLETED):
+            _report_deadline(in_task=True)
+        return done, pending
+
+    def shield(awaitable: Any) -> Any:
+        shielded = real_shield(awaitable)
+        shielded.add_done_callback(report_if_cancelled)
+        return shielded
+
+    def report_if_cancelled(shielded: "asyncio.Future[Any]") -> None:
+        if shielded.cancelled():
+            _report_deadline(in_task=True)
+
+    yield asyncio, "wait", wait
+    yield asyncio, "shield", shield
+
+
+def _is_tests_own_thread() -> bool:
+    return threading.current_thread() is threading.main_thread() or master_of_context.get() == "test"
 
 
 def _report_pause() -> None:
@@ -177,9 +266,6 @@ def _report_pause() -> None:
         watcher.on_pause()
 
 
-def _report_deadline() -> None:
-    # Daemons such as exporters and progress bars time out all day, and wait for no request.
-    thread = threading.current_thread()
-    if thread is threading.main_thread() or (not thread.daemon and current_master() == "test"):
-        for watcher in list(_watchers):
-            watcher.on_deadline()
+def _report_deadline(*, in_task: bool) -> None:
+    for watcher in list(_watchers):
+        watcher.on_deadline(in_task=in_task)
