@@ -1,20 +1,30 @@
-"""One defect, as a rule reports it."""
+"""One place where a rule was broken."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
-
-if TYPE_CHECKING:
-    from callsheet._wire.api_errors import ApiError
+from typing import Literal
 
 Level = Literal["rejected", "broken", "advice"]
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
-    """A defect in a history or a list of tools.
+    """One place where a history, or a list of tools, breaks a rule.
 
-    The first line of `message` says what and where; the rest gives the evidence and the fix.
-    `turn` is the model turn, from 1, as printed; `exchange` is an index into `history.exchanges`.
+    Two findings are equal if their first six fields are. The last four are the parts of `message`.
+
+    Attributes:
+        rule: The rule's name, such as `"missing-tool-output"`.
+        level: `"rejected"` if the real API refuses the request, `"broken"` if it accepts a loop that is wrong, and
+            `"advice"` for the rest.
+        message: The headline, the evidence and the fix, as a failure prints them.
+        call_id: The call that it is about, if it is about one.
+        turn: The turn's number, from 1. A retry keeps its number. `None` for a list of tools.
+        exchange: An index into `history.exchanges`. `None` for a list of tools.
+        headline: One line that says what happened, and where. The default is the first line of `message`.
+        evidence: The lines that prove it, with what the real API would answer.
+        fix: What to change. A second line, if there is one, shows the corrected code.
+        tool: The name of the tool that it is about, as `allow=["rule:tool"]` takes it.
     """
 
     __module__ = "callsheet"
@@ -25,12 +35,25 @@ class Finding:
     call_id: str | None = None
     turn: int | None = None
     exchange: int | None = None
-    tool: str | None = field(default=None, compare=False, repr=False)
-    _api_error: "ApiError | None" = field(default=None, compare=False, repr=False)
+    headline: str = field(default="", kw_only=True, compare=False, repr=False)
+    evidence: tuple[str, ...] = field(default=(), kw_only=True, compare=False, repr=False)
+    fix: str = field(default="", kw_only=True, compare=False, repr=False)
+    tool: str | None = field(default=None, kw_only=True, compare=False, repr=False)
 
-    @property
-    def headline(self) -> str:
-        return self.message.partition("\n")[0]
+    def __post_init__(self) -> None:
+        if not self.headline:
+            first_line = self.message.partition("\n")[0]
+            object.__setattr__(self, "headline", first_line)
 
     def __str__(self) -> str:
         return f"{self.rule}: {self.message}"
+
+
+def detail_lines(evidence: Sequence[str], fix: str) -> list[str]:
+    """The indented lines that stand under a finding's headline."""
+    lines = [f"  {line}" for line in evidence]
+    if fix:
+        what_to_change, *corrected_code = fix.split("\n")
+        lines.append(f"  Fix: {what_to_change}")
+        lines.extend(f"    {line}" for line in corrected_code)
+    return lines

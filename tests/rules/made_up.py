@@ -3,6 +3,9 @@
 import json
 
 from callsheet import History, check
+from callsheet._history import raw_history
+from callsheet._rules.judging import rulings_on
+from callsheet._rules.policy import Policy
 
 BASE = "http://127.0.0.1/v1"
 USER = {"role": "user", "content": "Weather in Tokyo?"}
@@ -77,6 +80,12 @@ def sound_loop(**fields):
 
 def findings(*exchanges, **options):
     return check(History.from_exchanges(exchanges), **options)
+
+
+def api_errors(history):
+    """What the API would answer, for each finding that says it would refuse."""
+    rulings = rulings_on(raw_history(history), Policy.of())
+    return [ruling.api_error for ruling in rulings if ruling.finding.level == "rejected"]
 
 
 def found(*exchanges, **options):

@@ -115,7 +115,7 @@ class TestOmniscient:
     def test_a_rejection_has_the_apis_body_every_time(self, ledger):
         history = History.from_exchanges([turn([NEXT], previous_response_id="resp_1", status=400)] * 2)
         for refused in raw_history(history).exchanges:
-            error = rejection(ledger.preview(refused.sent), Policy.of())._api_error
+            error = rejection(ledger.preview(refused.sent), Policy.of()).api_error
             message = "No tool output found for function call call_1."
             assert error.status == 400
             assert error.body() == {
@@ -125,8 +125,8 @@ class TestOmniscient:
 
     def test_what_was_never_issued_does_not_exist(self, ledger):
         def refusal(input, **fields):
-            finding = rejection(self.preview(ledger, input, **fields), Policy.of())
-            return finding.rule, finding._api_error.status
+            ruling = rejection(self.preview(ledger, input, **fields), Policy.of())
+            return ruling.finding.rule, ruling.api_error.status
 
         assert refusal([NEXT], previous_response_id="resp_9") == ("unstored-reference", 400)
         assert refusal([{"type": "item_reference", "id": "msg_9"}]) == ("unstored-reference", 404)

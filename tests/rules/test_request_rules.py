@@ -2,8 +2,22 @@ import json
 
 import pytest
 from openai.types.responses import ResponseFunctionToolCall, ResponseReasoningItem
-from rules.made_up import USER, call, findings, found, http, message, output, reasoning, sound_loop, tool, turn
+from rules.made_up import (
+    USER,
+    api_errors,
+    call,
+    findings,
+    found,
+    http,
+    message,
+    output,
+    reasoning,
+    sound_loop,
+    tool,
+    turn,
+)
 
+from callsheet import History
 from callsheet._settings import Settings, applied
 
 FIRST = sound_loop()[0]
@@ -42,7 +56,8 @@ CHAT_OUTPUT = {"role": "tool", "tool_call_id": "call_1", "content": "20"}
 def test_each_malformed_item_is_one_finding_with_the_apis_error(items, param, code):
     [finding] = findings(FIRST, turn([USER, *items]), advice=True)
     assert (finding.rule, finding.turn) == ("malformed-request", 2)
-    assert (finding._api_error.param, finding._api_error.code) == (param, code)
+    [error] = api_errors(History.from_exchanges([FIRST, turn([USER, *items])]))
+    assert (error.param, error.code) == (param, code)
 
 
 def test_the_limit_on_an_output():
@@ -111,8 +126,8 @@ def test_items_declare_and_remove_tools():
     removed = {"type": "configuration_update", "tools": {"remove": [forcing("late")]}}
     assert found(turn([added, USER], tool_choice=forcing("late"))) == []
     assert found(turn([added, removed, USER], tool_choice=forcing("late"))) == [("invalid-tool", 1)]
-    [finding] = findings(turn([USER, added | {"tools": [tool("a.b")]}]))
-    assert finding._api_error.param == "input[1].tools[0].name"
+    [error] = api_errors(History.from_exchanges([turn([USER, added | {"tools": [tool("a.b")]}])]))
+    assert error.param == "input[1].tools[0].name"
 
 
 def test_a_bad_tool_is_reported_once_however_the_list_changes():

@@ -3,6 +3,7 @@ from functools import cache
 from urllib.parse import urlsplit
 
 import pytest
+from rules.made_up import api_errors
 from shared_data import SHARED, conversations, needs_shared, read_lines
 
 from callsheet import History, check, check_tools
@@ -10,7 +11,8 @@ from callsheet._history import raw_history
 from callsheet._ledger import RawHistory
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
-from callsheet._rules import Policy, judge
+from callsheet._rules import Policy
+from callsheet._rules.judging import rulings_on
 
 pytestmark = needs_shared
 
@@ -60,16 +62,16 @@ def test_the_recorded_refusal_of_reasoning_is_predicted_word_for_word():
         (h, f) for line, h, f in judged() if "openai_responses_thinking_with_modified" in line["path"]
     ]
     [finding] = [finding for finding in findings if finding.level != "advice"]
-    assert finding._api_error.body() == history.exchanges[finding.exchange].response
+    [error] = api_errors(history)
+    assert error.body() == history.exchanges[finding.exchange].response
 
 
 def test_the_recorded_refusal_of_a_chain_is_predicted_only_by_a_ledger_that_knows_all():
     [history] = [history for line, history, _ in judged() if "nonexistent_previous_response_reference" in line["path"]]
     assert check(history) == []
-    [finding] = filter(
-        Policy.of().fails, judge(RawHistory(raw_history(history).exchanges, omniscient=True), Policy.of())
-    )
-    assert finding._api_error.body() == history.exchanges[0].response
+    rulings = rulings_on(RawHistory(raw_history(history).exchanges, omniscient=True), Policy.of())
+    [ruling] = [ruling for ruling in rulings if Policy.of().fails(ruling.finding)]
+    assert ruling.api_error.body() == history.exchanges[0].response
 
 
 def test_no_call_reported_as_unanswered_is_ever_mentioned_again():

@@ -129,9 +129,7 @@ def _print_text(results: list[_Result], policy: Policy, terminal: Terminal, *, q
     for path, finding in found:
         if not policy.fails(finding):
             # A suite declares one tool in many tests, and the advice about it is the same in each.
-            advice.setdefault((finding.rule, _PLACE.sub("", finding.message.partition("\n")[0])), []).append(
-                (path, finding)
-            )
+            advice.setdefault((finding.rule, _PLACE.sub("", finding.headline)), []).append((path, finding))
     for (path, finding), *others in () if quiet else advice.values():
         _print_findings(path, [finding], terminal, len({other for other, _ in others} - {path}))
     for result in results:
@@ -153,7 +151,7 @@ def _print_text(results: list[_Result], policy: Policy, terminal: Terminal, *, q
 def _print_findings(path: Path, findings: Iterable[Finding], terminal: Terminal, other_files: int = 0) -> None:
     for alike, details in grouped(findings):
         for finding in alike:
-            what = finding.message.partition("\n")[0]
+            what = finding.headline
             terminal.line(f"{plain(str(path))}: {finding.rule} ({finding.level}): {what}", finding.level)
         for line in details:
             terminal.line(line)

@@ -8,7 +8,7 @@ from callsheet._ledger.call_identity import Calls
 from callsheet._ledger.context import Entry
 from callsheet._ledger.conversations import Conversations
 from callsheet._ledger.turn import Issued, Response, Turn
-from callsheet._wire.endpoints import Endpoint, endpoint_of, is_turn
+from callsheet._wire.endpoints import Endpoint, conversation_of, endpoint_of, is_turn
 from callsheet._wire.events import event_of
 from callsheet._wire.items import classify, input_list, list_at, text_at
 
@@ -64,7 +64,7 @@ class Ledger:
                 fault = "item" if previous_id in self._items else "unknown" if self.omniscient else None
                 inherited = self._unknown
         elif "conversation" in fields:
-            conversation = text_at(fields, "conversation") or text_at(fields["conversation"], "id")
+            conversation = conversation_of(request)
             inherited = self._conversations.context(conversation) if conversation else inherited
         context = self._resolve(inherited, request, fields)
         new, entry = [], context

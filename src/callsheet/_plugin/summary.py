@@ -182,7 +182,7 @@ class Summary:
             return
         yield f"callsheet: advice: {counts}"
         for (rule, message), names in tests.items():
-            yield from ("", *f"{rule}: {message.removeprefix(f'{rule}: ')}".splitlines())
+            yield from ("", *f"{rule}: {message}".splitlines())
             yield f"  In: {names[0]}" + (f" and {counted(len(names) - 1, 'other test')}" if names[1:] else "")
 
     def _unused_lines(self) -> Iterator[str]:

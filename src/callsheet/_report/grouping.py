@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from itertools import groupby
 
-from callsheet._finding import Finding
+from callsheet._finding import Finding, detail_lines
 
 
-def headline(finding: Finding) -> str:
-    return str(finding).partition("\n")[0]
+def one_line(finding: Finding) -> str:
+    return f"{finding.rule}: {finding.headline}"
 
 
 def grouped(findings: Iterable[Finding]) -> Iterator[tuple[list[Finding], list[str]]]:
-    """Each run of findings that differ only in their first line, with the lines that they share."""
-    for details, alike in groupby(findings, lambda finding: finding.message.split("\n")[1:]):
-        yield list(alike), details
+    """Each run of findings that differ only in their headline, with the lines that they share."""
+    for (evidence, fix), alike in groupby(findings, lambda finding: (finding.evidence, finding.fix)):
+        yield list(alike), detail_lines(evidence, fix)

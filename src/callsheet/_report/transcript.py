@@ -9,7 +9,7 @@ from callsheet._exchange import RawExchange
 from callsheet._finding import Finding
 from callsheet._json import Json, JsonObject, compact
 from callsheet._ledger import Entry, Issued, RawHistory, Turn
-from callsheet._report.grouping import grouped, headline
+from callsheet._report.grouping import grouped, one_line
 from callsheet._text import brief, clip, counted, listed, plain
 from callsheet._wire.items import list_at, name_of, payload_of, result_of, text_at, text_of
 
@@ -65,7 +65,7 @@ def _finding_rows(findings: list[Finding], short: bool) -> Iterator[Row]:
     if short and findings:
         yield Row(findings[0].level, "!", ", ".join(dict.fromkeys(finding.rule for finding in findings)))
     for alike, details in () if short else grouped(findings):
-        yield from (Row(finding.level, f"! {finding.level}", headline(finding)) for finding in alike)
+        yield from (Row(finding.level, f"! {finding.level}", one_line(finding)) for finding in alike)
         yield from (Row("note", "", line) for line in details if alike[0].level != "advice")
 
 

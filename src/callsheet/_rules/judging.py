@@ -3,7 +3,7 @@
 import json
 from collections.abc import Hashable, Iterable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from callsheet._finding import Finding
 from callsheet._history import History, raw_history
@@ -12,10 +12,23 @@ from callsheet._ledger import RawHistory, Turn
 from callsheet._rules.catalogue import RULES
 from callsheet._rules.policy import Policy
 from callsheet._rules.rule import Defect, Rule
+from callsheet._wire.api_errors import ApiError
 from callsheet._wire.tools import DECLARING_ITEMS, flatten, lists_in
 
 _Found = tuple[tuple[Rule, Defect], ...]
 _CACHED_TOOLS_SIZE = 200_000
+
+
+class Ruling(NamedTuple):
+    """A finding, with the defect that it was worded from."""
+
+    finding: Finding
+    defect: Defect
+
+    @property
+    def api_error(self) -> ApiError:
+        """What the API answers, if the finding's level is `rejected`."""
+        return self.defect.api_error or ApiError("The request is invalid.")
 
 
 def check(
@@ -47,7 +60,7 @@ def check_tools(
 def judge_tools(tools: list[Json], policy: Policy) -> list[Finding]:
     verdict = _Verdict(policy)
     verdict.on_tools(tools, "tools", None)
-    return verdict.findings
+    return [ruling.finding for ruling in verdict.rulings]
 
 
 def judge(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Finding]:
@@ -55,6 +68,10 @@ def judge(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Fi
 
     Unless the run has `ended`, the calls that nothing has gone on from may yet be answered.
     """
+    return [ruling.finding for ruling in rulings_on(history, policy, ended=ended)]
+
+
+def rulings_on(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Ruling]:
     ledger = history.ledger
     verdict = _Verdict(policy)
     for turn in ledger.turns:
@@ -62,14 +79,14 @@ def judge(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Fi
     for rule, detect in _ON_RUN:
         for defect in detect(ledger, ended):
             verdict.add(rule, defect, defect.turn)
-    return sorted(verdict.findings, key=lambda finding: finding.exchange or 0)
+    return sorted(verdict.rulings, key=lambda ruling: ruling.finding.exchange or 0)
 
 
-def rejection(turn: Turn, policy: Policy) -> Finding | None:
-    """Why the API would refuse a turn from `Ledger.preview`, if it would. The finding's `_api_error` is its answer."""
+def rejection(turn: Turn, policy: Policy) -> Ruling | None:
+    """Why the API would refuse a turn from `Ledger.preview`, if it would."""
     verdict = _Verdict(policy)
     verdict.on_turn(turn)
-    return next((finding for finding in verdict.findings if finding.level == "rejected"), None)
+    return next((ruling for ruling in verdict.rulings if ruling.finding.level == "rejected"), None)
 
 
 _DETECTORS = [(rule, detect, scope) for rule in RULES.values() for scope, detect in rule.detectors]
@@ -81,7 +98,7 @@ _ON_RUN = [(rule, detect) for rule, detect, scope in _DETECTORS if scope == "run
 class _Verdict:
     def __init__(self, policy: Policy) -> None:
         self.policy = policy
-        self.findings: list[Finding] = []
+        self.rulings: list[Ruling] = []
         self._reported: set[tuple[Rule, Hashable]] = set()
         self._explained: set[Hashable] = set()
         self._tool_lists: set[int] = set()
@@ -111,7 +128,7 @@ class _Verdict:
         if is_an_effect or (rule, defect.cause) in self._reported or self.policy.allows(rule.name, defect.tool):
             return
         self._reported.add((rule, defect.cause))
-        self.findings.append(rule.finding(defect, turn, where))
+        self.rulings.append(Ruling(rule.finding(defect, turn, where), defect))
 
 
 def _defects_in(tools: list[Json], path: str) -> _Found:

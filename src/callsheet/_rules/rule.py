@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from inspect import cleandoc
 from typing import Literal
 
-from callsheet._finding import Finding, Level
+from callsheet._finding import Finding, Level, detail_lines
 from callsheet._ledger import Turn
 from callsheet._text import clip, plain
 from callsheet._wire.api_errors import ApiError
@@ -60,16 +60,38 @@ class Rule:
         return add
 
     def finding(self, defect: Defect, turn: Turn | None, where: str = "") -> Finding:
-        lines = [f"  {line}" for line in defect.evidence]
-        if error := defect.api_error:
-            words = f': "{error.message}"' if error.quoted else "."
-            lines.append(f"  The real API would answer {error.status}{words}")
-        lines.append(f"  Fix: {defect.fix}")
+        """Word a defect for the user. `where` is added to its headline."""
+        headline = _fit(defect.what + where, indent="")
+        evidence = tuple(_fit(line, indent="  ") for line in _evidence_of(defect))
+        fix = _fit(defect.fix, indent="  Fix: ")
         if defect.example:
-            lines.append(f"    {defect.example}")
-        message = "\n".join(clip(plain(line), _LINE_WIDTH) for line in [defect.what + where, *lines])
-        number, exchange = (turn.number, turn.exchange) if turn else (None, None)
-        return Finding(self.name, self.level, message, defect.call_id, number, exchange, defect.tool, error)
+            fix += "\n" + _fit(defect.example, indent="    ")
+        return Finding(
+            rule=self.name,
+            level=self.level,
+            message="\n".join([headline, *detail_lines(evidence, fix)]),
+            call_id=defect.call_id,
+            turn=turn.number if turn else None,
+            exchange=turn.exchange if turn else None,
+            headline=headline,
+            evidence=evidence,
+            fix=fix,
+            tool=defect.tool,
+        )
+
+
+def _evidence_of(defect: Defect) -> Sequence[str]:
+    error = defect.api_error
+    if not error:
+        return defect.evidence
+    if error.quoted:
+        return [*defect.evidence, f'The real API would answer {error.status}: "{error.message}"']
+    return [*defect.evidence, f"The real API would answer {error.status}."]
+
+
+def _fit(text: str, *, indent: str) -> str:
+    """`text` as one safe line, short enough to be printed after `indent`."""
+    return clip(plain(text), _LINE_WIDTH - len(indent))
 
 
 def rule(level: Level, on: Scope) -> Callable[[Detector], Rule]:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from callsheet._json import Json
 from callsheet._ledger import Entry, Issued, Response, Turn
-from callsheet._text import brief, listed
+from callsheet._text import brief, listed, plain
 from callsheet._wire.items import name_of
 
 
@@ -77,6 +77,11 @@ def _kinds(items: Iterable[Entry | Issued]) -> str:
         return f"{brief(name, 40)} ({brief(item.id, 64)})" if item.id else brief(name, 40)
 
     return listed([kind(item) for item in items])
+
+
+def allowance(rule: str, tool: str | None) -> str:
+    """The argument that allows a rule for one tool."""
+    return plain(f"allow={python([f'{rule}:{tool}'])}")
 
 
 def python(value: Json) -> str:

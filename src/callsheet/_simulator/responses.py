@@ -7,9 +7,9 @@ from itertools import count
 from callsheet._json import Json, JsonObject, compact
 from callsheet._ledger import Entry
 from callsheet._rules.tools.schema_walk import mapping_at
+from callsheet._rules.tools.strict import is_strict
 from callsheet._simulator.offer import Offer
 from callsheet._simulator.script import Call, Part, Reasoning, Refusal, Truncated, whole
-from callsheet._simulator.tools import is_strict
 from callsheet._wire.items import list_at, text_at
 
 CREATED_AT = 1_767_225_600  # 2026-01-01T00:00:00Z
@@ -72,7 +72,9 @@ def usage(input_tokens: int, output: list[JsonObject]) -> JsonObject:
     }
 
 
-def response(parts: Iterable[Part], offer: Offer, context: Entry, ids: Ids, input_tokens: int) -> JsonObject:
+def response(
+    parts: Iterable[Part], offer: Offer, context: Entry, ids: Ids, input_tokens: int, conversation: str | None
+) -> JsonObject:
     response_id, output, cut = ids.new("resp"), [], False
     for part in parts:
         cut = isinstance(part, Truncated)
@@ -95,7 +97,7 @@ def response(parts: Iterable[Part], offer: Offer, context: Entry, ids: Ids, inpu
         "tools": [_echoed_tool(tool) for tool in list_at(fields, "tools")],
         "usage": usage(input_tokens, output),
     }
-    if conversation := text_at(fields, "conversation") or text_at(fields.get("conversation"), "id"):
+    if conversation:
         body["conversation"] = {"id": conversation}
     return body
 

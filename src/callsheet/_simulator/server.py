@@ -16,9 +16,8 @@ from callsheet._simulator.runaway import Watch
 from callsheet._simulator.script import Disconnect, HttpError, calls_in
 from callsheet._simulator.streams import events_of
 from callsheet._simulator.tools import PlayableTool, Toolbox
-from callsheet._wire.api_errors import ApiError
 from callsheet._wire.bodies import JSON_HEADERS, NO_WAIT, STREAM_HEADERS
-from callsheet._wire.endpoints import Endpoint
+from callsheet._wire.endpoints import Endpoint, conversation_of
 from callsheet._wire.events import final_response
 from callsheet._wire.items import name_of
 
@@ -59,22 +58,23 @@ class Server:
             self._declared[mark] = self._toolbox.playable(turn.tools())
         declared = self._declared[mark]
         offer = Offer(turn.fields, declared, is_aside=not declared and not turn.follows and self._a_call_waits())
-        finding = rejection(turn, self._policy)
-        step = None if finding else self._director.direct(offer, lambda: clone(sent.body))
+        rejected = rejection(turn, self._policy)
+        step = None if rejected else self._director.direct(offer, lambda: clone(sent.body))
 
         endless = bool(step and any(call.forever for call in calls_in(step.move)))
         runaway = self._watch.note(turn, offer, scripted=bool(step and step.scripted), endless=endless)
         if runaway and self._policy.fails(runaway):
             raise self._stop(runaway)
-        if finding or not step:
-            return refused((finding and finding._api_error) or ApiError("The request is invalid."))
+        if rejected:
+            return refused(rejected.api_error)
+        assert step is not None
         if isinstance(step.move, HttpError):
             return _failure(step.move.status)
         streams = bool(turn.fields.get("stream"))
         if isinstance(step.move, Disconnect) and not streams:
             return Reply(error="RemoteProtocolError")
         parts = self._director.cut_off(offer) if isinstance(step.move, Disconnect) else step.move
-        body = responses.response(parts, offer, turn.context, self._ids, tokens)
+        body = responses.response(parts, offer, turn.context, self._ids, tokens, conversation_of(sent))
         self._storage.keep(body)
         if not streams:
             return json_reply(responses.unfinished(body, "queued") if body["background"] else body)

@@ -9,8 +9,7 @@ from json import loads
 from hypothesis.strategies import SearchStrategy
 
 from callsheet._json import Json, JsonObject, compact
-from callsheet._rules.tools.schema_walk import walk
-from callsheet._rules.tools.strict import REFUSED_KEYWORDS
+from callsheet._rules.tools.strict import is_strict
 from callsheet._schema.generator import Generator
 from callsheet._schema.steering import Values
 from callsheet._schema.tools import Tool as SchemaTool
@@ -30,14 +29,6 @@ def generator_of(schema: str) -> Generator:
 @lru_cache(maxsize=1024)
 def _unsteered(name: str, schema: str) -> Generator:
     return Generator.of_tool(SchemaTool(name, loads(schema)))
-
-
-def is_strict(definition: JsonObject) -> bool:
-    """Where `strict` is left out, the server turns it on if it can."""
-    if definition.get("strict") is not None:
-        return bool(definition["strict"])
-    schemas = (node.schema for node in walk(Tool(definition, "")))
-    return not any(schema.get("additionalProperties") or schema.keys() & REFUSED_KEYWORDS for schema in schemas)
 
 
 @dataclass(eq=False)

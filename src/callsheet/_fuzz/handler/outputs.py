@@ -6,9 +6,7 @@ import math
 from typing import Any, NamedTuple
 
 from callsheet._schema.values import is_text
-
-MAX_OUTPUT = 10_485_760
-"""The API rejects a longer one."""
+from callsheet._wire.limits import MAX_TEXT
 
 
 class Flaw(NamedTuple):
@@ -27,7 +25,7 @@ def flaw_in(result: object) -> Flaw | None:
         return Flaw("nesting too deep for JSON")
     except ValueError:
         return Flaw("an integer with more digits than Python will print")
-    return Flaw(f"more than the {MAX_OUTPUT:,} characters that the API accepts") if len(text) > MAX_OUTPUT else None
+    return Flaw(f"more than the {MAX_TEXT:,} characters that the API accepts") if len(text) > MAX_TEXT else None
 
 
 def is_model(value: object) -> bool:

@@ -6,7 +6,7 @@ from functools import cache
 
 from callsheet._ledger import Issued, Ledger, Response, Turn
 from callsheet._rules.rule import Defect, Rule, rule
-from callsheet._rules.wording import answered, called, label, one, place, python, tool_of
+from callsheet._rules.wording import allowance, answered, called, label, one, place, python, tool_of
 from callsheet._text import brief
 from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_at, text_of
 
@@ -48,7 +48,7 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
                     evidence=evidence,
                     fix=f"send {one(ANSWERED_BY[call.item['type']])} for every call, and ask again until a response "
                     "has no calls. If the app means to stop at this call:",
-                    example=f"allow={python([f'unanswered-call:{name}'])}",
+                    example=allowance("unanswered-call", name),
                     tool=name,
                     call_id=call.key,
                     cause=call,

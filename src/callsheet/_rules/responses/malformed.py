@@ -10,9 +10,7 @@ from callsheet._rules.wording import noun, python, tool_of
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError, missing_parameter, too_long, unknown_parameter
 from callsheet._wire.items import REDACTED, TEXT_OUTPUTS, text_at
-
-MAX_CALL_ID = 64
-MAX_TEXT = 10_485_760
+from callsheet._wire.limits import MAX_CALL_ID, MAX_TEXT
 
 _ID_PREFIXES = {"function_call": "fc", "reasoning": "rs", "message": "msg"}
 _JSON_KINDS = {dict: "an object", list: "an array", bool: "a boolean", int: "an integer", float: "a decimal number"}

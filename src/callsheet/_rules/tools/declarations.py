@@ -12,9 +12,8 @@ from callsheet._rules.wording import python
 from callsheet._text import brief, clip, listed
 from callsheet._wire.api_errors import ApiError, invalid_schema, missing_parameter, too_long
 from callsheet._wire.items import REDACTED, list_at, text_at
+from callsheet._wire.limits import MAX_TOOL_NAME
 from callsheet._wire.tools import Tool
-
-MAX_NAME = 128
 
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 _NOT_AT_THE_ROOT = ("oneOf", "anyOf", "allOf", "enum", "not")
@@ -108,19 +107,19 @@ def _bad_name(tool: Tool) -> Defect | None:
     name, path = text_at(tool.definition, "name"), f"{tool.path}.name"
     if name is None:
         return Defect(what=f"{tool.path} has no name", api_error=missing_parameter(path), fix="give it a `name`.")
-    if len(name) > MAX_NAME:
-        what, error = f"has a name of {len(name)} characters", too_long(path, MAX_NAME, len(name), quoted=False)
+    if len(name) > MAX_TOOL_NAME:
+        what, error = f"has a name of {len(name)} characters", too_long(path, MAX_TOOL_NAME, len(name), quoted=False)
     elif not name or _NOT_IN_A_NAME.search(name.replace(REDACTED, "")):
         pattern = "string does not match pattern. Expected a string that matches the pattern '^[a-zA-Z0-9_-]+$'."
         what = "has a character in its name that the API doesn't allow" if name else "has an empty name"
         error = ApiError(f"Invalid '{path}': {pattern}", path, "invalid_value", quoted=bool(name))
     else:
         return None
-    corrected = _NOT_IN_A_NAME.sub("_", name)[:MAX_NAME]
+    corrected = _NOT_IN_A_NAME.sub("_", name)[:MAX_TOOL_NAME]
     return Defect(
         what=f"{title(tool)} {what}",
         api_error=error,
-        fix=f"use 1 to {MAX_NAME} ASCII letters, digits, `_` and `-`.",
+        fix=f"use 1 to {MAX_TOOL_NAME} ASCII letters, digits, `_` and `-`.",
         example=f'"name": {python(corrected)}' if corrected.strip("_") else None,
         tool=name,
         cause=("name", name),

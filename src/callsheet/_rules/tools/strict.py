@@ -1,9 +1,11 @@
 """Strict mode: the subset of JSON Schema to which the API can hold a model."""
 
 from collections.abc import Iterator
+from functools import lru_cache
+from json import loads
 from typing import NamedTuple
 
-from callsheet._json import Json
+from callsheet._json import Json, JsonObject, encoded
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.tools.declarations import bad_schema, flat, title
 from callsheet._rules.tools.schema_walk import Node, is_object, label, mapping_at, types_of, walk
@@ -31,6 +33,26 @@ class _Problem(NamedTuple):
     fix: str
     example: str | None = None
     quoted: bool = False
+    mendable: bool = False
+    """Whether the server puts it right itself, when `strict` is left out."""
+
+
+def is_strict(definition: JsonObject) -> bool:
+    """Whether the API holds the model to a function's schema. Where `strict` is left out, it does so if it can."""
+    if definition.get("strict") is not None:
+        return bool(definition["strict"])
+    return _could_be_strict(encoded(definition.get("parameters")))
+
+
+@lru_cache(maxsize=256)
+def _could_be_strict(parameters: bytes) -> bool:
+    tool = Tool({"type": "function", "parameters": loads(parameters)}, path="")
+    if bad_schema(tool):
+        return False
+    nodes = list(walk(tool))
+    if any(_past_limits(nodes)):
+        return False
+    return all(problem.mendable for node in nodes for problem in _problems(node))
 
 
 @rule("rejected", on="tools")
@@ -79,6 +101,7 @@ def _problems(node: Node) -> Iterator[_Problem]:
                 "require every property, and let an optional one be null:",
                 f'"required": {every}  with  {python(missing[0])}: {python(_nullable(properties[missing[0]]))}',
                 quoted=True,
+                mendable=True,
             )
         if schema.get("additionalProperties") is not False:
             yield _Problem(
@@ -87,6 +110,7 @@ def _problems(node: Node) -> Iterator[_Problem]:
                 "close every object:",
                 '"additionalProperties": False',
                 quoted=True,
+                mendable=schema.get("additionalProperties") is None,
             )
     for keyword in REFUSED_KEYWORDS:
         if keyword in schema:
