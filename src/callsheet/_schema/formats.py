@@ -7,6 +7,7 @@ are from the ranges kept for documentation, unless the schema rules those out.
 from dataclasses import dataclass
 
 from callsheet._schema.limits import MAX_LENGTH
+from callsheet._wire.strict_formats import STRICT_FORMATS
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def _uuid(digit: str, version: str, variant: str) -> str:
     return f"{digit}{{8}}-{digit}{{4}}-{version}{digit}{{3}}-{variant}{digit}{{3}}-{digit}{{12}}"
 
 
-STRICT_FORMATS = {
+_ENFORCED = {
     "date": _format(_DATE, _ANY_DATE, "2000-01-01 2024-02-29 2025-12-31 2025-01-31 1969-12-31 2099-10-10"),
     "time": _format(
         _TIME, _ANY_TIME, "00:00:00Z 12:00:00+00:00 23:59:59.999999-08:00 09:30:00.5+05:45 12:00:00.123456789Z"
@@ -86,7 +87,6 @@ STRICT_FORMATS = {
         "00000000-0000-0000-0000-000000000000 018f0000-0000-7000-8000-00000000abcd",
     ),
 }
-"""The formats that strict mode enforces, and that a value is checked against."""
 
 _URL = _format(
     f"https?://{_HOST}{_URL_TAIL}",
@@ -97,12 +97,12 @@ _URL = _format(
 _BASE64 = _format("(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/][AQgw]==)?", "", "YWJj YQ== YWI= +/+/")
 
 FORMATS = {
-    **STRICT_FORMATS,
+    **{name: _ENFORCED[name] for name in STRICT_FORMATS},
     **dict.fromkeys(("uri", "url", "iri", "uri-reference", "iri-reference"), _URL),
     **dict.fromkeys(("byte", "base64"), _BASE64),
     **{f"uuid{v}": _format(_uuid("[0-9a-f]", v, "[89ab]"), "", "") for v in "1345678"},
-    "idn-email": STRICT_FORMATS["email"],
-    "idn-hostname": STRICT_FORMATS["hostname"],
+    "idn-email": _ENFORCED["email"],
+    "idn-hostname": _ENFORCED["hostname"],
     "json-pointer": _format(r"(?:/(?:\w|~[01])*)*", "", "/a /a/0 /a~1b"),
     "regex": _format(r"\^?(?:[\w .][*+?]?)*\$?", "", "a ^a.*$ (a|b)+ [0-9]{2}"),
 }

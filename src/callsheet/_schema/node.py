@@ -8,9 +8,9 @@ from typing import Any
 import jsonschema_rs
 
 from callsheet._json import Json, JsonObject
-from callsheet._schema.formats import STRICT_FORMATS
 from callsheet._schema.limits import refusal
 from callsheet._schema.patterns import matches
+from callsheet._wire.strict_formats import STRICT_FORMATS
 
 ONE_SCHEMA = frozenset(
     {"not", "if", "then", "else", "items", "contains", "propertyNames", "additionalProperties"}

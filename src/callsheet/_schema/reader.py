@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote, urljoin
 
 from callsheet._json import Json, JsonObject
+from callsheet._json_pointer import follow
 from callsheet._schema import limits
 from callsheet._schema.drafts import modernise
 from callsheet._schema.limits import refusal
@@ -181,12 +182,9 @@ class _Reader:
         try:
             if fragment and not fragment.startswith("/"):
                 return self._named[f"{document}#{fragment}"]
-            target = self._named[document]
-            for step in unquote(fragment).split("/")[1:]:
-                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, TypeError, ValueError):
+            return follow(self._named[document], unquote(fragment))
+        except LookupError:
             raise refusal(path, f"{'#' + fragment!r} points to nothing in the schema") from None
-        return target
 
 
 def _join(base: str, reference: str, path: str) -> tuple[str, str]:

@@ -9,13 +9,14 @@ from string import ascii_lowercase
 
 from callsheet._json import Json
 from callsheet._schema.choices import Choices
-from callsheet._schema.formats import FORMATS, STRICT_FORMATS
+from callsheet._schema.formats import FORMATS
 from callsheet._schema.limits import MAX_LENGTH, refusal
 from callsheet._schema.node import Node, gather
 from callsheet._schema.patterns import Language, language, matches, parse
 from callsheet._schema.shapes.base import Constants, Sample, Shape, Tour
 from callsheet._schema.shapes.edits import plainer
 from callsheet._schema.text import AWKWARD, LONG, PALETTES
+from callsheet._wire.strict_formats import STRICT_FORMATS
 
 _NOISE = 49
 """Bytes that spell a patterned text. A character takes two, so an odd number keeps a long text varied."""
