@@ -16,7 +16,10 @@ CANCELLED = "Cancelled"
 
 
 class Items:
-    """A list of input items: `parent`'s, then `item`. Within one `Pool`, equal lists are the same object."""
+    """A list of input items: `parent`'s, then `item`. Within one `Pool`, equal lists are the same object.
+
+    It is a node of a tree, and has no `__len__`: an empty one is true, so `if request.items` asks whether there is one.
+    """
 
     __slots__ = ("item", "length", "parent")
 
@@ -27,7 +30,8 @@ class Items:
 
     def to_list(self, start: int = 0) -> list[Json]:
         """The items from index `start` on, at a cost that follows their number."""
-        items, node = [], self
+        items = []
+        node = self
         while node.parent and node.length > start:
             items.append(node.item)
             node = node.parent
@@ -51,14 +55,17 @@ class Pool:
     def share(self, value: Json) -> Json:
         """The first value seen that equals `value`."""
         if id(value) not in self._shared_ids:
-            value = self._values.setdefault(blake2b(encoded(value, sort=True), digest_size=20).digest(), value)
+            digest = blake2b(encoded(value, sort=True), digest_size=20).digest()
+            value = self._values.setdefault(digest, value)
             self._shared_ids.add(id(value))
         return value
 
     def extend(self, items: Items, more: Iterable[Json]) -> Items:
         for item in map(self.share, more):
             key = (items, id(item))
-            items = self._children.get(key) or self._children.setdefault(key, Items(items, item))
+            if key not in self._children:
+                self._children[key] = Items(items, item)
+            items = self._children[key]
         return items
 
     def adopt(self, items: Items, change: Callable[[Items], Json] = lambda node: node.item) -> Items:
@@ -76,12 +83,14 @@ class Pool:
         """A request with a parsed JSON body, or with none."""
         if not isinstance(body, dict):
             return Request(method, url, body)
-        items = self.extend(self.empty, body["input"]) if isinstance(body.get("input"), list) else None
+        items = None
+        if isinstance(body.get("input"), list):
+            items = self.extend(self.empty, body["input"])
         return Request(method, url, self.fields(body), items)
 
     def fields(self, body: JsonObject) -> JsonObject:
         """A body without its `input` list, and with shared values."""
-        return {key: self._field(value) for key, value in body.items() if key != "input" or not isinstance(value, list)}
+        return {key: self._field(value) for key, value in without_input_list(body).items()}
 
     def _field(self, value: Json) -> Json:
         shared = self.share(value)
@@ -89,6 +98,11 @@ class Pool:
             # Other APIs also resend the conversation, in a list such as `messages`.
             value[:] = [self.share(element) if isinstance(element, dict) else element for element in value]
         return shared
+
+
+def without_input_list(body: JsonObject) -> JsonObject:
+    """An `input` that is text stays."""
+    return {key: value for key, value in body.items() if key != "input" or not isinstance(value, list)}
 
 
 def _rebuild(items: list[Json]) -> Items:
@@ -111,7 +125,9 @@ class Request:
 
     @property
     def body(self) -> Json:
-        return {**self.fields, "input": self.items.to_list()} if self.items else self.fields
+        if self.items is None:
+            return self.fields
+        return {**self.fields, "input": self.items.to_list()}
 
 
 @dataclass(frozen=True, slots=True)

@@ -268,3 +268,12 @@ def test_conversations_that_were_created_alike_are_interchangeable(cassette, ser
                     assert (reply.output_text, reply.to_dict()["conversation"]) == (question + turn, {"id": name})
     with pytest.raises(CassetteMismatch, match="turn 2 differs"), use_cassette(cassette):
         [client.responses.create(model="m", input=text, extra_body={"conversation": "conv_1"}) for text in ("A1", "B2")]
+
+
+def test_another_endpoint_echoes_the_metadata_that_this_run_sent(cassette, server, client):
+    server.respond = lambda received: {"id": "vs_1", "object": "vector_store", "metadata": {"customer": "kim"}}
+    for mode, customer in (("record", "kim"), ("replay", "lee")):
+        with use_cassette(cassette, mode):
+            made = client.vector_stores.create(metadata={"customer": customer})
+            assert made.metadata == client.vector_stores.retrieve(made.id).metadata == {"customer": customer}
+    assert "kim" not in cassette.read_text()

@@ -3,40 +3,78 @@
 from dataclasses import replace
 
 from callsheet._exchange import Reply, Request
-from callsheet._json import Json
+from callsheet._json import Json, JsonObject, encoded, parse_or
 from callsheet._redaction.identity import IDENTITY_FIELDS
 from callsheet._wire.bodies import NO_WAIT
 from callsheet._wire.endpoints import conversation_of
+from callsheet._wire.events import Frame
 from callsheet._wire.items import REDACTED, text_at
 
 
-def as_played(reply: Reply, sent: Request, *, retried: bool) -> Reply:
-    """A recorded reply that asks for no wait before its retry, and echoes the fields that were too private to store.
+def without_wait(reply: Reply) -> Reply:
+    """For an error that the SDK will retry. No server is there to be spared."""
+    return replace(reply, headers={**reply.headers, **NO_WAIT})
 
-    `sent` is the request that made the response, which for a poll is an earlier one.
-    """
-    if retried:
-        reply = replace(reply, headers={**reply.headers, **NO_WAIT})
-    if not reply.body or not isinstance(sent.fields, dict):
-        return reply
-    echoed = {
-        key: sent.fields[key] for key in IDENTITY_FIELDS if key in sent.fields and _is_redacted(reply.body.get(key))
-    }
-    if reply.body.get("conversation") and (name := conversation_of(sent)) not in (
-        None,
-        text_at(reply.body["conversation"], "id"),
-    ):
-        echoed["conversation"] = {"id": name}
-    if not echoed:
-        return reply
-    events = reply.events and tuple(
-        type(frame)(frame, response=frame["response"] | echoed)
-        if isinstance(frame, dict) and isinstance(frame.get("response"), dict)
-        else frame
-        for frame in reply.events
-    )
-    return replace(reply, body=reply.body | echoed, events=events)
+
+class Echoes:
+    """Puts back what a server echoes from a request, where the cassette doesn't have it as this run sent it."""
+
+    def __init__(self) -> None:
+        self._makers: dict[str, Request] = {}
+
+    def restore(self, reply: Reply, sent: Request) -> Reply:
+        body = _object_in(reply)
+        if body is None:
+            return reply
+        echoed = _echoed_fields(body, self._maker_of(body, sent))
+        if not echoed:
+            return reply
+        if reply.body is None:
+            return replace(reply, raw=encoded(body | echoed))
+        events = None
+        if reply.events is not None:
+            events = tuple(_with_fields(frame, echoed) for frame in reply.events)
+        return replace(reply, body=body | echoed, events=events)
+
+    def _maker_of(self, body: JsonObject, sent: Request) -> Request:
+        """The request that made an object, which for a poll is an earlier one."""
+        object_id = text_at(body, "id")
+        if object_id is None:
+            return sent
+        if sent.fields or object_id not in self._makers:
+            self._makers[object_id] = sent
+        return self._makers[object_id]
+
+
+def _object_in(reply: Reply) -> JsonObject | None:
+    """The other endpoints' bodies are kept as bytes, and are parsed only if they lost something."""
+    if reply.raw is None or REDACTED.encode() not in reply.raw:
+        return reply.body or None
+    body = parse_or(reply.raw)
+    return body if isinstance(body, dict) and "object" in body else None
+
+
+def _echoed_fields(body: JsonObject, maker: Request) -> JsonObject:
+    if not isinstance(maker.fields, dict):
+        return {}
+    echoed = {}
+    for name in IDENTITY_FIELDS:
+        if name in maker.fields and _is_redacted(body.get(name)):
+            echoed[name] = maker.fields[name]
+    if body.get("conversation"):
+        conversation_id = conversation_of(maker)
+        if conversation_id not in (None, text_at(body["conversation"], "id")):
+            echoed["conversation"] = {"id": conversation_id}
+    return echoed
 
 
 def _is_redacted(value: Json) -> bool:
-    return value == REDACTED or (isinstance(value, dict) and REDACTED in value.values())
+    if isinstance(value, dict):
+        return REDACTED in value.values()
+    return bool(value == REDACTED)
+
+
+def _with_fields(frame: Frame, fields: JsonObject) -> Frame:
+    if isinstance(frame, dict) and isinstance(frame.get("response"), dict):
+        return type(frame)(frame, response=frame["response"] | fields)
+    return frame

@@ -4,16 +4,15 @@ from collections.abc import Iterator
 
 from callsheet._cassette.format import Recording
 from callsheet._cassette.matching.player import Player, Sender
-from callsheet._cassette.playback import as_played
+from callsheet._cassette.playback import Echoes, without_wait
 from callsheet._cassette.replayed_state import ReplayedState
 from callsheet._cassette.returned_secrets import has_lost_arguments, with_returned_secrets
-from callsheet._exchange import Reply, Request
+from callsheet._exchange import Request
 from callsheet._redaction.selectors import Selectors
 from callsheet._relay.log import Abort, Log
 from callsheet._relay.messages import Answer
 from callsheet._relay.mismatches import Mismatches
 from callsheet._relay.pacing import Pacer
-from callsheet._wire.items import text_at
 
 _RETRIED_BY_THE_SDK = frozenset({408, 409, 429, *range(500, 600)})
 
@@ -30,7 +29,7 @@ class Replayer:
         self._log = log
         self._mismatches = mismatches
         self._is_offline = is_offline
-        self._makers: dict[str, Request] = {}
+        self._echoes = Echoes()
 
     def answer(self, sent: Request, sender: Sender) -> Answer | None:
         index = self.player.play(sent, sender)
@@ -43,8 +42,9 @@ class Replayer:
         reply = recorded.reply
         if has_lost_arguments(reply):
             reply = with_returned_secrets(reply, self.played_pairs())
-        will_be_retried = reply.status in _RETRIED_BY_THE_SDK and self.player.can_likely_play(sent, sender)
-        reply = as_played(reply, self._maker_of(reply, sent), retried=will_be_retried)
+        if reply.status in _RETRIED_BY_THE_SDK and self.player.can_likely_play(sent, sender):
+            reply = without_wait(reply)
+        reply = self._echoes.restore(reply, sent)
 
         def overrun() -> BaseException:
             return self._log.note_refusal(self._mismatches.overrun(sent))
@@ -56,15 +56,6 @@ class Replayer:
         """Each recorded request that was played, with the one that this run sent."""
         for index, sent in self.played.items():
             yield self.player.exchanges[index].sent, sent
-
-    def _maker_of(self, reply: Reply, sent: Request) -> Request:
-        """The request that made a response, which for a poll is an earlier one."""
-        response_id = text_at(reply.body, "id")
-        if response_id is None:
-            return sent
-        if sent.fields or response_id not in self._makers:
-            self._makers[response_id] = sent
-        return self._makers[response_id]
 
     def _on_overdue(self, number: int, seconds: float | None) -> None:
         """Where this returns, the client raises its own error for a timeout."""

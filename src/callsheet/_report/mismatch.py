@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from callsheet._cassette.matching.compare import ABSENT, ADDRESS, Difference
 from callsheet._exchange import Request
 from callsheet._json import Json, compact
+from callsheet._python_source import string_or_pattern
 from callsheet._redaction.selectors import Key, Wild, spell
 from callsheet._settings import Selector
 from callsheet._text import brief, counted, plain
@@ -27,25 +28,21 @@ def name_request(request: Request, turn: int | None) -> str:
 def changed(what: str, differences: Sequence[Difference], ignored: Sequence[Selector]) -> list[str]:
     if not differences:
         return [f"{what} differs from the recording in a value that is redacted"]
-    lines = [f"{what} differs from the recording at {_place(differences[0])}"]
-    for index, difference in enumerate(differences[:_SHOWN]):
-        recorded, sent = _excerpts(difference.recorded, difference.sent)
-        lines += [f"  and at {_place(difference)}"] if index else []
-        lines += [f"    recorded  {recorded}", f"    sent      {sent}"]
+    first, *others = differences[:_SHOWN]
+    lines = [f"{what} differs from the recording at {_place(first)}", *_both_values(first)]
+    for difference in others:
+        lines += [f"  and at {_place(difference)}", *_both_values(difference)]
     if len(differences) > _SHOWN:
         lines.append("  and in more places")
-    paths = [_path_to_ignore(difference) for difference in differences]
-    if None not in paths:
-        selectors = ", ".join(map(_source, dict.fromkeys([*ignored, *filter(None, paths)])))
-        lines.append(f"  If that is meant to vary: ignore=[{selectors}]")
-    elif differences[0].path in ((), (ADDRESS,)):
-        lines.append('  If part of it is meant to vary, match that part: ignore=[re.compile(r"...")]')
-    return lines
+    return lines + _way_to_ignore(differences, ignored)
 
 
 def not_recorded(what: str, sent: Request, *, played_before: bool) -> list[str]:
-    cause = "repeats a request whose recording has been played" if played_before else "is not in the recording"
-    return [f"{what} {cause}", f"    sent  {_gist(sent)}"]
+    if played_before:
+        headline = f"{what} repeats a request whose recording has been played"
+    else:
+        headline = f"{what} is not in the recording"
+    return [headline, f"    sent  {_gist(sent)}"]
 
 
 def missing(what: str, sent: Request) -> list[str]:
@@ -94,41 +91,61 @@ def outage(what: str, failure: str) -> list[str]:
 
 
 def _place(difference: Difference) -> str:
-    path = "the URL" if difference.path == (ADDRESS,) else spell(difference.path) if difference.path else "the body"
-    return brief(f"{path} (the output of {difference.tool})" if difference.tool else path, 2 * _WIDTH)
+    if difference.path == (ADDRESS,):
+        place = "the URL"
+    elif difference.path:
+        place = spell(difference.path)
+    else:
+        place = "the body"
+    if difference.tool:
+        place += f" (the output of {difference.tool})"
+    return brief(place, 2 * _WIDTH)
+
+
+def _way_to_ignore(differences: Sequence[Difference], ignored: Sequence[Selector]) -> list[str]:
+    paths = [path for path in map(_path_to_ignore, differences) if path is not None]
+    if len(paths) == len(differences):
+        selectors = dict.fromkeys([*ignored, *paths])
+        return [f"  If that is meant to vary: ignore=[{', '.join(map(string_or_pattern, selectors))}]"]
+    if differences[0].path in ((), (ADDRESS,)):
+        return ['  If part of it is meant to vary, match that part: ignore=[re.compile(r"...")]']
+    return []
 
 
 def _path_to_ignore(difference: Difference) -> str | None:
+    """None where a path would let a whole body, URL or item vary."""
     path = difference.path
-    if path in ((), (ADDRESS,)) or (path[:1] == ("input",) and len(path) == 2):
+    is_whole_item = len(path) == 2 and path[0] == "input"
+    if is_whole_item or path in ((), (ADDRESS,)):
         return None
     if difference.tool and re.fullmatch(r"[\w-]+", difference.tool):
-        inside: list[Key | Wild] = [Wild.ANY if isinstance(key, int) else key for key in path[3:]]
-        return f"output:{spell([difference.tool, *inside])}"
+        _input, _index, _output, *inside = path
+        steps: list[Key | Wild] = [Wild.ANY if isinstance(key, int) else key for key in inside]
+        return f"output:{spell([difference.tool, *steps])}"
     return spell(path)
 
 
-def _source(selector: Selector) -> str:
-    text = compact(selector) if isinstance(selector, str) else f"re.compile({selector.pattern!r}{_flags(selector)})"
-    return text if text.isprintable() else ascii(selector)
+def _both_values(difference: Difference) -> list[str]:
+    """Long values are shown from shortly before they part."""
+    recorded, sent = _spelling(difference.recorded), _spelling(difference.sent)
+    if max(len(recorded), len(sent)) > _WIDTH:
+        start = len(commonprefix([recorded, sent])) - _LEAD  # noqa: RUF071
+        if start > 0:
+            recorded, sent = f"...{recorded[start:]}", f"...{sent[start:]}"
+    return [f"    recorded  {brief(recorded, _WIDTH)}", f"    sent      {brief(sent, _WIDTH)}"]
 
 
-def _flags(pattern: re.Pattern[str]) -> str:
-    flags = re.RegexFlag(pattern.flags) & ~re.UNICODE
-    return f", {flags!r}" if flags else ""
-
-
-def _excerpts(recorded: Json, sent: Json) -> list[str]:
-    """Both values, from shortly before they part."""
-    texts = ["(nothing)" if value is ABSENT else compact(value) for value in (recorded, sent)]
-    start = max(len(commonprefix(texts)) - _LEAD, 0) if max(map(len, texts)) > _WIDTH else 0  # noqa: RUF071
-    return [brief(f"...{text[start:]}" if start else text, _WIDTH) for text in texts]
+def _spelling(value: Json) -> str:
+    return "(nothing)" if value is ABSENT else compact(value)
 
 
 def _gist(request: Request) -> str:
     """The newest part of a request."""
-    if request.items and request.items.length:
+    newest = request.fields
+    if request.items is not None and request.items.length > 0:
         newest = request.items.item
-    else:
-        newest = request.fields.get("input", request.fields) if isinstance(request.fields, dict) else request.fields
-    return brief(f"{request.method} {request.url}" if newest is None else compact(newest), _WIDTH)
+    elif isinstance(request.fields, dict):
+        newest = request.fields.get("input", request.fields)
+    if newest is None:
+        return brief(f"{request.method} {request.url}", _WIDTH)
+    return brief(compact(newest), _WIDTH)

@@ -70,16 +70,18 @@ def is_turn(request: Request) -> bool:
     endpoint = endpoint_of(request.url)
     if request.method != "POST" or not endpoint or endpoint.kind != "responses":
         return False
-    return bool(request.items) or (
-        isinstance(request.fields, dict) and any(name in request.fields for name in _TURN_FIELDS)
-    )
+    if request.items is not None:
+        return True
+    return isinstance(request.fields, dict) and any(name in request.fields for name in _TURN_FIELDS)
 
 
 def speaks_api(request: Request) -> bool:
     """Whether a request is plainly for the API, and not for another service whose path ends alike."""
     endpoint = endpoint_of(request.url)
-    if not endpoint or endpoint.ids:
-        return bool(endpoint and endpoint.ids[0].startswith(("resp", "conv")))
+    if endpoint is None:
+        return False
+    if endpoint.ids:
+        return endpoint.ids[0].startswith(("resp", "conv"))
     if endpoint.kind == "conversations":
         fields = request.fields or {}
         return request.method == "POST" and isinstance(fields, dict) and fields.keys() <= {"items", "metadata"}

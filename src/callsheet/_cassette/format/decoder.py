@@ -17,7 +17,7 @@ from callsheet._wire.events import BareEvent, Frame
 MAX_LIST = 100_000
 MAX_ELEMENTS = 10_000_000
 
-_LIST_REFERENCE = re.compile(r"(\d+\.(?:request|response)\.[a-z]+)(?:\[(\d+)(?::(\d+))?\])?")
+_LIST_REFERENCE = re.compile(r"(?P<list>\d+\.(?:request|response)\.[a-z]+)(?:\[(?P<start>\d+)(?::(?P<stop>\d+))?\])?")
 _PART_STEP = re.compile(r"\.([a-z_]+)|\[(\d+)\]")
 
 T = TypeVar("T")
@@ -29,7 +29,8 @@ def decode(document: Json, path: Path, pool: Pool | None = None) -> Recording:
             f'{path}: this is not a callsheet cassette: it has no "callsheet" version. '
             "`callsheet import` converts vcrpy and HAR files."
         )
-    if type(version := document["callsheet"]) not in (int, float) or version < 1 or version % 1 != 0:
+    version = document["callsheet"]
+    if type(version) not in (int, float) or version < 1 or version % 1 != 0:
         raise CassetteError(f'{path}: the cassette is damaged: "callsheet" should be the number of its format')
     if version > VERSION:
         raise CassetteError(
@@ -83,26 +84,32 @@ def _field(stored: JsonObject, key: str, kind: type[T]) -> T:
 
 
 def _optional(stored: JsonObject, key: str, kind: type[T]) -> T | None:
-    return None if stored.get(key) is None else _field(stored, key, kind)
+    if stored.get(key) is None:
+        return None
+    return _field(stored, key, kind)
 
 
 def _raw(stored: JsonObject, side: str) -> bytes | None:
-    if (text := _optional(stored, f"{side}_text", str)) is not None:
+    text = _optional(stored, f"{side}_text", str)
+    if text is not None:
         return text.encode()
     encoded = _optional(stored, f"{side}_base64", str)
-    return None if encoded is None else b64decode(encoded, validate=True)
+    if encoded is not None:
+        return b64decode(encoded, validate=True)
+    return None
 
 
 def _patched(base: Json, stored: JsonObject) -> JsonObject:
-    if "@" not in "".join(stored):
+    """The object that `stored` stands for, where `base` is what its `@like` names."""
+    if "@" not in "".join(stored):  # Most objects are written whole, and this is the quickest way to tell.
         return stored.copy()
     value = dict(_typed(base, dict, f"what {LIKE} names"))
     for key in _optional(stored, WITHOUT, list) or ():
         value.pop(_typed(key, str, f"each of {WITHOUT}"), None)
     for key, child in stored.items():
-        if key[:1] != "@":
+        if not key.startswith("@"):
             value[key] = child
-        elif key[1:2] == "@":
+        elif key.startswith("@@"):
             value[key[1:]] = child
         elif key not in (LIKE, WITHOUT):
             raise ValueError(f"the key {key!r} is unknown")
@@ -122,24 +129,36 @@ class _Decoder:
 
     def exchange(self, stored: JsonObject) -> RawExchange:
         number = _field(stored, "exchange", int)
-        method, url = _field(stored, "method", str).upper(), _field(stored, "url", str)
+        sent = self._request(number, stored)
+        reply = self._reply(number, stored)
+        return RawExchange(sent, reply, in_teardown=bool(_optional(stored, "teardown", bool)))
+
+    def _request(self, number: int, stored: JsonObject) -> Request:
+        method = _field(stored, "method", str).upper()
+        url = _field(stored, "url", str)
         urlsplit(url)  # Refuses a malformed URL here, where the message can name the file.
-        fields, items = stored.get("request"), None
+        fields = stored.get("request")
+        items = None
         if isinstance(fields, dict):
             fields = self._body(f"{number}.request", fields)
-            items = fields.pop("input") if isinstance(fields.get("input"), Items) else None
+            if isinstance(fields.get("input"), Items):
+                items = fields.pop("input")
             fields.update(self._pool.fields(fields))
-        sent = Request(method, url, fields, items, _raw(stored, "request"))
+        return Request(method, url, fields, items, _raw(stored, "request"))
 
+    def _reply(self, number: int, stored: JsonObject) -> Reply:
         response = _optional(stored, "response", dict)
         if response is not None:
             response = self._body(f"{number}.response", response)
         headers = _optional(stored, "headers", dict) or {}
-        reply = Reply(
+        events = None
+        if "events" in stored:
+            events = _frames(stored, f"{number}.response", response)
+        return Reply(
             status=_optional(stored, "status", int),
             headers={name.lower(): _typed(value, str, "a header") for name, value in headers.items()},
             body=response,
-            events=_frames(stored, f"{number}.response", response) if "events" in stored else None,
+            events=events,
             raw=_raw(stored, "response"),
             error=_optional(stored, "error", str),
             error_text=_optional(stored, "error_text", str),
@@ -149,20 +168,27 @@ class _Decoder:
             exception=_optional(stored, "exception", dict),
             deadline=_optional(stored, "deadline", int),
         )
-        return RawExchange(sent, reply, bool(_optional(stored, "teardown", bool)))
 
     def _body(self, name: str, stored: JsonObject) -> JsonObject:
-        base: JsonObject | None = {}
-        if LIKE in stored and (base := self._bodies.get(_field(stored, LIKE, str))) is None:
-            raise _nothing_at(stored[LIKE])
+        base: JsonObject = {}
+        if LIKE in stored:
+            reference = _field(stored, LIKE, str)
+            if reference not in self._bodies:
+                raise _nothing_at(reference)
+            base = self._bodies[reference]
         body = _patched(base, stored)
         if isinstance(body.get("input"), list) and "input" not in stored:
-            del body["input"]
+            del body["input"]  # That list is never inherited.
         # In a fixed order, since a list may refer to another of this body and a formatter may sort the keys.
         for key in SHARED_LISTS:
-            if isinstance(entries := stored.get(key), list):
-                as_items = key == "input" and name.endswith("request")
-                body[key] = self._lists[f"{name}.{key}"] = self._input(entries) if as_items else self._list(entries)
+            entries = stored.get(key)
+            if not isinstance(entries, list):
+                continue
+            if key == "input" and name.endswith("request"):
+                body[key] = self._input(entries)
+            else:
+                body[key] = self._list(entries)
+            self._lists[f"{name}.{key}"] = body[key]
         self._bodies[name] = body
         return body
 
@@ -181,8 +207,7 @@ class _Decoder:
             if isinstance(entry, str):
                 elements += self._slice(entry)
             elif isinstance(entry, dict):
-                base = self._slice(_field(entry, LIKE, str)) if LIKE in entry else [{}]
-                elements.append(_patched(base[0] if base else None, entry))
+                elements.append(self._element(entry))
             else:
                 elements += _typed(entry, list, "an entry that is no object or reference")
             if len(elements) > room:
@@ -192,17 +217,32 @@ class _Decoder:
             raise ValueError(f"the lists are past the limit of {MAX_ELEMENTS:,} items in all")
         return elements
 
+    def _element(self, entry: JsonObject) -> JsonObject:
+        if LIKE not in entry:
+            return _patched({}, entry)
+        named = self._slice(_field(entry, LIKE, str))
+        return _patched(next(iter(named), None), entry)
+
     def _slice(self, reference: str) -> list[Json]:
         earlier, start, stop = self._span(reference)
-        return _cut(earlier, stop).to_list(start) if isinstance(earlier, Items) else earlier[start:stop]
+        if isinstance(earlier, Items):
+            return _cut(earlier, stop).to_list(start)
+        return earlier[start:stop]
 
     def _span(self, reference: str) -> tuple[list[Json] | Items, int, int]:
+        """The list that a reference names, and where in it the reference starts and stops."""
         found = _LIST_REFERENCE.fullmatch(reference)
-        if not found or (earlier := self._lists.get(found[1])) is None:
+        if found is None or found["list"] not in self._lists:
             raise _nothing_at(reference)
+        earlier = self._lists[found["list"]]
         length = earlier.length if isinstance(earlier, Items) else len(earlier)
-        start = int(found[2] or 0)
-        stop = int(found[3]) if found[3] else start + 1 if found[2] else length
+        if found["stop"]:
+            start, stop = int(found["start"]), int(found["stop"])
+        elif found["start"]:
+            start = int(found["start"])
+            stop = start + 1
+        else:
+            start, stop = 0, length
         if not start <= stop <= length:
             raise _nothing_at(reference)
         return earlier, start, stop
@@ -221,20 +261,7 @@ def _frames(stored: JsonObject, name: str, response: JsonObject | None) -> tuple
         if isinstance(row, str):
             frames.append(row)
             continue
-        row = dict(_typed(row, dict, "an event"))
-        each = _typed(row.pop(EACH, {}), dict, EACH)
-        kind = BareEvent if row.pop(BARE, False) else dict
-        common = _patched({}, row)
-        if kind is dict:
-            _field(common, "type", str)
-        for key, value in common.items():
-            if isinstance(value, dict):
-                common[key] = _part(value, name, response)
-        columns = [_typed(column, list, f"each of {EACH}") for column in each.values()]
-        events = [kind(common) for _ in columns[0]] if columns else [kind(common)]
-        for key, column in zip(each, columns, strict=True):
-            for event, value in zip(events, column, strict=True):
-                event[key] = value
+        events = _events_of_row(row, name, response)
         if number is not None:
             for event in events:
                 event["sequence_number"] = number
@@ -243,11 +270,33 @@ def _frames(stored: JsonObject, name: str, response: JsonObject | None) -> tuple
     return tuple(frames)
 
 
-def _part(stored: JsonObject, name: str, response: Json) -> Json:
+def _events_of_row(stored: Json, name: str, response: JsonObject | None) -> list[JsonObject]:
+    row = dict(_typed(stored, dict, "an event"))
+    each = _typed(row.pop(EACH, {}), dict, EACH)
+    is_bare = row.pop(BARE, False)
+    common = _patched({}, row)
+    if not is_bare:
+        _field(common, "type", str)
+    for key, value in common.items():
+        if isinstance(value, dict):
+            common[key] = _event_field(value, name, response)
+
+    columns = {key: _typed(column, list, f"each of {EACH}") for key, column in each.items()}
+    count = max(map(len, columns.values()), default=1)
+    make_event = BareEvent if is_bare else dict
+    events: list[JsonObject] = [make_event(common) for _ in range(count)]
+    for key, column in columns.items():
+        for event, value in zip(events, column, strict=True):
+            event[key] = value
+    return events
+
+
+def _event_field(stored: JsonObject, name: str, response: Json) -> Json:
     """A field of an event, which may refer to a place in its own exchange's response."""
     if LIKE not in stored:
         return _patched({}, stored)
-    reference, value = _field(stored, LIKE, str), response
+    reference = _field(stored, LIKE, str)
+    value = response
     if response is None or not reference.startswith(name):
         raise _nothing_at(reference)
     try:
@@ -255,4 +304,6 @@ def _part(stored: JsonObject, name: str, response: Json) -> Json:
             value = value[key or int(index)]
     except (LookupError, TypeError):
         raise _nothing_at(reference) from None
-    return value if len(stored) == 1 else _patched(value, stored)
+    if len(stored) == 1:
+        return value  # With no change beside it, it may name a value of any kind.
+    return _patched(value, stored)

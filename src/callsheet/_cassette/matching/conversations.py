@@ -14,36 +14,50 @@ class Aliases:
     """Binds each id that the app was given to the recorded conversation that its first request fits."""
 
     def __init__(self, exchanges: Iterable[RawExchange]) -> None:
-        alike = defaultdict(list)
+        ids_by_request = defaultdict(list)
         for exchange in exchanges:
-            endpoint, name = endpoint_of(exchange.url), text_at(exchange.reply.body, "id")
-            if endpoint and endpoint.kind == "conversations" and name:
-                alike[fingerprint(exchange.sent.fields)].append(name)
-        self._alike = {name: names for names in alike.values() if len(names) > 1 for name in names}
-        self._bound: dict[str, str] = {}
+            endpoint = endpoint_of(exchange.url)
+            if endpoint and endpoint.kind == "conversations":
+                if conversation_id := text_at(exchange.reply.body, "id"):
+                    ids_by_request[fingerprint(exchange.sent.fields)].append(conversation_id)
+
+        self._twins: dict[str, list[str]] = {}
+        for ids in ids_by_request.values():
+            if len(ids) > 1:
+                self._twins.update(dict.fromkeys(ids, ids))
+        self._recorded_ids: dict[str, str] = {}
 
     def readings(self, sent: Request) -> Iterator[Request]:
         """`sent`, as it might have been recorded."""
-        name = conversation_of(sent) if self._alike else None
-        if name not in self._alike:
+        sent_id = self._id_with_twins(sent)
+        if sent_id is None:
             yield sent
-        elif name in self._bound:
-            yield _renamed(sent, name, self._bound[name])
+        elif sent_id in self._recorded_ids:
+            yield _renamed(sent, sent_id, self._recorded_ids[sent_id])
         else:
-            taken = set(self._bound.values())
-            yield from (_renamed(sent, name, other) for other in [name, *self._alike[name]] if other not in taken)
+            taken = set(self._recorded_ids.values())
+            for twin in [sent_id, *self._twins[sent_id]]:
+                if twin not in taken:
+                    yield _renamed(sent, sent_id, twin)
 
-    def bind(self, sent: Request, recorded: Request) -> None:
-        if self._alike and (name := conversation_of(sent)) in self._alike:
-            self._bound[name] = conversation_of(recorded) or name
+    def bind(self, sent: Request, reading: Request) -> None:
+        """This reading has matched, so the conversation's later requests are read in the same way."""
+        if sent_id := self._id_with_twins(sent):
+            self._recorded_ids[sent_id] = conversation_of(reading) or sent_id
+
+    def _id_with_twins(self, sent: Request) -> str | None:
+        if not self._twins:
+            return None
+        conversation_id = conversation_of(sent)
+        return conversation_id if conversation_id in self._twins else None
 
 
-def _renamed(sent: Request, name: str, other: str) -> Request:
-    if name == other:
+def _renamed(sent: Request, old_id: str, new_id: str) -> Request:
+    if old_id == new_id:
         return sent
-    if name in sent.url:
-        return replace(sent, url=sent.url.replace(f"/{name}", f"/{other}"))
+    if old_id in sent.url:
+        return replace(sent, url=sent.url.replace(f"/{old_id}", f"/{new_id}"))
     link = sent.fields["conversation"]
-    return replace(
-        sent, fields=sent.fields | {"conversation": link | {"id": other} if isinstance(link, dict) else other}
-    )
+    if isinstance(link, dict):
+        return replace(sent, fields=sent.fields | {"conversation": link | {"id": new_id}})
+    return replace(sent, fields=sent.fields | {"conversation": new_id})

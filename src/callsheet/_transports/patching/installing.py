@@ -1,8 +1,7 @@
 """Puts the hooks in place for as long as any block is open."""
 
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -12,7 +11,7 @@ import openai
 from callsheet._relay.relay import Relay
 from callsheet._transports.patching import scopes, vcr_hooks
 from callsheet._transports.patching.httpx_hook import Hook
-from callsheet._transports.patching.patches import Patch, optional_module, patched
+from callsheet._transports.patching.patches import Patch, Shared, optional_module, patched
 from callsheet._transports.patching.sockets import socket_patches
 from callsheet._transports.patching.websockets import websocket_patches
 
@@ -33,41 +32,31 @@ _TRANSPORTS = {
 }
 _RETRY_WAIT = "_calculate_retry_timeout"
 
-_lock = threading.RLock()
-_installed = ExitStack()
-_users = 0
-
 
 @contextmanager
 def intercepting(relay: Relay, *, ambient: bool = False) -> Iterator[None]:
     """Send this process's HTTP to `relay`, unless a block further in takes it."""
-    global _users
-    with _lock:
-        if not _users:
-            _install()
-        _users += 1
+    with _hooks.used():
         scope = scopes.open_scope(relay, ambient=ambient)
-    try:
-        yield
-    finally:
-        with _lock:
+        try:
+            yield
+        finally:
             scopes.close_scope(scope)
-            _users -= 1
-            if not _users:
-                _installed.close()
 
 
-def _install() -> None:
+@contextmanager
+def _installed() -> Iterator[None]:
     if vcr_hooks.is_inside_vcrpy():
         raise RuntimeError(
             "callsheet can't run inside a vcrpy cassette: two recorders can't share a test. "
             "Remove `vcr.use_cassette` or the `vcr` marker; `callsheet import` converts the old cassette."
         )
     patches = [*_httpx_patches(), *_aiohttp_patches(), *_retry_patches(), *websocket_patches(), *socket_patches()]
-    with ExitStack() as stack:
-        stack.enter_context(patched(patches))
-        stack.enter_context(vcr_hooks.stubbing())
-        _installed.push(stack.pop_all())
+    with patched(patches), vcr_hooks.stubbing():
+        yield
+
+
+_hooks = Shared(_installed)
 
 
 @cache
@@ -76,12 +65,18 @@ def _hook(library: ModuleType) -> Hook:
 
 
 def _httpx_patches() -> Iterator[Patch]:
-    for name, transports in _TRANSPORTS.items():
-        for module, _, attribute in (transport.partition(":") for transport in transports):
-            library, transport = optional_module(name), getattr(optional_module(module), attribute, None)
-            for method in ("handle_request", "handle_async_request"):
-                if library and hasattr(transport, method):
-                    yield transport, method, getattr(_hook(library), method)(getattr(transport, method))
+    for library_name, transport_names in _TRANSPORTS.items():
+        library = optional_module(library_name)
+        if library is None:
+            continue
+        hook = _hook(library)
+        for transport_name in transport_names:
+            module_name, _, class_name = transport_name.partition(":")
+            transport: Any = getattr(optional_module(module_name), class_name, None)
+            if hasattr(transport, "handle_request"):
+                yield transport, "handle_request", hook.handle_request(transport.handle_request)
+            if hasattr(transport, "handle_async_request"):
+                yield transport, "handle_async_request", hook.handle_async_request(transport.handle_async_request)
 
 
 def _aiohttp_patches() -> Iterator[Patch]:
@@ -100,7 +95,9 @@ def _retry_patches() -> Iterator[Patch]:
 
     def retry_timeout(*args: Any, **kwargs: Any) -> float:
         relays = scopes.innermost()
-        return 0.0 if relays and all(each.skips_waits for each in relays) else original(*args, **kwargs)
+        if relays and all(relay.skips_waits for relay in relays):
+            return 0.0
+        return original(*args, **kwargs)
 
     yield openai.OpenAI, _RETRY_WAIT, retry_timeout
     yield openai.AsyncOpenAI, _RETRY_WAIT, retry_timeout

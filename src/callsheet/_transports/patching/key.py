@@ -1,34 +1,42 @@
 """A stand-in for the API key, which the SDK insists on even where no request will leave the process."""
 
 import os
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+from callsheet._transports.patching.patches import Shared
 
 PLACEHOLDER = "callsheet-placeholder-key"
 VARIABLES = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
 
-_lock = threading.Lock()
-_before: dict[str, str | None] = {}
-_users = 0
+_displaced: dict[str, str | None] = {}
+"""What each variable that got the stand-in was before: unset, or empty."""
+
+
+@contextmanager
+def _restoring() -> Iterator[None]:
+    try:
+        yield
+    finally:
+        while _displaced:
+            name, value = _displaced.popitem()
+            if os.environ.get(name) != PLACEHOLDER:
+                continue  # The test has set a key of its own.
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value
+
+
+_restoration = Shared(_restoring)
 
 
 @contextmanager
 def placeholder_key() -> Iterator[None]:
-    global _users
-    with _lock:
-        _users += 1
+    with _restoration.used():
         for name in VARIABLES:
-            if not os.environ.get(name):
-                _before.setdefault(name, os.environ.get(name))
+            value = os.environ.get(name)
+            if not value:
+                _displaced.setdefault(name, value)
                 os.environ[name] = PLACEHOLDER
-    try:
         yield
-    finally:
-        with _lock:
-            _users -= 1
-            while _before and not _users:
-                name, value = _before.popitem()
-                if os.environ.get(name) == PLACEHOLDER:
-                    del os.environ[name]
-                    os.environ.update({} if value is None else {name: value})

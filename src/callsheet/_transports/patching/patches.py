@@ -1,7 +1,8 @@
 """Putting patches on libraries that may not be installed, and taking them off."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -34,3 +35,27 @@ def patched(patches: Iterable[Patch]) -> Iterator[None]:
 def _inherit_again(owner: object, name: str) -> None:
     if name in vars(owner):
         delattr(owner, name)
+
+
+class Shared:
+    """A context that is entered by its first user, and left by its last. Blocks may overlap, on any threads."""
+
+    def __init__(self, make_context: Callable[[], AbstractContextManager[None]]) -> None:
+        self._make_context = make_context
+        self._entered = ExitStack()
+        self._users = 0
+        self._lock = threading.RLock()
+
+    @contextmanager
+    def used(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                self._entered.enter_context(self._make_context())
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._entered.close()

@@ -3,6 +3,7 @@
 Each open block has a scope, and scopes nest. A request belongs to the innermost scope of the code that sent it.
 """
 
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -25,6 +26,7 @@ class Scope:
 _entered: ContextVar[Scope | None] = ContextVar("callsheet_scope", default=None)
 _open: list[Scope] = []
 _ambient: list[Scope] = []
+_lock = threading.RLock()
 
 _live: ContextVar[bool] = ContextVar("callsheet_live", default=False)
 _live_hosts: set[str | None] = set()
@@ -32,26 +34,28 @@ _live_hosts: set[str | None] = set()
 
 def open_scope(relay: Relay, *, ambient: bool) -> Scope:
     """Start sending requests to `relay`. An ambient scope also holds scopes opened in other threads and tasks."""
-    parent = _enclosing()
-    if parent is None and _ambient:
-        parent = _ambient[-1]
-    scope = Scope(relay, parent)
-    _open.append(scope)
-    if ambient:
-        _ambient.append(scope)
+    with _lock:
+        parent = _enclosing()
+        if parent is None and _ambient:
+            parent = _ambient[-1]
+        scope = Scope(relay, parent)
+        _open.append(scope)
+        if ambient:
+            _ambient.append(scope)
     _entered.set(scope)
     return scope
 
 
 def close_scope(scope: Scope) -> None:
-    _open.remove(scope)
-    if not _open:
-        _live_hosts.clear()
-    if scope in _ambient:
-        _ambient.remove(scope)
-    for other in _open:
-        if other.parent is scope:
-            other.parent = scope.parent
+    with _lock:
+        _open.remove(scope)
+        if not _open:
+            _live_hosts.clear()
+        if scope in _ambient:
+            _ambient.remove(scope)
+        for other in _open:
+            if other.parent is scope:
+                other.parent = scope.parent
     if _entered.get() is scope:
         _entered.set(scope.parent)
 

@@ -9,14 +9,14 @@ import queue
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from functools import wraps
 from typing import Any, Protocol
 
 import openai
 
 from callsheet._transports.patching.masters import current_master, master_of_context, master_of_thread
-from callsheet._transports.patching.patches import Patch, optional_module, patched
+from callsheet._transports.patching.patches import Patch, Shared, optional_module, patched
 from callsheet._transports.patching.sockets import PlainSocket
 
 
@@ -40,8 +40,7 @@ class Watcher(Protocol):
 
 
 _watchers: list[Watcher] = []
-_lock = threading.RLock()
-_installed = ExitStack()
+_hooks = Shared(lambda: patched(_patches()))
 
 
 def listening_ports() -> set[int]:
@@ -57,20 +56,15 @@ def listening_ports() -> set[int]:
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
     """The code inside it, and all that this starts, works for the test."""
-    with _lock:
-        if not _watchers:
-            _installed.enter_context(patched(_patches()))
-        _watchers.append(watcher)
     earlier_master = master_of_context.get()
-    master_of_context.set("test")
-    try:
-        yield
-    finally:
-        master_of_context.set(earlier_master)  # A token would not do, as a block may end in another context.
-        with _lock:
+    with _hooks.used():
+        _watchers.append(watcher)
+        master_of_context.set("test")
+        try:
+            yield
+        finally:
+            master_of_context.set(earlier_master)  # A token would not do, as a block may end in another context.
             _watchers.remove(watcher)
-            if not _watchers:
-                _installed.close()
 
 
 def _patches() -> Iterator[Patch]:
