@@ -42,6 +42,7 @@ def is_private(path):
 
 
 @pytest.mark.parametrize("part", range(4))
+@pytest.mark.slow
 def test_real_traffic(tmp_path, part):
     def respond(received):
         exchange = pending.pop(0)

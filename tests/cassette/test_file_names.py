@@ -28,6 +28,7 @@ def test_the_path_mirrors_the_test(nodeid, path):
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.sets(names, min_size=2, max_size=12))
+@pytest.mark.slow
 def test_any_test_ids_get_safe_and_distinct_names(ids):
     paths = [cassette_path(FOLDER, f"test_a.py::{name}") for name in ids]
     assert len({unicodedata.normalize("NFD", path.name).casefold() for path in paths}) == len(ids)

@@ -85,6 +85,7 @@ def everything_in(recording):
 
 @seeded
 @given(histories())
+@pytest.mark.slow
 def test_any_history_survives_saving_and_loading(recording):
     document = json.loads(to_bytes(lay_out(encode(recording))))
     with_sorted_keys = json.loads(json.dumps(document, sort_keys=True))
@@ -94,6 +95,7 @@ def test_any_history_survives_saving_and_loading(recording):
 
 @seeded
 @given(histories(), st.data())
+@pytest.mark.slow
 def test_any_damage_is_a_cassette_error_or_still_playable(recording, data):
     document = parent = json.loads(json.dumps(encode(recording)))
     key = "exchanges"
@@ -114,6 +116,7 @@ def test_any_damage_is_a_cassette_error_or_still_playable(recording, data):
     st.lists(st.tuples(objects, st.lists(values, max_size=2), objects, st.booleans(), st.integers(0, 9)), max_size=6)
 )
 @example([({}, [1], {}, False, 9), ({}, [], {"a": 1}, False, 9)])
+@pytest.mark.slow
 def test_parsing_only_the_new_tail_gives_what_parsing_it_all_gives(steps):
     parser, conversation = RequestParser(Pool()), []
     for before, more, after, indented, keep in steps:
@@ -133,6 +136,7 @@ def test_a_request_that_only_starts_like_the_last_is_parsed_right(second):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("first_item", ["fixed", "changing"])
+@pytest.mark.slow
 def test_each_item_is_stored_once_and_size_is_linear(tmp_path, server, client, stream, first_item):
     sizes = []
     for rounds in (10, 40):
@@ -173,6 +177,7 @@ RESAVED = {
 
 
 @pytest.mark.parametrize("resave", RESAVED.values(), ids=RESAVED)
+@pytest.mark.slow
 def test_a_resaved_cassette_replays_as_before(cassette, client, text, resave):
     cassette.write_bytes(resave(text).encode())
     with use_cassette(cassette):
@@ -204,6 +209,7 @@ UNUSABLE = {
 
 @pytest.mark.parametrize("mode", ["replay", "record"])
 @pytest.mark.parametrize(("cause", "spoil"), UNUSABLE.items(), ids=UNUSABLE)
+@pytest.mark.slow
 def test_an_unusable_cassette_names_the_file_and_the_cause(cassette, text, cause, spoil, mode):
     cassette.write_text(spoiled := spoil(text), encoding="utf-8")
     with pytest.raises(CassetteError, match=f"^{re.escape(str(cassette))}: .*{cause}"), use_cassette(cassette, mode):

@@ -27,6 +27,7 @@ CALLS = {
 
 
 @pytest.mark.parametrize("name", CALLS)
+@pytest.mark.slow
 def test_on_every_endpoint(cassette, server, client, name):
     server.respond = lambda received: {"metadata": {"owner": WHO}, "data": [{"id": "a", "user": WHO}]}
     for mode, who in (("record", WHO), ("replay", WHO), ("replay", "Someone Else")):
@@ -61,6 +62,7 @@ def test_under_the_base_url_without_the_sdk(cassette, server, monkeypatch):
 
 
 @pytest.mark.parametrize("path", ["/v1/batches", "/cars/models", "/surveys/7/responses/12", "/chat/conversations"])
+@pytest.mark.slow
 def test_another_service_keeps_them(cassette, server, path):
     def app(who):
         return httpx.post(server.origin + path, json={"model": "Golf", "user": who, "metadata": {"a": "b"}}).json()

@@ -73,6 +73,7 @@ def seen_by_app(fetch, *args):
 @pytest.mark.parametrize(
     "fault", ["refused", "unknown host", "untrusted", "dropped", "silent", "short", "cut", "reason"]
 )
+@pytest.mark.slow
 def test_the_same_error(cassette, url_for, name, fault):
     seen = []
     for mode in ("record", "replay"):
@@ -84,6 +85,7 @@ def test_the_same_error(cassette, url_for, name, fault):
 
 @pytest.mark.parametrize("name", CLIENTS)
 @pytest.mark.parametrize("fault", ["refused", "unknown host", "dropped"])
+@pytest.mark.slow
 def test_it_is_the_error_that_the_client_raises_without_callsheet(cassette, url_for, name, fault):
     unpatched = seen_by_app(CLIENTS[name], url_for(fault), 10)
     with use_cassette(cassette, "record"):

@@ -47,6 +47,7 @@ CHANGES = {
 
 
 @pytest.mark.parametrize(("recorded", "sent", "turn", "path"), CHANGES.values(), ids=CHANGES)
+@pytest.mark.slow
 def test_a_change_fails_and_its_ignore_line_works(cassette, server, client, recorded, sent, turn, path):
     text = mismatch(cassette, client, recorded, sent)
     assert text.startswith(f"{turn} differs from the recording at {path}")
@@ -90,6 +91,7 @@ SAME = {
 
 
 @pytest.mark.parametrize(("recorded", "sent", "ignore"), SAME.values(), ids=SAME)
+@pytest.mark.slow
 def test_outputs_that_mean_the_same(cassette, client, recorded, sent, ignore):
     with use_cassette(cassette, "record"):
         loop(client, **returning(recorded))
@@ -231,6 +233,7 @@ def is_same(cassette, send, recorded, sent, **options):
         ('{"note": null}', "{}"),
     ],
 )
+@pytest.mark.slow
 def test_outputs_that_only_parse_alike_differ(cassette, client, recorded, sent):
     assert not is_same(cassette, lambda text: loop(client, **returning(text)), recorded, sent)
 
@@ -310,6 +313,7 @@ LOOKALIKES = {
 
 
 @pytest.mark.parametrize(("method", "path", "body"), LOOKALIKES.values(), ids=LOOKALIKES)
+@pytest.mark.slow
 def test_the_whole_path_of_another_service_counts(cassette, server, method, path, body):
     def send(name):
         httpx.request(method, server.origin + path.format(name), json=body)
@@ -406,6 +410,7 @@ def test_any_other_redacted_field_must_still_be_there(cassette, client):
 
 
 @pytest.mark.parametrize("varying", ["redacted", "ignored"])
+@pytest.mark.slow
 def test_shuffled_requests_that_are_not_identical_are_each_compared_with_a_few(cassette, server, monkeypatch, varying):
     def send(numbers):
         with httpx.Client(verify=False) as web:

@@ -187,6 +187,7 @@ def run_recorder(script, cassette, server, **environment):
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.slow
 def test_a_kill_at_any_step_leaves_the_old_cassette_or_the_new(cassette, server, recorded):
     result = run_recorder(KILL_AT_EACH_STEP, cassette, server)
     assert result.stderr == ""
@@ -198,6 +199,7 @@ def test_a_kill_at_any_step_leaves_the_old_cassette_or_the_new(cassette, server,
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions")
+@pytest.mark.slow
 def test_a_read_only_folder_is_a_clear_error(cassette, server, recorded, tmp_path_factory):
     elsewhere = str(tmp_path_factory.mktemp("elsewhere"))
     result = run_recorder(READ_ONLY, cassette, server, TMPDIR=elsewhere)

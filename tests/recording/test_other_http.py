@@ -41,6 +41,7 @@ def service():
 
 @each_client
 @pytest.mark.parametrize("path", ["/json", "/binary", "/packed", "/moved"])
+@pytest.mark.slow
 def test_a_handlers_http_replays_byte_for_byte(cassette, client, service, fetch, path):
     fetched = []
     for mode in ("record", "replay"):
@@ -143,6 +144,7 @@ def test_a_connection_class_imported_beforehand_does_not_get_out(cassette, servi
     assert service.received == []
 
 
+@pytest.mark.slow
 def test_building_a_connection_does_not_lift_the_patches_for_other_threads(cassette, service):
     def fetch(number):
         return CLIENTS[("requests", "urllib", "httpx")[number % 3]](f"{service.origin}/json?n={number}")

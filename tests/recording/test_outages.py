@@ -39,6 +39,7 @@ def with_fallback(client):
 
 @pytest.mark.parametrize("outage", OUTAGES)
 @pytest.mark.parametrize(("mode", "question"), [("rerecord", "A"), ("record", "B")])
+@pytest.mark.slow
 def test_an_outage_keeps_the_cassette_and_fails_the_test(cassette, server, with_fallback, outage, mode, question):
     with use_cassette(cassette, "record"):
         with_fallback()
@@ -49,6 +50,7 @@ def test_an_outage_keeps_the_cassette_and_fails_the_test(cassette, server, with_
     assert cassette.read_bytes() == good
 
 
+@pytest.mark.slow
 def test_so_does_a_server_that_hangs_until_the_apps_deadline(cassette, server):
     async def app(seconds):
         async with AsyncOpenAI(base_url=server.url, api_key=KEY) as sdk:
@@ -104,6 +106,7 @@ def test_an_error_that_the_test_means_to_meet_is_recorded_again_but_hides_no_out
         app("B")
 
 
+@pytest.mark.slow
 def test_pytest_fails_the_test_itself_and_keeps_the_cassette(project, server):
     project.write("@pytest.mark.callsheet\ndef test_order():\n    try: ask()\n    except Exception: pass\n")
     project.run("--callsheet=record")
@@ -114,6 +117,7 @@ def test_pytest_fails_the_test_itself_and_keeps_the_cassette(project, server):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.slow
 def test_another_order_of_finishing_and_other_times_rewrite_nothing(cassette, server, stream):
     def respond(received):
         time.sleep(0.3 * (received.body["input"] == slow))
@@ -156,6 +160,7 @@ OTHER_WAYS = {
 
 
 @pytest.mark.parametrize(("ask", "healthy", "broken"), OTHER_WAYS.values(), ids=OTHER_WAYS)
+@pytest.mark.slow
 def test_an_outage_of_any_endpoint_keeps_the_cassette(cassette, server, client, ask, healthy, broken):
     server.respond = lambda received: healthy()
     with use_cassette(cassette, "record"), suppress(ValueError):

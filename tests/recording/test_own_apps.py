@@ -92,6 +92,7 @@ def on_uvicorn(answer):
 
 @pytest.mark.parametrize("serve", [on_threads, on_a_pool, on_a_queue, on_another_loop, on_uvicorn])
 @pytest.mark.parametrize("started", ["before the block", "inside it"])
+@pytest.mark.slow
 def test_the_app_runs_in_each_replay_and_its_change_is_caught(cassette, server, client, serve, started):
     runs = []
 
@@ -146,6 +147,7 @@ def test_an_app_on_the_tests_own_event_loop(cassette, server, library):
         run(run_test("new"))
 
 
+@pytest.mark.slow
 def test_all_the_apps_routes_reach_it_and_its_stand_in_is_replayed(cassette, client):
     sessions = set()
 
@@ -243,6 +245,7 @@ def test_a_stand_in_is_replayed_though_the_model_was_called_while_it_answered(ca
 
 @pytest.mark.parametrize("mode", ["replay", "record"])
 @pytest.mark.parametrize("older", [{"callsheet": 1}, {"order": [1, 2, -2, -1]}], ids=["format 1", "missed"])
+@pytest.mark.slow
 def test_a_cassette_that_would_replay_the_app_says_so_and_loses_no_turn(cassette, client, mode, older, monkeypatch):
     monkeypatch.setattr(pacing, "STALL", 0.05)
     with on_threads(lambda: client.responses.create(model="m", input="A").output_text) as origin:
@@ -261,6 +264,7 @@ def test_a_cassette_that_would_replay_the_app_says_so_and_loses_no_turn(cassette
                 assert httpx.get(origin).text == "Answer: A"
 
 
+@pytest.mark.slow
 def test_an_app_that_a_wide_fixture_serves(project, server):
     source = """
         import httpx

@@ -120,11 +120,13 @@ CONCURRENCY = {
 
 
 @pytest.mark.parametrize("run", CONCURRENCY.values(), ids=CONCURRENCY)
+@pytest.mark.slow
 def test_requests_finish_in_the_recorded_order(cassette, service, stalls, run):
     assert twice(cassette, lambda: run([f"{service.origin}/{name}" for name in NAMES])) == FINISHING
     assert (len(service.received), stalls) == (4, [])
 
 
+@pytest.mark.slow
 def test_streams_finish_in_the_recorded_order(cassette, server, stalls):
     def stream(received):
         *early, last = frames(events(response(1, [message(received.body["input"])])))
@@ -155,6 +157,7 @@ def test_a_handler_may_run_while_its_stream_is_open(cassette, client, service, w
     assert stalls == []
 
 
+@pytest.mark.slow
 def test_an_app_that_now_sends_in_turn_stalls_once_and_passes(cassette, service, web, stalls, monkeypatch):
     monkeypatch.setattr(pacing, "STALL", 0.05)
     urls = [f"{service.origin}/{name}" for name in NAMES]
@@ -253,6 +256,7 @@ DEADLINES = {
 
 
 @pytest.mark.parametrize("fetch", DEADLINES.values(), ids=DEADLINES)
+@pytest.mark.slow
 def test_the_apps_deadline_fires_again(cassette, client, service, fetch):
     trio.run(httpx_text, service.origin)  # The first use of a library can itself outlast the deadline.
     answer = twice(cassette, lambda: loop(client, handler=lambda order: fetch(f"{service.origin}/slow")))
@@ -269,6 +273,7 @@ def test_the_slower_of_a_race_is_cancelled_again(cassette, service, stalls):
     assert stalls == []
 
 
+@pytest.mark.slow
 def test_a_request_that_outlives_the_block_is_not_retried_on_the_real_server(cassette, server, client):
     is_over = threading.Event()
     server.respond = lambda received: is_over.wait(10) and response(1, [message("Late")])
@@ -290,6 +295,7 @@ def test_an_app_that_has_lost_its_deadline_fails(cassette, service, monkeypatch)
         asyncio.run(httpx_text(f"{service.origin}/never"))
 
 
+@pytest.mark.slow
 def test_a_spinners_timeouts_are_no_deadline(cassette, service, web):
     def tick():
         while not is_over.wait(0.01):
@@ -314,6 +320,7 @@ def test_watching_threads_leaves_no_trace(cassette, client):
         loop(client)
 
 
+@pytest.mark.slow
 def test_a_deadline_that_fires_while_the_app_handles_an_event(cassette, server):
     def trickle():
         for frame in frames(events(response(1, [message("An answer in several pieces.")]))):

@@ -41,6 +41,7 @@ def test_sync_loop(cassette, server, stream):
 
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("transport", ["default", "aiohttp"])
+@pytest.mark.slow
 def test_async_loop(cassette, server, stream, transport):
     if transport == "aiohttp" and int(openai.__version__.split(".")[0]) < 3:
         pytest.skip("this openai needs another package for aiohttp")
@@ -77,6 +78,7 @@ def test_parse(cassette, server):
     assert record_then_replay(cassette, server, app) == Order(status="shipped")
 
 
+@pytest.mark.slow
 def test_stream_helper(cassette, server):
     def app(url):
         with sync(url).responses.stream(model="m", input="A") as stream:
@@ -147,6 +149,7 @@ def test_other_endpoints_and_uploads_match_on_any_host(cassette, server):
 
 
 @pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.slow
 def test_64_conversations_on_threads_replay_in_another_order(cassette, server, client, stream):
     server.respond = model(rounds=2)
     questions = [f"Q{number}" for number in range(64)]
@@ -158,6 +161,7 @@ def test_64_conversations_on_threads_replay_in_another_order(cassette, server, c
     assert len(server.received) == 192
 
 
+@pytest.mark.slow
 def test_64_conversations_on_asyncio_replay_in_another_order(cassette, server):
     server.respond = model(rounds=2)
 

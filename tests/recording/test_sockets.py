@@ -101,6 +101,7 @@ def test_an_async_client_that_goes_live_may_look_the_server_up(cassette, server,
 
 @pytest.mark.parametrize("send", BARE_CLIENTS.values(), ids=BARE_CLIENTS)
 @pytest.mark.parametrize("is_tls", [False, True], ids=["http", "https"])
+@pytest.mark.slow
 def test_any_other_server_is_known_by_its_request(block, server, send, is_tls):
     context = None
     if is_tls:
@@ -244,6 +245,7 @@ WIDE_FIXTURE = """
         'requests.post(url.replace("/v1", "/chat/completions"), json={"input": "A"})',
     ],
 )
+@pytest.mark.slow
 def test_a_wide_fixtures_plain_request_to_the_model_is_recorded(project, server, request_):
     project.write(WIDE_FIXTURE.format(request_))
     project.run().assert_outcomes(errors=1)

@@ -80,6 +80,7 @@ def test_a_compressed_stream_is_stored_as_events(cassette, server, client):
 
 
 @pytest.mark.parametrize("sent_first", [0, 2], ids=["before-the-reply", "mid-stream"])
+@pytest.mark.slow
 def test_a_request_that_the_app_cancels_is_cancelled_again(cassette, server, sent_first):
     over = threading.Event()
 

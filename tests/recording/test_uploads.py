@@ -60,6 +60,7 @@ BODIES = {
 
 
 @pytest.mark.parametrize("send", BODIES.values(), ids=BODIES)
+@pytest.mark.slow
 def test_a_body_is_sent_whole_and_matched(cassette, service, send):
     for mode in ("record", "replay"):
         with use_cassette(cassette, mode):
