@@ -11,7 +11,7 @@ import httpx
 import pytest
 import requests
 from blockbuster import blockbuster_ctx
-from loopback import KEY, TOOL, async_loop, call, loop, message, response, serving
+from loopback import KEY, TOOL, Send, async_loop, call, loop, message, response, serving
 from openai import AsyncOpenAI
 
 from callsheet import CassetteMismatch, LoopViolation, use_cassette
@@ -486,3 +486,51 @@ def test_a_change_right_after_a_secret_is_caught(cassette, client, monkeypatch, 
 
     monkeypatch.setenv("BOT_TOKEN", "Vq7Lm2Xc9Rt4Bn6Kd1Ws")
     assert [is_same(cassette, send, "Vq7Lm2Xc9Rt4Bn6Kd1Ws", key + each) for each in ("", more)] == [True, False]
+
+
+def test_outputs_that_differed_so_far_may_still_be_the_same_set(cassette, server):
+    def send(requests):
+        for call_ids in requests:
+            outputs = [{"type": "function_call_output", "call_id": name, "output": "ok"} for name in call_ids]
+            post(server, {"model": "m", "input": outputs, "previous_response_id": "resp_0", "top_p": next(varying)})
+
+    server.respond, varying = lambda received: response(1, [message("Done")]), count()
+    assert is_same(cassette, send, ["a", "b", "ab"], ["b", "a", "ba"], ignore=["top_p"])
+
+
+def test_a_service_that_answers_like_the_api_under_another_prefix_is_not_the_model(cassette, server):
+    server.respond = lambda received: {"id": "conv_1", "object": "conversation"}
+    assert not is_same(cassette, lambda team: httpx.get(f"{server.origin}/teams/{team}/conversations/conv_1"), "A", "B")
+
+
+def test_a_request_whose_rare_words_mislead_is_still_found(cassette, server):
+    def send(pairs):
+        with httpx.Client(verify=False) as web:
+            for sign, note in pairs:
+                assert web.post(server.url, json={"sign": sign, "note": note}).json() == [sign]
+
+    server.respond, signs = lambda received: [received.body["sign"]], "!#$%&*+,-./:"
+    recorded = [(sign, f"n{number}") for number, sign in enumerate(signs)]
+    sent = list(zip(signs[::-1], (note for _, note in recorded), strict=True))
+    assert is_same(cassette, send, recorded, sent, ignore=["note"])
+
+
+def test_only_the_first_refused_request_joins_the_history(cassette, client):
+    with pytest.raises(CassetteMismatch), use_cassette(cassette) as run:  # noqa: PT012
+        for question in "AB":
+            with suppress(Exception):
+                loop(client, question)
+    assert [exchange.request["input"][0]["content"] for exchange in run.history.exchanges] == ["A"]
+
+
+def test_a_broken_rule_is_named_in_place_of_the_error_that_the_app_made_of_the_400(cassette, server):
+    server.respond = lambda received: Send({"error": {}}, 400)
+    with pytest.raises(LoopViolation, match=r"^missing-tool-output"), use_cassette(cassette, "record"):
+        post(server, {"model": "m", "input": [call(1), *ASK["input"]]}).raise_for_status()
+
+
+def test_a_finding_loses_a_secret_that_only_the_input_holds(cassette, server, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "Vq7Lm2Xc9Rt4Bn6Kd1Ws")
+    server.respond = lambda received: response(1, [call(1)])
+    with pytest.raises(LoopViolation, match="Use <redacted>"), use_cassette(cassette, "record"):
+        post(server, {"model": "m", "input": [{"role": "user", "content": "Use Vq7Lm2Xc9Rt4Bn6Kd1Ws"}]})

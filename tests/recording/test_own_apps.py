@@ -15,7 +15,7 @@ import pytest
 import requests
 import uvicorn
 from aiohttp import web
-from loopback import DEAD_URL, KEY, Send, async_loop, loop, serving
+from loopback import DEAD_URL, KEY, Send, async_loop, loop, model, serving
 from openai import AsyncOpenAI, OpenAI
 
 from callsheet import CassetteMismatch, load, use_cassette
@@ -322,3 +322,27 @@ def test_a_fresh_id_in_the_first_request_beside_a_stand_in(cassette, client):
         for mode, session in (("record", "a1"), ("replay", "b2")):
             with use_cassette(cassette, mode):
                 assert httpx.get(f"{origin}/sessions/{session}/chat").text == "Answer: in stock"
+
+
+def test_a_cassette_learns_of_an_app_that_the_test_now_serves(cassette, client):
+    with use_cassette(cassette, "record"):
+        loop(client)
+    with serving(model()) as fresh, on_threads(lambda: loop(OpenAI(base_url=fresh.url, api_key=KEY))) as origin:
+        for mode in ("rerecord", "replay"):
+            with use_cassette(cassette, mode):
+                assert "shipped" in httpx.get(origin).text
+
+
+def test_a_server_in_another_process_is_no_own_app(cassette, client, monkeypatch):
+    monkeypatch.setattr("callsheet._blocks.cassette.listening_ports", set)
+    jobs = queue.SimpleQueue()
+    bystander = threading.Thread(target=lambda: jobs.get(timeout=10).set_result(loop(client)))
+    bystander.start()
+
+    def answer():
+        jobs.put(job := Future())
+        return job.result()
+
+    with on_threads(answer) as origin, use_cassette(cassette, "record"):
+        httpx.get(origin)
+    assert "own_apps" not in json.loads(cassette.read_text())

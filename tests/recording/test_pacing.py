@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent import futures
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import aiohttp
 import anyio
@@ -337,3 +338,53 @@ def test_a_deadline_that_fires_while_the_app_handles_an_event(cassette, server):
 
     server.respond, pauses = lambda received: Send(trickle()), iter([10, 0])
     assert twice(cassette, lambda: asyncio.run(app())) is True
+
+
+@pytest.mark.slow
+def test_a_format_1_cassette_gains_its_order_when_it_is_recorded_again(cassette, service, web):
+    def app():
+        return in_a_pool([f"{service.origin}/{name}" for name in ("slow", "quick")], web.get)
+
+    with use_cassette(cassette, "record"):
+        app()
+    document = json.loads(cassette.read_text())
+    del document["order"]
+    cassette.write_text(json.dumps(document | {"callsheet": 1}))
+    with use_cassette(cassette, "rerecord"):
+        app()
+    assert json.loads(cassette.read_text())["order"][-2:] in ([-2, -1], [-1, -2])
+
+
+def write_ordered(cassette, order, *exchanges):
+    numbered = [
+        {"exchange": number, "method": "GET", "url": f"http://127.0.0.1:9/{number}", "status": 200, **more}
+        for number, more in enumerate(exchanges, 1)
+    ]
+    document = {"callsheet": 2, "recorded_at": "2026-01-01T00:00:00Z", "order": order, "exchanges": numbered}
+    cassette.write_text(json.dumps(document))
+
+
+def test_a_reply_does_not_wait_for_what_came_before_its_request(cassette, stalls):
+    write_ordered(cassette, [1, -1, 2, 3, -3, -2], {}, {"response_text": "2"}, {"response_text": "3"})
+    with use_cassette(cassette):
+        assert asyncio.run(in_tasks(["http://127.0.0.1:9/2", "http://127.0.0.1:9/3"], [httpx_text])) == ["3", "2"]
+        httpx.get("http://127.0.0.1:9/1")
+    assert stalls == []
+
+
+@pytest.mark.slow
+def test_waiting_for_the_apps_deadline_is_no_stall(cassette, monkeypatch):
+    monkeypatch.setattr(pacing, "STALL", 0.1)
+    cancelled = {"status": None, "error": "Cancelled", "deadline": 1}
+    write_ordered(cassette, [1, 2, -1, -2], cancelled, {"response_text": "2"})
+
+    async def app():
+        async with httpx.AsyncClient(verify=False) as client:
+
+            async def text(url):
+                return (await client.get(url)).text
+
+            return await in_tasks(["http://127.0.0.1:9/1", "http://127.0.0.1:9/2"], [partial(within, 0.5, text), text])
+
+    with use_cassette(cassette):
+        assert asyncio.run(app()) == ["gave up", "2"]

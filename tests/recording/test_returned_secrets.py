@@ -57,3 +57,16 @@ def test_an_older_cassette_that_kept_what_is_now_removed_still_replays(cassette,
     cassette.write_text(json.dumps({"callsheet": 1, "recorded_at": "2026-01-01T00:00:00Z", "exchanges": [exchange]}))
     with use_cassette(cassette):
         assert client.responses.create(model="m", input=text.format(TOKENS["record"])).output_text == "Hi"
+
+
+def test_of_several_secrets_an_argument_gets_its_namesake(cassette, server, client):
+    def app(token):
+        output = json.dumps({"access_token": token, "refresh_token": token[::-1]})
+        items = [call(1), {"type": "function_call_output", "call_id": "call_1", "output": output}]
+        return json.loads(client.responses.create(model="m", input=items).output[0].arguments)
+
+    arguments = json.dumps({"access_token": TOKENS["record"]})
+    server.respond = lambda received: response(2, [call(2) | {"arguments": arguments}])
+    for mode, token in TOKENS.items():
+        with use_cassette(cassette, mode, allow=["unanswered-call"]):
+            assert app(token) == {"access_token": token}

@@ -8,6 +8,7 @@ import threading
 from contextlib import suppress
 
 import aiohttp
+import anyio
 import httpx
 import pytest
 import requests
@@ -58,7 +59,16 @@ def through_a_file(server, content, context=None):
             return file.read(100)
 
 
+async def through_anyio(server, content, context=None):
+    async with await anyio.connect_tcp(
+        *address_of(server), ssl_context=context, tls_standard_compatible=False
+    ) as stream:
+        await stream.send(content)
+        return await stream.receive()
+
+
 BARE_CLIENTS = {
+    "anyio": lambda *args: asyncio.run(through_anyio(*args)),
     "socket": through_a_socket,
     "file": through_a_file,
     "asyncio": lambda *args: asyncio.run(through_streams(*args)),
