@@ -1,8 +1,58 @@
-"""What the server knows at each turn. The rules and the simulated model share it, so that they can't disagree."""
+"""What the server knows at each turn. The rules and the simulated model share it, so that they can't disagree.
 
-from callsheet._ledger.context import Entry
+Theory of operation
+===================
+
+A request alone doesn't show what the model reads. The server puts the items of `previous_response_id`, or of a
+conversation, before the request's `input`. The whole list is the turn's *context*, and it is what the API judges. The
+`Ledger` takes in one exchange at a time, and works out each turn's context as the server would.
+
+There are four kinds of record, all in `records.py`:
+
+- a `Turn` is one request for a response;
+- a `Response` is what came back;
+- an `Issued` is one item of a response, as the server gave it out;
+- an `Entry` is one item at one place in a context. It points to the entry before it, so it also stands for the whole
+  context that ends with it.
+
+Contexts that start alike share their entries, so all the contexts of a run form one tree. An entry is worked out
+once, from its parent, however often the app sends it again. That is why checking takes linear time.
+
+An example
+----------
+
+    turn 1  input=[question]                                  the model returns call_1 and call_2
+    turn 2  input=[question, call_1, call_2, output_1]        the API answers 400
+    turn 3  previous_response_id=resp_1, input=[output_1, output_2]
+
+    (start) - question -+- call_1 - call_2 - output_1               the app's copies of the calls
+                        |
+                        +- call_1 - call_2 - output_1 - output_2    the model's own, then turn 3's input
+
+Turn 1's context ends at `question`, which is its one `new` entry. Its response issues two calls.
+
+Turn 2's context ends at the upper `output_1`. `question` has been judged, so only three entries are `new`. Each is
+traced to the issued call that it stands for, its `origin`. `output_1` pairs with `call_1`, so `open_calls` is
+`[call_2]`, and the rule `missing-tool-output` reports that.
+
+Turn 3 inherits turn 1's context and the items of its response. Only the two outputs are `new`, and no call is open.
+
+What the history doesn't show
+-----------------------------
+
+A chain may start before the recording did, and compaction hides items. The context then holds a *gap*: an entry that
+stands for unknown items. No call from before a gap counts as open, and no output after one counts as unknown.
+
+The files
+---------
+
+`ledger.py` takes in exchanges. It uses `context.py` to add an item to a context, `open_calls.py` to track the calls
+that wait, `call_identity.py` to find origins, `responses.py` for what the server has issued, and `conversations.py` for
+what it holds. `key_index.py` finds an entry in a context without walking it.
+"""
+
 from callsheet._ledger.ledger import Ledger
 from callsheet._ledger.raw_history import RawHistory
-from callsheet._ledger.turn import Issued, Response, Turn
+from callsheet._ledger.records import Entry, Issued, Response, Turn, Unavailable
 
-__all__ = ["Entry", "Issued", "Ledger", "RawHistory", "Response", "Turn"]
+__all__ = ["Entry", "Issued", "Ledger", "RawHistory", "Response", "Turn", "Unavailable"]

@@ -7,6 +7,7 @@ from typing import Literal
 
 from callsheet._finding import Finding, Level, detail_lines
 from callsheet._ledger import Turn
+from callsheet._rules.subjects import Subject
 from callsheet._text import clip, plain
 from callsheet._wire.api_errors import ApiError
 
@@ -31,9 +32,9 @@ class Defect:
     call_id: str | None = None
     cause: Hashable = None
     """Defects of one rule with the same cause are reported once."""
-    subject: Hashable = None
+    subject: Subject[object] | None = None
     """What it is about, where another defect may explain it."""
-    explains: Sequence[Hashable] = ()
+    explains: Sequence[Subject[object]] = ()
     """The subjects of defects that only follow from this one."""
     turn: Turn | None = None
     """For a detector of the whole run, where to report it."""

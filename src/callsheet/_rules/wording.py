@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from callsheet._json import Json
 from callsheet._ledger import Entry, Issued, Response, Turn
+from callsheet._python_source import sketch
 from callsheet._text import brief, listed, plain
 from callsheet._wire.items import name_of
 
@@ -81,15 +81,4 @@ def _kinds(items: Iterable[Entry | Issued]) -> str:
 
 def allowance(rule: str, tool: str | None) -> str:
     """The argument that allows a rule for one tool."""
-    return plain(f"allow={python([f'{rule}:{tool}'])}")
-
-
-def python(value: Json) -> str:
-    """A JSON value as Python to paste. `...` stands for what stays as it is."""
-    if isinstance(value, dict):
-        return "{" + ", ".join("..." if k is ... else f"{python(k)}: {python(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(python, value)) + "]"
-    if isinstance(value, str):
-        return '"' + value.replace("\\", "\\\\").replace('"', '\\"') + '"'
-    return "..." if value is ... else repr(value)
+    return plain(f"allow={sketch([f'{rule}:{tool}'])}")

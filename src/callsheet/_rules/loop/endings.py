@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from functools import cache
 
 from callsheet._ledger import Issued, Ledger, Response, Turn
+from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, Rule, rule
-from callsheet._rules.wording import allowance, answered, called, label, one, place, python, tool_of
+from callsheet._rules.subjects import (
+    UnansweredCall,
+)
+from callsheet._rules.wording import allowance, answered, called, label, one, place, tool_of
 from callsheet._text import brief
 from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_at, text_of
 
@@ -52,7 +56,7 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
                     tool=name,
                     call_id=call.key,
                     cause=call,
-                    subject=("unanswered", call),
+                    subject=UnansweredCall(call),
                     turn=turn,
                 )
 
@@ -91,7 +95,7 @@ def _output_without_call_id(turn: Turn) -> Iterator[Defect]:
                 what=f"turn {turn.number} sends an output with no call_id, so nothing ties it to {label(output.call)}",
                 evidence=[*called(output.origin), f"turn {turn.number}  {place(output)} has no call_id"],
                 fix="copy the call's `call_id` into its output:",
-                example=python({"type": output.type, "call_id": output.key, ...: ...}),
+                example=sketch({"type": output.type, "call_id": output.key, ...: ...}),
                 tool=tool_of(output),
                 call_id=output.key,
                 cause=("no call_id", turn.thread),

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect, rule
+from callsheet._rules.subjects import (
+    MalformedItem,
+)
 from callsheet._rules.wording import label, tool_of
 from callsheet._settings import Settings
 from callsheet._text import brief
@@ -35,7 +38,7 @@ def non_json_output(turn: Turn) -> Iterator[Defect]:
                 tool=tool_of(output),
                 call_id=output.key,
                 cause=tool_of(output),
-                subject=("malformed", output),
+                subject=MalformedItem(output),
             )
 
 
@@ -73,5 +76,5 @@ def oversized_output(turn: Turn, settings: Settings) -> Iterator[Defect]:
                 tool=tool_of(output),
                 call_id=output.key,
                 cause=tool_of(output),
-                subject=("malformed", output),
+                subject=MalformedItem(output),
             )

@@ -1,21 +1,26 @@
 """Every call gets exactly one output."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Iterator
 
 from callsheet._ledger import Entry, Issued, Turn
+from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.wording import answered, called, label, one, place, python, sent, tool_of, when
+from callsheet._rules.subjects import (
+    LostReasoning,
+    MalformedItem,
+    OpenCall,
+    OrphanOutput,
+    ResentItems,
+    UnansweredCall,
+    identity_of,
+)
+from callsheet._rules.wording import answered, called, label, one, place, sent, tool_of, when
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError
 from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, result_of
 
 _MISSING_IS_QUOTED = frozenset({"function_call", "custom_tool_call", "shell_call", "computer_call"})
 _UNKNOWN_IS_QUOTED = frozenset({"function_call_output", "custom_tool_call_output"})
-
-
-def about(call: Entry) -> Hashable:
-    """What stands for a call in `Defect.subject`, in every turn that holds it."""
-    return call.origin or call.key
 
 
 @rule("rejected", on="turn")
@@ -49,9 +54,9 @@ def missing_tool_output(turn: Turn) -> Iterator[Defect]:
             fix=fix,
             tool=name_of(call.item),
             call_id=call.key,
-            cause=about(call),
-            subject=("open", about(call)),
-            explains=[("unanswered", call.origin), ("open", about(call))],
+            cause=identity_of(call),
+            subject=OpenCall(identity_of(call)),
+            explains=[UnansweredCall(call.origin), OpenCall(identity_of(call))],
         )
 
 
@@ -106,12 +111,12 @@ def unknown_call_id(turn: Turn) -> Iterator[Defect]:
             example=example,
             tool=tool,
             call_id=output.key,
-            cause=about(output),
-            subject=("orphan", output),
+            cause=identity_of(output),
+            subject=OrphanOutput(output),
             explains=[
-                *(("open", about(call)) for call in ([meant] if meant else stale)),
-                ("unanswered", source),
-                ("reasoning", source.response if source and not meant else None),
+                *(OpenCall(identity_of(call)) for call in ([meant] if meant else stale)),
+                UnansweredCall(source),
+                LostReasoning(source.response if source and not meant else None),
             ],
         )
 
@@ -128,7 +133,7 @@ def _how_to_pair(output: Entry, meant: Entry | None, turn: Turn) -> tuple[str, s
     if meant:
         is_item_id = output.key == meant.id or (origin and output.key == origin.id)
         mistake = "that is the call's item id. Copy" if is_item_id else "copy"
-        corrected = python({"type": output.type, "call_id": meant.key, "output": ...})
+        corrected = sketch({"type": output.type, "call_id": meant.key, "output": ...})
         return f"{mistake} the call's `call_id` into its output:", corrected if "output" in output.item else None
     if origin and turn.previous:
         return (
@@ -169,8 +174,8 @@ def duplicate_tool_output(turn: Turn) -> Iterator[Defect]:
                 else "append one output for each call, once.",
                 tool=tool_of(output),
                 call_id=output.key,
-                cause=about(output),
-                subject=("open", about(sibling)) if sibling else ("resent", turn),
+                cause=identity_of(output),
+                subject=OpenCall(identity_of(sibling)) if sibling else ResentItems(turn),
             )
 
 
@@ -209,5 +214,5 @@ def mismatched_output_type(turn: Turn) -> Iterator[Defect]:
                 tool=tool_of(output),
                 call_id=output.key,
                 cause=(output.call.type, output.type),
-                subject=("malformed", output),
+                subject=MalformedItem(output),
             )

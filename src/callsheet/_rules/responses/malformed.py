@@ -5,8 +5,15 @@ from dataclasses import replace
 
 from callsheet._json import Json
 from callsheet._ledger import Entry, Turn
+from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.wording import noun, python, tool_of
+from callsheet._rules.subjects import (
+    LostReasoning,
+    MalformedItem,
+    OpenCall,
+    OrphanOutput,
+)
+from callsheet._rules.wording import noun, tool_of
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError, missing_parameter, too_long, unknown_parameter
 from callsheet._wire.items import REDACTED, TEXT_OUTPUTS, text_at
@@ -69,7 +76,7 @@ def malformed_request(turn: Turn) -> Iterator[Defect]:
                         tool=tool_of(entry),
                         call_id=entry.key,
                         cause=defect.cause or check,
-                        explains=[*defect.explains, ("malformed", entry), ("orphan", entry)],
+                        explains=[*defect.explains, MalformedItem(entry), OrphanOutput(entry)],
                     )
 
 
@@ -111,7 +118,7 @@ def _chat_message(entry: Entry, turn: Turn) -> Defect | None:
             fix="calls and outputs are items of their own:",
             example='input += [*response.output, {"type": "function_call_output", "call_id": ..., "output": ...}]',
             cause="chat",
-            explains=[("reasoning", turn.follows)],
+            explains=[LostReasoning(turn.follows)],
         )
     if entry.type == "message" and entry.role == "output":
         return Defect(
@@ -122,7 +129,7 @@ def _chat_message(entry: Entry, turn: Turn) -> Defect | None:
                 "invalid_value",
             ),
             fix="a tool's result is an item of its own:",
-            example=python({"type": "function_call_output", "call_id": entry.key or ..., "output": ...}),
+            example=sketch({"type": "function_call_output", "call_id": entry.key or ..., "output": ...}),
             cause="chat",
         )
     return None
@@ -141,7 +148,7 @@ def _chat_content(entry: Entry, turn: Turn) -> Defect | None:
                 what=f'a content part of type "{kind}" at {path.removesuffix(".type")}, as in Chat Completions',
                 api_error=ApiError(f"Invalid value: '{kind}'.", path, "invalid_value", quoted=False),
                 fix="use this API's name for it:",
-                example=python(corrected),
+                example=sketch(corrected),
             )
     return None
 
@@ -209,7 +216,7 @@ def _call_id_length(entry: Entry, turn: Turn) -> Defect | None:
         what=f"{noun(entry)} with " + (f"a call_id of {len(call_id)} characters" if call_id else "an empty call_id"),
         api_error=too_long(path, MAX_CALL_ID, len(call_id)) if call_id else ApiError(empty, path, "empty_string"),
         fix="use the `call_id` that the model gave, unchanged.",
-        explains=[("open", call.origin or call.key) for call in turn.newly_open[-64:] if not entry.call],
+        explains=[OpenCall(call.origin or call.key) for call in turn.newly_open[-64:] if not entry.call],
     )
 
 
@@ -227,7 +234,7 @@ def _id_prefix(entry: Entry, turn: Turn) -> Defect | None:
             f"Invalid '{path}': '{entry.id}'. Expected an ID that begins with '{prefix}'.", path, "invalid_value"
         ),
         fix=f"{mistake}{'Keep' if mistake else 'keep'} the `id` that the model gave the item, or leave `id` out.",
-        explains=[("reasoning", entry.origin.response)] if entry.origin else [],
+        explains=[LostReasoning(entry.origin.response)] if entry.origin else [],
     )
 
 

@@ -6,6 +6,9 @@ from functools import lru_cache
 
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect, rule
+from callsheet._rules.subjects import (
+    WrongModel,
+)
 from callsheet._settings import Settings
 from callsheet._text import brief
 from callsheet._wire.items import REDACTED, text_at
@@ -36,7 +39,7 @@ def unapproved_model(turn: Turn, settings: Settings) -> Iterator[Defect]:
             fix="use one of those, or add a line to callsheet_models:",
             example=f"{brief(model)}: why this model",
             cause=model,
-            explains=[("model", model)],
+            explains=[WrongModel(model)],
         )
 
 
@@ -55,7 +58,7 @@ def retired_model(turn: Turn) -> Iterator[Defect]:
             evidence=[f"as known on {TABLE_DATE}"],
             fix="move to a current model, and record again.",
             cause=model,
-            subject=("model", model),
+            subject=WrongModel(model),
         )
 
 

@@ -4,6 +4,10 @@ from collections.abc import Iterator
 
 from callsheet._ledger import Entry, Issued, Turn
 from callsheet._rules.rule import Defect, rule
+from callsheet._rules.subjects import (
+    LostReasoning,
+    UnansweredCall,
+)
 from callsheet._rules.wording import label, noun, returned, sent, tool_of, when
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError
@@ -32,7 +36,7 @@ def unpaired_reasoning(turn: Turn) -> Iterator[Defect]:
         issued = entry.issued
         if not issued or issued.id_reused or not issued.response.stored:
             continue
-        if entry.source != "input" or entry.role == "compaction":
+        if entry.route != "input" or entry.role == "compaction":
             continue
         if issued.filed or (issued.reasoning and issued.reasoning.filed):
             continue  # How the API pairs items that were stored in a conversation is not known.
@@ -59,8 +63,8 @@ def _lost_follower(turn: Turn, reasoning: Issued, follower: Issued) -> Defect:
         tool=name_of(follower.item) if is_call else None,
         call_id=follower.key,
         cause=("follower", turn.thread),
-        subject=("reasoning", reasoning.response),
-        explains=[("unanswered", follower)],
+        subject=LostReasoning(reasoning.response),
+        explains=[UnansweredCall(follower)],
     )
 
 
@@ -77,8 +81,8 @@ def _lost_reasoning(turn: Turn, entry: Entry, reasoning: Issued) -> Defect:
         tool=tool_of(entry),
         call_id=entry.key,
         cause=("reasoning", turn.thread),
-        subject=("reasoning", reasoning.response),
-        explains=[("reasoning", reasoning.response)],
+        subject=LostReasoning(reasoning.response),
+        explains=[LostReasoning(reasoning.response)],
     )
 
 
@@ -95,7 +99,7 @@ def dropped_output_item(turn: Turn) -> Iterator[Defect]:
     carried = set()
     for call, output in turn.answers:
         reasoning, asked = call.reasoning, call.response.turn
-        if not reasoning or not asked or not output.call or output.call.source == "model":
+        if not reasoning or not asked or not output.call or output.call.route == "model":
             continue
         if output.type == "message" or asked.fields.get("model") != turn.fields.get("model"):
             continue
@@ -113,7 +117,7 @@ def dropped_output_item(turn: Turn) -> Iterator[Defect]:
                 tool=name_of(call.item),
                 call_id=output.key,
                 cause=turn.thread,
-                subject=("reasoning", call.response),
+                subject=LostReasoning(call.response),
             )
 
 

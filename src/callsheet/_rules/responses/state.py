@@ -4,6 +4,11 @@ from collections.abc import Iterator
 
 from callsheet._ledger import Entry, Turn
 from callsheet._rules.rule import Defect, rule
+from callsheet._rules.subjects import (
+    OpenCall,
+    RepeatedId,
+    ResentItems,
+)
 from callsheet._rules.wording import noun, place, tool_of, when
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError
@@ -30,9 +35,9 @@ def unstored_reference(turn: Turn) -> Iterator[Defect]:
     Either leave `store` on, or send whole items, reasoning with its `encrypted_content`. An id from before the
     history began may well exist, so the rule says nothing about it, except in a simulation.
     """
-    if turn.previous_fault:
+    if turn.why_no_previous:
         name = turn.fields["previous_response_id"]
-        why, fix = _CHAIN_FAULTS[turn.previous_fault]
+        why, fix = _CHAIN_FAULTS[turn.why_no_previous]
         source = f" from turn {turn.previous.turn.number}" if turn.previous and turn.previous.turn else ""
         yield Defect(
             what=f"turn {turn.number} sends previous_response_id {brief(name)}{source}, which {why}",
@@ -40,10 +45,10 @@ def unstored_reference(turn: Turn) -> Iterator[Defect]:
                 f"Previous response with id '{name}' not found.",
                 "previous_response_id",
                 "previous_response_not_found",
-                quoted=turn.previous_fault != "item",
+                quoted=turn.why_no_previous != "item",
             ),
             fix=fix,
-            cause=(turn.previous_fault, turn.thread),
+            cause=(turn.why_no_previous, turn.thread),
         )
     for entry in turn.new:
         if entry.id and (entry.by_reference or (entry.role == "reasoning" and not _stands_alone(entry))):
@@ -90,7 +95,7 @@ def duplicate_item(turn: Turn) -> Iterator[Defect]:
     An id that the server itself gave out twice, as a mock or a scrubbed recording may, is not reported.
     """
     for entry in turn.new:
-        if (twin := entry.twin) and entry.source == "input" and not (entry.issued and entry.issued.id_reused):
+        if (twin := entry.twin) and entry.route == "input" and not (entry.issued and entry.issued.id_reused):
             if twin.length <= turn.inherited.length:
                 through = "the conversation" if turn.conversation else "previous_response_id"
                 evidence = f"{place(entry)} is already inherited through {through}"
@@ -108,8 +113,8 @@ def duplicate_item(turn: Turn) -> Iterator[Defect]:
                 tool=tool_of(entry),
                 call_id=entry.key,
                 cause=turn.thread,
-                subject=("twice", entry.id),
-                explains=[("twice", entry.id), ("resent", turn), *([("open", entry.origin)] if entry.origin else [])],
+                subject=RepeatedId(entry.id),
+                explains=[RepeatedId(entry.id), ResentItems(turn), *([OpenCall(entry.origin)] if entry.origin else [])],
             )
 
 

@@ -6,9 +6,13 @@ from unicodedata import normalize
 
 from callsheet._json import Json, JsonObject
 from callsheet._ledger import Turn
+from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
+from callsheet._rules.subjects import (
+    BadSchema,
+    NestedTool,
+)
 from callsheet._rules.tools.schema_walk import label, types_of, walk
-from callsheet._rules.wording import python
 from callsheet._text import brief, clip, listed
 from callsheet._wire.api_errors import ApiError, invalid_schema, missing_parameter, too_long
 from callsheet._wire.items import REDACTED, list_at, text_at
@@ -38,7 +42,7 @@ def title(tool: Tool) -> str:
 def _unnested(definition: JsonObject) -> str:
     inner = definition[definition["type"]]
     fields = {key: value if key in ("name", "strict") else ... for key, value in inner.items()}
-    return python({"type": definition["type"], **fields})
+    return sketch({"type": definition["type"], **fields})
 
 
 @rule("rejected", on="tools")
@@ -57,7 +61,7 @@ def chat_tool_shape(tools: list[Tool]) -> Iterator[Defect]:
                 example=_unnested(tool.definition),
                 tool=tool.name,
                 cause=tool.name,
-                explains=[("choice", tool.name)],
+                explains=[NestedTool(tool.name)],
             )
 
 
@@ -73,7 +77,7 @@ def _nested_choice(turn: Turn) -> Iterator[Defect]:
             example=f"tool_choice={_unnested(choice)}",
             tool=name,
             cause="tool_choice",
-            subject=("choice", name),
+            subject=NestedTool(name),
         )
 
 
@@ -120,7 +124,7 @@ def _bad_name(tool: Tool) -> Defect | None:
         what=f"{title(tool)} {what}",
         api_error=error,
         fix=f"use 1 to {MAX_TOOL_NAME} ASCII letters, digits, `_` and `-`.",
-        example=f'"name": {python(corrected)}' if corrected.strip("_") else None,
+        example=f'"name": {sketch(corrected)}' if corrected.strip("_") else None,
         tool=name,
         cause=("name", name),
     )
@@ -149,7 +153,7 @@ def _bad_root(tool: Tool) -> Defect | None:
         example='"parameters": {"type": "object", "properties": {...}, ...}',
         tool=tool.name,
         cause=("root", tool.name),
-        explains=[("schema", tool.name)],
+        explains=[BadSchema(tool.name)],
     )
 
 
@@ -228,7 +232,7 @@ def misspelt_tool_type(tools: list[Tool]) -> Iterator[Defect]:
         meant = re.sub(r"\W", "", normalize("NFKC", tool.type or "")).lower()
         if meant != tool.type and meant in ("function", "custom"):
             yield Defect(
-                what=f"{title(tool)} has the type {python(tool.type)}, so nothing else about it was checked",
+                what=f"{title(tool)} has the type {sketch(tool.type)}, so nothing else about it was checked",
                 fix="spell it exactly:",
                 example=f'"type": "{meant}"',
                 tool=tool.name,

@@ -9,7 +9,7 @@ from callsheet._wire.items import list_at
 from callsheet._wire.tools import Tool
 
 
-class Node(NamedTuple):
+class Subschema(NamedTuple):
     schema: JsonObject
     context: tuple[str, ...]
     """Its path, as the API's errors give it."""
@@ -21,31 +21,31 @@ class Node(NamedTuple):
     """Its key, where it is the schema of a property."""
 
 
-def label(node: Node) -> str:
+def label(node: Subschema) -> str:
     return f"`{brief(node.name)}`" if node.name else "the top level"
 
 
-def walk(tool: Tool) -> Iterator[Node]:
+def walk(tool: Tool) -> Iterator[Subschema]:
     """Each subschema of a function that strict mode could hold, in the order written. References are not followed."""
     parameters = tool.definition.get("parameters")
-    stack = [Node(parameters, (), "", 0)] if isinstance(parameters, dict) and tool.type == "function" else []
+    stack = [Subschema(parameters, (), "", 0)] if isinstance(parameters, dict) and tool.type == "function" else []
     while stack:
         node = stack.pop()
         yield node
         stack.extend(reversed([child for child in _children(node) if isinstance(child.schema, dict)]))
 
 
-def _children(node: Node) -> Iterator[Node]:
+def _children(node: Subschema) -> Iterator[Subschema]:
     schema, context, name, depth, _ = node
     for key, child in mapping_at(schema, "properties").items():
-        yield Node(child, (*context, "properties", key), f"{name}.{key}" if name else key, depth + 1, key)
+        yield Subschema(child, (*context, "properties", key), f"{name}.{key}" if name else key, depth + 1, key)
     if "items" in schema:
-        yield Node(schema["items"], (*context, "items"), f"{name}[]", depth)
+        yield Subschema(schema["items"], (*context, "items"), f"{name}[]", depth)
     for index, child in enumerate(list_at(schema, "anyOf")):
-        yield Node(child, (*context, "anyOf", str(index)), name, depth)
+        yield Subschema(child, (*context, "anyOf", str(index)), name, depth)
     for holder in ("$defs", "definitions"):
         for key, child in mapping_at(schema, holder).items():
-            yield Node(child, (*context, holder, key), key, 0)
+            yield Subschema(child, (*context, holder, key), key, 0)
 
 
 def mapping_at(schema: JsonObject, key: str) -> JsonObject:

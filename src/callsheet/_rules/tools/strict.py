@@ -6,10 +6,13 @@ from json import loads
 from typing import NamedTuple
 
 from callsheet._json import Json, JsonObject, encoded
+from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
+from callsheet._rules.subjects import (
+    BadSchema,
+)
 from callsheet._rules.tools.declarations import bad_schema, flat, title
-from callsheet._rules.tools.schema_walk import Node, is_object, label, mapping_at, types_of, walk
-from callsheet._rules.wording import python
+from callsheet._rules.tools.schema_walk import Subschema, is_object, label, mapping_at, types_of, walk
 from callsheet._text import brief, clip, listed
 from callsheet._wire.api_errors import invalid_schema
 from callsheet._wire.items import list_at, text_at
@@ -82,24 +85,24 @@ def invalid_strict_schema(tools: list[Tool]) -> Iterator[Defect]:
                 example=first.example,
                 tool=tool.name,
                 cause=(tool.name, first.what),
-                subject=("schema", tool.name),
+                subject=BadSchema(tool.name),
             )
 
 
-def _problems(node: Node) -> Iterator[_Problem]:
+def _problems(node: Subschema) -> Iterator[_Problem]:
     schema = node.schema
     if is_object(schema):
         properties = mapping_at(schema, "properties")
         required = {name for name in list_at(schema, "required") if isinstance(name, str)}
         if missing := [name for name in properties if name not in required]:
             names = listed([f"`{brief(f'{node.name}.{name}' if node.name else name)}`" for name in missing])
-            every = python([*properties] if len(properties) <= 12 else [..., *missing[:12]])
+            every = sketch([*properties] if len(properties) <= 12 else [..., *missing[:12]])
             yield _Problem(
                 f"{names} {'is' if len(missing) == 1 else 'are'} missing from `required`",
                 f"In context={node.context}, 'required' is required to be supplied and to be an array including "
                 f"every key in properties. Missing '{missing[0]}'.",
                 "require every property, and let an optional one be null:",
-                f'"required": {every}  with  {python(missing[0])}: {python(_nullable(properties[missing[0]]))}',
+                f'"required": {every}  with  {sketch(missing[0])}: {sketch(_nullable(properties[missing[0]]))}',
                 quoted=True,
                 mendable=True,
             )
@@ -147,7 +150,7 @@ def _with_null(values: list[Json]) -> list[Json]:
     return [*values, None] if len(values) <= 8 else [*values[:3], ..., None]
 
 
-def _past_limits(nodes: list[Node]) -> Iterator[_Problem]:
+def _past_limits(nodes: list[Subschema]) -> Iterator[_Problem]:
     properties = values = characters = depth = long_enum = 0
     for node in nodes:
         schema = node.schema
@@ -207,7 +210,7 @@ def null_not_in_enum(tools: list[Tool]) -> Iterator[Defect]:
                 yield Defect(
                     what=f"{title(tool)} lets {label(node)} be null, but null is not in its enum",
                     fix="add null to the enum:",
-                    example=clip(python({"type": node.schema["type"], "enum": _with_null(values)}), 400),
+                    example=clip(sketch({"type": node.schema["type"], "enum": _with_null(values)}), 400),
                     tool=tool.name,
                     cause=(tool.name, node.context),
                 )
