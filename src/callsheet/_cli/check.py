@@ -7,35 +7,22 @@ Exit status: 0 if clean or only advised, 1 on failing findings, 2 if any input i
 """
 
 import argparse
-import json
-import re
-from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 from pathlib import Path
 
-from callsheet._cli.inputs import Source, add_policy_arguments, find, policy_of, printable_history
+from callsheet._cli.check_results import FileResult, print_json, print_text
+from callsheet._cli.inputs import InputFile, add_policy_arguments, find, policy_of, printable_history
 from callsheet._cli.terminal import CLEAN, FAILING, UNUSABLE, Terminal
 from callsheet._errors import CassetteError
 from callsheet._exchange import Pool, RawExchange, Reply
-from callsheet._finding import Finding
 from callsheet._importers.detect import NotACassette, read_document
 from callsheet._json import Json
 from callsheet._redaction.redactor import Redactor
-from callsheet._report.grouping import grouped
-from callsheet._rules import Policy, judge
-from callsheet._rules.judging import judge_tools, tools_as_json
-from callsheet._text import counted, plain
+from callsheet._rules import Policy
+from callsheet._rules.api import tools_as_json
+from callsheet._rules.judging import rulings_on, rulings_on_tools
 
-_PLACE = re.compile(r"turn \d+|\(.*?\)|[\d,]+ characters")
-
-
-@dataclass
-class _Result:
-    path: Path
-    turns: int = 0
-    findings: list[Finding] = field(default_factory=list)
-    error: str | None = None
+_KEYS_OF_RECORDINGS = frozenset({"callsheet", "interactions", "log"})
+_KEYS_OF_FUNCTIONS = frozenset({"parameters", "description", "function", "strict", "tools"})
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,115 +33,81 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
-    policy, sources = policy_of(options), find(options.paths)
-    checked = (_check(source, policy) for source in terminal.progress(sources, "Checking"))
-    results = [result for result in checked if result]
+    policy = policy_of(options)
+    results = []
+    for file in terminal.progress(find(options.paths), "Checking"):
+        result = _check(file, policy)
+        if result:
+            results.append(result)
     if not results:
-        results = [_Result(path, error=f"{path}: the folder holds no recording and no tools") for path in options.paths]
+        for path in options.paths:
+            results.append(FileResult(path, error=f"{path}: the folder holds no recording and no tools"))
+
     if options.format == "json":
-        print(json.dumps(_as_json(results, policy), indent=2))
+        print_json(results, policy)
     else:
-        _print_text(results, policy, terminal, quiet=options.quiet)
+        print_text(results, policy, terminal, quiet=options.quiet)
+
     if any(result.error for result in results):
         return UNUSABLE
-    return FAILING if any(policy.fails(finding) for result in results for finding in result.findings) else CLEAN
+    if any(result.failing(policy) for result in results):
+        return FAILING
+    return CLEAN
 
 
-def _check(source: Source, policy: Policy) -> _Result | None:
-    path = source.path
+def _check(file: InputFile, policy: Policy) -> FileResult | None:
+    """None for a file that a search found, and that holds something else."""
+    path = file.path
+    was_named = file.folder is None
     try:
         document = read_document(path)
-        if (tools := _tools_in(document, named=not source.folder)) is not None:
+        tools = _tools_in(document, was_named=was_named)
+        if tools is not None:
             return _check_tools(path, tools, policy)
         history = printable_history(path, document)
     except NotACassette:
-        error = f"{path}: this is not a callsheet cassette, a vcrpy cassette, a HAR file or a JSON list of tools"
-        return None if source.folder else _Result(path, error=error)
+        if not was_named:
+            return None
+        message = f"{path}: this is not a callsheet cassette, a vcrpy cassette, a HAR file or a JSON list of tools"
+        return FileResult(path, error=message)
     except CassetteError as error:
-        return _Result(path, error=str(error))
-    return _Result(path, history.turn_count, judge(history, policy))
+        return FileResult(path, error=str(error))
+    return FileResult(path, turns=history.turn_count, rulings=rulings_on(history, policy))
 
 
-def _tools_in(document: Json, *, named: bool) -> list[Json] | None:
+def _tools_in(document: Json, *, was_named: bool) -> list[Json] | None:
     """The tools in a list of them, in a request's body, or in a file of one."""
-    if isinstance(document, dict) and not document.keys() & {"callsheet", "interactions", "log"}:
-        document = document.get("tools", [document] if _is_function(document) else None)
-    if not isinstance(document, list):
+    tools = document
+    if isinstance(document, dict) and _KEYS_OF_RECORDINGS.isdisjoint(document):
+        if "tools" in document:
+            tools = document["tools"]
+        elif _is_function(document):
+            tools = [document]
+    if not isinstance(tools, list):
         return None
-    is_typed = all(isinstance(tool, dict) and ("type" in tool or "parameters" in tool) for tool in document)
-    return document if any(map(_is_function, document)) or (named and is_typed) else None
+    if any(_is_function(tool) for tool in tools):
+        return tools
+    # Many other files hold a list of typed objects, so this weaker sign counts only for a file that was named.
+    if was_named and all(_could_be_tool(tool) for tool in tools):
+        return tools
+    return None
 
 
 def _is_function(tool: Json) -> bool:
     if not isinstance(tool, dict) or tool.get("type") not in ("function", "namespace"):
         return False
-    return not tool.keys().isdisjoint({"parameters", "description", "function", "strict", "tools"})
+    return not _KEYS_OF_FUNCTIONS.isdisjoint(tool)
 
 
-def _check_tools(path: Path, tools: list[Json], policy: Policy) -> _Result:
+def _could_be_tool(tool: Json) -> bool:
+    return isinstance(tool, dict) and ("type" in tool or "parameters" in tool)
+
+
+def _check_tools(path: Path, tools: list[Json], policy: Policy) -> FileResult:
+    # The redactor works on exchanges, so the tools are put into one.
     try:
         request = Pool().request("POST", "/responses", {"tools": tools_as_json(tools)})
     except (TypeError, ValueError) as error:
-        return _Result(path, error=f"{path}: {error}")
+        return FileResult(path, error=f"{path}: {error}")
     [without_secrets] = Redactor().exchanges([RawExchange(request, Reply())])
-    return _Result(path, findings=judge_tools(without_secrets.sent.fields["tools"], policy))
-
-
-def _as_json(results: list[_Result], policy: Policy) -> Json:
-    return {
-        "files": sum(not result.error for result in results),
-        "turns": sum(result.turns for result in results),
-        "findings": [
-            {
-                "path": str(result.path),
-                "rule": finding.rule,
-                "level": finding.level,
-                "fails": policy.fails(finding),
-                "message": finding.message,
-                "call_id": finding.call_id,
-                "turn": finding.turn,
-                "exchange": finding.exchange,
-            }
-            for result in results
-            for finding in result.findings
-        ],
-        "errors": [{"path": str(result.path), "message": result.error} for result in results if result.error],
-    }
-
-
-def _print_text(results: list[_Result], policy: Policy, terminal: Terminal, *, quiet: bool) -> None:
-    found = [(result.path, finding) for result in results for finding in result.findings]
-    failing = [(path, finding) for path, finding in found if policy.fails(finding)]
-    advice: dict[object, list[tuple[Path, Finding]]] = {}
-    for path, finding in found:
-        if not policy.fails(finding):
-            # A suite declares one tool in many tests, and the advice about it is the same in each.
-            advice.setdefault((finding.rule, _PLACE.sub("", finding.headline)), []).append((path, finding))
-    for (path, finding), *others in () if quiet else advice.values():
-        _print_findings(path, [finding], terminal, len({other for other, _ in others} - {path}))
-    for result in results:
-        _print_findings(result.path, filter(policy.fails, result.findings), terminal)
-    errors = [result.error for result in results if result.error]
-    for error in errors:
-        terminal.error(error)
-    if len(errors) < len(results):
-        tally = Counter(finding.rule for _, finding in failing)
-        verdict = counted(len(failing), "failing finding") if failing else "no failing findings"
-        verdict += f" ({', '.join(f'{count} {rule}' for rule, count in tally.most_common())})" if tally else ""
-        verdict += f", {counted(len(advice), 'piece')} of advice" if advice else ""
-        verdict += f"; {counted(len(errors), 'file')} could not be used" if errors else ""
-        turns = counted(sum(result.turns for result in results), "model turn")
-        summary = f"Checked {counted(len(results) - len(errors), 'file')} with {turns}: {verdict}."
-        terminal.line(summary, "broken" if failing or errors else "heading")
-
-
-def _print_findings(path: Path, findings: Iterable[Finding], terminal: Terminal, other_files: int = 0) -> None:
-    for alike, details in grouped(findings):
-        for finding in alike:
-            what = finding.headline
-            terminal.line(f"{plain(str(path))}: {finding.rule} ({finding.level}): {what}", finding.level)
-        for line in details:
-            terminal.line(line)
-        if other_files:
-            terminal.line(f"  The same in {counted(other_files, 'other file')}.")
-        terminal.line()
+    return FileResult(path, rulings=rulings_on_tools(without_secrets.sent.fields["tools"], policy))

@@ -15,7 +15,7 @@ from pathlib import Path
 from callsheet._cassette import files
 from callsheet._cassette.format import Recording
 from callsheet._cassette.names import cassette_path
-from callsheet._cli.inputs import Source, find
+from callsheet._cli.inputs import InputFile, find
 from callsheet._cli.terminal import CLEAN, UNUSABLE, Terminal
 from callsheet._errors import CassetteError
 from callsheet._importers.detect import NotACassette, read_document, recognise
@@ -57,37 +57,77 @@ def _pattern(text: str) -> re.Pattern[str]:
 
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     try:
-        Redactor(options.redact)
+        Redactor(options.redact)  # A bad selector is reported before any file is read.
     except ValueError as error:
         options.parser.error(str(error))
     sources = find(options.paths)
     if _is_one_file(options.out) and (len(sources) != 1 or sources[0].folder):
         options.parser.error("--out must be a folder, unless one file is imported")
-    originals = {os.path.realpath(source.path) for source in sources}
-    written: dict[str, Path] = {}
-    done, errors = [], []
+    importer = _Importer(options, sources)
+    done = []
+    errors = []
     for source in terminal.progress(sources, "Importing"):
         try:
-            if recording := _read(source, Redactor(options.redact)):
-                target = _target(source, options.out)
-                # Names that differ only in case are one file on macOS and Windows.
-                if (first := written.setdefault(os.path.realpath(target).casefold(), source.path)) != source.path:
-                    raise CassetteError(f"{source.path}: {target} is already taken by {first}")
-                note = _write(source.path, target, recording, force=options.force, originals=originals)
-                done.append(f"{source.path} -> {target}{note}")
+            line = importer.import_file(source)
         except CassetteError as error:
             errors.append(str(error))
+        else:
+            if line:
+                done.append(line)
+    if not done and not errors:
+        errors.append("found no vcrpy cassette and no HAR file")
+
     for line in done:
         terminal.line(plain(line))
-    for message in errors or ([] if done else ["found no vcrpy cassette and no HAR file"]):
+    for message in errors:
         terminal.error(message)
     if done:
         failures = f"; {counted(len(errors), 'file')} could not be imported" if errors else ""
         terminal.line(f"Imported {counted(len(done), 'cassette')}{failures}.", "heading")
-    return CLEAN if done and not errors else UNUSABLE
+    return UNUSABLE if errors else CLEAN
 
 
-def _read(source: Source, redactor: Redactor) -> Recording | None:
+class _Importer:
+    """Imports the files of one command, and keeps them from overwriting each other."""
+
+    def __init__(self, options: argparse.Namespace, sources: list[InputFile]) -> None:
+        self._options = options
+        self._originals = {os.path.realpath(source.path) for source in sources}
+        self._source_of_target: dict[str, Path] = {}
+
+    def import_file(self, source: InputFile) -> str | None:
+        """Returns a line that says where it went, or None for a file that is passed over."""
+        recording = _read(source, Redactor(self._options.redact))
+        if not recording:
+            return None
+        target = _target(source, self._options.out)
+        self._claim(target, source.path)
+        if os.path.exists(target):
+            existing = self._read_existing(target, source.path)
+            if existing and existing.exchanges == recording.exchanges:
+                return f"{source.path} -> {target} (unchanged)"
+            if not self._options.force:
+                raise CassetteError(f"{source.path}: {target} exists and differs. --force replaces it.")
+        files.write(target, recording)
+        return f"{source.path} -> {target}"
+
+    def _claim(self, target: Path, source: Path) -> None:
+        # Names that differ only in case are one file on macOS and Windows.
+        first = self._source_of_target.setdefault(os.path.realpath(target).casefold(), source)
+        if first != source:
+            raise CassetteError(f"{source}: {target} is already taken by {first}")
+
+    def _read_existing(self, target: Path, source: Path) -> Recording | None:
+        """The cassette at `target`, or None if the file there is not one."""
+        try:
+            return files.read(target)
+        except CassetteError:
+            if os.path.realpath(target) in self._originals:
+                raise CassetteError(f"{source}: {target} is an original. Choose another folder with --out.") from None
+            return None
+
+
+def _read(source: InputFile, redactor: Redactor) -> Recording | None:
     try:
         imported = recognise(read_document(source.path), source.path)
         if imported.format == "callsheet":
@@ -98,59 +138,48 @@ def _read(source: Source, redactor: Redactor) -> Recording | None:
         raise
     # Replay drops the Agents SDK's trace uploads, so they would be left unplayed.
     kept = (exchange for exchange in imported.redacted(redactor) if not is_trace_upload(exchange.url))
-    # Like format 1, these files say nothing of the order of finishing, and have aiohttp's forms as vcrpy saw them.
+    # These files are saved as format 1, which has the same two limits: it doesn't say in which order the replies
+    # finished, and it has aiohttp's forms as vcrpy saw them.
     return Recording(tuple(kept), imported.recorded_at, version=1)
-
-
-def _write(source: Path, target: Path, recording: Recording, *, force: bool, originals: set[str]) -> str:
-    if os.path.exists(target):
-        try:
-            existing = files.read(target)
-        except CassetteError:
-            if os.path.realpath(target) in originals:
-                raise CassetteError(f"{source}: {target} is an original. Choose another folder with --out.") from None
-            existing = None
-        if existing and existing.exchanges == recording.exchanges:
-            return " (unchanged)"
-        if not force:
-            raise CassetteError(f"{source}: {target} exists and differs. --force replaces it.")
-    files.write(target, recording)
-    return ""
 
 
 def _is_one_file(out: Path | None) -> bool:
     return out is not None and out.suffix.lower() == ".json" and not out.is_dir()
 
 
-def _target(source: Source, out: Path | None) -> Path:
+def _target(source: InputFile, out: Path | None) -> Path:
     if out and _is_one_file(out):
         return out
     path = Path(os.path.abspath(source.path))
     module = _test_module(path)
-    root = _root_of(module) if module else _root_of(Path.cwd() / "-")
+    root = _root_above(module.parent if module else Path.cwd())
     folder = out or _shortest(root / "cassettes")
     if module:
         # pytest-recording joins a class and its method with a dot.
         function, bracket, parameters = path.stem.partition("[")
         name = function.replace(".", "::") + bracket + parameters
         return cassette_path(folder, f"{module.relative_to(root).as_posix()}::{name}")
-    return folder / source.path.relative_to(source.folder or source.path.parent).with_suffix(".json")
+    relative = source.path.relative_to(source.folder or source.path.parent)
+    return folder / relative.with_suffix(".json")
 
 
 def _test_module(cassette: Path) -> Path | None:
     """`tests/test_x.py`, for `tests/cassettes/test_x/test_y.yaml`."""
     if len(cassette.parents) < 3:
         return None
-    name, store = cassette.parent.name, cassette.parents[1]
+    name = cassette.parent.name
+    store = cassette.parents[1]
     module = store.parent / f"{name}.py"
     is_named_so = store.name == "cassettes" and (name.startswith("test_") or name.endswith("_test"))
     return module if is_named_so or module.is_file() else None
 
 
-def _root_of(file: Path) -> Path:
-    """pytest's root directory for a file: the nearest with its settings, or else where pytest would be run."""
-    marked = (folder for folder in file.parents if any((folder / name).is_file() for name in _MARKS_A_ROOT))
-    return next(marked, Path.cwd() if file.is_relative_to(Path.cwd()) else file.parent)
+def _root_above(start: Path) -> Path:
+    """pytest's root directory for a folder: the nearest with its settings, or else where pytest would be run."""
+    for folder in [start, *start.parents]:
+        if any((folder / name).is_file() for name in _MARKS_A_ROOT):
+            return folder
+    return Path.cwd() if start.is_relative_to(Path.cwd()) else start
 
 
 def _shortest(path: Path) -> Path:

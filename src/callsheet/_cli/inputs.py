@@ -16,39 +16,53 @@ _SUFFIXES = (".json", ".yaml", ".yml", ".har")
 _NEVER_SEARCHED = ("node_modules", "__pycache__", "site-packages")
 
 
-class Source(NamedTuple):
+class InputFile(NamedTuple):
     path: Path
     folder: Path | None
     """The folder in which it was found, if it was not named itself."""
 
 
-def find(paths: Iterable[Path]) -> list[Source]:
+def find(paths: Iterable[Path]) -> list[InputFile]:
     """Each file once: those named, and those under the folders named that could be recordings."""
-    sources: dict[str, Source] = {}
+    by_real_path: dict[str, InputFile] = {}
     for path in paths:
-        for source in [Source(file, path) for file in _search(path)] if os.path.isdir(path) else [Source(path, None)]:
-            key = os.path.realpath(source.path)
-            if key not in sources or not source.folder:
-                sources[key] = source
-    return list(sources.values())
+        if os.path.isdir(path):
+            for found in _search(path):
+                by_real_path.setdefault(os.path.realpath(found), InputFile(found, folder=path))
+        else:
+            # This replaces the same file from a search, since a file that was named must not be passed over.
+            by_real_path[os.path.realpath(path)] = InputFile(path, folder=None)
+    return list(by_real_path.values())
 
 
 def _search(root: Path) -> Iterator[Path]:
     unreadable: list[OSError] = []
-    for folder, folders, names in os.walk(root, onerror=unreadable.append):
-        folders[:] = sorted(name for name in folders if _is_searched(Path(folder, name)))
-        files = (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES) and name[0] != ".")
-        yield from filter(os.path.isfile, files)
-    yield from (Path(error.filename) for error in unreadable)  # Reading them reports why.
+    for folder, subfolders, names in os.walk(root, onerror=unreadable.append):
+        subfolders[:] = sorted(name for name in subfolders if _is_searched(Path(folder, name)))
+        for name in sorted(names):
+            path = Path(folder, name)
+            if name.lower().endswith(_SUFFIXES) and not name.startswith(".") and os.path.isfile(path):
+                yield path
+    # The command will fail to read these too, and will then say why.
+    for error in unreadable:
+        yield Path(error.filename)
 
 
 def _is_searched(folder: Path) -> bool:
-    return not (folder.name[0] == "." or folder.name in _NEVER_SEARCHED or os.path.exists(folder / "pyvenv.cfg"))
+    if folder.name.startswith(".") or folder.name in _NEVER_SEARCHED:
+        return False
+    is_virtual_environment = os.path.exists(folder / "pyvenv.cfg")
+    return not is_virtual_environment
 
 
 def printable_history(path: Path, document: Json = None) -> RawHistory:
-    """A file's history without its secrets. They go before anything is clipped, which could leave half of one."""
-    return RawHistory(recognise(read_document(path) if document is None else document, path).redacted(Redactor()))
+    """A file's history without its secrets. They go before anything is clipped, which could leave half of one.
+
+    `document` is the file's parsed content, if the caller has read it already.
+    """
+    if document is None:
+        document = read_document(path)
+    return RawHistory(recognise(document, path).redacted(Redactor()))
 
 
 def add_policy_arguments(parser: argparse.ArgumentParser) -> None:

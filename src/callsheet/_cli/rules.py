@@ -24,12 +24,16 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
     elif options.format == "markdown":
         print(markdown(), end="")
     else:
-        width = max(map(len, RULES))
-        for level, meaning in LEVELS.items():
-            terminal.line(f"{level}: {meaning}", level)
-            for rule in RULES.values():
-                if rule.level == level:
-                    terminal.line(f"  {rule.name:<{width}}  {rule.summary}")
-            terminal.line()
-        terminal.line("`callsheet rules NAME` explains one.")
+        _list_rules(terminal)
     return CLEAN
+
+
+def _list_rules(terminal: Terminal) -> None:
+    width = max(len(name) for name in RULES)
+    for level, meaning in LEVELS.items():
+        terminal.line(f"{level}: {meaning}", level)
+        for rule in RULES.values():
+            if rule.level == level:
+                terminal.line(f"  {rule.name:<{width}}  {rule.summary}")
+        terminal.line()
+    terminal.line("`callsheet rules NAME` explains one.")

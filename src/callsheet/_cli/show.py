@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     policy = policy_of(options)
     [history] = [printable_history(path) for path in terminal.progress([options.path], "Reading")]
-    for row in rows(history, judge(history, policy), width=None if options.full else WIDTH):
+    width = None if options.full else WIDTH
+    for row in rows(history, judge(history, policy), width=width):
         terminal.line(str(row), row.kind)
     return CLEAN

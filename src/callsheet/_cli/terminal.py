@@ -8,7 +8,12 @@ from typing import TypeVar
 
 from callsheet._text import plain
 
-CLEAN, FAILING, UNUSABLE = 0, 1, 2
+# Exit statuses. The last two are what a shell reports for SIGINT and SIGPIPE.
+CLEAN = 0
+FAILING = 1
+UNUSABLE = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 T = TypeVar("T")
 
@@ -56,6 +61,7 @@ class Terminal:
         from rich.console import Console
         from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
-        columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
+        description_and_bar = Progress.get_default_columns()[:2]
+        columns = (*description_and_bar, MofNCompleteColumn(), TimeElapsedColumn())
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             yield from bar.track(work, description=description)

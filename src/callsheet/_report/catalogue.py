@@ -37,6 +37,17 @@ def test_advice_fails_only_when_denied():
     assert check_tools([PING], deny=["not-strict"], allow=["not-strict:ping"]) == []
 ```
 
+## The parts of a finding
+
+`check` and `check_tools` return `Finding`s. A finding's `message` is what a failure prints. These are its parts:
+
+| Attribute | Holds |
+| --- | --- |
+| `headline` | One line: what happened, and where. |
+| `evidence` | A tuple of the lines that prove it, with what the real API would answer. |
+| `fix` | What to change. A second line, if there is one, shows the corrected code. |
+| `tool` | The name that `"rule:tool"` takes, or `None`. |
+
 ## Catalogue
 
 | Rule | Level | Defect |

@@ -50,6 +50,7 @@ LEVELS = {
 def rule_named(name: str) -> Rule:
     if name in RULES:
         return RULES[name]
-    close = get_close_matches(name[:64].lower().replace("_", "-"), RULES, 1)
+    respelt = name[:64].lower().replace("_", "-")
+    close = get_close_matches(respelt, RULES, n=1)
     hint = f"Did you mean {close[0]!r}?" if close else "`callsheet rules` lists them."
     raise ValueError(f"there is no rule named '{brief(name)}'. {hint}")

@@ -1,163 +1,149 @@
-"""Run the rules, and report each defect once."""
+"""Runs the rules, and reports each defect once."""
 
 import json
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from callsheet._finding import Finding
-from callsheet._history import History, raw_history
-from callsheet._json import MAX_DEPTH, Json, encoded, too_deep
-from callsheet._ledger import RawHistory, Turn
+from callsheet._json import Json, encoded
+from callsheet._ledger import Ledger, RawHistory, Turn
 from callsheet._rules.catalogue import RULES
 from callsheet._rules.policy import Policy
-from callsheet._rules.rule import Defect, Rule
+from callsheet._rules.rule import Defect, Detector, Rule, RuleInput
+from callsheet._rules.subjects import Subject
 from callsheet._wire.api_errors import ApiError
 from callsheet._wire.tools import DECLARING_ITEMS, flatten, lists_in
 
-_Found = tuple[tuple[Rule, Defect], ...]
-_CACHED_TOOLS_SIZE = 200_000
+_ToolDefects = tuple[tuple[Rule, Defect], ...]
+
+# In bytes of JSON. The cache keeps its keys alive.
+_LARGEST_CACHED_TOOLS = 200_000
 
 
 class Ruling(NamedTuple):
-    """A finding, with the defect that it was worded from."""
+    """A finding, with what callsheet itself needs to know about it."""
 
     finding: Finding
-    defect: Defect
-
-    @property
-    def api_error(self) -> ApiError:
-        """What the API answers, if the finding's level is `rejected`."""
-        return self.defect.api_error or ApiError("The request is invalid.")
-
-
-def check(
-    history: History, *, allow: Iterable[str] = (), deny: Iterable[str] = (), advice: bool = False
-) -> list[Finding]:
-    """The findings in a history that would fail a test; with `advice=True`, the advice too.
-
-    `allow` silences a rule and `deny` makes advice fail. Both take `"rule"`, or `"rule:tool"` for one tool.
-    """
-    if not isinstance(history, History):
-        raise TypeError(
-            f"check() takes a History, not {type(history).__name__}. Use run.history, load(path) or "
-            "History.from_exchanges(...)."
-        )
-    policy = Policy.of(allow, deny)
-    return [finding for finding in judge(raw_history(history), policy) if advice or policy.fails(finding)]
-
-
-def check_tools(
-    tools: Iterable[Mapping[str, Any]], *, allow: Iterable[str] = (), deny: Iterable[str] = (), advice: bool = False
-) -> list[Finding]:
-    """Like `check`, for the `tools` of a request alone."""
-    if isinstance(tools, Mapping | str | bytes):
-        raise TypeError(f"check_tools() takes a list of tools, not one {type(tools).__name__}")
-    policy = Policy.of(allow, deny)
-    return [finding for finding in judge_tools(tools_as_json(list(tools)), policy) if advice or policy.fails(finding)]
-
-
-def judge_tools(tools: list[Json], policy: Policy) -> list[Finding]:
-    verdict = _Verdict(policy)
-    verdict.on_tools(tools, "tools", None)
-    return [ruling.finding for ruling in verdict.rulings]
+    api_error: ApiError
+    """What the API answers. It has a meaning only if the finding's level is `rejected`."""
+    gist: Hashable
+    """For advice, this is equal in any two histories where the same thing is wrong, whatever the turn or the call."""
 
 
 def judge(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Finding]:
     """Every finding that is not allowed, advice included, in the order of the exchanges.
 
-    Unless the run has `ended`, the calls that nothing has gone on from may yet be answered.
+    Unless the run has `ended`, a call may yet be answered, if no later turn has gone on without its output.
     """
     return [ruling.finding for ruling in rulings_on(history, policy, ended=ended)]
 
 
 def rulings_on(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Ruling]:
-    ledger = history.ledger
-    verdict = _Verdict(policy)
-    for turn in ledger.turns:
-        verdict.on_turn(turn)
-    for rule, detect in _ON_RUN:
-        for defect in detect(ledger, ended):
-            verdict.add(rule, defect, defect.turn)
-    return sorted(verdict.rulings, key=lambda ruling: ruling.finding.exchange or 0)
+    """The rulings behind the findings that `judge` gives."""
+    collector = _Collector(policy)
+    for turn in history.ledger.turns:
+        collector.judge_turn(turn)
+    collector.judge_run(history.ledger, ended)
+    return sorted(collector.rulings, key=lambda ruling: ruling.finding.exchange or 0)
+
+
+def rulings_on_tools(tools: list[Json], policy: Policy) -> list[Ruling]:
+    collector = _Collector(policy)
+    collector.judge_tools(tools, "tools", turn=None)
+    return collector.rulings
 
 
 def rejection(turn: Turn, policy: Policy) -> Ruling | None:
     """Why the API would refuse a turn from `Ledger.preview`, if it would."""
-    verdict = _Verdict(policy)
-    verdict.on_turn(turn)
-    return next((ruling for ruling in verdict.rulings if ruling.finding.level == "rejected"), None)
+    collector = _Collector(policy)
+    collector.judge_turn(turn)
+    for ruling in collector.rulings:
+        if ruling.finding.level == "rejected":
+            return ruling
+    return None
 
 
-_DETECTORS = [(rule, detect, scope) for rule in RULES.values() for scope, detect in rule.detectors]
-_ON_TURN = [(rule, detect, scope == "settings") for rule, detect, scope in _DETECTORS if scope in ("turn", "settings")]
-_ON_TOOLS = [(rule, detect) for rule, detect, scope in _DETECTORS if scope == "tools"]
-_ON_RUN = [(rule, detect) for rule, detect, scope in _DETECTORS if scope == "run"]
+def _detectors_on(*inputs: RuleInput) -> list[tuple[Rule, RuleInput, Detector]]:
+    """In the order of the catalogue."""
+    return [(rule, on, detect) for rule in RULES.values() for on, detect in rule.detectors if on in inputs]
 
 
-class _Verdict:
+_ON_TURN = _detectors_on("turn", "settings")
+_ON_TOOLS = _detectors_on("tools")
+_ON_RUN = _detectors_on("run")
+_UNSPECIFIC_ERROR = ApiError("The request is invalid.")
+
+
+class _Collector:
+    """Gathers the rulings on one history, less the defects that are allowed, repeated or explained by another."""
+
     def __init__(self, policy: Policy) -> None:
-        self.policy = policy
         self.rulings: list[Ruling] = []
-        self._reported: set[tuple[Rule, Hashable]] = set()
-        self._explained: set[Hashable] = set()
-        self._tool_lists: set[int] = set()
+        self._policy = policy
+        self._reported_causes: set[tuple[Rule, Hashable]] = set()
+        self._explained: set[Subject[object]] = set()
+        self._judged_tool_lists: set[int] = set()  # By `id`. Equal lists in one history are one object.
 
-    def on_turn(self, turn: Turn) -> None:
-        if isinstance(tools := turn.fields.get("tools"), list):
-            self.on_tools(tools, "tools", turn)
+    def judge_turn(self, turn: Turn) -> None:
+        tools = turn.fields.get("tools")
+        if isinstance(tools, list):
+            self.judge_tools(tools, "tools", turn)
         if turn.context.declaring:
-            for entry in turn.new:
-                if entry.type in DECLARING_ITEMS and entry.item.get("execution") != "server":
-                    for path, tools in lists_in(entry.item):
-                        self.on_tools(tools, f"input[{entry.index}].{path}", turn)
-        for rule, detect, reads_settings in _ON_TURN:
-            for defect in detect(turn, self.policy.settings) if reads_settings else detect(turn):
-                self.add(rule, defect, turn)
+            self._judge_tools_in_items(turn)
+        for rule, on, detect in _ON_TURN:
+            defects = detect(turn) if on == "turn" else detect(turn, self._policy.settings)
+            for defect in defects:
+                self._add(rule, defect, turn, gist=defect.gist or defect.cause)
 
-    def on_tools(self, tools: list[Json], path: str, turn: Turn | None) -> None:
-        if id(tools) not in self._tool_lists:
-            self._tool_lists.add(id(tools))
-            for rule, defect in _defects_in(tools, path):
-                self.add(rule, defect, turn, f" (turn {turn.number})" if turn else "")
+    def judge_run(self, ledger: Ledger, ended: bool) -> None:
+        for rule, _, detect in _ON_RUN:
+            for defect in detect(ledger, ended):
+                self._add(rule, defect, defect.turn, gist=defect.gist or defect.cause)
 
-    def add(self, rule: Rule, defect: Defect, turn: Turn | None, where: str = "") -> None:
-        is_an_effect = defect.subject is not None and defect.subject in self._explained
-        # What follows from an allowed defect is allowed with it.
-        self._explained.update(defect.explains)
-        if is_an_effect or (rule, defect.cause) in self._reported or self.policy.allows(rule.name, defect.tool):
+    def judge_tools(self, tools: list[Json], path: str, turn: Turn | None) -> None:
+        if id(tools) in self._judged_tool_lists:
             return
-        self._reported.add((rule, defect.cause))
-        self.rulings.append(Ruling(rule.finding(defect, turn, where), defect))
+        self._judged_tool_lists.add(id(tools))
+        # A detector of tools doesn't know the turn, so its `what` is the same wherever the tool is declared.
+        where = f" (turn {turn.number})" if turn else ""
+        for rule, defect in _defects_in(tools, path):
+            self._add(rule, defect, turn, gist=defect.what, where=where)
+
+    def _judge_tools_in_items(self, turn: Turn) -> None:
+        for entry in turn.new:
+            if entry.type in DECLARING_ITEMS and entry.item.get("execution") != "server":
+                for path, tools in lists_in(entry.item):
+                    self.judge_tools(tools, f"input[{entry.index}].{path}", turn)
+
+    def _add(self, rule: Rule, defect: Defect, turn: Turn | None, *, gist: Hashable, where: str = "") -> None:
+        is_explained = defect.subject in self._explained
+        # This comes before the policy is asked, so that what follows from an allowed defect is allowed with it.
+        self._explained.update(defect.explains)
+        if is_explained or (rule, defect.cause) in self._reported_causes:
+            return
+        if self._policy.allows(rule.name, defect.tool):
+            return
+        self._reported_causes.add((rule, defect.cause))
+        ruling = Ruling(
+            finding=rule.finding(defect, turn, where),
+            api_error=defect.api_error or _UNSPECIFIC_ERROR,
+            gist=(rule.name, defect.tool, gist),
+        )
+        self.rulings.append(ruling)
 
 
-def _defects_in(tools: list[Json], path: str) -> _Found:
+def _defects_in(tools: list[Json], path: str) -> _ToolDefects:
     text = encoded(tools)
-    return (_detect_in_tools if len(text) <= _CACHED_TOOLS_SIZE else _detect_in_tools.__wrapped__)(text, path)
+    if len(text) > _LARGEST_CACHED_TOOLS:
+        return _detect_in_tools(text, path)
+    return _detect_in_tools_once(text, path)
 
 
-@lru_cache(maxsize=64)
-def _detect_in_tools(text: bytes, path: str) -> _Found:
-    """A suite declares the same few lists in every test, so each is judged once in a process."""
+def _detect_in_tools(text: bytes, path: str) -> _ToolDefects:
     tools = list(flatten(json.loads(text), path))
-    return tuple((rule, defect) for rule, detect in _ON_TOOLS for defect in detect(tools))
+    return tuple((rule, defect) for rule, _, detect in _ON_TOOLS for defect in detect(tools))
 
 
-def tools_as_json(tools: list[Any]) -> list[Json]:
-    def convert(value: Any) -> Json:
-        if isinstance(value, Mapping):
-            return dict(value)
-        if hasattr(value, "to_dict"):  # The SDK's own objects, as in `response.tools`.
-            return value.to_dict()
-        raise TypeError(f"tools must be JSON, and these hold a {type(value).__name__}")
-
-    try:
-        text = json.dumps(tools, default=convert)
-        plain: list[Json] = json.loads(text)
-        if too_deep(plain, text):
-            raise RecursionError
-    except RecursionError:
-        raise ValueError(f"the tools are nested more than {MAX_DEPTH} levels deep") from None
-    if strays := [index for index, tool in enumerate(plain) if not isinstance(tool, dict)]:
-        raise TypeError(f"each tool must be an object, and tools[{strays[0]}] is not one")
-    return plain
+# A suite declares the same few lists in every test, so each is judged once in a process.
+_detect_in_tools_once = lru_cache(maxsize=64)(_detect_in_tools)

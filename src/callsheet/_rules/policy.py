@@ -9,6 +9,7 @@ from callsheet._settings import Settings, current
 from callsheet._text import brief
 
 _Names = frozenset[tuple[str, str | None]]
+"""Each is a rule, with the one tool that it applies to, or with None for all."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +27,15 @@ class Policy:
     def of(cls, allow: Iterable[str] | None = (), deny: Iterable[str] | None = ()) -> "Policy":
         """The policy of the current settings, with these names added. An unknown rule is a `ValueError`."""
         settings = current()
-        denied = _parse(deny, "deny")
-        allowed = _parse(allow, "allow") | (_parse(settings.allow, "allow") - denied)
-        return cls(allowed, denied | _parse(settings.deny, "deny"), settings)
+        denied_here = _parse(deny, "deny")
+        allowed_here = _parse(allow, "allow")
+        allowed_by_project = _parse(settings.allow, "allow")
+        denied_by_project = _parse(settings.deny, "deny")
+        return cls(
+            allow=allowed_here | (allowed_by_project - denied_here),
+            deny=denied_here | denied_by_project,
+            settings=settings,
+        )
 
     def allows(self, rule: str, tool: str | None) -> bool:
         if (rule, tool) in self.allow:
@@ -38,21 +45,27 @@ class Policy:
     def fails(self, finding: Finding) -> bool:
         if self.allows(finding.rule, finding.tool):
             return False
-        return finding.level != "advice" or not self.deny.isdisjoint(
-            {(finding.rule, None), (finding.rule, finding.tool)}
-        )
+        if finding.level != "advice":
+            return True
+        return (finding.rule, None) in self.deny or (finding.rule, finding.tool) in self.deny
 
 
 def _parse(names: Iterable[str] | None, argument: str) -> _Names:
-    parsed = set()
-    for name in [names] if isinstance(names, str) else names or ():
-        if not isinstance(name, str):
-            raise ValueError(f"{argument} takes names of rules, not {name!r}")
-        rule, colon, tool = (part.strip() for part in name.partition(":"))
-        if colon and not tool:
-            raise ValueError(f"{argument}: '{brief(name)}' names no tool after its colon")
-        try:
-            parsed.add((rule_named(rule).name, tool or None))
-        except ValueError as error:
-            raise ValueError(f"{argument}: {error}") from None
-    return frozenset(parsed)
+    """`argument` is `allow` or `deny`, for the errors to name."""
+    if isinstance(names, str):
+        names = [names]
+    return frozenset(_parse_name(name, argument) for name in names or ())
+
+
+def _parse_name(name: object, argument: str) -> tuple[str, str | None]:
+    if not isinstance(name, str):
+        raise ValueError(f"{argument} takes names of rules, not {name!r}")
+    rule_name, colon, tool = name.partition(":")
+    tool = tool.strip()
+    if colon and not tool:
+        raise ValueError(f"{argument}: '{brief(name)}' names no tool after its colon")
+    try:
+        rule = rule_named(rule_name.strip())
+    except ValueError as error:
+        raise ValueError(f"{argument}: {error}") from None
+    return rule.name, tool or None

@@ -11,7 +11,7 @@ from callsheet._rules.subjects import Subject
 from callsheet._text import clip, plain
 from callsheet._wire.api_errors import ApiError
 
-Scope = Literal["turn", "settings", "tools", "run"]
+RuleInput = Literal["turn", "settings", "tools", "run"]
 """What a detector is given: a `Turn`; a `Turn` and the `Settings`; one list of `Tool`s; or the `Ledger` and `ended`."""
 
 Detector = Callable[..., Iterable["Defect"]]
@@ -21,10 +21,13 @@ _LINE_WIDTH = 1200
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Defect:
+    """What a detector has found. `Rule.finding` words it for the user."""
+
     what: str
     """One line: what happened, and where."""
     evidence: Sequence[str] = ()
     api_error: ApiError | None = None
+    """What the API answers, for a rule whose level is `rejected`."""
     fix: str
     example: str | None = None
     """The corrected form."""
@@ -32,8 +35,10 @@ class Defect:
     call_id: str | None = None
     cause: Hashable = None
     """Defects of one rule with the same cause are reported once."""
+    gist: Hashable = None
+    """Advice with the same gist is printed once for a whole folder of files. The default is `cause`."""
     subject: Subject[object] | None = None
-    """What it is about, where another defect may explain it."""
+    """What it is about, where another defect may explain it. `subjects.py` says how."""
     explains: Sequence[Subject[object]] = ()
     """The subjects of defects that only follow from this one."""
     turn: Turn | None = None
@@ -45,13 +50,15 @@ class Rule:
     name: str
     level: Level
     doc: str
-    detectors: list[tuple[Scope, Detector]] = field(default_factory=list)
+    detectors: list[tuple[RuleInput, Detector]] = field(default_factory=list)
 
     @property
     def summary(self) -> str:
-        return " ".join(self.doc.partition("\n\n")[0].split())
+        """The first paragraph of `doc`, on one line."""
+        first_paragraph = self.doc.partition("\n\n")[0]
+        return " ".join(first_paragraph.split())
 
-    def also(self, on: Scope) -> Callable[[Detector], Detector]:
+    def also(self, on: RuleInput) -> Callable[[Detector], Detector]:
         """Give the rule another detector."""
 
         def add(detector: Detector) -> Detector:
@@ -95,10 +102,11 @@ def _fit(text: str, *, indent: str) -> str:
     return clip(plain(text), _LINE_WIDTH - len(indent))
 
 
-def rule(level: Level, on: Scope) -> Callable[[Detector], Rule]:
+def rule(level: Level, on: RuleInput) -> Callable[[Detector], Rule]:
     """Make a rule of a detector. The rule takes the function's name, with hyphens, and its docstring."""
 
     def make(detector: Detector) -> Rule:
-        return Rule(detector.__name__.replace("_", "-"), level, cleandoc(detector.__doc__ or ""), [(on, detector)])
+        name = detector.__name__.replace("_", "-")
+        return Rule(name, level, doc=cleandoc(detector.__doc__ or ""), detectors=[(on, detector)])
 
     return make

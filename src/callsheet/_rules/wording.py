@@ -1,16 +1,21 @@
 """Phrases that the rules share."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from callsheet._ledger import Entry, Issued, Response, Turn
 from callsheet._python_source import sketch
 from callsheet._text import brief, listed, plain
 from callsheet._wire.items import name_of
 
+_MOST_SENT_SHOWN = 5
+_MOST_LABELS = 6
+
 
 def tool_of(entry: Entry) -> str | None:
     """The tool behind a call or an output."""
-    call = entry if entry.role == "call" else entry.call or entry.origin
+    if entry.role == "call":
+        return name_of(entry.item)
+    call = entry.call or entry.origin
     return name_of(call.item) if call else None
 
 
@@ -23,15 +28,15 @@ def label(call: Entry | Issued) -> str:
 def noun(entry: Entry) -> str:
     """An item, as `the function_call for get_weather`."""
     tool = tool_of(entry)
-    return (
-        f"the {brief(entry.type)} for {brief(tool)}"
-        if tool and entry.type != "message"
-        else one(f"{brief(entry.type)} item")
-    )
+    if tool and entry.type != "message":
+        return f"the {brief(entry.type)} for {brief(tool)}"
+    return with_article(f"{brief(entry.type)} item")
 
 
-def one(kind: str) -> str:
-    return f"{'an' if kind.startswith(('a', 'e', 'i', 'o', 'mcp')) else 'a'} {kind}"
+def with_article(kind: str) -> str:
+    if kind.startswith(("a", "e", "i", "o", "mcp")):
+        return f"an {kind}"
+    return f"a {kind}"
 
 
 def place(entry: Entry) -> str:
@@ -39,46 +44,65 @@ def place(entry: Entry) -> str:
 
 
 def when(issued: Issued) -> str:
-    return f"turn {issued.response.turn.number}" if issued.response.turn else "an earlier response"
+    turn = issued.response.turn
+    return f"turn {turn.number}" if turn else "an earlier response"
+
+
+def allowance(rule: str, tool: str | None) -> str:
+    """The argument that allows a rule for one tool, as `allow=["unanswered-call:finish"]`."""
+    name = f"{rule}:{tool}"
+    return plain(f"allow={sketch([name])}")
+
+
+# Lines of evidence. Their columns are aligned with each other's.
 
 
 def called(call: Issued | None) -> list[str]:
-    """A line of evidence: the calls in the response that made `call`."""
-    return [f"{when(call)}  model called   {labels(call.response.calls)}"] if call else []
+    """The calls in the response that made `call`: one line, or none if the call is not known."""
+    if not call:
+        return []
+    return [f"{when(call)}  model called   {_labels(call.response.calls)}"]
+
+
+def answered(turn: Turn, response: Response) -> str:
+    """The calls of `response` that have an output in a turn's context."""
+    outputs = []
+    for call in response.calls:
+        key = call.output.key if call.output else call.key  # The app may have answered under a key of its own.
+        latest = turn.context.latest(key or "")
+        if latest and latest.role == "output":
+            outputs.append(latest)
+    return f"turn {turn.number}  you answered   {_labels(outputs) or 'none of them'}"
 
 
 def returned(issued: Issued) -> str:
-    """A line of evidence: the items of the response that held `issued`."""
+    """The items of the response that held `issued`."""
     return f"{when(issued)}  model returned  {_kinds(issued.response.output)}"
 
 
 def sent(turn: Turn) -> str:
-    """A line of evidence: the last items of a request."""
-    entries = turn.context.entries(max(turn.inherited.length, turn.context.length - 5))
-    earlier = "..., " if turn.context.length - turn.inherited.length > 5 else ""
-    return f"turn {turn.number}  you sent        {earlier}{_kinds(entries)}"
+    """The last items of a request."""
+    start = max(turn.inherited.length, turn.context.length - _MOST_SENT_SHOWN)
+    left_out = "..., " if start > turn.inherited.length else ""
+    return f"turn {turn.number}  you sent        {left_out}{_kinds(turn.context.entries(start))}"
 
 
-def answered(turn: Turn, response: Response) -> str:
-    """A line of evidence: the calls of `response` that have an output in a turn's context."""
-    latest = (turn.context.latest((call.output or call).key or "") for call in response.calls)
-    outputs = [entry for entry in latest if entry and entry.role == "output"]
-    return f"turn {turn.number}  you answered   {labels(outputs) or 'none of them'}"
+def _labels(calls: Sequence[Entry | Issued]) -> str:
+    # `listed` would need a label for every call, and a response may have thousands.
+    text = ", ".join(label(call) for call in calls[:_MOST_LABELS])
+    if len(calls) > _MOST_LABELS:
+        text += f" and {len(calls) - _MOST_LABELS} more"
+    return text
 
 
-def labels(calls: "list[Entry] | list[Issued]") -> str:
-    more = f" and {len(calls) - 6} more" if len(calls) > 6 else ""
-    return ", ".join(map(label, calls[:6])) + more
+def _kinds(records: Sequence[Entry | Issued]) -> str:
+    return listed([_kind(record) for record in records])
 
 
-def _kinds(items: Iterable[Entry | Issued]) -> str:
-    def kind(item: Entry | Issued) -> str:
-        name = f"{item.item.get('role')} message" if item.role == "message" else item.item.get("type", "item")
-        return f"{brief(name, 40)} ({brief(item.id, 64)})" if item.id else brief(name, 40)
-
-    return listed([kind(item) for item in items])
-
-
-def allowance(rule: str, tool: str | None) -> str:
-    """The argument that allows a rule for one tool."""
-    return plain(f"allow={sketch([f'{rule}:{tool}'])}")
+def _kind(record: Entry | Issued) -> str:
+    """An item, as `reasoning (rs_1)` or `user message`."""
+    if record.role == "message":
+        kind = brief(f"{record.item.get('role')} message", 40)
+    else:
+        kind = brief(record.item.get("type", "item"), 40)
+    return f"{kind} ({brief(record.id, 64)})" if record.id else kind

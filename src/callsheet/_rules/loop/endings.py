@@ -10,7 +10,7 @@ from callsheet._rules.rule import Defect, Rule, rule
 from callsheet._rules.subjects import (
     UnansweredCall,
 )
-from callsheet._rules.wording import allowance, answered, called, label, one, place, tool_of
+from callsheet._rules.wording import allowance, answered, called, label, place, tool_of, with_article
 from callsheet._text import brief
 from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_at, text_of
 
@@ -32,57 +32,74 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
     Not reported: calls in a response that was cut short, calls to `async` tools, calls quoted in a summary of the
     history, and a handoff (`transfer_to_...`) after which another agent takes over.
     """
-    quoted = cache(lambda: _words_in_summaries(ledger))
+    quoted_words = cache(lambda: _words_in_summaries(ledger))  # Few runs need them.
     for position, turn in enumerate(ledger.turns):
         response = turn.response
         if not response or response.status != "completed":
             continue
-        left = [call for call in response.calls if not call.output and _is_owed(call)]
-        if not left or not (ended or response.continued_by) or _handed_off(response, turn, ledger, position):
+        if not ended and not response.continued_by:
+            continue  # The app may yet answer.
+        unanswered = [call for call in response.calls if not call.output and _is_owed(call)]
+        if not unanswered or _was_handed_off(response, ledger, position):
             continue
-        later = response.continued_by
-        evidence = [*called(left[0]), answered(later, response)] if later else called(left[0])
-        ending = f"turn {later.number} goes on without" if later else "the run never sends"
-        for call in left:
-            if call.key not in quoted():
-                name = name_of(call.item)
-                yield Defect(
-                    what=f"{ending} an output for {brief(name)} (call_id {brief(call.key)}), "
-                    f"called in turn {turn.number}",
-                    evidence=evidence,
-                    fix=f"send {one(ANSWERED_BY[call.item['type']])} for every call, and ask again until a response "
-                    "has no calls. If the app means to stop at this call:",
-                    example=allowance("unanswered-call", name),
-                    tool=name,
-                    call_id=call.key,
-                    cause=call,
-                    subject=UnansweredCall(call),
-                    turn=turn,
-                )
+
+        evidence = called(unanswered[0])
+        ending = "the run never sends"
+        if response.continued_by:
+            evidence.append(answered(response.continued_by, response))
+            ending = f"turn {response.continued_by.number} goes on without"
+        for call in unanswered:
+            if call.key in quoted_words():
+                continue
+            name = name_of(call.item)
+            output_type = ANSWERED_BY[call.item["type"]]
+            yield Defect(
+                what=f"{ending} an output for {brief(name)} (call_id {brief(call.key)}), called in turn {turn.number}",
+                evidence=evidence,
+                fix=f"send {with_article(output_type)} for every call, and ask again until a response has no calls. "
+                "If the app means to stop at this call:",
+                example=allowance("unanswered-call", name),
+                tool=name,
+                call_id=call.key,
+                cause=call,
+                subject=UnansweredCall(call),
+                turn=turn,
+            )
 
 
 def _is_owed(call: Issued) -> bool:
     return must_be_answered(call.item) and call.item.get("status") != "incomplete"
 
 
-def _handed_off(response: Response, turn: Turn, ledger: Ledger, position: int) -> bool:
-    """Whether another agent took over. A handoff's filter may keep all calls and outputs from that agent."""
-    handoffs = {tool.name for tool in turn.tools() if _HANDOFF.match(text_at(tool.definition, "description") or "")}
-    if not any(name in handoffs or _HANDOFF.match(name) for name in (name_of(call.item) for call in response.calls)):
+def _was_handed_off(response: Response, ledger: Ledger, position: int) -> bool:
+    """Whether another agent took over. A handoff's filter may keep all calls and outputs from that agent.
+
+    `position` is that of the response's turn in `ledger.turns`.
+    """
+    turn = ledger.turns[position]
+    described_so = {tool.name for tool in turn.tools() if _HANDOFF.match(text_at(tool.definition, "description") or "")}
+    names = [name_of(call.item) for call in response.calls]
+    if not any(name in described_so or _HANDOFF.match(name) for name in names):
         return False
-    agent = turn.fields.get("instructions"), turn.fields.get("tools")
-    later = (ledger.turns[index].fields for index in range(position + 1, len(ledger.turns)))
-    return any((fields.get("instructions"), fields.get("tools")) != agent for fields in later)
+    later_positions = range(position + 1, len(ledger.turns))
+    return any(_agent_of(ledger.turns[later]) != _agent_of(turn) for later in later_positions)
+
+
+def _agent_of(turn: Turn) -> tuple[object, object]:
+    return turn.fields.get("instructions"), turn.fields.get("tools")
 
 
 def _words_in_summaries(ledger: Ledger) -> set[str]:
-    messages = {
-        id(entry.item): entry.item
-        for turn in ledger.turns
-        for entry in turn.new
-        if entry.role == "message" and entry.item.get("role") != "user" and not entry.issued
-    }
-    return {word for message in messages.values() for word in _WORD.findall(text_of(message.get("content")))}
+    """The words in the messages that neither the user nor the model wrote. A summary of the history is one."""
+    words: set[str] = set()
+    already_read = set()
+    for turn in ledger.turns:
+        for entry in turn.new:
+            is_by_app = entry.role == "message" and entry.item.get("role") != "user" and not entry.issued
+            if is_by_app and id(entry.item) not in already_read:
+                already_read.add(id(entry.item))
+                words.update(_WORD.findall(text_of(entry.item.get("content"))))
+    return words
 
 
 @unanswered_call.also(on="turn")
@@ -90,7 +107,7 @@ def _output_without_call_id(turn: Turn) -> Iterator[Defect]:
     for output in turn.new:
         if output.call and output.type.endswith("_call_output") and output.item.get("call_id") is None:
             if output.type == "local_shell_call_output" and "id" in output.item:
-                continue
+                continue  # This kind names its call in `id`.
             yield Defect(
                 what=f"turn {turn.number} sends an output with no call_id, so nothing ties it to {label(output.call)}",
                 evidence=[*called(output.origin), f"turn {turn.number}  {place(output)} has no call_id"],
@@ -102,7 +119,7 @@ def _output_without_call_id(turn: Turn) -> Iterator[Defect]:
             )
 
 
-# Only a simulated model keeps calling for as long as the app keeps asking, so the detector is in `_model/runaway.py`.
+# Only a simulated model calls for as long as the app asks, so the detector is in `_simulator/runaway.py`.
 runaway_loop = Rule(
     "runaway-loop",
     "broken",

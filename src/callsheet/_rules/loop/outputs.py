@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from callsheet._json import Json
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import (
@@ -28,18 +29,24 @@ def non_json_output(turn: Turn) -> Iterator[Defect]:
         if output.type != "function_call_output":
             continue
         text = output.item.get("output")
-        if isinstance(text, str) and REDACTED not in text and not _is_json(text):
-            looks_like_repr = text.startswith(("{'", "['", "[{'"))
-            yield Defect(
-                what=f"turn {turn.number} answers {label(output)} with text that is not JSON",
-                evidence=[f"output  {brief(text) or '(empty)'}"],
-                fix="that is str() of a Python value. Use:" if looks_like_repr else "return a small JSON object:",
-                example='"output": json.dumps(result)' if looks_like_repr else '"output": json.dumps({"result": ...})',
-                tool=tool_of(output),
-                call_id=output.key,
-                cause=tool_of(output),
-                subject=MalformedItem(output),
-            )
+        if not isinstance(text, str) or REDACTED in text or _is_json(text):
+            continue
+        if text.startswith(("{'", "['", "[{'")):
+            fix = "that is str() of a Python value. Use:"
+            example = '"output": json.dumps(result)'
+        else:
+            fix = "return a small JSON object:"
+            example = '"output": json.dumps({"result": ...})'
+        yield Defect(
+            what=f"turn {turn.number} answers {label(output)} with text that is not JSON",
+            evidence=[f"output  {brief(text) or '(empty)'}"],
+            fix=fix,
+            example=example,
+            tool=tool_of(output),
+            call_id=output.key,
+            cause=tool_of(output),
+            subject=MalformedItem(output),
+        )
 
 
 def _is_json(text: str) -> bool:
@@ -48,7 +55,7 @@ def _is_json(text: str) -> bool:
     except ValueError:
         return False
     except RecursionError:
-        return True
+        return True  # It is too deep to tell, so the app gets the benefit of the doubt.
     return True
 
 
@@ -62,11 +69,7 @@ def oversized_output(turn: Turn, settings: Settings) -> Iterator[Defect]:
     for output in turn.new:
         if output.type not in TEXT_OUTPUTS:
             continue
-        value = output.item.get("output")
-        if isinstance(value, list):
-            size = sum(len(text_at(part, "text") or "") for part in value)
-        else:
-            size = len(value) if isinstance(value, str) else 0
+        size = _characters_in(output.item.get("output"))
         if size > settings.max_output:
             yield Defect(
                 what=f"turn {turn.number} answers {label(output)} with {size:,} characters; "
@@ -78,3 +81,11 @@ def oversized_output(turn: Turn, settings: Settings) -> Iterator[Defect]:
                 cause=tool_of(output),
                 subject=MalformedItem(output),
             )
+
+
+def _characters_in(output: Json) -> int:
+    if isinstance(output, str):
+        return len(output)
+    if isinstance(output, list):
+        return sum(len(text_at(part, "text") or "") for part in output)
+    return 0

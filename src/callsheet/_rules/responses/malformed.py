@@ -12,6 +12,7 @@ from callsheet._rules.subjects import (
     MalformedItem,
     OpenCall,
     OrphanOutput,
+    identity_of,
 )
 from callsheet._rules.wording import noun, tool_of
 from callsheet._text import brief
@@ -24,6 +25,10 @@ _JSON_KINDS = {dict: "an object", list: "an array", bool: "a boolean", int: "an 
 
 # Each check gives a defect whose `what` goes on from "turn N sends ".
 _Check = Callable[[Entry, Turn], Defect | None]
+
+_CHAT_PART_TYPES = ("text", "image_url")
+# To explain every open call for each bad call_id would be quadratic.
+_MOST_EXPLAINED_CALLS = 64
 
 
 @rule("rejected", on="turn")
@@ -67,17 +72,19 @@ def malformed_request(turn: Turn) -> Iterator[Defect]:
             cause="exclusive",
         )
     for entry in turn.new:
-        if entry.index is not None and not entry.by_reference:
-            for check in _CHECKS.get(entry.role, ()):
-                if defect := check(entry, turn):
-                    yield replace(
-                        defect,
-                        what=f"turn {turn.number} sends {defect.what}",
-                        tool=tool_of(entry),
-                        call_id=entry.key,
-                        cause=defect.cause or check,
-                        explains=[*defect.explains, MalformedItem(entry), OrphanOutput(entry)],
-                    )
+        if entry.index is None or entry.by_reference:
+            continue  # The request doesn't spell this item out.
+        for check in _CHECKS.get(entry.role, ()):
+            defect = check(entry, turn)
+            if defect:
+                yield replace(
+                    defect,
+                    what=f"turn {turn.number} sends {defect.what}",
+                    tool=tool_of(entry),
+                    call_id=entry.key,
+                    cause=defect.cause or check,
+                    explains=[*defect.explains, MalformedItem(entry), OrphanOutput(entry)],
+                )
 
 
 def _path(entry: Entry, field: str) -> str:
@@ -85,26 +92,39 @@ def _path(entry: Entry, field: str) -> str:
 
 
 def _is_echo(entry: Entry, field: str) -> bool:
+    """Whether the server itself gave the item this value."""
     issued = entry.issued or entry.origin
-    return bool(issued and field in issued.item and issued.item[field] == entry.item[field])
+    if not issued or field not in issued.item:
+        return False
+    return bool(issued.item[field] == entry.item[field])
+
+
+def _sdk_field_in(entry: Entry) -> str | None:
+    if entry.role == "reasoning":
+        if "status" in entry.item and not _is_echo(entry, "status"):
+            return "status"
+    elif "parsed_arguments" in entry.item:
+        return "parsed_arguments"
+    elif "async_" in entry.item:
+        return "async_"
+    return None
 
 
 def _leaked_field(entry: Entry, turn: Turn) -> Defect | None:
-    item = entry.item
-    if entry.role == "reasoning":
-        field = "status" if "status" in item and not _is_echo(entry, "status") else None
-    else:
-        field = "parsed_arguments" if "parsed_arguments" in item else "async_" if "async_" in item else None
+    field = _sdk_field_in(entry)
     if not field:
         return None
-    source = ".parse() and .stream() add" if field == "parsed_arguments" else "model_dump() adds"
-    dump = "item.to_dict()"
     if field == "parsed_arguments":
+        who_adds = ".parse() and .stream() add"
         dump = 'item.model_dump(by_alias=True, exclude_unset=True, exclude={"parsed_arguments"})'
+    else:
+        who_adds = "model_dump() adds"
+        dump = "item.to_dict()"
+    hint = " Did you mean 'async'?" if field == "async_" else ""
     return Defect(
         what=f"{noun(entry)} with `{field}`, a field that only the SDK knows",
-        evidence=[f"{_path(entry, field)} = {brief(item[field])}, which {source}"],
-        api_error=unknown_parameter(_path(entry, field), " Did you mean 'async'?" if field == "async_" else ""),
+        evidence=[f"{_path(entry, field)} = {brief(entry.item[field])}, which {who_adds}"],
+        api_error=unknown_parameter(_path(entry, field), hint),
         fix="send the SDK's objects as they are, or dump only what the server sent:",
         example=f"input += response.output  # or, as dicts: {dump}",
     )
@@ -137,19 +157,26 @@ def _chat_message(entry: Entry, turn: Turn) -> Defect | None:
 
 def _chat_content(entry: Entry, turn: Turn) -> Defect | None:
     field = "content" if entry.role == "message" else "output"
-    if not isinstance(content := entry.item.get(field), list) or _is_echo(entry, field):
+    content = entry.item.get(field)
+    if not isinstance(content, list) or _is_echo(entry, field):
         return None
     for index, part in enumerate(content):
-        if (kind := text_at(part, "type")) in ("text", "image_url"):
-            path = _path(entry, f"{field}[{index}].type")
-            text_type = "output_text" if entry.item.get("role") == "assistant" else "input_text"
-            corrected = {"type": text_type, "text": ...} if kind == "text" else {"type": "input_image", kind: ...}
-            return Defect(
-                what=f'a content part of type "{kind}" at {path.removesuffix(".type")}, as in Chat Completions',
-                api_error=ApiError(f"Invalid value: '{kind}'.", path, "invalid_value", quoted=False),
-                fix="use this API's name for it:",
-                example=sketch(corrected),
-            )
+        kind = text_at(part, "type")
+        if kind not in _CHAT_PART_TYPES:
+            continue
+        if kind == "image_url":
+            corrected = {"type": "input_image", "image_url": ...}
+        elif entry.item.get("role") == "assistant":
+            corrected = {"type": "output_text", "text": ...}
+        else:
+            corrected = {"type": "input_text", "text": ...}
+        path = _path(entry, f"{field}[{index}]")
+        return Defect(
+            what=f'a content part of type "{kind}" at {path}, as in Chat Completions',
+            api_error=ApiError(f"Invalid value: '{kind}'.", f"{path}.type", "invalid_value", quoted=False),
+            fix="use this API's name for it:",
+            example=sketch(corrected),
+        )
     return None
 
 
@@ -157,17 +184,23 @@ def _output_type(entry: Entry, turn: Turn) -> Defect | None:
     output = entry.item.get("output")
     if isinstance(output, str) or entry.type not in TEXT_OUTPUTS:
         return None
-    if isinstance(output, list) and all(map(_is_content_part, output)):
+    if isinstance(output, list) and all(_is_content_part(part) for part in output):
         return None
-    path, kind = _path(entry, "output"), _JSON_KINDS.get(type(output), "null")
-    message = f"Invalid type for '{path}': expected one of a string or array of objects, but got {kind} instead."
-    missing = "output" not in entry.item
+    path = _path(entry, "output")
+    if "output" in entry.item:
+        kind = _JSON_KINDS.get(type(output), "null")
+        what = f"{noun(entry)} with {kind} as its output, not a string"
+        evidence = [f"{path} = {brief(output)}"]
+        message = f"Invalid type for '{path}': expected one of a string or array of objects, but got {kind} instead."
+        error = ApiError(message, path, "invalid_type", quoted=isinstance(output, dict))
+    else:
+        what = f"{noun(entry)} with no `output`"
+        evidence = []
+        error = missing_parameter(path, quoted=False)
     return Defect(
-        what=f"{noun(entry)} with no `output`" if missing else f"{noun(entry)} with {kind} as its output, not a string",
-        evidence=[] if missing else [f"{path} = {brief(output)}"],
-        api_error=missing_parameter(path, quoted=False)
-        if missing
-        else ApiError(message, path, "invalid_type", quoted=isinstance(output, dict)),
+        what=what,
+        evidence=evidence,
+        api_error=error,
         fix="serialise the result:",
         example='"output": json.dumps(result)',
         cause=("output", tool_of(entry)),
@@ -175,13 +208,15 @@ def _output_type(entry: Entry, turn: Turn) -> Defect | None:
 
 
 def _is_content_part(part: Json) -> bool:
+    """The parts of Chat Completions count, since `_chat_content` has a better message for them."""
     kind = text_at(part, "type") or ""
-    return kind.startswith(("input_", "output_")) or kind in ("text", "image_url") or part == REDACTED
+    return kind.startswith(("input_", "output_")) or kind in _CHAT_PART_TYPES or part == REDACTED
 
 
 def _text_length(entry: Entry, turn: Turn) -> Defect | None:
     field = "content" if entry.role == "message" else "output"
-    if not isinstance(text := entry.item.get(field), str) or len(text) <= MAX_TEXT:
+    text = entry.item.get(field)
+    if not isinstance(text, str) or len(text) <= MAX_TEXT:
         return None
     return Defect(
         what=f"{noun(entry)} with {len(text):,} characters of {field}",
@@ -206,17 +241,25 @@ def _arguments_type(entry: Entry, turn: Turn) -> Defect | None:
 
 def _call_id_length(entry: Entry, turn: Turn) -> Defect | None:
     call_id = entry.item.get("call_id")
-    if not isinstance(call_id, str) or 0 < len(call_id) <= MAX_CALL_ID or REDACTED in call_id:
+    if not isinstance(call_id, str) or 0 < len(call_id) <= MAX_CALL_ID:
         return None
-    if _is_echo(entry, "call_id"):
+    if REDACTED in call_id or _is_echo(entry, "call_id"):
         return None
     path = _path(entry, "call_id")
-    empty = f"Invalid '{path}': empty string. Expected a string with minimum length 1, but got an empty string instead."
+    if call_id:
+        what = f"{noun(entry)} with a call_id of {len(call_id)} characters"
+        error = too_long(path, MAX_CALL_ID, len(call_id))
+    else:
+        what = f"{noun(entry)} with an empty call_id"
+        expected = "Expected a string with minimum length 1, but got an empty string instead."
+        error = ApiError(f"Invalid '{path}': empty string. {expected}", path, "empty_string")
+    # If the call_id pairs with no call, the right call is left open by the same mistake.
+    left_open = [] if entry.call else turn.newly_open[-_MOST_EXPLAINED_CALLS:]
     return Defect(
-        what=f"{noun(entry)} with " + (f"a call_id of {len(call_id)} characters" if call_id else "an empty call_id"),
-        api_error=too_long(path, MAX_CALL_ID, len(call_id)) if call_id else ApiError(empty, path, "empty_string"),
+        what=what,
+        api_error=error,
         fix="use the `call_id` that the model gave, unchanged.",
-        explains=[OpenCall(call.origin or call.key) for call in turn.newly_open[-64:] if not entry.call],
+        explains=[OpenCall(identity_of(call)) for call in left_open],
     )
 
 
@@ -225,15 +268,17 @@ def _id_prefix(entry: Entry, turn: Turn) -> Defect | None:
     if entry.id is None or not prefix or entry.id.startswith(prefix):
         return None
     if entry.issued and entry.issued.role == entry.role:
-        return None
+        return None  # A compatible server gave it this id.
     path = _path(entry, "id")
-    mistake = "that is a call_id. " if entry.id == entry.key or entry.id.startswith("call_") else ""
+    fix = "keep the `id` that the model gave the item, or leave `id` out."
+    if entry.id == entry.key or entry.id.startswith("call_"):
+        fix = "that is a call_id. Keep the `id` that the model gave the item, or leave `id` out."
     return Defect(
         what=f"{noun(entry)} with the id {brief(entry.id) or repr('')}, which doesn't start with {prefix}",
         api_error=ApiError(
             f"Invalid '{path}': '{entry.id}'. Expected an ID that begins with '{prefix}'.", path, "invalid_value"
         ),
-        fix=f"{mistake}{'Keep' if mistake else 'keep'} the `id` that the model gave the item, or leave `id` out.",
+        fix=fix,
         explains=[LostReasoning(entry.origin.response)] if entry.origin else [],
     )
 
@@ -243,10 +288,9 @@ def _lost_namespace(entry: Entry, turn: Turn) -> Defect | None:
     if not namespace or entry.item.get("namespace") or entry.type != "function_call":
         return None
     name = text_at(entry.item, "name")
-    if any(
-        tool.name == name and not tool.namespace and not tool.definition.get("defer_loading") for tool in turn.tools()
-    ):
-        return None
+    for tool in turn.tools():
+        if tool.name == name and not tool.namespace and not tool.definition.get("defer_loading"):
+            return None  # The default namespace has a tool of this name too.
     return Defect(
         what=f"{noun(entry)} without its namespace {brief(namespace)}",
         api_error=ApiError(
@@ -260,15 +304,21 @@ def _lost_namespace(entry: Entry, turn: Turn) -> Defect | None:
 
 
 def _spoilt_encryption(entry: Entry, turn: Turn) -> Defect | None:
-    # One item's content differs from event to event, so only a cut or a mask proves that the app changed it.
-    sent = entry.item.get("encrypted_content")
-    given = entry.issued.item.get("encrypted_content") if entry.issued and not entry.issued.id_reused else None
-    if sent == given or not sent or not isinstance(sent, str) or not isinstance(given, str) or _is_masked(given):
+    if not entry.issued or entry.issued.id_reused:
         return None
-    if not _is_masked(sent) and not given.startswith(sent.rstrip(".…")):
+    sent = text_at(entry.item, "encrypted_content")
+    given = text_at(entry.issued.item, "encrypted_content")
+    if not sent or not given or sent == given or _is_masked(given):
+        return None
+    # One item's content differs from event to event, so only a cut or a mask proves that the app changed it.
+    if _is_masked(sent):
+        damage = "masked"
+    elif given.startswith(sent.rstrip(".…")):
+        damage = "cut short"
+    else:
         return None
     return Defect(
-        what=f"{noun(entry)} whose encrypted_content has been {'masked' if _is_masked(sent) else 'cut short'}",
+        what=f"{noun(entry)} whose encrypted_content has been {damage}",
         api_error=ApiError(
             f"The encrypted content {sent[:4]}...{sent[-4:]} could not be verified.", None, "invalid_encrypted_content"
         ),

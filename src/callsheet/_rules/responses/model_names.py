@@ -31,7 +31,9 @@ def unapproved_model(turn: Turn, settings: Settings) -> Iterator[Defect]:
     The setting holds lines of `model: reason`, so that each choice of model is made once and says why. A request for
     any other is a stray default or a leftover. Names must match exactly. Without the setting, any model will do.
     """
-    model = text_at(turn.fields, "model") if settings.models else None
+    if not settings.models:
+        return
+    model = text_at(turn.fields, "model")
     if model and model not in settings.models and REDACTED not in model:
         yield Defect(
             what=f"turn {turn.number} asks for {brief(model)}, which callsheet_models doesn't list",
@@ -52,7 +54,10 @@ def retired_model(turn: Turn) -> Iterator[Defect]:
     `GET /v1/models` has the current ones. Azure keeps its own dates, so requests to it are not judged.
     """
     model = text_at(turn.fields, "model")
-    if model and (date := _shutdown(model)) and not _is_azure(turn.request.url):
+    if not model:
+        return
+    date = _shutdown_date(model)
+    if date and not _is_azure(turn.request.url):
         yield Defect(
             what=f"turn {turn.number} asks for {brief(model)}, whose shutdown date is {date}",
             evidence=[f"as known on {TABLE_DATE}"],
@@ -63,7 +68,8 @@ def retired_model(turn: Turn) -> Iterator[Defect]:
 
 
 @lru_cache(maxsize=64)
-def _shutdown(model: str) -> str | None:
+def _shutdown_date(model: str) -> str | None:
+    """A snapshot that has no date of its own goes with its model."""
     return _SHUTDOWN_OF.get(model) or _SHUTDOWN_OF.get(_SNAPSHOT.sub("", model))
 
 

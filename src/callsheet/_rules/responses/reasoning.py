@@ -30,27 +30,45 @@ def unpaired_reasoning(turn: Turn) -> Iterator[Defect]:
     """
     if not turn.stores:
         return
-    # Reasoning that was sound in an earlier request is not once history is cut just after it.
-    last_old = turn.new[0].parent if turn.new else turn.context
-    for entry in [last_old, *turn.new] if last_old and last_old.role == "reasoning" else turn.new:
+    entries = turn.new
+    # Reasoning that was sound in an earlier request is no longer so if the history is cut just after it.
+    last_old = turn.before_new
+    if last_old and last_old.role == "reasoning":
+        entries = [last_old, *entries]
+
+    for entry in entries:
         issued = entry.issued
-        if not issued or issued.id_reused or not issued.response.stored:
+        if not issued or not _is_paired_by_api(entry, issued):
             continue
-        if entry.route != "input" or entry.role == "compaction":
-            continue
-        if issued.filed or (issued.reasoning and issued.reasoning.filed):
-            continue  # How the API pairs items that were stored in a conversation is not known.
         if issued.role == "reasoning":
             follower = issued.follower
             if follower and follower.id and not turn.context.with_id(follower.id) and not _compacted(turn, issued):
                 yield _lost_follower(turn, issued, follower)
-        elif (reasoning := issued.reasoning) and reasoning.id and not _is_carried(turn, reasoning):
-            yield _lost_reasoning(turn, entry, reasoning)
+        else:
+            reasoning = issued.reasoning
+            if reasoning and reasoning.id and not _is_carried(turn, reasoning):
+                yield _lost_reasoning(turn, entry, reasoning)
+
+
+def _is_paired_by_api(entry: Entry, issued: Issued) -> bool:
+    """Whether the API is known to check that this item has its neighbours."""
+    if issued.id_reused or not issued.response.stored:
+        return False
+    if entry.route != "input" or entry.role == "compaction":
+        return False
+    # How the API pairs items that the app has put into a conversation is not known.
+    if issued.reasoning and issued.reasoning.filed:
+        return False
+    return not issued.filed
 
 
 def _lost_follower(turn: Turn, reasoning: Issued, follower: Issued) -> Defect:
-    is_call = follower.role == "call"
-    kind = f"call to {brief(name_of(follower.item))}" if is_call else brief(follower.item.get("type"))
+    if follower.role == "call":
+        tool = name_of(follower.item)
+        kind = f"call to {brief(tool)}"
+    else:
+        tool = None
+        kind = brief(follower.item.get("type"))
     return Defect(
         what=f"turn {turn.number} sends reasoning from {when(reasoning)}, but the {kind} that followed it is missing "
         "or has lost its id",
@@ -60,7 +78,7 @@ def _lost_follower(turn: Turn, reasoning: Issued, follower: Issued) -> Defect:
         ),
         fix="don't rebuild or filter the model's items:",
         example=_SEND_ALL,
-        tool=name_of(follower.item) if is_call else None,
+        tool=tool,
         call_id=follower.key,
         cause=("follower", turn.thread),
         subject=LostReasoning(reasoning.response),
@@ -96,34 +114,58 @@ def dropped_output_item(turn: Turn) -> Iterator[Defect]:
     Send all of `response.output` back before the outputs, or use `previous_response_id`. Only the request that first
     answers a call is judged, so older reasoning may be trimmed; so may reasoning that another model is not to see.
     """
-    carried = set()
+    carried: set[Issued] = set()
     for call, output in turn.answers:
-        reasoning, asked = call.reasoning, call.response.turn
-        if not reasoning or not asked or not output.call or output.call.route == "model":
+        if not call.reasoning or not _needs_its_reasoning(call, output, turn):
             continue
-        if output.type == "message" or asked.fields.get("model") != turn.fields.get("model"):
+        dropped = _last_dropped(turn, call.reasoning, carried)
+        if not dropped:
             continue
-        while reasoning and reasoning not in carried and _is_carried(turn, reasoning):
-            carried.add(reasoning)
-            reasoning = reasoning.reasoning
-        if reasoning and reasoning not in carried:
-            usable = call.response.stored or reasoning.item.get("encrypted_content") or reasoning.item.get("content")
-            ask = "" if usable else 'ask for include=["reasoning.encrypted_content"], and '
-            yield Defect(
-                what=f"turn {turn.number} answers {label(output)} but drops the reasoning from {when(call)}",
-                evidence=[returned(call), sent(turn)],
-                fix=f"{ask}carry the reasoning forward with the calls:",
-                example=_SEND_ALL,
-                tool=name_of(call.item),
-                call_id=output.key,
-                cause=turn.thread,
-                subject=LostReasoning(call.response),
-            )
+        fix = "carry the reasoning forward with the calls:"
+        can_be_sent = call.response.stored or dropped.item.get("encrypted_content") or dropped.item.get("content")
+        if not can_be_sent:
+            fix = f'ask for include=["reasoning.encrypted_content"], and {fix}'
+        yield Defect(
+            what=f"turn {turn.number} answers {label(output)} but drops the reasoning from {when(call)}",
+            evidence=[returned(call), sent(turn)],
+            fix=fix,
+            example=_SEND_ALL,
+            tool=name_of(call.item),
+            call_id=output.key,
+            cause=turn.thread,
+            subject=LostReasoning(call.response),
+        )
+
+
+def _needs_its_reasoning(call: Issued, output: Entry, turn: Turn) -> bool:
+    """Whether it is the app's job to send the reasoning of the call that `output` answers."""
+    if not output.call or output.type == "message":
+        return False  # Other rules report these.
+    if output.call.route == "model":
+        return False  # The server brings the call, and its reasoning with it.
+    asked = call.response.turn
+    return asked is not None and asked.fields.get("model") == turn.fields.get("model")
+
+
+def _last_dropped(turn: Turn, newest: Issued, carried: set[Issued]) -> Issued | None:
+    """Of `newest` and the reasoning before it in its response, the last item that the turn lacks.
+
+    `carried` remembers the items that were found, so that a response's calls don't each look for them again.
+    """
+    reasoning: Issued | None = newest
+    while reasoning and reasoning not in carried:
+        if not _is_carried(turn, reasoning):
+            return reasoning
+        carried.add(reasoning)
+        reasoning = reasoning.reasoning
+    return None
 
 
 def _is_carried(turn: Turn, reasoning: Issued) -> bool:
     """Whether the context holds this reasoning, or may hold it in a form that can't be traced."""
-    if (reasoning.id and turn.context.with_id(reasoning.id)) or _compacted(turn, reasoning):
+    if reasoning.id and turn.context.with_id(reasoning.id):
+        return True
+    if _compacted(turn, reasoning):
         return True
     asked = reasoning.response.turn
     return _is_newer(turn.context.loose_reasoning, asked.context.loose_reasoning if asked else None)
@@ -136,4 +178,9 @@ def _compacted(turn: Turn, issued: Issued) -> bool:
 
 
 def _is_newer(entry: Entry | None, than: Entry | None) -> bool:
-    return entry is not None and (than is None or entry.item is not than.item or entry.length > than.length)
+    """Whether `entry` has come since `than`. The same item, no further on, has only been moved by trimming."""
+    if entry is None:
+        return False
+    if than is None:
+        return True
+    return entry.item is not than.item or entry.length > than.length

@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator
 
-from callsheet._ledger import Entry, Turn
+from callsheet._ledger import Entry, Turn, Unavailable
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import (
     OpenCall,
     RepeatedId,
     ResentItems,
+    Subject,
 )
 from callsheet._rules.wording import noun, place, tool_of, when
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError
 from callsheet._wire.items import text_at
 
-_CHAIN_FAULTS = {
+# What is wrong with a previous_response_id, and the fix.
+_BROKEN_CHAINS: dict[Unavailable, tuple[str, str]] = {
     "unstored": (
         "was made with store=False",
         "leave `store` on, or drop previous_response_id and send the whole history: input += response.output",
@@ -36,47 +38,62 @@ def unstored_reference(turn: Turn) -> Iterator[Defect]:
     history began may well exist, so the rule says nothing about it, except in a simulation.
     """
     if turn.why_no_previous:
-        name = turn.fields["previous_response_id"]
-        why, fix = _CHAIN_FAULTS[turn.why_no_previous]
-        source = f" from turn {turn.previous.turn.number}" if turn.previous and turn.previous.turn else ""
-        yield Defect(
-            what=f"turn {turn.number} sends previous_response_id {brief(name)}{source}, which {why}",
-            api_error=ApiError(
-                f"Previous response with id '{name}' not found.",
-                "previous_response_id",
-                "previous_response_not_found",
-                quoted=turn.why_no_previous != "item",
-            ),
-            fix=fix,
-            cause=(turn.why_no_previous, turn.thread),
-        )
+        yield _broken_chain(turn, turn.why_no_previous)
     for entry in turn.new:
-        if entry.id and (entry.by_reference or (entry.role == "reasoning" and not _stands_alone(entry))):
-            if entry.issued and not entry.issued.response.stored:
-                yield _unstored_item(turn, entry, f"which {when(entry.issued)} made with store=False")
-            elif not entry.issued and turn.omniscient:
-                yield _unstored_item(turn, entry, "which the server never issued")
+        if not entry.id:
+            continue
+        needs_stored_item = entry.by_reference or (entry.role == "reasoning" and not _stands_alone(entry))
+        if not needs_stored_item:
+            continue
+        if entry.issued and not entry.issued.response.stored:
+            yield _unstored_item(turn, entry, f"which {when(entry.issued)} made with store=False")
+        elif not entry.issued and turn.omniscient:
+            yield _unstored_item(turn, entry, "which the server never issued")
+
+
+def _broken_chain(turn: Turn, reason: Unavailable) -> Defect:
+    response_id = turn.fields["previous_response_id"]
+    why, fix = _BROKEN_CHAINS[reason]
+    response = brief(response_id)
+    if turn.previous and turn.previous.turn:
+        response += f" from turn {turn.previous.turn.number}"
+    return Defect(
+        what=f"turn {turn.number} sends previous_response_id {response}, which {why}",
+        api_error=ApiError(
+            f"Previous response with id '{response_id}' not found.",
+            "previous_response_id",
+            "previous_response_not_found",
+            quoted=reason != "item",
+        ),
+        fix=fix,
+        cause=(reason, turn.thread),
+    )
 
 
 def _stands_alone(reasoning: Entry) -> bool:
+    """Whether the server can read a reasoning item without having stored it."""
+    if reasoning.item.get("encrypted_content"):
+        return True
     # Servers of open models give reasoning as plain `content`, where OpenAI would have encrypted it.
-    plain = reasoning.item.get("content") and reasoning.issued and not reasoning.issued.item.get("encrypted_content")
-    return bool(plain or reasoning.item.get("encrypted_content"))
+    came_plain = reasoning.issued is not None and not reasoning.issued.item.get("encrypted_content")
+    return came_plain and bool(reasoning.item.get("content"))
 
 
 def _unstored_item(turn: Turn, entry: Entry, why: str) -> Defect:
     if entry.by_reference:
-        what, fix = f"an item_reference to {brief(entry.id)}", "send the whole item, or leave `store` on."
+        what = f"an item_reference to {brief(entry.id)}"
+        fix = "send the whole item, or leave `store` on."
     else:
         what = f"reasoning {brief(entry.id)} without encrypted_content"
         fix = "send the item back with its `encrypted_content`, or leave `store` on."
         if entry.issued and not entry.issued.item.get("encrypted_content"):
             fix = f'ask for include=["reasoning.encrypted_content"], and {fix}'
-    explanation = (
-        " Items are not persisted when `store` is set to false. Try again with `store` set to true, or remove this "
-        "item from your input."
-    )
-    message = f"Item with id '{entry.id}' not found.{explanation if entry.issued else ''}"
+    message = f"Item with id '{entry.id}' not found."
+    if entry.issued:
+        message += (
+            " Items are not persisted when `store` is set to false. Try again with `store` set to true, or remove this "
+            "item from your input."
+        )
     return Defect(
         what=f"turn {turn.number} sends {what}, {why}",
         api_error=ApiError(message, status=404, quoted=entry.issued is not None),
@@ -95,27 +112,34 @@ def duplicate_item(turn: Turn) -> Iterator[Defect]:
     An id that the server itself gave out twice, as a mock or a scrubbed recording may, is not reported.
     """
     for entry in turn.new:
-        if (twin := entry.twin) and entry.route == "input" and not (entry.issued and entry.issued.id_reused):
-            if twin.length <= turn.inherited.length:
-                through = "the conversation" if turn.conversation else "previous_response_id"
-                evidence = f"{place(entry)} is already inherited through {through}"
-                fix = f"with {through}, send only what is new: the outputs, or the next message."
-            else:
-                evidence = f"{place(twin)} and {place(entry)} have the same id"
-                fix = "append response.output once for each response, not once for each call."
-            yield Defect(
-                what=f"turn {turn.number} sends {noun(entry)} ({brief(entry.id)}) a second time",
-                evidence=[evidence],
-                api_error=ApiError(
-                    f"Duplicate item found with id {entry.id}. Remove duplicate items from your input and try again."
-                ),
-                fix=fix,
-                tool=tool_of(entry),
-                call_id=entry.key,
-                cause=turn.thread,
-                subject=RepeatedId(entry.id),
-                explains=[RepeatedId(entry.id), ResentItems(turn), *([OpenCall(entry.origin)] if entry.origin else [])],
-            )
+        twin = entry.twin
+        if not twin or entry.route != "input":
+            continue
+        if entry.issued and entry.issued.id_reused:
+            continue
+        if twin.length <= turn.inherited.length:
+            through = "the conversation" if turn.conversation else "previous_response_id"
+            evidence = f"{place(entry)} is already inherited through {through}"
+            fix = f"with {through}, send only what is new: the outputs, or the next message."
+        else:
+            evidence = f"{place(twin)} and {place(entry)} have the same id"
+            fix = "append response.output once for each response, not once for each call."
+        explains: list[Subject[object]] = [RepeatedId(entry.id), ResentItems(turn)]
+        if entry.origin:
+            explains.append(OpenCall(entry.origin))
+        yield Defect(
+            what=f"turn {turn.number} sends {noun(entry)} ({brief(entry.id)}) a second time",
+            evidence=[evidence],
+            api_error=ApiError(
+                f"Duplicate item found with id {entry.id}. Remove duplicate items from your input and try again."
+            ),
+            fix=fix,
+            tool=tool_of(entry),
+            call_id=entry.key,
+            cause=turn.thread,
+            subject=RepeatedId(entry.id),
+            explains=explains,
+        )
 
 
 @rule("advice", on="turn")
@@ -128,12 +152,14 @@ def dropped_instructions(turn: Turn) -> Iterator[Defect]:
     before = turn.previous.turn if turn.previous else None
     if not before or turn.fields.get("instructions") is not None or turn.fields.get("prompt"):
         return
-    if (lost := text_at(before.fields, "instructions")) and not any(map(_instructs, turn.new)):
+    lost = text_at(before.fields, "instructions")
+    if lost and not any(_instructs(entry) for entry in turn.new):
         yield Defect(
             what=f"turn {turn.number} has no instructions, and doesn't inherit those of turn {before.number}",
             evidence=[f"turn {before.number}  instructions  {brief(lost)}"],
             fix="pass `instructions` with every request; previous_response_id doesn't carry them.",
             cause=lost,
+            gist="instructions",  # Their text may differ from test to test, while the mistake is one.
         )
 
 

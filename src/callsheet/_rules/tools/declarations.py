@@ -27,10 +27,12 @@ _HOSTED = ("web_search", "file_search", "code_interpreter", "image_generation", 
 def is_nested(definition: Json) -> bool:
     """Whether a tool, or a choice of one, has the shape of Chat Completions."""
     kind = text_at(definition, "type")
-    return kind in ("function", "custom") and "name" not in definition and isinstance(definition.get(kind), dict)
+    if kind not in ("function", "custom"):
+        return False
+    return "name" not in definition and isinstance(definition.get(kind), dict)
 
 
-def flat(tools: list[Tool]) -> list[Tool]:
+def own_tools(tools: list[Tool]) -> list[Tool]:
     """The app's own tools, less those that must be unnested before anything else can be said."""
     return [tool for tool in tools if tool.is_handled_by_app and not is_nested(tool.definition)]
 
@@ -40,6 +42,7 @@ def title(tool: Tool) -> str:
 
 
 def _unnested(definition: JsonObject) -> str:
+    """A sketch of the flat form."""
     inner = definition[definition["type"]]
     fields = {key: value if key in ("name", "strict") else ... for key, value in inner.items()}
     return sketch({"type": definition["type"], **fields})
@@ -99,8 +102,14 @@ def invalid_tool(tools: list[Tool]) -> Iterator[Defect]:
                 tool=tool.name,
                 cause=("type", tool.name),
             )
-    for tool in flat(tools):
-        yield from filter(None, [_bad_name(tool), bad_schema(tool) if tool.definition.get("strict") is True else None])
+    for tool in own_tools(tools):
+        name_defect = _bad_name(tool)
+        if name_defect:
+            yield name_defect
+        if tool.definition.get("strict") is True:
+            schema_defect = bad_schema(tool)
+            if schema_defect:
+                yield schema_defect
 
 
 def bad_schema(tool: Tool) -> Defect | None:
@@ -108,15 +117,20 @@ def bad_schema(tool: Tool) -> Defect | None:
 
 
 def _bad_name(tool: Tool) -> Defect | None:
-    name, path = text_at(tool.definition, "name"), f"{tool.path}.name"
+    name = text_at(tool.definition, "name")
+    path = f"{tool.path}.name"
     if name is None:
         return Defect(what=f"{tool.path} has no name", api_error=missing_parameter(path), fix="give it a `name`.")
+    pattern = "string does not match pattern. Expected a string that matches the pattern '^[a-zA-Z0-9_-]+$'."
     if len(name) > MAX_TOOL_NAME:
-        what, error = f"has a name of {len(name)} characters", too_long(path, MAX_TOOL_NAME, len(name), quoted=False)
-    elif not name or _NOT_IN_A_NAME.search(name.replace(REDACTED, "")):
-        pattern = "string does not match pattern. Expected a string that matches the pattern '^[a-zA-Z0-9_-]+$'."
-        what = "has a character in its name that the API doesn't allow" if name else "has an empty name"
-        error = ApiError(f"Invalid '{path}': {pattern}", path, "invalid_value", quoted=bool(name))
+        what = f"has a name of {len(name)} characters"
+        error = too_long(path, MAX_TOOL_NAME, len(name), quoted=False)
+    elif not name:
+        what = "has an empty name"
+        error = ApiError(f"Invalid '{path}': {pattern}", path, "invalid_value", quoted=False)
+    elif _NOT_IN_A_NAME.search(name.replace(REDACTED, "")):
+        what = "has a character in its name that the API doesn't allow"
+        error = ApiError(f"Invalid '{path}': {pattern}", path, "invalid_value")
     else:
         return None
     corrected = _NOT_IN_A_NAME.sub("_", name)[:MAX_TOOL_NAME]
@@ -137,9 +151,11 @@ def _bad_root(tool: Tool) -> Defect | None:
     if schema == {} and tool.definition.get("strict") is not True:
         return None
     if not isinstance(schema, dict):
-        what, reason = "parameters that are not a schema", "schema must be a JSON Schema object."
-    elif found := [keyword for keyword in _NOT_AT_THE_ROOT if keyword in schema]:
-        what = f"`{found[0]}` at the top level of its parameters"
+        what = "parameters that are not a schema"
+        reason = "schema must be a JSON Schema object."
+    elif any(keyword in schema for keyword in _NOT_AT_THE_ROOT):
+        keyword = next(keyword for keyword in _NOT_AT_THE_ROOT if keyword in schema)
+        what = f"`{keyword}` at the top level of its parameters"
         reason = "schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level."
     elif "object" not in types_of(schema) and "$ref" not in schema:
         what = f"parameters of type {brief(schema['type'])}" if "type" in schema else "parameters with no `type`"
@@ -180,28 +196,39 @@ def _array_without_items(tool: Tool) -> Defect | None:
 @invalid_tool.also(on="turn")
 def _undeclared_choice(turn: Turn) -> Iterator[Defect]:
     choice = turn.fields.get("tool_choice")
-    # A stored prompt, or items that the history doesn't show, may declare the tool.
-    if not isinstance(choice, dict) or turn.fields.get("prompt") or turn.context.gap:
+    if not isinstance(choice, dict):
         return
+    if turn.fields.get("prompt") or turn.context.gap:
+        return  # A stored prompt, or items that the history doesn't show, may declare the tool.
     tools = turn.tools()
-    names = {tool.name for tool in tools} | {f"{tool.namespace}.{tool.name}" for tool in tools if tool.namespace}
-    for chosen in list_at(choice, "tools") if choice.get("type") == "allowed_tools" else [choice]:
-        kind, name = text_at(chosen, "type") or "", text_at(chosen, "name")
+    for name in _chosen_but_undeclared(choice, tools):
+        declared = listed([clip(tool.name or tool.type or "?", 64) for tool in tools], 12)
+        yield Defect(
+            what=f"turn {turn.number} has a tool_choice of {brief(name)}, which it doesn't declare",
+            evidence=[f"declared  {declared or 'no tools'}"],
+            api_error=ApiError(f"Tool choice '{name}' not found in 'tools' parameter.", "tool_choice"),
+            fix="declare the tool in this request, or choose one that is declared. Tools are not inherited.",
+            tool=name,
+            cause=("choice", name),
+        )
+
+
+def _chosen_but_undeclared(choice: JsonObject, tools: list[Tool]) -> Iterator[str]:
+    """The names of the app's tools, and the types of hosted ones, that `choice` has and `tools` lacks."""
+    names = {tool.name for tool in tools}
+    names |= {f"{tool.namespace}.{tool.name}" for tool in tools if tool.namespace}
+    chosen_tools = list_at(choice, "tools") if choice.get("type") == "allowed_tools" else [choice]
+    for chosen in chosen_tools:
+        kind = text_at(chosen, "type") or ""
         if kind in ("function", "custom"):
-            is_declared = name is None or name in names
-        else:
-            name, family = kind, next((family for family in _HOSTED if kind.startswith(family)), None)
-            is_declared = not family or any((tool.type or "").startswith(family) for tool in tools)
-        if not is_declared:
-            declared = listed([clip(tool.name or tool.type or "?", 64) for tool in tools], 12)
-            yield Defect(
-                what=f"turn {turn.number} has a tool_choice of {brief(name)}, which it doesn't declare",
-                evidence=[f"declared  {declared or 'no tools'}"],
-                api_error=ApiError(f"Tool choice '{name}' not found in 'tools' parameter.", "tool_choice"),
-                fix="declare the tool in this request, or choose one that is declared. Tools are not inherited.",
-                tool=name,
-                cause=("choice", name),
-            )
+            name = text_at(chosen, "name")
+            if name is not None and name not in names:
+                yield name
+            continue
+        # A hosted tool has several spellings, such as `web_search` and `web_search_preview`. Any of them will do.
+        for family in _HOSTED:
+            if kind.startswith(family) and not any((tool.type or "").startswith(family) for tool in tools):
+                yield kind
 
 
 @rule("advice", on="tools")
@@ -211,11 +238,14 @@ def duplicate_tool_name(tools: list[Tool]) -> Iterator[Defect]:
     A call names only its tool, so the app can't tell which one the model meant. Tools in different namespaces may
     share a name.
     """
-    first: dict[tuple[str | None, str], Tool] = {}
-    for tool in flat(tools):
-        if tool.name and (other := first.setdefault((tool.namespace, tool.name), tool)) is not tool:
+    first_with_name: dict[tuple[str | None, str], Tool] = {}
+    for tool in own_tools(tools):
+        if not tool.name:
+            continue
+        first = first_with_name.setdefault((tool.namespace, tool.name), tool)
+        if first is not tool:
             yield Defect(
-                what=f"{title(tool)} is declared twice, as {other.path} and {tool.path}",
+                what=f"{title(tool)} is declared twice, as {first.path} and {tool.path}",
                 fix="remove one, or rename it.",
                 tool=tool.name,
                 cause=(tool.namespace, tool.name),

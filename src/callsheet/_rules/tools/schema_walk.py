@@ -16,7 +16,7 @@ class Subschema(NamedTuple):
     name: str
     """Its path as a user would say it, such as `address.lines[]`."""
     depth: int
-    """The objects around it."""
+    """The number of objects around it."""
     property: str | None = None
     """Its key, where it is the schema of a property."""
 
@@ -28,34 +28,47 @@ def label(node: Subschema) -> str:
 def walk(tool: Tool) -> Iterator[Subschema]:
     """Each subschema of a function that strict mode could hold, in the order written. References are not followed."""
     parameters = tool.definition.get("parameters")
-    stack = [Subschema(parameters, (), "", 0)] if isinstance(parameters, dict) and tool.type == "function" else []
+    if tool.type != "function" or not isinstance(parameters, dict):
+        return
+    stack = [Subschema(parameters, context=(), name="", depth=0)]
     while stack:
         node = stack.pop()
         yield node
-        stack.extend(reversed([child for child in _children(node) if isinstance(child.schema, dict)]))
+        children = [child for child in _children(node) if isinstance(child.schema, dict)]
+        stack.extend(reversed(children))
+
+
+def member_name(parent: Subschema, key: str) -> str:
+    return f"{parent.name}.{key}" if parent.name else key
 
 
 def _children(node: Subschema) -> Iterator[Subschema]:
-    schema, context, name, depth, _ = node
+    schema = node.schema
     for key, child in mapping_at(schema, "properties").items():
-        yield Subschema(child, (*context, "properties", key), f"{name}.{key}" if name else key, depth + 1, key)
+        yield Subschema(child, (*node.context, "properties", key), member_name(node, key), node.depth + 1, property=key)
     if "items" in schema:
-        yield Subschema(schema["items"], (*context, "items"), f"{name}[]", depth)
+        yield Subschema(schema["items"], (*node.context, "items"), f"{node.name}[]", node.depth)
     for index, child in enumerate(list_at(schema, "anyOf")):
-        yield Subschema(child, (*context, "anyOf", str(index)), name, depth)
+        yield Subschema(child, (*node.context, "anyOf", str(index)), node.name, node.depth)
     for holder in ("$defs", "definitions"):
         for key, child in mapping_at(schema, holder).items():
-            yield Subschema(child, (*context, holder, key), key, 0)
+            yield Subschema(child, (*node.context, holder, key), name=key, depth=0)
 
 
 def mapping_at(schema: JsonObject, key: str) -> JsonObject:
-    return found if isinstance(found := schema.get(key), dict) else {}
+    """`schema[key]`, where that is an object; otherwise an empty one."""
+    found = schema.get(key)
+    return found if isinstance(found, dict) else {}
 
 
 def types_of(schema: JsonObject) -> list[Json]:
     kind = schema.get("type")
-    return kind if isinstance(kind, list) else [] if kind is None else [kind]
+    if kind is None:
+        return []
+    return kind if isinstance(kind, list) else [kind]
 
 
 def is_object(schema: JsonObject) -> bool:
-    return "object" in types_of(schema) or ("type" not in schema and "properties" in schema)
+    if "type" not in schema:
+        return "properties" in schema
+    return "object" in types_of(schema)
