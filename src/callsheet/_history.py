@@ -1,13 +1,13 @@
 """What users see of a run: thin views that hand out copies, so that nothing they do can change it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
 from callsheet._exchange import Pool, RawExchange, Reply
 from callsheet._json import Json, JsonObject, clone, fingerprint
-from callsheet._ledger import Issued, RawHistory
+from callsheet._ledger import Issued, RawHistory, Turn
 from callsheet._wire.bodies import JSON_HEADERS, STREAM_HEADERS, stream_reply
 from callsheet._wire.items import arguments_of, list_at, name_of, result_of
 from callsheet._wire.tools import DECLARING_ITEMS, flatten, lists_in
@@ -22,7 +22,9 @@ class Listing(tuple[T, ...]):
     __hash__ = tuple.__hash__
 
     def __eq__(self, other: object) -> bool:
-        return tuple.__eq__(self, tuple(other) if isinstance(other, list) else other)
+        if isinstance(other, list):
+            other = tuple(other)
+        return tuple.__eq__(self, other)
 
     def __ne__(self, other: object) -> bool:
         return not self == other
@@ -68,7 +70,13 @@ class Exchange:
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ToolCall:
-    """A call that the model made and that was the app's to answer."""
+    """A call that the model made and that was the app's to answer.
+
+    Attributes:
+        name: The tool's name. For a built-in tool, it is the type, such as `"shell"`.
+        call_id: What pairs the call with its output.
+        turn: The number of the turn in which the model made it, from 1.
+    """
 
     __module__ = "callsheet"
 
@@ -92,13 +100,21 @@ class ToolCall:
         return hash((self.name, self.call_id, self.turn))
 
     def __repr__(self) -> str:
-        fields = ("name", "call_id", "arguments", "output", "turn")
-        return f"ToolCall({', '.join(f'{name}={getattr(self, name)!r}' for name in fields)})"
+        return (
+            f"ToolCall(name={self.name!r}, call_id={self.call_id!r}, arguments={self.arguments!r}, "
+            f"output={self.output!r}, turn={self.turn!r})"
+        )
 
 
 @dataclass(frozen=True, slots=True)
 class Usage:
-    """The tokens of a history."""
+    """The tokens of a history, as the server counted them.
+
+    Attributes:
+        input_tokens: The tokens that the model read.
+        output_tokens: The tokens that it wrote, reasoning included.
+        total_tokens: Both together.
+    """
 
     __module__ = "callsheet"
 
@@ -113,21 +129,32 @@ class History:
     __module__ = "callsheet"
 
     def __init__(self, exchanges: Iterable[Exchange] = ()) -> None:
-        """`exchanges` are those of other histories. To make one from plain data, use `from_exchanges`."""
+        """Make a history from parts of others. To make one from plain data, use `from_exchanges`.
+
+        Args:
+            exchanges: Exchanges from any histories, such as `history.exchanges[:2]`, in the order that they were sent.
+        """
         self._exchanges = Listing(exchanges)
         self._raw = RawHistory(exchange._raw for exchange in self._exchanges)
 
     @classmethod
     def from_exchanges(cls, mappings: Iterable[Mapping[str, Any]]) -> "History":
-        """A history from mappings of `method`, `url`, `request`, `status`, and `response` or `sse`.
+        """Make a history from plain data. The data is copied.
 
-        `request` and `response` are parsed JSON bodies; `sse` is the text of an event stream.
+        Args:
+            mappings: One for each exchange, in the order that they were sent. `method` and `url` are required strings.
+                `request` is the parsed JSON body. The reply is either `response`, a parsed JSON body, or `sse`, the
+                text of an event stream. `status` is 200 by default, or None where there is no reply.
+
+        Raises:
+            ValueError: A mapping lacks `method` or `url`, or has a value of the wrong type.
         """
         pool = Pool()
-        return cls(Exchange(_exchange(mapping, index, pool)) for index, mapping in enumerate(mappings))
+        return cls(Exchange(_raw_exchange(mapping, index, pool)) for index, mapping in enumerate(mappings))
 
     @property
     def exchanges(self) -> Listing[Exchange]:
+        """Every request with its reply, to the model or to any other server."""
         return self._exchanges
 
     @property
@@ -147,21 +174,30 @@ class History:
 
     @cached_property
     def _calls(self) -> Listing[ToolCall]:
-        turns = self._raw.ledger.turns
-        return Listing(_call(call, turn.number) for turn in turns if turn.response for call in turn.response.calls)
+        calls: list[ToolCall] = []
+        for turn in self._raw.ledger.turns:
+            if turn.response:
+                calls.extend(_tool_call(call, turn.number) for call in turn.response.calls)
+        return Listing(calls)
 
     @cached_property
     def _tools(self) -> list[JsonObject]:
-        lists: dict[int, list[Json]] = {}
+        # Most turns declare the very same list, so each list is read once.
+        lists_by_id: dict[int, list[Json]] = {}
         for turn in self._raw.ledger.turns:
-            declared = [list_at(turn.fields, "tools")]
-            declared += [tools for new in turn.new if new.type in DECLARING_ITEMS for _, tools in lists_in(new.item)]
-            lists.update((id(tools), tools) for tools in declared)
-        found = (tool.definition for tools in lists.values() for tool in flatten(tools) if tool.type == "function")
-        return list({fingerprint(definition): definition for definition in found}.values())
+            for tools in _tool_lists_of(turn):
+                lists_by_id[id(tools)] = tools
+        distinct = {}
+        for tools in lists_by_id.values():
+            for tool in flatten(tools):
+                if tool.type == "function":
+                    distinct[fingerprint(tool.definition)] = tool.definition
+        return list(distinct.values())
 
     def __eq__(self, other: object) -> bool:
-        return self._exchanges == other._exchanges if isinstance(other, History) else NotImplemented
+        if not isinstance(other, History):
+            return NotImplemented
+        return self._exchanges == other._exchanges
 
     def __hash__(self) -> int:
         return hash(self._exchanges)
@@ -182,21 +218,33 @@ def raw_history(history: History) -> RawHistory:
     return history._raw
 
 
-def _call(call: Issued, turn: int) -> ToolCall:
-    return ToolCall(name_of(call.item), call.key or "", turn, call.item, call.output.item if call.output else None)
+def _tool_call(call: Issued, turn: int) -> ToolCall:
+    output = call.output.item if call.output else None
+    return ToolCall(name_of(call.item), call.key or "", turn, call.item, output)
 
 
-def _exchange(mapping: Mapping[str, Any], index: int, pool: Pool) -> RawExchange:
+def _tool_lists_of(turn: Turn) -> Iterator[list[Json]]:
+    yield list_at(turn.fields, "tools")
+    for entry in turn.new:
+        if entry.type in DECLARING_ITEMS:
+            for _, tools in lists_in(entry.item):
+                yield tools
+
+
+def _raw_exchange(mapping: Mapping[str, Any], index: int, pool: Pool) -> RawExchange:
     if not isinstance(mapping, Mapping) or not all(isinstance(mapping.get(key), str) for key in ("method", "url")):
         raise ValueError(f"exchange {index} must be a mapping with a string for each of 'method' and 'url'")
-    body, stream = mapping.get("response"), mapping.get("sse")
-    status = mapping.get("status", None if body is None and stream is None else 200)
+    body = mapping.get("response")
+    stream = mapping.get("sse")
+    has_reply = body is not None or stream is not None
+    status = mapping.get("status", 200 if has_reply else None)
     if not isinstance(status, int | None) or not isinstance(stream, str | None):
         raise ValueError(f"exchange {index}: 'status' must be an int or None, and 'sse' a str or None")
     try:
         request = pool.request(mapping["method"].upper(), mapping["url"], clone(mapping.get("request")))
         if stream is not None:
             return RawExchange(request, stream_reply(status, STREAM_HEADERS, stream))
-        return RawExchange(request, Reply(status, {} if body is None else JSON_HEADERS, clone(body)))
+        headers = {} if body is None else JSON_HEADERS
+        return RawExchange(request, Reply(status, headers, clone(body)))
     except (TypeError, RecursionError) as error:
         raise ValueError(f"exchange {index} holds a body that is not plain JSON: {error}") from None

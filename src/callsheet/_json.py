@@ -26,8 +26,8 @@ def to_bytes(text: str) -> bytes:
 def encoded(value: Json, *, sort: bool = False) -> bytes:
     """`compact` or, with `sort`, `fingerprint` for the hot paths: ten times as quick, and as bytes."""
     try:
-        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS * sort)
-    except orjson.JSONEncodeError:  # It has no huge integers and no lone surrogates.
+        return orjson.dumps(value, option=orjson.OPT_SORT_KEYS if sort else 0)
+    except orjson.JSONEncodeError:  # orjson can't write huge integers or lone surrogates.
         return to_bytes(fingerprint(value) if sort else compact(value))
 
 
@@ -42,19 +42,26 @@ def parse_or(text: str | bytes, default: Json = None) -> Json:
 
 def too_deep(value: Json, source: str | bytes, limit: int = MAX_DEPTH) -> bool:
     """Whether `value`, parsed from `source`, is nested more than `limit` levels."""
-    brackets = source.count("[") + source.count("{") if isinstance(source, str) else sum(map(source.count, b"[{"))
+    # Most texts have too few brackets to be that deep, and to count them is far quicker than to walk the value.
+    if isinstance(source, str):
+        brackets = source.count("[") + source.count("{")
+    else:
+        brackets = source.count(b"[") + source.count(b"{")
     if brackets <= limit:
         return False
+
+    # Go down one level at a time, since recursion could overflow the stack.
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(limit):
-        level = [
-            child
-            for parent in level
-            for child in (parent.values() if type(parent) is dict else parent)
-            if type(child) is dict or type(child) is list
-        ]
-        if not level:
+        next_level = []
+        for parent in level:
+            children = parent.values() if isinstance(parent, dict) else parent
+            for child in children:
+                if type(child) is dict or type(child) is list:
+                    next_level.append(child)
+        if not next_level:
             return False
+        level = next_level
     return True
 
 

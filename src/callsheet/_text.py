@@ -6,6 +6,7 @@ from callsheet._json import Json, compact
 
 # Controls, line separators, bidi marks, lone surrogates and the BOM. Joiners stay: emoji and Persian need them.
 _UNSAFE = re.compile(r"[\x00-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]")
+_ELLIPSIS = "..."
 
 
 def plain(text: str) -> str:
@@ -15,18 +16,27 @@ def plain(text: str) -> str:
 
 def clip(text: str, width: int) -> str:
     """`text`, cut to at most `width` characters."""
-    return text if len(text) <= width else (text[: max(width - 3, 0)] + "...")[:width]
+    if len(text) <= width:
+        return text
+    if width <= len(_ELLIPSIS):
+        return _ELLIPSIS[:width]
+    return text[: width - len(_ELLIPSIS)] + _ELLIPSIS
 
 
 def brief(value: Json, width: int = 80) -> str:
     """A string as it is, or any other value as JSON; plain and clipped."""
-    return clip(plain((value if isinstance(value, str) else compact(value))[: width + 1]), width)
+    text = value if isinstance(value, str) else compact(value)
+    # A long text is cut before it is escaped, to save time. One spare character tells `clip` that there was more.
+    return clip(plain(text[: width + 1]), width)
 
 
 def listed(names: list[str], limit: int = 6) -> str:
+    """Such as `a, b and 3 more`."""
     more = f" and {len(names) - limit} more" if len(names) > limit else ""
     return ", ".join(names[:limit]) + more
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """Such as `1 turn` or `1,200 turns`."""
+    plural = "" if number == 1 else "s"
+    return f"{number:,} {noun}{plural}"

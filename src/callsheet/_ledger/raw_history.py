@@ -42,14 +42,19 @@ class RawHistory:
     @property
     def tokens(self) -> Tokens:
         """Each response counts once, however often it was fetched."""
-        sent = received = total = 0
+        sent = 0
+        received = 0
+        total = 0
         for response in self.ledger.responses:
             usage = response.body.get("usage")
-            if isinstance(usage, dict):
-                tokens_in, tokens_out = _count(usage, "input_tokens"), _count(usage, "output_tokens")
-                sent += tokens_in
-                received += tokens_out
-                total += _count(usage, "total_tokens") or tokens_in + tokens_out
+            if not isinstance(usage, dict):
+                continue
+            tokens_in = _count(usage, "input_tokens")
+            tokens_out = _count(usage, "output_tokens")
+            sent += tokens_in
+            received += tokens_out
+            # Some compatible servers give no total.
+            total += _count(usage, "total_tokens") or (tokens_in + tokens_out)
         return Tokens(sent, received, total)
 
 
