@@ -2,6 +2,7 @@
 
 import ast
 import re
+from functools import cache
 from graphlib import TopologicalSorter
 
 import pytest
@@ -21,10 +22,12 @@ FOREIGN_NAMES = {
 DOES_IO = {"_blocks", "_transports", "_cassette.files", "_cassette.saving", "os", "psutil", "socket", "vcr"}
 
 
+@cache
 def tree_of(module):
     return ast.parse(MODULES[module].read_text(encoding="utf-8"))
 
 
+@cache
 def imports_of(module):
     """Ours without the package's name. Those for type checkers, and those inside functions, count too."""
     imported = set()
@@ -56,6 +59,7 @@ def test_the_table_names_every_package():
     assert layers().keys() == {module.partition(".")[0] for module in MODULES} - {"__init__", "__main__"}
 
 
+@pytest.mark.slow
 def test_no_import_leads_to_a_later_layer():
     row_of = layers()
     wrong = [
@@ -67,6 +71,7 @@ def test_no_import_leads_to_a_later_layer():
     assert wrong == []
 
 
+@pytest.mark.slow
 def test_no_modules_import_each_other():
     graph = {module: set(map(file_of, imports_of(module))) & MODULES.keys() for module in MODULES}
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
@@ -77,6 +82,7 @@ def test_these_do_no_io(package):
     assert {name for module in MODULES if module.startswith(package) for name in imports_of(module)} & DOES_IO == set()
 
 
+@pytest.mark.slow
 def test_no_module_uses_an_underscore_name_of_another():
     wrong = []
     for module in MODULES:

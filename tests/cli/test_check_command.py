@@ -140,6 +140,7 @@ def test_help(command):
     assert callsheet(command, "--help").out.startswith(f"usage: callsheet {command}")
 
 
+@pytest.mark.slow
 def test_a_pipe_gets_no_colour_and_survives_any_encoding(tmp_path):
     path = save_cassette(tmp_path / "a.json", [turn("날씨")])
     environment = os.environ | {"FORCE_COLOR": "1", "PYTHONIOENCODING": "ascii"}
@@ -149,6 +150,7 @@ def test_a_pipe_gets_no_colour_and_survives_any_encoding(tmp_path):
     assert b"\x1b" not in done.stdout
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
 def test_a_terminal_gets_colour_and_a_progress_bar(tmp_path):
     save_cassette(tmp_path / "[red]a.json", FAULTY)

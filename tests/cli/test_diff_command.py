@@ -82,6 +82,7 @@ def test_wrong_arguments():
     assert [callsheet("diff", *files).status for files in (["a"], ["a", "b"], ["a", "b", "c"])] == [2, 2, 2]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
 def test_as_a_git_diff_driver(tmp_path):
     environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}

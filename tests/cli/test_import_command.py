@@ -41,6 +41,7 @@ def test_an_imported_cassette_replays_through_the_sdk(tmp_path):
     assert run.recorded_at == datetime(2026, 1, 2, 3, 4, 5, tzinfo=UTC)
 
 
+@pytest.mark.slow
 def test_a_pytest_recording_folder_lands_where_the_marker_looks(tmp_path):
     test = f"""
 import openai, pytest
@@ -127,6 +128,7 @@ def outcome(client, request):
         return error.status_code, None
 
 
+@pytest.mark.slow
 @needs_shared
 def test_every_real_file_replays_through_the_sdk_once_imported(tmp_path):
     folder = SHARED / "corpus" / "cassettes"

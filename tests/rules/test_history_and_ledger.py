@@ -148,6 +148,7 @@ class TestOmniscient:
         assert (ledger.response("resp_9"), ledger.conversation("conv_9")) == (None, [])
 
 
+@pytest.mark.slow
 def test_checking_imports_no_heavy_library():
     code = (
         "import sys, callsheet._report.findings; from callsheet import check, load;"

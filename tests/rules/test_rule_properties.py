@@ -1,5 +1,6 @@
 import copy
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from rules.made_up import NEXT, USER, call, found, http, message, output, reasoning, sound_loop, tool, turn
@@ -61,6 +62,7 @@ def spoilt(changes):
     return exchanges
 
 
+@pytest.mark.slow
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.dictionaries(st.sampled_from(PLACES), JSON, min_size=1, max_size=6))
 def test_any_json_in_any_position_is_judged_and_told(changes):
@@ -103,6 +105,7 @@ def sound_conversation(draw, base):
     return [*exchanges, turn(items, [message(base + 99)], id=f"resp_{base + 99}", **fields)]
 
 
+@pytest.mark.slow
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.tuples(sound_conversation(100), sound_conversation(200), sound_conversation(300)), st.randoms(), st.data())
 def test_interleaved_sound_loops_pass_and_one_lost_output_is_one_finding(conversations, random, data):
@@ -123,6 +126,7 @@ def test_interleaved_sound_loops_pass_and_one_lost_output_is_one_finding(convers
     assert (finding.rule, finding.call_id, finding.exchange) == ("missing-tool-output", lost, first)
 
 
+@pytest.mark.slow
 def test_a_very_wide_turn_is_judged():
     calls = [call(n) for n in range(3000)]
     assert len(found(turn([USER], calls), turn([USER, *calls, *map(output, range(1500, 4500))]))) == 1500

@@ -14,7 +14,7 @@ from callsheet._report.transcript import transcript
 from callsheet._rules import Policy
 from callsheet._rules.judging import rulings_on
 
-pytestmark = needs_shared
+pytestmark = [needs_shared, pytest.mark.slow]
 
 
 def is_accepted_turn(exchange):

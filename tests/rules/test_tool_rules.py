@@ -57,7 +57,7 @@ def test_an_optional_property_shows_the_nullable_form():
         {"enum": list(range(1001))},
         {"enum": [f"{n:060}" for n in range(251)]},
         {"const": "x" * 120_001},
-        closed(**{f"p{n}": TEXT for n in range(5000)}),
+        pytest.param(closed(**{f"p{n}": TEXT for n in range(5000)}), marks=pytest.mark.slow),
     ],
 )
 def test_what_strict_mode_refuses(schema):
