@@ -97,7 +97,7 @@ class Ledger:
 
         context = self._with_input(inherited, request, fields)
         still_open = open_calls.prune(context) if context.waiting else []
-        retried = self._attempt_retried_by(request, fields)
+        retried = self._attempt_retried_by(request, fields) if self._failed_by_input else None
         number = retried.number if retried else self._last_turn_number + 1
         turn = Turn(
             number=number,
@@ -165,8 +165,6 @@ class Ledger:
         return context
 
     def _attempt_retried_by(self, request: Request, fields: JsonObject) -> Turn | None:
-        if not self._failed_by_input:
-            return None
         failed = self._failed_by_input.get(_input_of(request))
         if failed and failed.fields == fields:
             return failed

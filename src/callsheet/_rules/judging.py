@@ -69,7 +69,7 @@ def _detectors_on(*inputs: RuleInput) -> list[tuple[Rule, RuleInput, Detector]]:
     return [(rule, on, detect) for rule in RULES.values() for on, detect in rule.detectors if on in inputs]
 
 
-_ON_TURN = _detectors_on("turn", "settings")
+_ON_TURN = [(rule, detect, on == "settings") for rule, on, detect in _detectors_on("turn", "settings")]
 _ON_TOOLS = _detectors_on("tools")
 _ON_RUN = _detectors_on("run")
 _UNSPECIFIC_ERROR = ApiError("The request is invalid.")
@@ -91,9 +91,9 @@ class _Collector:
             self.judge_tools(tools, "tools", turn)
         if turn.context.declaring:
             self._judge_tools_in_items(turn)
-        for rule, on, detect in _ON_TURN:
-            defects = detect(turn) if on == "turn" else detect(turn, self._policy.settings)
-            for defect in defects:
+        settings = self._policy.settings
+        for rule, detect, reads_settings in _ON_TURN:
+            for defect in detect(turn, settings) if reads_settings else detect(turn):
                 self._add(rule, defect, turn, gist=defect.gist or defect.cause)
 
     def judge_run(self, ledger: Ledger, ended: bool) -> None:

@@ -99,20 +99,16 @@ def _is_echo(entry: Entry, field: str) -> bool:
     return bool(issued.item[field] == entry.item[field])
 
 
-def _sdk_field_in(entry: Entry) -> str | None:
-    if entry.role == "reasoning":
-        if "status" in entry.item and not _is_echo(entry, "status"):
-            return "status"
-    elif "parsed_arguments" in entry.item:
-        return "parsed_arguments"
-    elif "async_" in entry.item:
-        return "async_"
-    return None
-
-
 def _leaked_field(entry: Entry, turn: Turn) -> Defect | None:
-    field = _sdk_field_in(entry)
-    if not field:
+    if entry.role == "reasoning":
+        if "status" not in entry.item or _is_echo(entry, "status"):
+            return None
+        field = "status"
+    elif "parsed_arguments" in entry.item:
+        field = "parsed_arguments"
+    elif "async_" in entry.item:
+        field = "async_"
+    else:
         return None
     if field == "parsed_arguments":
         who_adds = ".parse() and .stream() add"
@@ -306,9 +302,11 @@ def _lost_namespace(entry: Entry, turn: Turn) -> Defect | None:
 def _spoilt_encryption(entry: Entry, turn: Turn) -> Defect | None:
     if not entry.issued or entry.issued.id_reused:
         return None
-    sent = text_at(entry.item, "encrypted_content")
-    given = text_at(entry.issued.item, "encrypted_content")
-    if not sent or not given or sent == given or _is_masked(given):
+    sent = entry.item.get("encrypted_content")
+    given = entry.issued.item.get("encrypted_content")
+    if sent == given or not isinstance(sent, str) or not isinstance(given, str):
+        return None
+    if not sent or _is_masked(given):
         return None
     # One item's content differs from event to event, so only a cut or a mask proves that the app changed it.
     if _is_masked(sent):
