@@ -14,17 +14,20 @@ from schema_oracle import ecma_finds, fits, record, sample
 from callsheet import UnsupportedSchema, boundaries, from_schema
 from callsheet._schema.choices import Choices
 from callsheet._schema.generator import Generator
+from callsheet._schema.generators.base import Tour
 from callsheet._schema.limits import MAX_VALUE_DEPTH
-from callsheet._schema.shapes.base import Tour
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 
 
 def built(schema, draws=20):
-    """Values as the shapes build them, before the validator has had the chance to hide a bad one."""
-    shape = Generator.of_schema(schema)._shape
-    edges = [*shape.edges(Tour(), MAX_VALUE_DEPTH), *list(shape.edges(Tour(thorough=True), MAX_VALUE_DEPTH))[-40:]]
-    return edges + [shape.draw(Choices(seed), MAX_VALUE_DEPTH) for seed in range(draws)]
+    """Values as the generators build them, before the validator has had the chance to hide a bad one."""
+    generator = Generator.of_schema(schema)._values
+    edges = [
+        *generator.edges(Tour(), MAX_VALUE_DEPTH),
+        *list(generator.edges(Tour(thorough=True), MAX_VALUE_DEPTH))[-40:],
+    ]
+    return edges + [generator.draw(Choices(seed), MAX_VALUE_DEPTH) for seed in range(draws)]
 
 
 SCHEMAS = {

@@ -5,14 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from callsheet._json import Json
+from callsheet._schema.generators.objects import rules_for
 from callsheet._schema.limits import Budget
 from callsheet._schema.negation import Intrusion, negated, ways_to_fail
-from callsheet._schema.node import ANYTHING, NOTHING, Node, gather
 from callsheet._schema.reader import TYPES
-from callsheet._schema.shapes.objects import rules_for
+from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, gather
 from callsheet._schema.values import identity
 
-Fork = tuple[Node, ...]
+Fork = tuple[Subschema, ...]
 """At least one of these must hold."""
 
 _EXTRA_CASES = 24
@@ -27,14 +27,14 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Case:
-    atoms: tuple[Node, ...] = ()
+    atoms: tuple[Subschema, ...] = ()
     """Subschemas that hold. Their combinators are accounted for by other atoms, or by `forks`."""
     forks: tuple[Fork, ...] = ()
     intrusive: bool = False
     """Whether a subschema may be failed with a property that nothing declares, even where there is another way."""
 
 
-def types_of(atoms: Sequence[Node]) -> list[str]:
+def types_of(atoms: Sequence[Subschema]) -> list[str]:
     """The types that all of `atoms` allow. Where that includes "number", "integer" is listed too."""
     types = list(TYPES)
     for allowed in gather(atoms, "type"):
@@ -42,7 +42,7 @@ def types_of(atoms: Sequence[Node]) -> list[str]:
     return types
 
 
-def members_of(atoms: Sequence[Node]) -> list[Json] | None:
+def members_of(atoms: Sequence[Subschema]) -> list[Json] | None:
     """The values that the atoms' enums leave, or None where there is no enum."""
     enums = gather(atoms, "enum")
     if not enums:
@@ -57,22 +57,22 @@ class Splitter:
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._forks: dict[Node, list[Fork]] = {}
-        self._denied: dict[Fork, Node] = {}
+        self._forks: dict[Subschema, list[Fork]] = {}
+        self._denied: dict[Fork, Subschema] = {}
         """Forks that ask for nothing where this subschema can't hold anyway: its `not`, or its `if` with no `else`."""
-        self._settled: dict[Fork, Node] = {}
+        self._settled: dict[Fork, Subschema] = {}
         """For such a fork, the option of doing nothing."""
-        self._clashes: dict[tuple[frozenset[Node], int], bool] = {}
+        self._clashes: dict[tuple[frozenset[Subschema], int], bool] = {}
 
-    def start(self, nodes: Iterable[Node]) -> Case:
-        return self._add(Case(), nodes)
+    def start(self, subschemas: Iterable[Subschema]) -> Case:
+        return self._add(Case(), subschemas)
 
     def covering(self, start: Case, has_values: Callable[[Case], bool]) -> list[Case]:
         """Cases that between them take every option that can be taken."""
         if not start.forks:
             return [start]
         cases: list[Case] = []
-        taken: set[Node] = set()
+        taken: set[Subschema] = set()
 
         def cover(case: Case, forks: Sequence[Fork]) -> None:
             for fork in forks:
@@ -96,7 +96,7 @@ class Splitter:
 
     def _complete(self, start: Case) -> Iterator[Case]:
         """Every way to settle the forks of `start`, depth first."""
-        trail: list[tuple[Case, Iterator[tuple[Node, Case]]]] = []
+        trail: list[tuple[Case, Iterator[tuple[Subschema, Case]]]] = []
         case: Case | None = start
         while case:
             if not case.forks:
@@ -115,11 +115,11 @@ class Splitter:
                 else:
                     trail.pop()
 
-    def _options(self, case: Case, fork: Fork) -> Iterator[tuple[Node, Case]]:
+    def _options(self, case: Case, fork: Fork) -> Iterator[tuple[Subschema, Case]]:
         rest = replace(case, forks=tuple(other for other in case.forks if other is not fork))
         denied = self._denied.get(fork)
         if denied and self._clash([*case.atoms, *_conjuncts([denied])], 2):
-            settled = self._settled.setdefault(fork, Node({}, denied.path))
+            settled = self._settled.setdefault(fork, Subschema({}, denied.path))
             yield settled, replace(rest, atoms=(*rest.atoms, settled))
             return
         found = False
@@ -131,22 +131,22 @@ class Splitter:
                 found = True
                 yield option, narrowed
 
-    def _add(self, case: Case, nodes: Iterable[Node]) -> Case:
+    def _add(self, case: Case, subschemas: Iterable[Subschema]) -> Case:
         known = set(case.atoms)
-        added = [atom for atom in _conjuncts(nodes) if atom not in known]
+        added = [atom for atom in _conjuncts(subschemas) if atom not in known]
         forks = chain.from_iterable(map(self._forks_of, added))
         return Case((*case.atoms, *added), (*case.forks, *forks), case.intrusive)
 
-    def _forks_of(self, node: Node) -> list[Fork]:
-        if node not in self._forks:
-            self._forks[node] = list(self._find_forks(node))
-        return self._forks[node]
+    def _forks_of(self, subschema: Subschema) -> list[Fork]:
+        if subschema not in self._forks:
+            self._forks[subschema] = list(self._find_forks(subschema))
+        return self._forks[subschema]
 
-    def _find_forks(self, node: Node) -> Iterator[Fork]:
-        keywords = node.keywords
+    def _find_forks(self, subschema: Subschema) -> Iterator[Fork]:
+        keywords = subschema.keywords
 
-        def every(*nodes: Node) -> Node:
-            return Node({"allOf": list(nodes)}, node.path)
+        def every(*subschemas: Subschema) -> Subschema:
+            return Subschema({"allOf": list(subschemas)}, subschema.path)
 
         if "anyOf" in keywords:
             yield tuple(keywords["anyOf"])
@@ -174,15 +174,20 @@ class Splitter:
             if "else" not in keywords:
                 self._denied[fork] = condition
             yield fork
-        for name, needs in chain(*(rules.items() for rules in gather([node], "dependentRequired", "dependentSchemas"))):
-            rule = needs if isinstance(needs, Node) else Node({"required": needs}, node.path)
-            yield Node({"properties": {name: NOTHING}}, node.path), every(Node({"required": [name]}, node.path), rule)
+        for name, needs in chain(
+            *(rules.items() for rules in gather([subschema], "dependentRequired", "dependentSchemas"))
+        ):
+            rule = needs if isinstance(needs, Subschema) else Subschema({"required": needs}, subschema.path)
+            yield (
+                Subschema({"properties": {name: NOTHING}}, subschema.path),
+                every(Subschema({"required": [name]}, subschema.path), rule),
+            )
         if "not" in keywords:
             if ways := tuple(ways_to_fail(keywords["not"])):
                 self._denied[ways] = keywords["not"]
             yield ways
 
-    def _clash(self, atoms: Sequence[Node], levels: int) -> bool:
+    def _clash(self, atoms: Sequence[Subschema], levels: int) -> bool:
         """Whether a quick look, `levels` properties deep, shows that no value fits all of `atoms`."""
         path, count = atoms[0].path if atoms else "#", len(atoms)
         atoms = [atom for atom in atoms if atom.denies or not _IDLE.issuperset(atom.keywords)]
@@ -192,7 +197,7 @@ class Splitter:
             return not members
         return all(self._type_clashes(name, atoms, levels) for name in types_of(atoms))
 
-    def _type_clashes(self, name: str, atoms: Sequence[Node], levels: int) -> bool:
+    def _type_clashes(self, name: str, atoms: Sequence[Subschema], levels: int) -> bool:
         if name in ("integer", "number"):
             lows = [(bound, False) for bound in gather(atoms, "minimum")]
             lows += [(bound, True) for bound in gather(atoms, "exclusiveMinimum")]
@@ -209,7 +214,7 @@ class Splitter:
         self._budget.spend(len(required) * len(atoms) // 40, atoms[0].path if atoms else "#")
         return bool(levels) and any(self._rules_clash(rules_for(atoms, key), levels - 1) for key in required)
 
-    def _rules_clash(self, rules: list[Node], levels: int) -> bool:
+    def _rules_clash(self, rules: list[Subschema], levels: int) -> bool:
         key = (frozenset(rules), levels)
         if key not in self._clashes:
             self._clashes[key] = False
@@ -222,27 +227,27 @@ class Splitter:
         return self._clashes[key]
 
 
-def _conjuncts(nodes: Iterable[Node]) -> list[Node]:
-    """`nodes`, and all that they bring in through `$ref` and `allOf`."""
-    found: dict[Node, None] = {}
-    pending = list(nodes)[::-1]
+def _conjuncts(subschemas: Iterable[Subschema]) -> list[Subschema]:
+    """`subschemas`, and all that they bring in through `$ref` and `allOf`."""
+    found: dict[Subschema, None] = {}
+    pending = list(subschemas)[::-1]
     while pending:
-        if (node := pending.pop()) not in found:
-            found[node] = None
-            pending += [*gather([node], "$ref"), *node.keywords.get("allOf", ())][::-1]
+        if (subschema := pending.pop()) not in found:
+            found[subschema] = None
+            pending += [*gather([subschema], "$ref"), *subschema.keywords.get("allOf", ())][::-1]
     return list(found)
 
 
-def _declares(atoms: Sequence[Node], name: str) -> bool:
+def _declares(atoms: Sequence[Subschema], name: str) -> bool:
     return any(name in named for named in gather(atoms, "properties"))
 
 
-def _tags(atoms: Sequence[Node]) -> dict[str | None, set[object]]:
+def _tags(atoms: Sequence[Subschema]) -> dict[str | None, set[object]]:
     """The enums that may tell an option of a large `oneOf` from the rest at a glance: its own, and its properties'."""
-    rules: dict[str | None, Sequence[Node]] = {None: atoms}
+    rules: dict[str | None, Sequence[Subschema]] = {None: atoms}
     if types_of(atoms) == ["object"]:
         rules |= {name: _conjuncts(rules_for(atoms, name)) for name in chain.from_iterable(gather(atoms, "required"))}
-    return {name: set(map(identity, enum)) for name, nodes in rules.items() for enum in gather(nodes, "enum")}
+    return {name: set(map(identity, enum)) for name, subschemas in rules.items() for enum in gather(subschemas, "enum")}
 
 
 def _tags_differ(one: dict[str | None, set[object]], other: dict[str | None, set[object]]) -> bool:

@@ -1,4 +1,4 @@
-"""Where a shape's decisions come from: Hypothesis, or a seeded generator. Lower always means simpler."""
+"""Where a generator's decisions come from: Hypothesis, or a seeded generator. Lower always means simpler."""
 
 import threading
 from collections.abc import Callable
@@ -37,7 +37,7 @@ class Choices:
         size = self.between(shortest, min(longest, shortest + 10))
         return self._random.randbytes(size) if self._random else bytes(size)
 
-    def part(self, build: Callable[[], T]) -> T:
+    def together(self, build: Callable[[], T]) -> T:
         """Run `build`, whose decisions belong together."""
         return build()
 
@@ -63,10 +63,10 @@ class DrawnChoices(Choices):
             return self._draw(_binary(shortest, longest))
         return super().noise(shortest, longest)
 
-    def part(self, build: Callable[[], T]) -> T:
-        # A draw of its own lets the shrinker delete the part whole. Making a strategy for each would triple the cost.
-        _next_part.build = lambda draw: build()
-        built: T = self._draw(_PART)
+    def together(self, build: Callable[[], T]) -> T:
+        # A draw of its own lets the shrinker delete the group whole. Making a strategy for each would triple the cost.
+        _next_group.build = lambda draw: build()
+        built: T = self._draw(_GROUP)
         return built
 
     def _affords(self, cost: int) -> bool:
@@ -81,7 +81,7 @@ class DrawnChoices(Choices):
 
 _integers: Callable[[int, int], st.SearchStrategy[int]] = lru_cache(maxsize=1024)(st.integers)
 _floats: Callable[[float, float], st.SearchStrategy[float]] = lru_cache(maxsize=256)(st.floats)
-_next_part = threading.local()
+_next_group = threading.local()
 
 
 @lru_cache(maxsize=256)
@@ -90,9 +90,9 @@ def _binary(shortest: int, longest: int) -> st.SearchStrategy[bytes]:
 
 
 @st.composite
-def _parts(draw: st.DrawFn) -> Any:
+def _groups(draw: st.DrawFn) -> Any:
     # Not `st.builds`, whose function the shrinker may call outside any example.
-    return _next_part.build(draw)
+    return _next_group.build(draw)
 
 
-_PART = _parts()
+_GROUP = _groups()

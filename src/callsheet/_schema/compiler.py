@@ -1,4 +1,4 @@
-"""Turns subschemas into shapes."""
+"""Turns subschemas into generators."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -6,17 +6,17 @@ from functools import partial
 
 from callsheet._errors import UnsupportedSchema
 from callsheet._json import Json
+from callsheet._json_pointer import extend
 from callsheet._schema.cases import Case, Splitter, members_of, types_of
 from callsheet._schema.formats import FORMATS
+from callsheet._schema.generators.arrays import Arrays
+from callsheet._schema.generators.base import Constants, ValueGenerator
+from callsheet._schema.generators.numbers import Numbers
+from callsheet._schema.generators.objects import Objects, rules_for
+from callsheet._schema.generators.strings import strings
+from callsheet._schema.generators.unions import Branch, Branches, Checked, Union
 from callsheet._schema.limits import MAX_VALUE_DEPTH, MAX_VALUE_SIZE, Budget, refusal
-from callsheet._schema.node import ANYTHING, NOTHING, Node, gather
-from callsheet._schema.shapes.arrays import Arrays
-from callsheet._schema.shapes.base import Constants, Shape
-from callsheet._schema.shapes.numbers import Numbers
-from callsheet._schema.shapes.objects import Objects, rules_for
-from callsheet._schema.shapes.strings import strings
-from callsheet._schema.shapes.unions import Branch, Branches, Checked, Union
-from callsheet._schema.values import pointer
+from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, gather
 
 _NUMERIC = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _KEYWORDS = {
@@ -40,26 +40,26 @@ _CLASSES: dict[str, tuple[type, ...]] = {
 }
 _MAX_NESTED_SPLITS = 4
 _APPROXIMATED = ("not", "oneOf", "if", "contains", "unevaluatedItems", "unevaluatedProperties")
-_ANY_KEY = Node({"additionalProperties": ANYTHING})
+_ANY_KEY = Subschema({"additionalProperties": ANYTHING})
 
 
-def compile_schema(root: Node) -> Union:
-    """The shape of `root`. Whatever would stop a later draw is raised here."""
+def compile_schema(root: Subschema) -> Union:
+    """The generator of `root`. Whatever would stop a later draw is raised here."""
     compiler = _Compiler()
-    shape = compiler.shape_of([root])
-    least = shape.least(MAX_VALUE_DEPTH)
+    generator = compiler.generator_of([root])
+    least = generator.least(MAX_VALUE_DEPTH)
     if least is None:
         raise compiler.blame([root], root.path)
     if least.size > MAX_VALUE_SIZE:
         raise refusal(root.path, f"its simplest value is past the limit of {MAX_VALUE_SIZE:,} values and characters")
-    reached: set[Shape] = {shape}
-    pending: list[Shape] = [shape]
+    reached: set[ValueGenerator] = {generator}
+    pending: list[ValueGenerator] = [generator]
     while pending:
         fresh = [child for child in dict.fromkeys(pending.pop().children()) if child not in reached]
         reached.update(fresh)
         pending += fresh
     compiler.budget.lift()
-    return shape
+    return generator
 
 
 class _Unknown(Exception):
@@ -70,42 +70,42 @@ class _Compiler:
     def __init__(self) -> None:
         self.budget = Budget()
         self._splitter = Splitter(self.budget)
-        self._unions: dict[frozenset[Node], Union] = {}
-        self._splitting: set[frozenset[Node]] = set()
-        self._typed: dict[tuple[str, frozenset[Node]], Shape] = {}
+        self._unions: dict[frozenset[Subschema], Union] = {}
+        self._splitting: set[frozenset[Subschema]] = set()
+        self._typed: dict[tuple[str, frozenset[Subschema]], ValueGenerator] = {}
 
-    def shape_of(self, nodes: Iterable[Node]) -> Union:
-        nodes = [node for node in nodes if node.keywords]
-        key = frozenset(nodes)
+    def generator_of(self, subschemas: Iterable[Subschema]) -> Union:
+        subschemas = [subschema for subschema in subschemas if subschema.keywords]
+        key = frozenset(subschemas)
         if key not in self._unions:
-            self.budget.spend(3, nodes[0].path if nodes else "#")
-            self._unions[key] = Union(nodes, self._split)
+            self.budget.spend(3, subschemas[0].path if subschemas else "#")
+            self._unions[key] = Union(subschemas, self._split)
         return self._unions[key]
 
-    def blame(self, nodes: Sequence[Node], path: str) -> UnsupportedSchema:
+    def blame(self, subschemas: Sequence[Subschema], path: str) -> UnsupportedSchema:
         """The refusal for subschemas that have no value, at the innermost place that is at fault."""
-        visited = {frozenset(nodes)}
+        visited = {frozenset(subschemas)}
         for depth in range(MAX_VALUE_DEPTH - 1, -1, -1):
-            atoms = self._splitter.start(nodes).atoms
+            atoms = self._splitter.start(subschemas).atoms
             needed = _needed_parts(atoms, path)
-            culprit = next((part for part in needed if not self.shape_of(part[0]).least(depth)), None)
+            culprit = next((part for part in needed if not self.generator_of(part[0]).least(depth)), None)
             if culprit is None:
                 stated = {keyword for atom in atoms for keyword in atom.keywords} - {"$ref"}
                 rules = "it" if NOTHING in atoms else f"these keywords together: {', '.join(sorted(stated))}"
                 return refusal(path, f"no value was found that satisfies {rules}")
-            nodes, path = culprit
-            if frozenset(nodes) in visited:
+            subschemas, path = culprit
+            if frozenset(subschemas) in visited:
                 return refusal(path, "no value satisfies it, because it requires itself without end")
-            visited.add(frozenset(nodes))
+            visited.add(frozenset(subschemas))
         return refusal(path, f"a value would be nested deeper than the limit of {MAX_VALUE_DEPTH} levels")
 
-    def _split(self, nodes: Sequence[Node]) -> Branches:
-        if frozenset(nodes) in self._splitting or len(self._splitting) > _MAX_NESTED_SPLITS:
+    def _split(self, subschemas: Sequence[Subschema]) -> Branches:
+        if frozenset(subschemas) in self._splitting or len(self._splitting) > _MAX_NESTED_SPLITS:
             raise _Unknown
-        self._splitting.add(frozenset(nodes))
+        self._splitting.add(frozenset(subschemas))
         try:
-            start = self._splitter.start(nodes)
-            has_values = partial(self._may_have_values, nodes)
+            start = self._splitter.start(subschemas)
+            has_values = partial(self._may_have_values, subschemas)
             covering = self._splitter.covering(start, has_values)
             covering = covering or self._splitter.covering(replace(start, intrusive=True), has_values)
             cases = {frozenset(case.atoms): (case, True) for case in covering}
@@ -113,17 +113,19 @@ class _Compiler:
                 for case in self._splitter.extra(start):
                     cases.setdefault(frozenset(case.atoms), (case, False))
         finally:
-            self._splitting.remove(frozenset(nodes))
-        branches = [branch for case, toured in cases.values() for branch in self._branches(case, nodes, toured)]
+            self._splitting.remove(frozenset(subschemas))
+        branches = [branch for case, toured in cases.values() for branch in self._branches(case, subschemas, toured)]
         return Branches(branches, share_properties=len(start.forks) > 1 or bool(gather(start.atoms, "properties")))
 
-    def _may_have_values(self, nodes: Sequence[Node], case: Case) -> bool:
+    def _may_have_values(self, subschemas: Sequence[Subschema], case: Case) -> bool:
         try:
-            return any(branch.shape.least(MAX_VALUE_DEPTH) for branch in self._branches(case, nodes, toured=True))
+            return any(
+                branch.generator.least(MAX_VALUE_DEPTH) for branch in self._branches(case, subschemas, toured=True)
+            )
         except _Unknown:
             return True
 
-    def _branches(self, case: Case, nodes: Sequence[Node], toured: bool) -> Iterator[Branch]:
+    def _branches(self, case: Case, subschemas: Sequence[Subschema], toured: bool) -> Iterator[Branch]:
         atoms = case.atoms
         types = types_of(atoms)
 
@@ -142,18 +144,18 @@ class _Compiler:
             if name == "integer" and "number" in types:
                 continue
             relevant = [atom for atom in atoms if atom.denies or not _KEYWORDS[name].isdisjoint(atom.keywords)]
-            shape = self._typed_shape(name, [_ANY_KEY] if name == "object" and not stated else relevant)
+            generator = self._typed_generator(name, [_ANY_KEY] if name == "object" and not stated else relevant)
             is_container = name in ("array", "object")
             yield Branch(
-                Checked(shape, nodes, self.budget) if gather(atoms, *_APPROXIMATED) else shape,
+                Checked(generator, subschemas, self.budget) if gather(atoms, *_APPROXIMATED) else generator,
                 partial(holds, _CLASSES[name]),
-                referenced=shape if is_container and "$ref" in stated else None,
+                referenced=generator if is_container and "$ref" in stated else None,
                 toured=toured,
                 opaque=is_container and not relevant,
                 fallback=name not in meant,
             )
 
-    def _typed_shape(self, name: str, atoms: Sequence[Node]) -> Shape:
+    def _typed_generator(self, name: str, atoms: Sequence[Subschema]) -> ValueGenerator:
         key = (name, frozenset(atoms))
         if key not in self._typed:
             match name:
@@ -164,27 +166,27 @@ class _Compiler:
                 case "string":
                     self._typed[key] = strings(atoms)
                 case "array":
-                    self._typed[key] = Arrays(atoms, self.shape_of)
+                    self._typed[key] = Arrays(atoms, self.generator_of)
                 case _:
-                    self._typed[key] = Objects(atoms, self.shape_of)
+                    self._typed[key] = Objects(atoms, self.generator_of)
         return self._typed[key]
 
 
-def _needed_parts(atoms: Sequence[Node], path: str) -> Iterator[tuple[list[Node], str]]:
+def _needed_parts(atoms: Sequence[Subschema], path: str) -> Iterator[tuple[list[Subschema], str]]:
     """The subschemas, with a path, of each property or item that a value can't go without."""
 
-    def place(rules: list[Node], otherwise: str) -> tuple[list[Node], str]:
+    def place(rules: list[Subschema], otherwise: str) -> tuple[list[Subschema], str]:
         return rules, next((rule.path for rule in rules if rule not in (ANYTHING, NOTHING)), otherwise)
 
     if "object" in types_of(atoms):
         for names in gather(atoms, "required"):
-            yield from (place(rules_for(atoms, name), pointer(path, "properties", name)) for name in names)
+            yield from (place(rules_for(atoms, name), extend(path, "properties", name)) for name in names)
     if "array" in types_of(atoms):
         count = max(gather(atoms, "minItems"), default=0)
-        prefix: list[Node] = max(gather(atoms, "prefixItems"), key=len, default=[])
-        yield from (place([rule], pointer(path, "prefixItems")) for rule in prefix[:count])
+        prefix: list[Subschema] = max(gather(atoms, "prefixItems"), key=len, default=[])
+        yield from (place([rule], extend(path, "prefixItems")) for rule in prefix[:count])
         if count > len(prefix):
-            yield place(gather(atoms, "items"), pointer(path, "items"))
+            yield place(gather(atoms, "items"), extend(path, "items"))
 
 
 def _as_int(value: Json) -> Json:

@@ -11,12 +11,12 @@ from callsheet._errors import UnsupportedSchema
 from callsheet._json import Json, clone, fingerprint
 from callsheet._schema.choices import Choices, DrawnChoices
 from callsheet._schema.compiler import compile_schema
+from callsheet._schema.generators.base import Tour
 from callsheet._schema.limits import MAX_VALUE_DEPTH, refusal
-from callsheet._schema.node import Node
 from callsheet._schema.reader import read
-from callsheet._schema.shapes.base import Tour
 from callsheet._schema.steering import Steering, Values
-from callsheet._schema.tools import Tool
+from callsheet._schema.subschema import Subschema
+from callsheet._schema.tools import ToolSpec
 
 _ATTEMPTS = 5
 _CROSSED_SAMPLES = 6
@@ -25,24 +25,24 @@ _CROSSED_SAMPLES = 6
 class Generator:
     """Values are built to be valid. Each is still shown to the validator before it is handed out."""
 
-    def __init__(self, root: Node, values: Values | None = None, owner: str = "the schema") -> None:
+    def __init__(self, root: Subschema, values: Values | None = None, owner: str = "the schema") -> None:
         self._root = root
-        self._shape = compile_schema(root)
-        if not root.accepts(self._shape.simplest(MAX_VALUE_DEPTH)):
+        self._values = compile_schema(root)
+        if not root.accepts(self._values.simplest(MAX_VALUE_DEPTH)):
             raise refusal(root.path, "no value was found that satisfies it")
-        self._steering = Steering({} if values is None else values, self._shape, owner)
+        self._steering = Steering({} if values is None else values, self._values, owner)
 
     @classmethod
     def of_schema(cls, schema: object, values: Values | None = None) -> Self:
         return cls(read(schema), values)
 
     @classmethod
-    def of_tool(cls, tool: Tool, values: Values | None = None) -> Self:
+    def of_tool(cls, tool: ToolSpec, values: Values | None = None) -> Self:
         try:
             schema = read(tool.schema)
             if "object" not in schema.keywords.get("type", ["object"]):
                 raise refusal("#/type", "a tool's arguments must be an object")
-            return cls(Node({"type": ["object"], "allOf": [schema]}), values, repr(tool.name))
+            return cls(Subschema({"type": ["object"], "allOf": [schema]}), values, repr(tool.name))
         except UnsupportedSchema as error:
             where = f"tool {tool.name!r}, at " if str(error).startswith(("#", "'#")) else ""
             raise UnsupportedSchema(f"{where}{error}") from None
@@ -56,7 +56,7 @@ class Generator:
             steering = self._steering
             steered = {name: steering.checked(name, draw(source)) for name, source in steering.strategies.items()}
             choices = DrawnChoices(draw)
-            drawn = (self._shape.draw(choices, MAX_VALUE_DEPTH) for _ in range(_ATTEMPTS))
+            drawn = (self._values.draw(choices, MAX_VALUE_DEPTH) for _ in range(_ATTEMPTS))
             for value in chain(drawn, self._spares()):
                 if self._root.accepts(value := _steer(value, steered)):
                     return clone(value)
@@ -68,11 +68,11 @@ class Generator:
         """The first of `boundaries`, without the cost of the rest."""
         if self._steering.strategies:
             return self.boundaries()[0]
-        return clone(self._shape.simplest(MAX_VALUE_DEPTH))
+        return clone(self._values.simplest(MAX_VALUE_DEPTH))
 
     def typical(self) -> Json:
         """A plain value whose strings and lists are not empty."""
-        value = self._shape.typical(MAX_VALUE_DEPTH)
+        value = self._values.typical(MAX_VALUE_DEPTH)
         return next(self._handed_out(self._steered([value])), None) or self.simplest()
 
     def boundaries(self) -> list[Json]:
@@ -107,7 +107,7 @@ class Generator:
         )
         candidates = (
             candidate
-            for candidate in self._shape.simpler(value, MAX_VALUE_DEPTH, cautious=cautious)
+            for candidate in self._values.simpler(value, MAX_VALUE_DEPTH, cautious=cautious)
             if not samples
             or (
                 isinstance(candidate, dict)
@@ -117,11 +117,11 @@ class Generator:
         return self._handed_out(chain(candidates, earlier))
 
     def _tour(self, tour: Tour) -> Iterator[Json]:
-        return self._steered(chain([self._shape.simplest(MAX_VALUE_DEPTH)], self._shape.edges(tour, MAX_VALUE_DEPTH)))
+        return self._steered(chain([self._values.simplest(MAX_VALUE_DEPTH)], self._values.edges(tour, MAX_VALUE_DEPTH)))
 
     def _spares(self) -> Iterator[Json]:
-        yield self._shape.simplest(MAX_VALUE_DEPTH)
-        yield from (self._shape.draw(Choices(seed), MAX_VALUE_DEPTH) for seed in range(1, 20))
+        yield self._values.simplest(MAX_VALUE_DEPTH)
+        yield from (self._values.draw(Choices(seed), MAX_VALUE_DEPTH) for seed in range(1, 20))
 
     def _steered(self, values: Iterable[Json]) -> Iterator[Json]:
         """Each of `values` under the first samples that suit it, then each further sample in a value that suits it."""
@@ -134,7 +134,7 @@ class Generator:
         values = list(values)
         for value in values:
             yield from islice(filter(self._root.accepts, (_steer(value, row) for row in rows)), 1)
-        hosts = [self._shape.typical(MAX_VALUE_DEPTH), *values]
+        hosts = [self._values.typical(MAX_VALUE_DEPTH), *values]
         for name, column in samples.items():
             holding = [host for host in hosts if isinstance(host, dict) and name in host]
             for sample in column:

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from callsheet._schema.node import ANYTHING, NOTHING, Node
 from callsheet._schema.reader import TYPES
+from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema
 
 _OPPOSITE_BOUNDS = {
     "minimum": "exclusiveMaximum",
@@ -25,43 +25,43 @@ _UNINVERTED: dict[str, dict[str, Any]] = {
 """For these, more is proposed than fails, and the validator sifts."""
 
 
-class Intrusion(Node):
+class Intrusion(Subschema):
     """Fails a subschema by holding a wrong value in the property `name`, which nothing else may have asked for."""
 
-    def __init__(self, name: str, rule: Node) -> None:
+    def __init__(self, name: str, rule: Subschema) -> None:
         super().__init__({"type": ["object"], "required": [name], "properties": {name: negated(rule)}}, rule.path)
         self.name = name
 
 
-def negated(node: Node) -> Node:
-    return Node({"not": node}, node.path)
+def negated(subschema: Subschema) -> Subschema:
+    return Subschema({"not": subschema}, subschema.path)
 
 
-def ways_to_fail(node: Node) -> list[Node]:
-    """Between them these allow every value that `node` rejects, and in a few cases more."""
-    if node is NOTHING:
+def ways_to_fail(subschema: Subschema) -> list[Subschema]:
+    """Between them these allow every value that `subschema` rejects, and in a few cases more."""
+    if subschema is NOTHING:
         return [ANYTHING]
-    ways = [way for keyword, value in node.keywords.items() for way in _ways(node, keyword, value)]
+    ways = [way for keyword, value in subschema.keywords.items() for way in _ways(subschema, keyword, value)]
     return sorted(ways, key=lambda way: isinstance(way, Intrusion))
 
 
-def _ways(node: Node, keyword: str, value: Any) -> Iterator[Node]:
-    def way(kind: str, denies: dict[str, Any] | None = None, **keywords: Any) -> Node:
-        return Node({"type": [kind], **keywords}, node.path, denies)
+def _ways(subschema: Subschema, keyword: str, value: Any) -> Iterator[Subschema]:
+    def way(kind: str, denies: dict[str, Any] | None = None, **keywords: Any) -> Subschema:
+        return Subschema({"type": [kind], **keywords}, subschema.path, denies)
 
-    def every(*nodes: Node) -> Node:
-        return Node({"allOf": list(nodes)}, node.path)
+    def every(*subschemas: Subschema) -> Subschema:
+        return Subschema({"allOf": list(subschemas)}, subschema.path)
 
-    prefix = len(node.keywords.get("prefixItems", ()))
+    prefix = len(subschema.keywords.get("prefixItems", ()))
     match keyword:
         case "type":
             covered = {*value, *(["integer", "number"] if {"integer", "number"} & {*value} else [])}
             if others := [name for name in TYPES if name not in covered]:
-                yield Node({"type": others}, node.path)
+                yield Subschema({"type": others}, subschema.path)
             if "integer" in value and "number" not in value:
                 yield way("number", {"multipleOf": 1})
         case "enum":
-            yield Node({}, node.path, {"enum": value} if value else None)
+            yield Subschema({}, subschema.path, {"enum": value} if value else None)
         case "pattern" | "multipleOf":
             yield way("string" if keyword == "pattern" else "number", {keyword: value})
         case "required":
@@ -95,9 +95,9 @@ def _ways(node: Node, keyword: str, value: Any) -> Iterator[Node]:
             yield every(*map(negated, value))
             if keyword == "oneOf":
                 for index, option in enumerate(value[:-1]):
-                    yield every(option, Node({"anyOf": value[index + 1 :]}, node.path))
-        case "then" | "else" if "if" in node.keywords:
-            condition = node.keywords["if"]
+                    yield every(option, Subschema({"anyOf": value[index + 1 :]}, subschema.path))
+        case "then" | "else" if "if" in subschema.keywords:
+            condition = subschema.keywords["if"]
             yield every(condition if keyword == "then" else negated(condition), negated(value))
         case _ if keyword in _OPPOSITE_BOUNDS:
             yield way("number", None, **{_OPPOSITE_BOUNDS[keyword]: value})
@@ -106,4 +106,4 @@ def _ways(node: Node, keyword: str, value: Any) -> Iterator[Node]:
             if count >= 0:
                 yield way(_COUNTED[keyword[3:]], None, **{opposite + keyword[3:]: count})
         case _ if keyword in _UNINVERTED:
-            yield Node(_UNINVERTED[keyword], node.path)
+            yield Subschema(_UNINVERTED[keyword], subschema.path)

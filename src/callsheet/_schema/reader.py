@@ -1,4 +1,4 @@
-"""Reads a user's schema into nodes, refusing one that is invalid, too large, or leans on another document."""
+"""Reads a user's schema into subschemas, refusing one that is invalid, too large, or leans on another document."""
 
 import reprlib
 from collections.abc import Callable, Mapping
@@ -7,13 +7,13 @@ from typing import Any
 from urllib.parse import unquote, urljoin
 
 from callsheet._json import Json, JsonObject
-from callsheet._json_pointer import follow
+from callsheet._json_pointer import extend, follow
 from callsheet._schema import limits
 from callsheet._schema.drafts import modernise
 from callsheet._schema.limits import refusal
-from callsheet._schema.node import ANYTHING, NOTHING, ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, Node
 from callsheet._schema.patterns import parse
-from callsheet._schema.values import identity, is_json, is_number, is_text, pointer
+from callsheet._schema.subschema import ANYTHING, NOTHING, ONE_SCHEMA, SCHEMA_LIST, SCHEMA_MAP, Subschema
+from callsheet._schema.values import identity, is_json, is_number, is_text
 
 TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
 
@@ -51,7 +51,7 @@ _FORMS: dict[str, tuple[Callable[[Json], bool], str]] = {
 }
 
 
-def read(schema: object) -> Node:
+def read(schema: object) -> Subschema:
     return _Reader(_plain_copy(schema)).read()
 
 
@@ -66,11 +66,11 @@ def _plain_copy(schema: object) -> Json:
             raise refusal("#", f"the schema holds more than the limit of {limits.MAX_SCHEMA_VALUES:,} values")
         if len(steps) > limits.MAX_SCHEMA_DEPTH:
             reason = f"the schema is nested deeper than the limit of {limits.MAX_SCHEMA_DEPTH} levels"
-            raise refusal(pointer("#", *steps[:6], "..."), reason)
+            raise refusal(extend("#", *steps[:6], "..."), reason)
         if isinstance(value, Mapping):
             for key in value:
                 if not is_text(key):
-                    raise refusal(pointer("#", *steps), f"the key {reprlib.repr(key)} is not a JSON string")
+                    raise refusal(extend("#", *steps), f"the key {reprlib.repr(key)} is not a JSON string")
             return {key: copy(child, (*steps, key)) for key, child in value.items()}
         if isinstance(value, list | tuple):
             return [copy(child, (*steps, index)) for index, child in enumerate(value)]
@@ -82,27 +82,27 @@ def _plain_copy(schema: object) -> Json:
 class _Reader:
     def __init__(self, document: Json) -> None:
         self._document = document
-        self._nodes: dict[int, Node] = {}
-        self._unread: list[tuple[Node, JsonObject]] = []
+        self._subschemas: dict[int, Subschema] = {}
+        self._unread: list[tuple[Subschema, JsonObject]] = []
         self._places: dict[int, tuple[str, str]] = {}
         """The path and the base URI of each object in the document."""
         self._named: dict[str, Json] = {"": document}
         """What each `$id` and anchor names."""
         self._index(document, "#", "", is_schema=True)
 
-    def read(self) -> Node:
-        root = self._node(self._document, "#")
+    def read(self) -> Subschema:
+        root = self._subschema(self._document, "#")
         while self._unread:
             self._fill(*self._unread.pop())
-        weights: dict[Node, tuple[int, int]] = {}
-        for node in self._nodes.values():
-            _weigh(node, weights, ())
+        weights: dict[Subschema, tuple[int, int]] = {}
+        for subschema in self._subschemas.values():
+            _weigh(subschema, weights, ())
         return root
 
     def _index(self, value: Json, path: str, base: str, *, is_schema: bool) -> None:
         if isinstance(value, list):
             for index, child in enumerate(value):
-                self._index(child, pointer(path, index), base, is_schema=is_schema)
+                self._index(child, extend(path, index), base, is_schema=is_schema)
         if not isinstance(value, dict):
             return
         if is_schema:
@@ -116,24 +116,24 @@ class _Reader:
         for key, child in value.items():
             if isinstance(child, dict | list):
                 holds_names = key in SCHEMA_MAP or key in ("$defs", "definitions", "default", "examples", "enum")
-                self._index(child, pointer(path, key), base, is_schema=not (is_schema and holds_names))
+                self._index(child, extend(path, key), base, is_schema=not (is_schema and holds_names))
 
-    def _node(self, schema: Json, path: str) -> Node:
+    def _subschema(self, schema: Json, path: str) -> Subschema:
         if isinstance(schema, bool):
             return ANYTHING if schema else NOTHING
         if not isinstance(schema, dict):
             raise refusal(path, f"a schema must be an object or a boolean, not {reprlib.repr(schema)}")
-        if id(schema) not in self._nodes:
-            self._nodes[id(schema)] = Node({}, self._places[id(schema)][0])
-            self._unread.append((self._nodes[id(schema)], schema))
-        return self._nodes[id(schema)]
+        if id(schema) not in self._subschemas:
+            self._subschemas[id(schema)] = Subschema({}, self._places[id(schema)][0])
+            self._unread.append((self._subschemas[id(schema)], schema))
+        return self._subschemas[id(schema)]
 
-    def _fill(self, node: Node, schema: JsonObject) -> None:
+    def _fill(self, subschema: Subschema, schema: JsonObject) -> None:
         modern, spelled = modernise(schema)
-        keywords = node.keywords
+        keywords = subschema.keywords
         for keyword, value in modern.items():
             if keyword in _FORMS:
-                path = pointer(node.path, spelled.get(keyword, keyword))
+                path = extend(subschema.path, spelled.get(keyword, keyword))
                 is_well_formed, form = _FORMS[keyword]
                 if not is_well_formed(value):
                     raise refusal(path, f"must be {form}, not {reprlib.repr(value)}")
@@ -144,11 +144,11 @@ class _Reader:
 
     def _convert(self, keyword: str, value: Json, path: str, base: str) -> Any:
         if keyword == "$ref":
-            return self._node(self._resolve(value, base, path), path)
+            return self._subschema(self._resolve(value, base, path), path)
         if keyword in ONE_SCHEMA:
-            return self._node(value, path)
+            return self._subschema(value, path)
         if keyword in SCHEMA_LIST:
-            return [self._node(child, pointer(path, index)) for index, child in enumerate(value)]
+            return [self._subschema(child, extend(path, index)) for index, child in enumerate(value)]
         if keyword in ("pattern", "patternProperties"):
             for pattern in [value] if keyword == "pattern" else value:
                 try:
@@ -156,7 +156,7 @@ class _Reader:
                 except ValueError as error:
                     raise refusal(path, f"{reprlib.repr(pattern)} {error}") from None
         if keyword in SCHEMA_MAP:
-            return {name: self._node(child, pointer(path, name)) for name, child in value.items()}
+            return {name: self._subschema(child, extend(path, name)) for name, child in value.items()}
         if keyword in ("type", "required"):
             return list(dict.fromkeys([value] if isinstance(value, str) else value))
         if keyword == "dependentRequired":
@@ -195,18 +195,22 @@ def _join(base: str, reference: str, path: str) -> tuple[str, str]:
         raise refusal(path, "holds an address that is no URI") from None
 
 
-def _weigh(node: Node, known: dict[Node, tuple[int, int]], above: tuple[Node, ...]) -> tuple[int, int]:
-    """How many subschemas judge the same value as `node`, and how deep they go. A validator must visit each."""
-    if node in above:
-        raise refusal(node.path, "refers to itself without going into a property or an item")
-    count, depth = known.get(node, (1, 0))
-    if node not in known and len(above) <= limits.MAX_COMBINATOR_DEPTH:
-        for child in node.in_place():
-            child_count, child_depth = _weigh(child, known, (*above, node))
+def _weigh(
+    subschema: Subschema, known: dict[Subschema, tuple[int, int]], above: tuple[Subschema, ...]
+) -> tuple[int, int]:
+    """How many subschemas judge the same value as `subschema`, and how deep they go. A validator must visit each."""
+    if subschema in above:
+        raise refusal(subschema.path, "refers to itself without going into a property or an item")
+    count, depth = known.get(subschema, (1, 0))
+    if subschema not in known and len(above) <= limits.MAX_COMBINATOR_DEPTH:
+        for child in subschema.in_place():
+            child_count, child_depth = _weigh(child, known, (*above, subschema))
             count, depth = count + child_count, max(depth, child_depth + 1)
-        known[node] = count, depth
+        known[subschema] = count, depth
     if len(above) + depth > limits.MAX_COMBINATOR_DEPTH:
-        raise refusal(node.path, f"$ref and combinators nest past the limit of {limits.MAX_COMBINATOR_DEPTH} levels")
+        raise refusal(
+            subschema.path, f"$ref and combinators nest past the limit of {limits.MAX_COMBINATOR_DEPTH} levels"
+        )
     if count > limits.MAX_COUNT:
-        raise refusal(node.path, f"more than the limit of {limits.MAX_COUNT:,} subschemas apply to one value")
+        raise refusal(subschema.path, f"more than the limit of {limits.MAX_COUNT:,} subschemas apply to one value")
     return count, depth

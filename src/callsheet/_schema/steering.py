@@ -9,9 +9,9 @@ from hypothesis.strategies import SearchStrategy
 
 from callsheet._errors import UnsupportedSchema
 from callsheet._json import Json, clone, fingerprint
+from callsheet._schema.generators.objects import Objects
+from callsheet._schema.generators.unions import Checked, Union
 from callsheet._schema.limits import MAX_VALUE_DEPTH
-from callsheet._schema.shapes.objects import Objects
-from callsheet._schema.shapes.unions import Checked, Union
 from callsheet._schema.values import is_json
 
 Values = Mapping[str, SearchStrategy[Json]]
@@ -26,8 +26,8 @@ class Steering:
                 f"values must map argument names to Hypothesis strategies, not be a {type(values).__name__}"
             )
         self.strategies, self._owner = dict(values), owner
-        shapes = [shape.inner if isinstance(shape, Checked) else shape for shape in root.children()]
-        records = [shape for shape in shapes if isinstance(shape, Objects)]
+        generators = [generator.inner if isinstance(generator, Checked) else generator for generator in root.children()]
+        records = [generator for generator in generators if isinstance(generator, Objects)]
         known = {name: None for record in records for name in record.named}
         self._rules: dict[str, list[Union]] = {}
         for name, strategy in values.items():
@@ -47,7 +47,7 @@ class Steering:
         if is_json(value):
             problem = "which its schema forbids"
             for rule in self._rules[name]:
-                objector = next((node for node in rule.nodes if not node.accepts(value)), None)
+                objector = next((subschema for subschema in rule.subschemas if not subschema.accepts(value)), None)
                 if objector is None:
                     return clone(value)
                 problem = f"which breaks {objector.objection(value)!r} in the schema at {objector.path!r}"

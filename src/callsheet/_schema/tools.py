@@ -12,15 +12,15 @@ _KINDS = "a Responses, Chat Completions, MCP or Agents SDK tool, or a Pydantic m
 
 
 @dataclass(frozen=True)
-class Tool:
+class ToolSpec:
     name: str
     schema: Json
 
 
-def read_tool(tool: object) -> Tool:
+def read_tool(tool: object) -> ToolSpec:
     """A tool's name and the schema of its arguments. A tool without one takes no arguments."""
     if isinstance(tool, type) and hasattr(tool, "model_json_schema"):
-        return Tool(tool.__name__, tool.model_json_schema())
+        return ToolSpec(tool.__name__, tool.model_json_schema())
     tool = _field(tool, "function") if isinstance(_field(_field(tool, "function"), "name"), str) else tool
     name, kind = _field(tool, "name"), _field(tool, "type")
     schemas = [schema for field in _SCHEMA_FIELDS if (schema := _field(tool, field)) is not None]
@@ -32,7 +32,7 @@ def read_tool(tool: object) -> Tool:
         raise UnsupportedSchema(f"A tool of type {kind!r} has no schema of arguments. Only function tools do.")
     if not isinstance(name, str) or not (schemas or kind == "function" or isinstance(tool, Mapping)):
         raise UnsupportedSchema(f"Expected {_KINDS}, with a name, but got an object of type {type(tool).__name__}.")
-    return Tool(name, schemas[0] if schemas else {})
+    return ToolSpec(name, schemas[0] if schemas else {})
 
 
 def is_tool(value: object) -> bool:
@@ -44,3 +44,7 @@ def is_tool(value: object) -> bool:
 
 def _field(holder: object, name: str) -> Any:
     return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+
+Tool = ToolSpec
+"""The name under which `_simulator/tools.py` imports it."""

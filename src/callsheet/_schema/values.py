@@ -6,10 +6,6 @@ from collections.abc import Hashable
 from callsheet._json import Json
 
 
-def pointer(path: str, *steps: str | int) -> str:
-    return "/".join([path, *(str(step).replace("~", "~0").replace("/", "~1") for step in steps)])
-
-
 def is_text(value: object) -> bool:
     """Whether this is a string that UTF-8 can hold."""
     return isinstance(value, str) and (value.isascii() or not any("\ud800" <= char <= "\udfff" for char in value))

@@ -9,12 +9,22 @@ from functools import lru_cache
 from threading import Lock
 from typing import Literal
 
-from callsheet._schema.patterns.syntax import WORD_CHAR, Anchor, Chain, Char, Either, Lookahead, Part, Repeat, parse
+from callsheet._schema.patterns.syntax import (
+    WORD_CHAR,
+    Anchor,
+    Chain,
+    Char,
+    Either,
+    Expression,
+    Lookahead,
+    Repeat,
+    parse,
+)
 
 Clause = frozenset[int]
 Formula = frozenset[Clause]
 Symbol = frozenset[Char] | None
-"""A character, known by which parts of the patterns match it. None is the end of the text."""
+"""A character, known by which expressions of the patterns match it. None is the end of the text."""
 Behind = Literal["start", "word", "other"]
 
 TRUE: Formula = frozenset({frozenset()})
@@ -33,8 +43,8 @@ def behind(symbol: frozenset[Char]) -> Behind:
 class Stepper:
     def __init__(self, allowance: float = float("inf")) -> None:
         self._allowance = allowance
-        self._duties: list[tuple[Part, int, int] | Formula] = []
-        self._numbers: dict[tuple[Part, int, int] | Formula, int] = {}
+        self._duties: list[tuple[Expression, int, int] | Formula] = []
+        self._numbers: dict[tuple[Expression, int, int] | Formula, int] = {}
         self._stepped: dict[tuple[int, Behind, Symbol], Formula] = {}
 
     def spend(self, steps: int) -> None:
@@ -42,7 +52,7 @@ class Stepper:
         if self._allowance < 0:
             raise TooManySteps
 
-    def start(self, tree: Part) -> Formula:
+    def start(self, tree: Expression) -> Formula:
         return frozenset({frozenset({self._number((tree, 0, _DONE))})})
 
     def negate(self, formula: Formula) -> Formula:
@@ -67,7 +77,7 @@ class Stepper:
             clauses |= remains
         return TRUE if frozenset() in clauses else frozenset(clauses)
 
-    def _number(self, duty: tuple[Part, int, int] | Formula) -> int:
+    def _number(self, duty: tuple[Expression, int, int] | Formula) -> int:
         if self._numbers.setdefault(duty, len(self._duties)) == len(self._duties):
             self._duties.append(duty)
         return self._numbers[duty]
@@ -86,19 +96,19 @@ class Stepper:
             duty = self._duties[number]
             if isinstance(duty, frozenset):
                 return self.negate(self.step(duty, before, symbol))
-            part, progress, rest = duty
-            match part:
-                case Char() if symbol and part in symbol:
+            expression, progress, rest = duty
+            match expression:
+                case Char() if symbol and expression in symbol:
                     clauses.add(frozenset({rest} - {_DONE}))
-                case Chain(parts):
-                    for later in reversed(parts):
+                case Chain(expressions):
+                    for later in reversed(expressions):
                         rest = self._number((later, 0, rest))
                     pending.append(rest)
                 case Either(options):
                     pending += [self._number((option, 0, rest)) for option in options]
                 case Repeat(body, least, most):
                     if most is None or progress < most:
-                        again = self._number((part, min(progress + 1, most or least), rest))
+                        again = self._number((expression, min(progress + 1, most or least), rest))
                         pending.append(self._number((body, 0, again)))
                     if progress >= least:
                         pending.append(rest)
@@ -129,7 +139,7 @@ class _Matcher:
             state: tuple[Formula, Behind] = (self._stepper.start(self._pattern.tree), "start")
             for char in text:
                 if (move := (*state, char)) not in self._moves:
-                    symbol = frozenset(part for part in self._pattern.chars if part.holds(char))
+                    symbol = frozenset(expression for expression in self._pattern.chars if expression.holds(char))
                     self._moves[move] = self._stepper.step(*state, symbol), behind(symbol)
                 state = self._moves[move]
             return bool(self._stepper.step(*state, None))

@@ -112,28 +112,32 @@ class Language:
 language = lru_cache(maxsize=256)(Language)
 
 
-def _partition(parts: Iterable[Char]) -> dict[frozenset[Char], str]:
-    """Characters, simplest first, grouped by which of `parts` match them."""
-    distinct = list(dict.fromkeys([ANY_CHAR, *parts]))
+def _partition(expressions: Iterable[Char]) -> dict[frozenset[Char], str]:
+    """Characters, simplest first, grouped by which of `expressions` match them."""
+    distinct = list(dict.fromkeys([ANY_CHAR, *expressions]))
     groups: dict[frozenset[Char], str] = defaultdict(str)
     alphabet = dict.fromkeys(chain(ALPHABET, *map(_rare_members, distinct)))
-    members = {part: {char for char in alphabet if regex.find(char)} for part in distinct for regex in [part.regex()]}
+    members = {
+        expression: {char for char in alphabet if regex.find(char)}
+        for expression in distinct
+        for regex in [expression.regex()]
+    }
     for char in alphabet:
-        groups[frozenset(part for part in distinct if char in members[part])] += char
+        groups[frozenset(expression for expression in distinct if char in members[expression])] += char
     return groups
 
 
 @lru_cache(maxsize=1024)
-def _rare_members(part: Char) -> str:
-    """A few characters that `part` matches and that the usual alphabet may lack."""
-    if len(part.source) == 1 or not _BEYOND_THE_ALPHABET.search(part.source):
-        return part.source if len(part.source) == 1 else ""
+def _rare_members(expression: Char) -> str:
+    """A few characters that `expression` matches and that the usual alphabet may lack."""
+    if len(expression.source) == 1 or not _BEYOND_THE_ALPHABET.search(expression.source):
+        return expression.source if len(expression.source) == 1 else ""
     text, encoded = _all_characters()
     # The scan is block by block, since regress lists every match before it returns the first.
     found = (
         raw[match.range()].decode()
         for block, raw in zip(text, encoded, strict=True)
-        for match in part.regex().find_iter(block) or ()
+        for match in expression.regex().find_iter(block) or ()
     )
     return "".join(islice(found, 24))
 

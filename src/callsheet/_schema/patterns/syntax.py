@@ -25,7 +25,7 @@ class Char:
 
 @dataclass(frozen=True, eq=False)
 class Chain:
-    parts: tuple["Part", ...]
+    expressions: tuple["Expression", ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,7 +35,7 @@ class Either:
 
 @dataclass(frozen=True, eq=False)
 class Repeat:
-    body: "Part"
+    body: "Expression"
     least: int
     most: int | None
 
@@ -51,7 +51,7 @@ class Lookahead:
     negated: bool
 
 
-Part = Char | Chain | Either | Repeat | Anchor | Lookahead
+Expression = Char | Chain | Either | Repeat | Anchor | Lookahead
 
 ANY_CHAR = Char("[^]")
 WORD_CHAR = Char(r"\w")
@@ -60,7 +60,7 @@ WORD_CHAR = Char(r"\w")
 @dataclass(frozen=True, eq=False)
 class Pattern:
     regex: regress.Regex
-    tree: Part
+    tree: Expression
     """Matches from the start of a text, and may end before the text does."""
     chars: tuple[Char, ...]
     exact: bool
@@ -112,13 +112,13 @@ class _Parser:
     def __init__(self, source: str, flags: str) -> None:
         self._source, self._flags, self._at = source, flags, 0
         self._chars = {ANY_CHAR: None}
-        self._groups: dict[str, Part] = {}
+        self._groups: dict[str, Expression] = {}
         self._group_count = self._forks = 0
         self._exact, self._may_explode = True, False
 
     def pattern(self, regex: regress.Regex) -> Pattern:
         either = self._either()
-        firsts = [option.parts[0] if option.parts else None for option in either.options]
+        firsts = [option.expressions[0] if option.expressions else None for option in either.options]
         anchored = all(isinstance(first, Anchor) and first.source == "^" for first in firsts)
         tree = either if anchored else Chain((Repeat(ANY_CHAR, 0, None), either))
         return Pattern(regex, tree, tuple(self._chars), self._exact, self._may_explode)
@@ -137,20 +137,20 @@ class _Parser:
         return Either(tuple(options))
 
     def _chain(self) -> Chain:
-        parts = []
+        expressions = []
         while self._at < len(self._source) and self._source[self._at] not in "|)":
             forks = self._forks
-            part = self._term()
+            expression = self._term()
             if found := self._take(_QUANTIFIER):
                 symbol, least, comma, most = found.groups()
                 bounds = _BOUNDS[symbol] if symbol else (int(least), int(most or least) if most or not comma else None)
-                part = Repeat(part, *bounds)
-                self._may_explode |= self._forks > forks and (part.most is None or part.most > 8)
-                self._forks += part.least != part.most
-            parts.append(part)
-        return Chain(tuple(parts))
+                expression = Repeat(expression, *bounds)
+                self._may_explode |= self._forks > forks and (expression.most is None or expression.most > 8)
+                self._forks += expression.least != expression.most
+            expressions.append(expression)
+        return Chain(tuple(expressions))
 
-    def _term(self) -> Part:
+    def _term(self) -> Expression:
         if found := self._take(_ANCHOR):
             if found[0].startswith("\\"):
                 self._chars[WORD_CHAR] = None
@@ -166,7 +166,7 @@ class _Parser:
         self._chars[char] = None
         return char
 
-    def _group(self, opening: re.Match[str]) -> Part:
+    def _group(self, opening: re.Match[str]) -> Expression:
         look, name, modifiers = opening.group("look", "name", "modifiers")
         captures = look is None and modifiers is None
         self._group_count += captures

@@ -1,4 +1,4 @@
-"""Strings: free text, and text that patterns and formats shape."""
+"""Strings: free text, and text that patterns and formats restrict."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,11 +10,11 @@ from string import ascii_lowercase
 from callsheet._json import Json
 from callsheet._schema.choices import Choices
 from callsheet._schema.formats import FORMATS
+from callsheet._schema.generators.base import Constants, Sample, Tour, ValueGenerator
+from callsheet._schema.generators.edits import plainer
 from callsheet._schema.limits import MAX_LENGTH, refusal
-from callsheet._schema.node import Node, gather
 from callsheet._schema.patterns import Language, language, matches, parse
-from callsheet._schema.shapes.base import Constants, Sample, Shape, Tour
-from callsheet._schema.shapes.edits import plainer
+from callsheet._schema.subschema import Subschema, gather
 from callsheet._schema.text import AWKWARD, LONG, PALETTES
 from callsheet._wire.strict_formats import STRICT_FORMATS
 
@@ -22,7 +22,7 @@ _NOISE = 49
 """Bytes that spell a patterned text. A character takes two, so an odd number keeps a long text varied."""
 
 
-def strings(atoms: Sequence[Node]) -> Shape:
+def strings(atoms: Sequence[Subschema]) -> ValueGenerator:
     low, high = max(gather(atoms, "minLength"), default=0), min(gather(atoms, "maxLength"), default=MAX_LENGTH + 1)
     wanted = tuple(dict.fromkeys(gather(atoms, "pattern")))
     unwanted = tuple(atom.denies["pattern"] for atom in atoms if "pattern" in atom.denies)
@@ -50,7 +50,7 @@ def strings(atoms: Sequence[Node]) -> Shape:
     return Constants([])
 
 
-class FreeText(Shape):
+class FreeText(ValueGenerator):
     def __init__(self, low: int, high: int) -> None:
         super().__init__()
         self._low, self._high = low, high
@@ -95,11 +95,11 @@ def _stretch(text: str, length: int) -> str:
     return ((text or "a") * (length // len(text or "a") + 1))[:length]
 
 
-class Patterned(Shape):
+class Patterned(ValueGenerator):
     def __init__(
         self,
         texts: Language,
-        atoms: Sequence[Node],
+        atoms: Sequence[Subschema],
         shortest: int,
         high: int,
         samples: Sequence[str],

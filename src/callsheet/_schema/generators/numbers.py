@@ -9,9 +9,9 @@ from functools import cached_property, reduce
 
 from callsheet._json import Json
 from callsheet._schema.choices import Choices
-from callsheet._schema.node import Node, decimal, gather
-from callsheet._schema.shapes.base import Sample, Shape, Tour
-from callsheet._schema.shapes.edits import smaller
+from callsheet._schema.generators.base import Sample, Tour, ValueGenerator
+from callsheet._schema.generators.edits import smaller
+from callsheet._schema.subschema import Subschema, decimal, gather
 
 _HUGE = 1e308
 _BOUNDS = {
@@ -24,10 +24,10 @@ _BOUNDS = {
 _AWKWARD = (2, 3, 10, 100, 1000, -2, -1000, 2**63, -(2**63) - 1, 2**53 + 1, 1.0, -0.5, 0.1, 2.5, 1e-7, 5e-324, 1e21)
 
 
-class Numbers(Shape):
+class Numbers(ValueGenerator):
     """The multiples of a step between two bounds or, with no step, every number between them."""
 
-    def __init__(self, atoms: Sequence[Node], *, whole: bool) -> None:
+    def __init__(self, atoms: Sequence[Subschema], *, whole: bool) -> None:
         super().__init__()
         self._whole = whole
         self._bounds = [(holds, bound) for keyword, holds in _BOUNDS.items() for bound in gather(atoms, keyword)]

@@ -8,20 +8,20 @@ from random import Random
 
 from callsheet._json import Json, JsonObject
 from callsheet._schema.choices import Choices
+from callsheet._schema.generators.base import GeneratorOf, Sample, Tour, ValueGenerator
+from callsheet._schema.generators.edits import shorter
 from callsheet._schema.limits import MAX_COUNT, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
-from callsheet._schema.node import NOTHING, Node, gather
 from callsheet._schema.patterns import matches
-from callsheet._schema.shapes.base import Sample, Shape, ShapeOf, Tour
-from callsheet._schema.shapes.edits import shorter
+from callsheet._schema.subschema import NOTHING, Subschema, gather
 
-_STRING = Node({"type": ["string"]})
+_STRING = Subschema({"type": ["string"]})
 # Each boundary value changes one property. A wider object changes several, or the cost would be its width squared.
 _GROUPS = 32
 _THOROUGH_WIDTH = 256
 _MIXTURES = 40
 
 
-def rules_for(atoms: Sequence[Node], name: str) -> list[Node]:
+def rules_for(atoms: Sequence[Subschema], name: str) -> list[Subschema]:
     """The subschemas that the property `name` must fit."""
     rules = []
     for atom in atoms:
@@ -35,24 +35,24 @@ def rules_for(atoms: Sequence[Node], name: str) -> list[Node]:
     return rules or gather(atoms, "unevaluatedProperties")
 
 
-class Objects(Shape):
-    def __init__(self, atoms: Sequence[Node], shape_of: ShapeOf) -> None:
+class Objects(ValueGenerator):
+    def __init__(self, atoms: Sequence[Subschema], generator_of: GeneratorOf) -> None:
         super().__init__()
-        self._atoms, self._shape_of = atoms, shape_of
+        self._atoms, self._generator_of = atoms, generator_of
         self._low = max(gather(atoms, "minProperties"), default=0)
         self._high = min(gather(atoms, "maxProperties"), default=MAX_COUNT * 100)
         self._key_rules = gather(atoms, "propertyNames")
         self.required = dict.fromkeys(chain.from_iterable(gather(atoms, "required")))
         self.named = {name: self.child(name) for name in chain(*gather(atoms, "properties"), self.required)}
 
-    def child(self, name: str) -> Shape:
+    def child(self, name: str) -> ValueGenerator:
         allowed = all(rule.accepts(name) for rule in self._key_rules)
-        return self._shape_of(rules_for(self._atoms, name) if allowed else [NOTHING])
+        return self._generator_of(rules_for(self._atoms, name) if allowed else [NOTHING])
 
-    def children(self) -> Iterable[Shape]:
-        others = [self._shape_of([rule]) for rule in gather(self._atoms, "additionalProperties")]
+    def children(self) -> Iterable[ValueGenerator]:
+        others = [self._generator_of([rule]) for rule in gather(self._atoms, "additionalProperties")]
         others += [
-            self._shape_of([rule]) for rules in gather(self._atoms, "patternProperties") for rule in rules.values()
+            self._generator_of([rule]) for rules in gather(self._atoms, "patternProperties") for rule in rules.values()
         ]
         return [*self.named.values(), *self._keys, *others]
 
@@ -77,22 +77,22 @@ class Objects(Shape):
         grows = choices.room > 0 or depth == MAX_VALUE_DEPTH
         value: JsonObject = {}
         spare = self._high - len(self.required)
-        for name, shape in self.named.items():
+        for name, generator in self.named.items():
             if name in self.required:
-                value[name] = shape.draw(choices, depth - 1)
-            elif grows and spare and _usable(shape, depth) and choices.pick(2):
-                value[name] = shape.draw(choices, depth - 1)
+                value[name] = generator.draw(choices, depth - 1)
+            elif grows and spare and _usable(generator, depth) and choices.pick(2):
+                value[name] = generator.draw(choices, depth - 1)
                 spare -= 1
 
         def add_entry() -> bool:
             if choices.room <= 0 or not choices.pick(3):
                 return False
             key = self._keys[choices.pick(len(self._keys))].draw(choices, 0)
-            if key not in self.named and _usable(shape := self.child(key), depth):
-                value[key] = shape.draw(choices, depth - 1)
+            if key not in self.named and _usable(generator := self.child(key), depth):
+                value[key] = generator.draw(choices, depth - 1)
             return True
 
-        while self._keys and len(value) < self._high and choices.part(add_entry):
+        while self._keys and len(value) < self._high and choices.together(add_entry):
             pass
         value = self._fill(value, self._low, depth)
         return value if len(value) >= self._low else self.simplest(depth)
@@ -100,7 +100,7 @@ class Objects(Shape):
     def edges(self, tour: Tour, depth: int) -> Iterator[Json]:
         base = self.typical(depth)
         yield from (self.simplest(depth), base)
-        names = [name for name, shape in self.named.items() if _usable(shape, depth)]
+        names = [name for name, generator in self.named.items() if _usable(generator, depth)]
         names += [key for keys in self._keys for key in islice(self._free_keys(keys, depth), 1)]
         full = {name: self._child(name).typical(depth - 1, 2) for name in names}
 
@@ -136,8 +136,8 @@ class Objects(Shape):
         for kept in map(set, shorter(optional)):
             yield {name: child for name, child in value.items() if name in self.required or name in kept}
         for name, child in value.items():
-            if _usable(shape := self._child(name), depth):
-                yield from (value | {name: other} for other in shape.simpler(child, depth - 1, cautious=cautious))
+            if _usable(generator := self._child(name), depth):
+                yield from (value | {name: other} for other in generator.simpler(child, depth - 1, cautious=cautious))
 
     def _awkward(
         self, base: JsonObject, full: JsonObject, columns: dict[str, list[Json]], depth: int
@@ -145,8 +145,8 @@ class Objects(Shape):
         """Odd keys, all but one property, and edges of several properties at once."""
         for keys in self._keys:
             for key in keys.edges(Tour(thorough=True), 0):
-                if key not in self.named and _usable(shape := self.child(key), depth):
-                    yield base | {key: shape.typical(depth - 1, 1)}
+                if key not in self.named and _usable(generator := self.child(key), depth):
+                    yield base | {key: generator.typical(depth - 1, 1)}
         if self._keys:
             yield self._fill(dict(base), min(len(base) + 3, self._high), depth)
         for absent in islice((name for name in full if name not in self.required), _GROUPS):
@@ -175,7 +175,7 @@ class Objects(Shape):
     def _fill(self, value: JsonObject, count: int, depth: int) -> JsonObject:
         """Add the simplest properties to `value` until it has `count`, as far as there are any."""
         if len(value) < count:
-            named = (name for name, shape in self.named.items() if _usable(shape, depth))
+            named = (name for name, generator in self.named.items() if _usable(generator, depth))
             sources = self._keys or ([self._any_key] if len(value) < self._low else [])
             for name in chain(named, *map(partial(self._free_keys, depth=depth), sources)):
                 if name not in self.named and not self._keys and len(value) >= self._low:
@@ -185,7 +185,7 @@ class Objects(Shape):
                     break
         return value
 
-    def _free_keys(self, keys: Shape, depth: int) -> Iterator[str]:
+    def _free_keys(self, keys: ValueGenerator, depth: int) -> Iterator[str]:
         """Keys that the schema allows and does not name."""
         misses, seen = 0, set(self.named)
         for key in chain([keys.typical(0)], keys.distinct(0)) if keys.least(0) else ():
@@ -195,18 +195,18 @@ class Objects(Shape):
             elif (misses := misses + 1) > 50 + len(self.named):
                 return
 
-    def _child(self, name: str) -> Shape:
+    def _child(self, name: str) -> ValueGenerator:
         return self.named.get(name) or self.child(name)
 
     @cached_property
-    def _any_key(self) -> Shape:
-        return self._shape_of([_STRING, *self._key_rules])
+    def _any_key(self) -> ValueGenerator:
+        return self._generator_of([_STRING, *self._key_rules])
 
     @cached_property
-    def _keys(self) -> list[Shape]:
+    def _keys(self) -> list[ValueGenerator]:
         """The kinds of undeclared key that the schema asks for. Merely allowing them, as most do, is not asking."""
         sources = [
-            self._shape_of([Node({"type": ["string"], "pattern": pattern}, rule.path), *self._key_rules])
+            self._generator_of([Subschema({"type": ["string"], "pattern": pattern}, rule.path), *self._key_rules])
             for rules in gather(self._atoms, "patternProperties")
             for pattern, rule in rules.items()
         ]
@@ -217,6 +217,6 @@ class Objects(Shape):
         return [keys for keys in sources if keys.least(0)]
 
 
-def _usable(shape: Shape, depth: int) -> bool:
-    sample = shape.least(depth - 1)
+def _usable(generator: ValueGenerator, depth: int) -> bool:
+    sample = generator.least(depth - 1)
     return sample is not None and sample.size <= MAX_VALUE_SIZE

@@ -1,4 +1,4 @@
-"""What every shape can do."""
+"""What every generator can do."""
 
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from callsheet._json import Json
 from callsheet._schema.choices import Choices
-from callsheet._schema.node import Node
+from callsheet._schema.subschema import Subschema
 from callsheet._schema.values import identity, size_of
 
 
@@ -27,11 +27,11 @@ class Tour:
     references: int = 0
     """How many `$ref`s led here."""
     visits: Counter[object] = field(default_factory=Counter)
-    varied: set[tuple[str, "Shape"]] | None = None
+    varied: set[tuple[str, "ValueGenerator"]] | None = None
     """The properties that other branches at this position have been through, where they are not to be repeated."""
 
 
-class Shape(ABC):
+class ValueGenerator(ABC):
     """A set of values. `depth` is how many levels of arrays and objects may still be opened.
 
     Every method but `least` needs `least(depth)` to have found a value. Values may share parts: copy before changing.
@@ -66,14 +66,14 @@ class Shape(ABC):
         """Values that between them reach every branch and bound."""
 
     def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterable[Json]:
-        """Simpler values than one of this shape's, boldest first, and not all valid. See `edits.smaller`."""
+        """Simpler values than one of this generator's, boldest first, and not all valid. See `edits.smaller`."""
         return ()
 
-    def children(self) -> Iterable["Shape"]:
+    def children(self) -> Iterable["ValueGenerator"]:
         return ()
 
     def series(self, depth: int) -> Iterable[Json]:
-        """Plain values in order, as far as the shape can count them off."""
+        """Plain values in order, as far as the generator can count them off."""
         return [self.simplest(depth)]
 
     def distinct(self, depth: int) -> Iterator[Json]:
@@ -89,11 +89,11 @@ class Shape(ABC):
                 return
 
 
-ShapeOf = Callable[[Iterable[Node]], Shape]
-"""The shape of the values that fit all of some subschemas."""
+GeneratorOf = Callable[[Iterable[Subschema]], ValueGenerator]
+"""The generator of the values that fit all of some subschemas."""
 
 
-class Constants(Shape):
+class Constants(ValueGenerator):
     def __init__(self, values: Sequence[Json]) -> None:
         super().__init__()
         self._values = values

@@ -20,8 +20,8 @@ SCHEMA_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 SCHEMA_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
 
 
-class Node:
-    """A subschema in Draft 2020-12's spelling, without annotations. Its subschemas and its `$ref` are nodes too."""
+class Subschema:
+    """A subschema in Draft 2020-12's spelling, without annotations. Its subschemas and its `$ref` are subschemas too."""
 
     def __init__(self, keywords: dict[str, Any], path: str = "#", denies: JsonObject | None = None) -> None:
         self.keywords = keywords
@@ -36,7 +36,7 @@ class Node:
         """The keyword that an unacceptable value breaks."""
         return str(next(iter(self._validator.iter_errors(value))).schema_path[-1])
 
-    def in_place(self) -> Iterator["Node"]:
+    def in_place(self) -> Iterator["Subschema"]:
         """The subschemas that apply to the same value as this one."""
         for keyword, value in self.keywords.items():
             if keyword in ("$ref", "not", "if", "then", "else"):
@@ -54,13 +54,15 @@ class Node:
             raise refusal(self.path, f"the validator can't use it: {str(error).splitlines()[0]!r}") from None
 
 
-ANYTHING = Node({})
-NOTHING = Node({"enum": []})
+ANYTHING = Subschema({})
+NOTHING = Subschema({"enum": []})
 
 
-def gather(nodes: Iterable[Node], *keywords: str) -> list[Any]:
-    """What each of `nodes` says for any of `keywords`."""
-    return [node.keywords[keyword] for node in nodes for keyword in keywords if keyword in node.keywords]
+def gather(subschemas: Iterable[Subschema], *keywords: str) -> list[Any]:
+    """What each of `subschemas` says for any of `keywords`."""
+    return [
+        subschema.keywords[keyword] for subschema in subschemas for keyword in keywords if keyword in subschema.keywords
+    ]
 
 
 def decimal(number: float) -> Fraction:
@@ -68,16 +70,16 @@ def decimal(number: float) -> Fraction:
     return Fraction(number if isinstance(number, int) else repr(number))
 
 
-def _spell(root: Node) -> JsonObject:
+def _spell(root: Subschema) -> JsonObject:
     """`root` as a schema that stands alone: every reference is local, so the validator has nothing to fetch."""
-    targets: list[Node] = []
-    names: dict[Node, int] = {}
+    targets: list[Subschema] = []
+    names: dict[Subschema, int] = {}
 
-    def spell(node: Node) -> Json:
-        if node is NOTHING or node is ANYTHING:
-            return node is ANYTHING
-        schema: JsonObject = {"not": node.denies} if node.denies else {}
-        for keyword, value in node.keywords.items():
+    def spell(subschema: Subschema) -> Json:
+        if subschema is NOTHING or subschema is ANYTHING:
+            return subschema is ANYTHING
+        schema: JsonObject = {"not": subschema.denies} if subschema.denies else {}
+        for keyword, value in subschema.keywords.items():
             if keyword == "$ref":
                 if names.setdefault(value, len(targets)) == len(targets):
                     targets.append(value)

@@ -6,22 +6,22 @@ from itertools import chain, islice
 
 from callsheet._json import Json
 from callsheet._schema.choices import Choices
+from callsheet._schema.generators.base import GeneratorOf, Sample, Tour, ValueGenerator
+from callsheet._schema.generators.edits import shorter, spread
 from callsheet._schema.limits import MAX_COUNT, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
-from callsheet._schema.node import Node, gather
-from callsheet._schema.shapes.base import Sample, Shape, ShapeOf, Tour
-from callsheet._schema.shapes.edits import shorter, spread
+from callsheet._schema.subschema import Subschema, gather
 from callsheet._schema.values import identity, size_of
 
 
-class Arrays(Shape):
-    def __init__(self, atoms: Sequence[Node], shape_of: ShapeOf) -> None:
+class Arrays(ValueGenerator):
+    def __init__(self, atoms: Sequence[Subschema], generator_of: GeneratorOf) -> None:
         super().__init__()
-        self._atoms, self._shape_of = atoms, shape_of
+        self._atoms, self._generator_of = atoms, generator_of
         self._low = max(gather(atoms, "minItems"), default=0)
         self._high = min(gather(atoms, "maxItems"), default=MAX_COUNT + 1)
         self._unique = any(gather(atoms, "uniqueItems"))
         self._prefix = max(map(len, gather(atoms, "prefixItems")), default=0)
-        self._layouts: dict[int, tuple[list[Shape], int] | None] = {}
+        self._layouts: dict[int, tuple[list[ValueGenerator], int] | None] = {}
 
     def _find_least(self, depth: int) -> Sample | None:
         layout = self._layout(depth) if depth else None
@@ -40,7 +40,7 @@ class Arrays(Shape):
         length = max(self._shortest(depth), min(self._prefix or 1, self._longest(depth)))
         return (levels and self._build(length, depth, levels=levels - 1)) or self.simplest(depth)
 
-    def children(self) -> Iterable[Shape]:
+    def children(self) -> Iterable[ValueGenerator]:
         return (self._layout(MAX_VALUE_DEPTH) or ([], 0))[0]
 
     def draw(self, choices: Choices, depth: int) -> Json:
@@ -50,7 +50,7 @@ class Arrays(Shape):
         odds = 4 if MAX_VALUE_DEPTH - depth < 3 else 2
         items: list[Json] = []
         seen: set[Hashable] = set()
-        spare: dict[Shape, Iterator[Json]] = {}
+        spare: dict[ValueGenerator, Iterator[Json]] = {}
 
         def extend(needed: bool) -> bool:
             if not needed and (choices.room <= 0 or not choices.pick(odds)):
@@ -67,7 +67,7 @@ class Arrays(Shape):
                     return True
             return False
 
-        while len(items) < longest and choices.part(partial(extend, len(items) < shortest)):
+        while len(items) < longest and choices.together(partial(extend, len(items) < shortest)):
             pass
         return items if len(items) >= shortest else self.simplest(depth)
 
@@ -121,8 +121,8 @@ class Arrays(Shape):
         seen = set(map(identity, given.values())) if self._unique else set()
         if self._unique and len(seen) < len(given):
             return None
-        supplies: dict[Shape, Iterator[Json]] = {}
-        plain: dict[Shape, Sample] = {}
+        supplies: dict[ValueGenerator, Iterator[Json]] = {}
+        plain: dict[ValueGenerator, Sample] = {}
         items, size = [], 0
         for index in range(length):
             if index in given:
@@ -158,22 +158,22 @@ class Arrays(Shape):
             return max(self._prefix, self._shortest(depth))
         return self._high
 
-    def _slot(self, index: int, depth: int) -> Shape:
+    def _slot(self, index: int, depth: int) -> ValueGenerator:
         slots = self._slots(depth)
         return slots[min(index, len(slots) - 1)]
 
-    def _slots(self, depth: int) -> list[Shape]:
+    def _slots(self, depth: int) -> list[ValueGenerator]:
         layout = self._layout(depth)
         assert layout
         return layout[0]
 
-    def _layout(self, depth: int) -> tuple[list[Shape], int] | None:
-        """The shape at each index, the last standing for all later ones, and how many items there must be."""
+    def _layout(self, depth: int) -> tuple[list[ValueGenerator], int] | None:
+        """The generator at each index, the last standing for all later ones, and how many items there must be."""
         if depth not in self._layouts:
             self._layouts[depth] = self._lay_out(depth, overlap=False) or self._lay_out(depth, overlap=True)
         return self._layouts[depth]
 
-    def _lay_out(self, depth: int, *, overlap: bool) -> tuple[list[Shape], int] | None:
+    def _lay_out(self, depth: int, *, overlap: bool) -> tuple[list[ValueGenerator], int] | None:
         searches = [atom.keywords for atom in self._atoms if "contains" in atom.keywords]
         room = min(self._prefix + sum(search.get("minContains", 1) for search in searches), self._high)
         rules = [self._rules(index) for index in range(max(room, self._prefix) + 1)]
@@ -183,18 +183,18 @@ class Arrays(Shape):
             fitting = (
                 index
                 for index in range(room)
-                if (overlap or index not in taken) and self._shape_of([*rules[index], wanted]).least(depth - 1)
+                if (overlap or index not in taken) and self._generator_of([*rules[index], wanted]).least(depth - 1)
             )
             places = set(islice(fitting, needed))
             if len(places) < needed or needed > search.get("maxContains", needed):
                 return None
             taken |= places
-            unwanted = [Node({"not": wanted}, wanted.path)] if "maxContains" in search else []
+            unwanted = [Subschema({"not": wanted}, wanted.path)] if "maxContains" in search else []
             for index, rule in enumerate(rules):
                 rule += [wanted] if index in places else unwanted
-        return [self._shape_of(rule) for rule in rules], max(self._low, max(taken, default=-1) + 1)
+        return [self._generator_of(rule) for rule in rules], max(self._low, max(taken, default=-1) + 1)
 
-    def _rules(self, index: int) -> list[Node]:
+    def _rules(self, index: int) -> list[Subschema]:
         rules = []
         for atom in self._atoms:
             prefix = atom.keywords.get("prefixItems", ())
