@@ -1,4 +1,13 @@
-"""Valid values for a JSON Schema or a tool: Hypothesis strategies, and boundary values."""
+"""Valid values for a JSON Schema or a tool: Hypothesis strategies, and boundary values.
+
+A schema goes through four steps:
+
+1. `reader` checks it, and turns it into `Subschema`s in the words of one draft.
+2. `cases` splits the combinators away. `{"minimum": 1, "anyOf": [A, B]}` gives two cases: the minimum with A, and the
+   minimum with B. The subschemas of a case, which must simply all hold, are its *atoms*.
+3. `compiler` makes a generator, from `generators/`, for each type that a case allows, and a `Union` of them all.
+4. `generator` asks that union for values, and shows each to a validator before it hands it out.
+"""
 
 from typing import Any
 
@@ -17,6 +26,9 @@ def from_schema(schema: object) -> SearchStrategy[Any]:
 
     They shrink towards null, zero, empty text, short arrays, absent properties and the first member of an enum.
     Raises `UnsupportedSchema` at once where the schema is invalid, unsatisfiable, too large or has a remote `$ref`.
+
+    Args:
+        schema: A JSON Schema of any draft, as a mapping or a boolean. For a tool or a Pydantic model, use `from_tool`.
     """
     __tracebackhide__ = True
     with ShortRefusals():
@@ -26,8 +38,14 @@ def from_schema(schema: object) -> SearchStrategy[Any]:
 def from_tool(tool: object, *, values: Values | None = None) -> SearchStrategy[dict[str, Any]]:
     """A strategy of a tool's valid arguments, as `from_schema` makes them.
 
-    `tool` is a Responses, Chat Completions, MCP or Agents SDK tool, or a Pydantic model. `values` gives a strategy of
-    your own for chosen arguments; a value from it that breaks the schema raises `UnsupportedSchema`.
+    Raises `UnsupportedSchema` at once where `tool` is no function tool, or its schema can't be used.
+
+    Args:
+        tool: A Responses, Chat Completions, MCP or Agents SDK tool, or a Pydantic model's class. A tool with no schema
+            takes no arguments.
+        values: Your own strategies for chosen arguments, such as `{"city": st.sampled_from(["Seoul", "Oslo"])}`. An
+            optional argument is still left out at times. A name that the tool lacks, or a value that breaks its
+            schema, raises `UnsupportedSchema`.
     """
     __tracebackhide__ = True
     with ShortRefusals():
@@ -35,7 +53,15 @@ def from_tool(tool: object, *, values: Values | None = None) -> SearchStrategy[d
 
 
 def boundaries(schema: object, *, values: Values | None = None) -> list[Any]:
-    """Valid values that reach every branch and bound of a schema or a tool: the simplest first, the same every time."""
+    """Valid values that reach every branch and bound of a schema or a tool: the simplest first, the same every time.
+
+    Raises `UnsupportedSchema` as `from_schema` and `from_tool` do.
+
+    Args:
+        schema: A JSON Schema, as `from_schema` takes it, or a tool, as `from_tool` takes it.
+        values: Your own strategies for chosen arguments, or for the properties of a schema of an object. Up to 50
+            values of each, the same in every run, take the place of that argument's bounds.
+    """
     __tracebackhide__ = True
     with ShortRefusals():
         if is_tool(schema):

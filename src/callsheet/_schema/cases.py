@@ -9,15 +9,21 @@ from callsheet._schema.generators.objects import rules_for
 from callsheet._schema.limits import Budget
 from callsheet._schema.negation import Intrusion, negated, ways_to_fail
 from callsheet._schema.reader import TYPES
-from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, gather
+from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, all_of, gather, path_of
 from callsheet._schema.values import identity
 
 Fork = tuple[Subschema, ...]
 """At least one of these must hold."""
 
+_Tags = dict[str | None, set[object]]
+"""The values that an enum allows, by the name of the required property that has it. None is the value itself."""
+
 _EXTRA_CASES = 24
 _LONG_CHAIN = 8
+_LOOK_DEPTH = 2
+"""How many properties deep the quick look for a clash goes."""
 _IDLE = frozenset({"allOf", "$ref", "if", "then", "else"})
+"""Keywords that say nothing themselves, once their subschemas have been made atoms or forks."""
 _RANGES = {
     "string": ("minLength", "maxLength"),
     "array": ("minItems", "maxItems"),
@@ -34,11 +40,17 @@ class Case:
     """Whether a subschema may be failed with a property that nothing declares, even where there is another way."""
 
 
+_Trail = list[tuple[Case, Iterator[tuple[Subschema, Case]]]]
+"""The decisions of a depth-first search: each case on the way, with the options of its first fork that are left."""
+
+
 def types_of(atoms: Sequence[Subschema]) -> list[str]:
     """The types that all of `atoms` allow. Where that includes "number", "integer" is listed too."""
     types = list(TYPES)
     for allowed in gather(atoms, "type"):
-        types = [name for name in types if name in allowed or (name == "integer" and "number" in allowed)]
+        if "number" in allowed:
+            allowed = [*allowed, "integer"]
+        types = [name for name in types if name in allowed]
     return types
 
 
@@ -47,9 +59,9 @@ def members_of(atoms: Sequence[Subschema]) -> list[Json] | None:
     enums = gather(atoms, "enum")
     if not enums:
         return None
-    return [
-        value for value in min(enums, key=len) if all(atom.accepts(value) for atom in atoms if atom is not ANYTHING)
-    ]
+    judges = [atom for atom in atoms if atom is not ANYTHING]
+    shortest = min(enums, key=len)
+    return [value for value in shortest if all(atom.accepts(value) for atom in judges)]
 
 
 class Splitter:
@@ -65,6 +77,7 @@ class Splitter:
         self._clashes: dict[tuple[frozenset[Subschema], int], bool] = {}
 
     def start(self, subschemas: Iterable[Subschema]) -> Case:
+        """The case in which all of `subschemas` hold, and no fork is settled yet."""
         return self._add(Case(), subschemas)
 
     def covering(self, start: Case, has_values: Callable[[Case], bool]) -> list[Case]:
@@ -77,57 +90,72 @@ class Splitter:
         def cover(case: Case, forks: Sequence[Fork]) -> None:
             for fork in forks:
                 for option, narrowed in self._options(case, fork):
+                    # In a long chain of conditions on one tag, a case that meets one has already failed the rest.
                     if option is fork[0] and len(case.forks) > _LONG_CHAIN and self._settled.get(fork) in taken:
-                        continue  # In a long chain of conditions on one tag, meeting one is failing the rest.
-                    cover(narrowed, narrowed.forks[len(case.forks) - 1 :])
-                    if option not in taken:
-                        # The quick look that guides `_complete` can miss a clash, and the option would be lost.
-                        completions = islice(self._complete(narrowed), _EXTRA_CASES)
-                        for complete in islice(filter(has_values, completions) if narrowed.forks else completions, 1):
-                            cases.append(complete)
-                            taken.update(complete.atoms)
+                        continue
+                    forks_inside_option = narrowed.forks[len(case.forks) - 1 :]
+                    cover(narrowed, forks_inside_option)
+                    if option in taken:
+                        continue
+                    complete = self._first_completion(narrowed, has_values)
+                    if complete:
+                        cases.append(complete)
+                        taken.update(complete.atoms)
 
         cover(start, start.forks)
         return cases
 
     def extra(self, start: Case) -> Iterable[Case]:
         """Further combinations, for a random search to try."""
-        return islice(self._complete(start), _EXTRA_CASES) if start.forks else ()
+        if not start.forks:
+            return ()
+        return islice(self._complete(start), _EXTRA_CASES)
+
+    def _first_completion(self, case: Case, has_values: Callable[[Case], bool]) -> Case | None:
+        if not case.forks:
+            return case
+        # The quick look that guides `_complete` can miss a clash, so its first answer may have no values.
+        completions = islice(self._complete(case), _EXTRA_CASES)
+        return next(filter(has_values, completions), None)
 
     def _complete(self, start: Case) -> Iterator[Case]:
-        """Every way to settle the forks of `start`, depth first."""
-        trail: list[tuple[Case, Iterator[tuple[Subschema, Case]]]] = []
+        """Every way to settle the forks of `start`, depth first. It keeps its own stack, as forks can be many."""
+        trail: _Trail = []
         case: Case | None = start
         while case:
-            if not case.forks:
-                yield case
-            elif first := next(options := self._options(case, case.forks[0]), None):
-                trail.append((case, chain([first], options)))
-            else:
-                # Decisions that have no part in this dead end need not be tried again.
-                fork = case.forks[0]
-                while trail and fork in trail[-1][0].forks and not next(self._options(trail[-1][0], fork), None):
-                    trail.pop()
-            case = None
-            while trail and not case:
-                if following := next(trail[-1][1], None):
-                    case = following[1]
+            if case.forks:
+                options = self._options(case, case.forks[0])
+                first = next(options, None)
+                if first:
+                    trail.append((case, chain([first], options)))
                 else:
-                    trail.pop()
+                    self._back_out(trail, case.forks[0])
+            else:
+                yield case
+            case = _next_on(trail)
+
+    def _back_out(self, trail: _Trail, dead_end: Fork) -> None:
+        """Drop the decisions that were made when a fork already had no option left, since they are not the cause."""
+        while trail:
+            earlier, _ = trail[-1]
+            if dead_end not in earlier.forks or next(self._options(earlier, dead_end), None):
+                return
+            trail.pop()
 
     def _options(self, case: Case, fork: Fork) -> Iterator[tuple[Subschema, Case]]:
+        """Each option of `fork` that does not plainly clash with `case`, and the case that taking it leads to."""
         rest = replace(case, forks=tuple(other for other in case.forks if other is not fork))
         denied = self._denied.get(fork)
-        if denied and self._clash([*case.atoms, *_conjuncts([denied])], 2):
+        if denied and self._clash([*case.atoms, *_conjuncts([denied])], _LOOK_DEPTH):
             settled = self._settled.setdefault(fork, Subschema({}, denied.path))
             yield settled, replace(rest, atoms=(*rest.atoms, settled))
             return
         found = False
         for option in fork:
-            if found and isinstance(option, Intrusion) and not (case.intrusive or _declares(case.atoms, option.name)):
+            if found and _is_unwelcome(option, case):
                 continue
             narrowed = self._add(rest, [option])
-            if not self._clash(narrowed.atoms, 2):
+            if not self._clash(narrowed.atoms, _LOOK_DEPTH):
                 found = True
                 yield option, narrowed
 
@@ -144,111 +172,159 @@ class Splitter:
 
     def _find_forks(self, subschema: Subschema) -> Iterator[Fork]:
         keywords = subschema.keywords
-
-        def every(*subschemas: Subschema) -> Subschema:
-            return Subschema({"allOf": list(subschemas)}, subschema.path)
-
+        path = subschema.path
         if "anyOf" in keywords:
             yield tuple(keywords["anyOf"])
         if "oneOf" in keywords:
-            options = keywords["oneOf"]
-            parts, denials = [_conjuncts([option]) for option in options], [*map(negated, options)]
-            tags = [_tags(atoms) for atoms in parts]
-            yield tuple(
-                every(
-                    option,
-                    *(
-                        denials[other]
-                        for other in range(len(options))
-                        if other != index
-                        and not _tags_differ(tags[index], tags[other])
-                        and not self._clash(parts[index] + parts[other], 2)
-                    ),
-                )
-                for index, option in enumerate(options)
-            )
+            yield self._exactly_one(keywords["oneOf"], path)
         if "if" in keywords and ("then" in keywords or "else" in keywords):
             condition = keywords["if"]
-            met = every(condition, keywords.get("then", ANYTHING))
-            fork = every(negated(condition), keywords.get("else", ANYTHING)), met
+            unmet = all_of(path, negated(condition), keywords.get("else", ANYTHING))
+            met = all_of(path, condition, keywords.get("then", ANYTHING))
+            fork = (unmet, met)
             if "else" not in keywords:
                 self._denied[fork] = condition
             yield fork
-        for name, needs in chain(
-            *(rules.items() for rules in gather([subschema], "dependentRequired", "dependentSchemas"))
-        ):
-            rule = needs if isinstance(needs, Subschema) else Subschema({"required": needs}, subschema.path)
-            yield (
-                Subschema({"properties": {name: NOTHING}}, subschema.path),
-                every(Subschema({"required": [name]}, subschema.path), rule),
-            )
+        for dependencies in gather([subschema], "dependentRequired", "dependentSchemas"):
+            for name, needs in dependencies.items():
+                yield _absent_or_satisfied(name, needs, path)
         if "not" in keywords:
-            if ways := tuple(ways_to_fail(keywords["not"])):
+            ways = tuple(ways_to_fail(keywords["not"]))
+            if ways:
                 self._denied[ways] = keywords["not"]
             yield ways
 
+    def _exactly_one(self, options: list[Subschema], path: str) -> Fork:
+        """Each option of a `oneOf`, together with the negation of each other option that could hold as well."""
+        atoms = [_conjuncts([option]) for option in options]
+        tags = [_tags(option_atoms) for option_atoms in atoms]
+        negations = [negated(option) for option in options]
+        fork = []
+        for index, option in enumerate(options):
+            rivals = []
+            for other in range(len(options)):
+                if other == index or _tags_differ(tags[index], tags[other]):
+                    continue
+                if not self._clash(atoms[index] + atoms[other], _LOOK_DEPTH):
+                    rivals.append(negations[other])
+            fork.append(all_of(path, option, *rivals))
+        return tuple(fork)
+
     def _clash(self, atoms: Sequence[Subschema], levels: int) -> bool:
         """Whether a quick look, `levels` properties deep, shows that no value fits all of `atoms`."""
-        path, count = atoms[0].path if atoms else "#", len(atoms)
-        atoms = [atom for atom in atoms if atom.denies or not _IDLE.issuperset(atom.keywords)]
-        self._budget.spend(2 + count // 40 + len(atoms) // 4, path)
-        members = members_of(atoms)
+        telling = [atom for atom in atoms if atom.denies or not _IDLE.issuperset(atom.keywords)]
+        self._budget.spend(2 + len(atoms) // 40 + len(telling) // 4, path_of(atoms))
+        members = members_of(telling)
         if members is not None:
             return not members
-        return all(self._type_clashes(name, atoms, levels) for name in types_of(atoms))
+        return all(self._type_clashes(name, telling, levels) for name in types_of(telling))
 
     def _type_clashes(self, name: str, atoms: Sequence[Subschema], levels: int) -> bool:
         if name in ("integer", "number"):
-            lows = [(bound, False) for bound in gather(atoms, "minimum")]
-            lows += [(bound, True) for bound in gather(atoms, "exclusiveMinimum")]
-            highs = [(bound, False) for bound in gather(atoms, "maximum")]
-            highs += [(bound, True) for bound in gather(atoms, "exclusiveMaximum")]
-            return any(low > high or (low == high and (a or b)) for low, a in lows for high, b in highs)
-        if name not in _RANGES:
-            left = {identity(None)} if name == "null" else {identity(True), identity(False)}
-            return not left.difference(identity(value) for atom in atoms for value in atom.denies.get("enum", ()))
-        required = dict.fromkeys(chain.from_iterable(gather(atoms, "required") if name == "object" else ()))
-        low, high = _RANGES[name]
-        if any(most < max([len(required), *gather(atoms, low)]) for most in gather(atoms, high)):
-            return True
-        self._budget.spend(len(required) * len(atoms) // 40, atoms[0].path if atoms else "#")
-        return bool(levels) and any(self._rules_clash(rules_for(atoms, key), levels - 1) for key in required)
+            return _bounds_clash(atoms)
+        if name == "null":
+            return _are_all_denied([None], atoms)
+        if name == "boolean":
+            return _are_all_denied([True, False], atoms)
+        required: dict[str, None] = {}
+        if name == "object":
+            required = dict.fromkeys(chain.from_iterable(gather(atoms, "required")))
+        lower_keyword, upper_keyword = _RANGES[name]
+        for most in gather(atoms, upper_keyword):
+            if most < max([len(required), *gather(atoms, lower_keyword)]):
+                return True
+        self._budget.spend(len(required) * len(atoms) // 40, path_of(atoms))
+        if levels == 0:
+            return False
+        return any(self._rules_clash(rules_for(atoms, key), levels - 1) for key in required)
 
     def _rules_clash(self, rules: list[Subschema], levels: int) -> bool:
         key = (frozenset(rules), levels)
         if key not in self._clashes:
-            self._clashes[key] = False
+            self._clashes[key] = False  # This is the answer for a schema that comes back here through itself.
             atoms = _conjuncts(rules)
-            # One more step through a `not` is what tells that `if` and its negation can't both hold.
-            self._clashes[key] = self._clash(atoms, levels) or any(
-                all(self._clash([*atoms, *_conjuncts([way])], levels) for way in ways_to_fail(denied))
-                for denied in (gather(atoms, "not") if not gather(atoms, "enum") else ())
-            )
+            self._clashes[key] = self._clash(atoms, levels) or self._a_negation_clashes(atoms, levels)
         return self._clashes[key]
+
+    def _a_negation_clashes(self, atoms: list[Subschema], levels: int) -> bool:
+        """Look one step into each `not`, which is what tells that an `if` and its negation can't both hold."""
+        if gather(atoms, "enum"):
+            return False  # The validator has already judged each member.
+        for denied in gather(atoms, "not"):
+            if all(self._clash([*atoms, *_conjuncts([way])], levels) for way in ways_to_fail(denied)):
+                return True
+        return False
+
+
+def _next_on(trail: _Trail) -> Case | None:
+    """Take the next option of the latest decision that has one left."""
+    while trail:
+        _, options = trail[-1]
+        for _, narrowed in options:
+            return narrowed
+        trail.pop()
+    return None
+
+
+def _absent_or_satisfied(name: str, needs: Subschema | list[str], path: str) -> Fork:
+    """The fork of a dependency: either the property is absent, or it is there with all that it needs."""
+    if not isinstance(needs, Subschema):
+        needs = Subschema({"required": needs}, path)
+    absent = Subschema({"properties": {name: NOTHING}}, path)
+    present = Subschema({"required": [name]}, path)
+    return absent, all_of(path, present, needs)
+
+
+def _bounds_clash(atoms: Sequence[Subschema]) -> bool:
+    lows = gather(atoms, "minimum", "exclusiveMinimum")
+    highs = gather(atoms, "maximum", "exclusiveMaximum")
+    if not lows or not highs:
+        return False
+    low = max(lows)
+    high = min(highs)
+    if low == high:
+        return low in gather(atoms, "exclusiveMinimum", "exclusiveMaximum")
+    return bool(low > high)
+
+
+def _are_all_denied(values: list[Json], atoms: Sequence[Subschema]) -> bool:
+    denied = {identity(value) for atom in atoms for value in atom.denies.get("enum", ())}
+    return denied.issuperset(map(identity, values))
 
 
 def _conjuncts(subschemas: Iterable[Subschema]) -> list[Subschema]:
-    """`subschemas`, and all that they bring in through `$ref` and `allOf`."""
+    """`subschemas`, and all that they bring in through `$ref` and `allOf`, depth first."""
     found: dict[Subschema, None] = {}
-    pending = list(subschemas)[::-1]
+    pending = list(subschemas)
+    pending.reverse()
     while pending:
-        if (subschema := pending.pop()) not in found:
+        subschema = pending.pop()
+        if subschema not in found:
             found[subschema] = None
-            pending += [*gather([subschema], "$ref"), *subschema.keywords.get("allOf", ())][::-1]
+            brought_in = [*gather([subschema], "$ref"), *subschema.keywords.get("allOf", ())]
+            pending.extend(reversed(brought_in))
     return list(found)
 
 
-def _declares(atoms: Sequence[Subschema], name: str) -> bool:
-    return any(name in named for named in gather(atoms, "properties"))
+def _is_unwelcome(option: Subschema, case: Case) -> bool:
+    """Whether `option` would add a property that nothing in `case` declares, only to make a subschema fail."""
+    if case.intrusive or not isinstance(option, Intrusion):
+        return False
+    return not any(option.name in declared for declared in gather(case.atoms, "properties"))
 
 
-def _tags(atoms: Sequence[Subschema]) -> dict[str | None, set[object]]:
+def _tags(atoms: Sequence[Subschema]) -> _Tags:
     """The enums that may tell an option of a large `oneOf` from the rest at a glance: its own, and its properties'."""
     rules: dict[str | None, Sequence[Subschema]] = {None: atoms}
     if types_of(atoms) == ["object"]:
-        rules |= {name: _conjuncts(rules_for(atoms, name)) for name in chain.from_iterable(gather(atoms, "required"))}
-    return {name: set(map(identity, enum)) for name, subschemas in rules.items() for enum in gather(subschemas, "enum")}
+        for required in chain.from_iterable(gather(atoms, "required")):
+            rules[required] = _conjuncts(rules_for(atoms, required))
+    tags: _Tags = {}
+    for name, subschemas in rules.items():
+        for enum in gather(subschemas, "enum"):
+            tags[name] = set(map(identity, enum))
+    return tags
 
 
-def _tags_differ(one: dict[str | None, set[object]], other: dict[str | None, set[object]]) -> bool:
+def _tags_differ(one: _Tags, other: _Tags) -> bool:
     return any(name in other and values.isdisjoint(other[name]) for name, values in one.items())

@@ -24,18 +24,26 @@ class Choices:
         """How many more arrays and objects may grow past their minimum. It is what ends recursion."""
 
     def pick(self, count: int) -> int:
-        return self.between(0, count - 1) if count > 1 else 0
+        """An index into `count` things."""
+        if count <= 1:
+            return 0
+        return self.between(0, count - 1)
 
     def between(self, low: int, high: int) -> int:
-        return self._random.randint(low, high) if self._random else min(max(low, 0), high)
+        if self._random:
+            return self._random.randint(low, high)
+        return min(max(low, 0), high)  # The nearest to zero.
 
     def real(self, low: float, high: float) -> float:
         share = self._random.random() if self._random else 0
         return low * (1 - share) + high * share
 
     def noise(self, shortest: int, longest: int) -> bytes:
+        """Bytes to spell a text with."""
         size = self.between(shortest, min(longest, shortest + 10))
-        return self._random.randbytes(size) if self._random else bytes(size)
+        if self._random:
+            return self._random.randbytes(size)
+        return bytes(size)
 
     def together(self, build: Callable[[], T]) -> T:
         """Run `build`, whose decisions belong together."""
@@ -51,12 +59,15 @@ class DrawnChoices(Choices):
         self._left = _ALLOWANCE
 
     def between(self, low: int, high: int) -> int:
-        if self._affords(2 + max(-low, high).bit_length() // 8):
+        size_in_bytes = max(-low, high).bit_length() // 8
+        if self._affords(2 + size_in_bytes):
             return self._draw(_integers(low, high))
         return super().between(low, high)
 
     def real(self, low: float, high: float) -> float:
-        return self._draw(_floats(low, high)) if self._affords(9) else super().real(low, high)
+        if self._affords(9):
+            return self._draw(_floats(low, high))
+        return super().real(low, high)
 
     def noise(self, shortest: int, longest: int) -> bytes:
         if self._affords(shortest + 8):
@@ -70,6 +81,7 @@ class DrawnChoices(Choices):
         return built
 
     def _affords(self, cost: int) -> bool:
+        """Whether Hypothesis makes the next decision, which takes about `cost` of its bytes."""
         if self._left <= 0:
             return False
         self._left -= cost

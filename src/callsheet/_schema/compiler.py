@@ -16,7 +16,7 @@ from callsheet._schema.generators.objects import Objects, rules_for
 from callsheet._schema.generators.strings import strings
 from callsheet._schema.generators.unions import Branch, Branches, Checked, Union
 from callsheet._schema.limits import MAX_VALUE_DEPTH, MAX_VALUE_SIZE, Budget, refusal
-from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, gather
+from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, gather, path_of
 
 _NUMERIC = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _KEYWORDS = {
@@ -40,6 +40,7 @@ _CLASSES: dict[str, tuple[type, ...]] = {
 }
 _MAX_NESTED_SPLITS = 4
 _APPROXIMATED = ("not", "oneOf", "if", "contains", "unevaluatedItems", "unevaluatedProperties")
+"""With one of these keywords, a generator may build invalid values too, and the validator sifts them."""
 _ANY_KEY = Subschema({"additionalProperties": ANYTHING})
 
 
@@ -52,14 +53,20 @@ def compile_schema(root: Subschema) -> Union:
         raise compiler.blame([root], root.path)
     if least.size > MAX_VALUE_SIZE:
         raise refusal(root.path, f"its simplest value is past the limit of {MAX_VALUE_SIZE:,} values and characters")
-    reached: set[ValueGenerator] = {generator}
-    pending: list[ValueGenerator] = [generator]
-    while pending:
-        fresh = [child for child in dict.fromkeys(pending.pop().children()) if child not in reached]
-        reached.update(fresh)
-        pending += fresh
+    _build_all(generator)
     compiler.budget.lift()
     return generator
+
+
+def _build_all(root: ValueGenerator) -> None:
+    """Generators are built on first use. Asking each for its children builds them all now."""
+    reached = {root}
+    pending = [root]
+    while pending:
+        for child in pending.pop().children():
+            if child not in reached:
+                reached.add(child)
+                pending.append(child)
 
 
 class _Unknown(Exception):
@@ -78,44 +85,54 @@ class _Compiler:
         subschemas = [subschema for subschema in subschemas if subschema.keywords]
         key = frozenset(subschemas)
         if key not in self._unions:
-            self.budget.spend(3, subschemas[0].path if subschemas else "#")
+            self.budget.spend(3, path_of(subschemas))
             self._unions[key] = Union(subschemas, self._split)
         return self._unions[key]
 
     def blame(self, subschemas: Sequence[Subschema], path: str) -> UnsupportedSchema:
-        """The refusal for subschemas that have no value, at the innermost place that is at fault."""
+        """The refusal for subschemas that have no value, at the innermost place that is the cause."""
         visited = {frozenset(subschemas)}
-        for depth in range(MAX_VALUE_DEPTH - 1, -1, -1):
+        for depth in reversed(range(MAX_VALUE_DEPTH)):
             atoms = self._splitter.start(subschemas).atoms
-            needed = _needed_parts(atoms, path)
-            culprit = next((part for part in needed if not self.generator_of(part[0]).least(depth)), None)
-            if culprit is None:
-                stated = {keyword for atom in atoms for keyword in atom.keywords} - {"$ref"}
-                rules = "it" if NOTHING in atoms else f"these keywords together: {', '.join(sorted(stated))}"
-                return refusal(path, f"no value was found that satisfies {rules}")
-            subschemas, path = culprit
+            for rules, inner_path in _needed_children(atoms, path):
+                if not self.generator_of(rules).least(depth):
+                    subschemas = rules
+                    path = inner_path
+                    break
+            else:
+                return _unsatisfiable(atoms, path)
             if frozenset(subschemas) in visited:
                 return refusal(path, "no value satisfies it, because it requires itself without end")
             visited.add(frozenset(subschemas))
         return refusal(path, f"a value would be nested deeper than the limit of {MAX_VALUE_DEPTH} levels")
 
     def _split(self, subschemas: Sequence[Subschema]) -> Branches:
-        if frozenset(subschemas) in self._splitting or len(self._splitting) > _MAX_NESTED_SPLITS:
+        key = frozenset(subschemas)
+        if key in self._splitting or len(self._splitting) > _MAX_NESTED_SPLITS:
             raise _Unknown
-        self._splitting.add(frozenset(subschemas))
+        self._splitting.add(key)
         try:
             start = self._splitter.start(subschemas)
-            has_values = partial(self._may_have_values, subschemas)
-            covering = self._splitter.covering(start, has_values)
-            covering = covering or self._splitter.covering(replace(start, intrusive=True), has_values)
-            cases = {frozenset(case.atoms): (case, True) for case in covering}
-            if len(start.forks) > 1 or any(gather(case.atoms, "not") for case in covering):
-                for case in self._splitter.extra(start):
-                    cases.setdefault(frozenset(case.atoms), (case, False))
+            cases = self._cases(start, subschemas)
         finally:
-            self._splitting.remove(frozenset(subschemas))
-        branches = [branch for case, toured in cases.values() for branch in self._branches(case, subschemas, toured)]
-        return Branches(branches, share_properties=len(start.forks) > 1 or bool(gather(start.atoms, "properties")))
+            self._splitting.remove(key)
+        branches: list[Branch] = []
+        for case, toured in cases:
+            branches.extend(self._branches(case, subschemas, toured))
+        share_properties = len(start.forks) > 1 or bool(gather(start.atoms, "properties"))
+        return Branches(branches, share_properties)
+
+    def _cases(self, start: Case, subschemas: Sequence[Subschema]) -> list[tuple[Case, bool]]:
+        """The different cases of `start`, each with whether the tour of boundaries visits it."""
+        has_values = partial(self._may_have_values, subschemas)
+        covering = self._splitter.covering(start, has_values)
+        if not covering:
+            covering = self._splitter.covering(replace(start, intrusive=True), has_values)
+        cases = {frozenset(case.atoms): (case, True) for case in covering}
+        if len(start.forks) > 1 or any(gather(case.atoms, "not") for case in covering):
+            for case in self._splitter.extra(start):
+                cases.setdefault(frozenset(case.atoms), (case, False))
+        return list(cases.values())
 
     def _may_have_values(self, subschemas: Sequence[Subschema], case: Case) -> bool:
         try:
@@ -126,30 +143,33 @@ class _Compiler:
             return True
 
     def _branches(self, case: Case, subschemas: Sequence[Subschema], toured: bool) -> Iterator[Branch]:
+        """One branch for a case's enum, or else one for each type that it allows."""
         atoms = case.atoms
         types = types_of(atoms)
-
-        def holds(classes: tuple[type, ...] | None, value: Json) -> bool:
-            return (classes is None or type(value) in classes) and all(atom.accepts(value) for atom in atoms)
-
         members = members_of(atoms)
         if members is not None:
-            members = members if "number" in types else list(map(_as_int, members))
-            yield Branch(Constants(members), partial(holds, None), toured=toured)
+            if "number" not in types:
+                members = [_as_int(member) for member in members]
+            yield Branch(Constants(members), partial(_fits, atoms), toured=toured)
             return
-        # With no `type`, the other keywords say which one the author had in mind.
-        stated = {key for atom in atoms for key, value in atom.keywords.items() if key != "format" or value in FORMATS}
-        meant = types if "type" in stated else [name for name in types if _KEYWORDS[name] & stated] or types
+        stated = _stated_keywords(atoms)
+        meant = _meant_types(types, stated)
         for name in types:
             if name == "integer" and "number" in types:
                 continue
             relevant = [atom for atom in atoms if atom.denies or not _KEYWORDS[name].isdisjoint(atom.keywords)]
-            generator = self._typed_generator(name, [_ANY_KEY] if name == "object" and not stated else relevant)
+            if name == "object" and not stated:
+                typed = self._typed_generator(name, [_ANY_KEY])
+            else:
+                typed = self._typed_generator(name, relevant)
+            generator = typed
+            if gather(atoms, *_APPROXIMATED):
+                generator = Checked(typed, subschemas, self.budget)
             is_container = name in ("array", "object")
             yield Branch(
-                Checked(generator, subschemas, self.budget) if gather(atoms, *_APPROXIMATED) else generator,
-                partial(holds, _CLASSES[name]),
-                referenced=generator if is_container and "$ref" in stated else None,
+                generator,
+                partial(_fits_as, name, atoms),
+                referenced=typed if is_container and "$ref" in stated else None,
                 toured=toured,
                 opaque=is_container and not relevant,
                 fallback=name not in meant,
@@ -159,8 +179,10 @@ class _Compiler:
         key = (name, frozenset(atoms))
         if key not in self._typed:
             match name:
-                case "null" | "boolean":
-                    self._typed[key] = Constants([None] if name == "null" else [False, True])
+                case "null":
+                    self._typed[key] = Constants([None])
+                case "boolean":
+                    self._typed[key] = Constants([False, True])
                 case "integer" | "number":
                     self._typed[key] = Numbers(atoms, whole=name == "integer")
                 case "string":
@@ -172,21 +194,60 @@ class _Compiler:
         return self._typed[key]
 
 
-def _needed_parts(atoms: Sequence[Subschema], path: str) -> Iterator[tuple[list[Subschema], str]]:
+def _fits(atoms: Sequence[Subschema], value: Json) -> bool:
+    return all(atom.accepts(value) for atom in atoms)
+
+
+def _fits_as(type_name: str, atoms: Sequence[Subschema], value: Json) -> bool:
+    return type(value) in _CLASSES[type_name] and _fits(atoms, value)
+
+
+def _stated_keywords(atoms: Sequence[Subschema]) -> set[str]:
+    """The keywords of `atoms`. A format that is not known says nothing, and does not count."""
+    stated = set()
+    for atom in atoms:
+        for keyword, value in atom.keywords.items():
+            if keyword != "format" or value in FORMATS:
+                stated.add(keyword)
+    return stated
+
+
+def _meant_types(types: list[str], stated: set[str]) -> list[str]:
+    """With no `type`, the other keywords say which of `types` the author had in mind."""
+    if "type" in stated:
+        return types
+    hinted = [name for name in types if _KEYWORDS[name] & stated]
+    return hinted if hinted else types
+
+
+def _unsatisfiable(atoms: Sequence[Subschema], path: str) -> UnsupportedSchema:
+    if NOTHING in atoms:
+        return refusal(path, "no value was found that satisfies it")
+    stated = {keyword for atom in atoms for keyword in atom.keywords} - {"$ref"}
+    return refusal(path, f"no value was found that satisfies these keywords together: {', '.join(sorted(stated))}")
+
+
+def _needed_children(atoms: Sequence[Subschema], path: str) -> Iterator[tuple[list[Subschema], str]]:
     """The subschemas, with a path, of each property or item that a value can't go without."""
-
-    def place(rules: list[Subschema], otherwise: str) -> tuple[list[Subschema], str]:
-        return rules, next((rule.path for rule in rules if rule not in (ANYTHING, NOTHING)), otherwise)
-
-    if "object" in types_of(atoms):
+    types = types_of(atoms)
+    if "object" in types:
         for names in gather(atoms, "required"):
-            yield from (place(rules_for(atoms, name), extend(path, "properties", name)) for name in names)
-    if "array" in types_of(atoms):
+            for name in names:
+                yield _placed(rules_for(atoms, name), extend(path, "properties", name))
+    if "array" in types:
         count = max(gather(atoms, "minItems"), default=0)
         prefix: list[Subschema] = max(gather(atoms, "prefixItems"), key=len, default=[])
-        yield from (place([rule], extend(path, "prefixItems")) for rule in prefix[:count])
+        for rule in prefix[:count]:
+            yield _placed([rule], extend(path, "prefixItems"))
         if count > len(prefix):
-            yield place(gather(atoms, "items"), extend(path, "items"))
+            yield _placed(gather(atoms, "items"), extend(path, "items"))
+
+
+def _placed(rules: list[Subschema], otherwise: str) -> tuple[list[Subschema], str]:
+    for rule in rules:
+        if rule not in (ANYTHING, NOTHING):  # These two are shared, and so have no path of their own.
+            return rules, rule.path
+    return rules, otherwise
 
 
 def _as_int(value: Json) -> Json:

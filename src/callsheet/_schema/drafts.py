@@ -10,11 +10,13 @@ def modernise(schema: JsonObject) -> tuple[JsonObject, dict[str, str]]:
 
     Most tools name no draft, so a spelling is known by its form. No form means two things in two drafts.
     """
-    modern, spelled = dict(schema), {}
+    modern = dict(schema)
+    spelled: dict[str, str] = {}
 
     def rename(old: str, new: str) -> None:
         if old in modern and new not in modern:
-            modern[new], spelled[new] = modern.pop(old), old
+            modern[new] = modern.pop(old)
+            spelled[new] = old
 
     for old, new in _RENAMED.items():
         rename(old, new)
@@ -24,23 +26,36 @@ def modernise(schema: JsonObject) -> tuple[JsonObject, dict[str, str]]:
     if modern.get("prefixItems") == []:
         del modern["prefixItems"]
     for bound, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
-        if isinstance(modern.get(exclusive), bool) and modern.pop(exclusive):
-            rename(bound, exclusive)
+        if isinstance(modern.get(exclusive), bool):
+            is_exclusive = modern.pop(exclusive)
+            if is_exclusive:
+                rename(bound, exclusive)
     if isinstance(modern.get("dependencies"), dict):
-        for name, needs in modern.pop("dependencies").items():
-            needs = [needs] if isinstance(needs, str) else needs
-            keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
-            if isinstance(modern.get(keyword, {}), dict):
-                modern[keyword], spelled[keyword] = modern.get(keyword, {}) | {name: needs}, "dependencies"
+        _split_dependencies(modern, spelled)
     if modern.get("type") == "any":
         del modern["type"]
+    _gather_required(modern)
+    return modern, spelled
 
-    # In Draft 3 a property says of itself that it is required.
+
+def _split_dependencies(modern: JsonObject, spelled: dict[str, str]) -> None:
+    for name, needs in modern.pop("dependencies").items():
+        if isinstance(needs, str):
+            needs = [needs]
+        keyword = "dependentRequired" if isinstance(needs, list) else "dependentSchemas"
+        known = modern.get(keyword, {})
+        if isinstance(known, dict):
+            modern[keyword] = known | {name: needs}
+            spelled[keyword] = "dependencies"
+
+
+def _gather_required(modern: JsonObject) -> None:
+    """In Draft 3 a property says of itself that it is required."""
     if isinstance(modern.get("required"), bool):
         del modern["required"]
-    properties, required = modern.get("properties"), modern.get("required", [])
+    properties = modern.get("properties")
+    required = modern.get("required", [])
     if isinstance(properties, dict) and isinstance(required, list):
         flagged = [name for name, rule in properties.items() if isinstance(rule, dict) and rule.get("required") is True]
         if flagged:
             modern["required"] = required + flagged
-    return modern, spelled

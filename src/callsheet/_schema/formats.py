@@ -20,7 +20,9 @@ class Format:
 
 
 def _format(usual: str, wider: str, samples: str, longest: int = MAX_LENGTH) -> Format:
-    return Format(tuple(f"^(?:{grammar})$" for grammar in (usual, wider) if grammar), tuple(samples.split()), longest)
+    """`wider` is the grammar to fall back on, or is empty. `samples` are separated by spaces."""
+    grammars = tuple(f"^(?:{grammar})$" for grammar in (usual, wider) if grammar)
+    return Format(grammars, tuple(samples.split()), longest)
 
 
 _DAY = r"(?:(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])|(?:0[13-9]|1[0-2])-(?:29|30)|(?:0[13578]|1[02])-31)"
@@ -106,4 +108,4 @@ FORMATS = {
     "json-pointer": _format(r"(?:/(?:\w|~[01])*)*", "", "/a /a/0 /a~1b"),
     "regex": _format(r"\^?(?:[\w .][*+?]?)*\$?", "", "a ^a.*$ (a|b)+ [0-9]{2}"),
 }
-"""With those that a model follows although nothing enforces them."""
+"""The formats that strict mode enforces, and those that a model follows although nothing enforces them."""

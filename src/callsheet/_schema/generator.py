@@ -30,7 +30,9 @@ class Generator:
         self._values = compile_schema(root)
         if not root.accepts(self._values.simplest(MAX_VALUE_DEPTH)):
             raise refusal(root.path, "no value was found that satisfies it")
-        self._steering = Steering({} if values is None else values, self._values, owner)
+        if values is None:
+            values = {}
+        self._steering = Steering(values, self._values, owner)
 
     @classmethod
     def of_schema(cls, schema: object, values: Values | None = None) -> Self:
@@ -44,8 +46,11 @@ class Generator:
                 raise refusal("#/type", "a tool's arguments must be an object")
             return cls(Subschema({"type": ["object"], "allOf": [schema]}), values, repr(tool.name))
         except UnsupportedSchema as error:
-            where = f"tool {tool.name!r}, at " if str(error).startswith(("#", "'#")) else ""
-            raise UnsupportedSchema(f"{where}{error}") from None
+            message = str(error)
+            starts_with_a_path = message.startswith(("#", "'#"))
+            if starts_with_a_path:
+                message = f"tool {tool.name!r}, at {message}"
+            raise UnsupportedSchema(message) from None
 
     def accepts(self, value: Json) -> bool:
         return self._root.accepts(value)
@@ -53,12 +58,14 @@ class Generator:
     def strategy(self) -> st.SearchStrategy[Json]:
         @st.composite
         def valid_values(draw: st.DrawFn) -> Json:
-            steering = self._steering
-            steered = {name: steering.checked(name, draw(source)) for name, source in steering.strategies.items()}
+            steered = {}
+            for name, strategy in self._steering.strategies.items():
+                steered[name] = self._steering.checked(name, draw(strategy))
             choices = DrawnChoices(draw)
             drawn = (self._values.draw(choices, MAX_VALUE_DEPTH) for _ in range(_ATTEMPTS))
-            for value in chain(drawn, self._spares()):
-                if self._root.accepts(value := _steer(value, steered)):
+            for candidate in chain(drawn, self._spares()):
+                value = _steer(candidate, steered)
+                if self._root.accepts(value):
                     return clone(value)
             return reject()
 
@@ -72,8 +79,9 @@ class Generator:
 
     def typical(self) -> Json:
         """A plain value whose strings and lists are not empty."""
-        value = self._values.typical(MAX_VALUE_DEPTH)
-        return next(self._handed_out(self._steered([value])), None) or self.simplest()
+        candidates = self._steered([self._values.typical(MAX_VALUE_DEPTH)])
+        value = next(self._handed_out(candidates), None)
+        return value if value else self.simplest()
 
     def boundaries(self) -> list[Json]:
         values = list(self._handed_out(self._tour(Tour())))
@@ -85,43 +93,51 @@ class Generator:
     def awkward(self) -> list[Json]:
         """Values beyond `boundaries` that often break code: odd text, odd numbers, and several bounds at once."""
         bounds = list(self._tour(Tour()))
-        # A handler may do different work for each steered value, so a few more of them meet every bound.
-        crossed = (
-            _steer(value, {name: sample})
-            for name, column in self._steering.samples.items()
-            for sample in column[1:_CROSSED_SAMPLES]
-            for value in bounds
-        )
         known = set(map(fingerprint, bounds))
-        values = self._handed_out(chain(self._tour(Tour(thorough=True)), crossed))
-        return [value for value in values if fingerprint(value) not in known]
+        candidates = chain(self._tour(Tour(thorough=True)), self._crossed(bounds))
+        return [value for value in self._handed_out(candidates) if fingerprint(value) not in known]
+
+    def _crossed(self, bounds: list[Json]) -> Iterator[Json]:
+        """A handler may do different work for each steered value, so a few more of them meet every bound."""
+        for name, samples in self._steering.samples.items():
+            for sample in samples[1:_CROSSED_SAMPLES]:
+                for value in bounds:
+                    yield _steer(value, {name: sample})
 
     def simpler(self, value: Json, *, cautious: bool = False) -> Iterator[Json]:
         """Valid values that are simpler than `value`. A steered argument keeps to its strategy's values."""
-        samples = self._steering.samples
-        held = {name: value[name] for name in samples if name in value}
-        earlier = (
-            value | {name: sample}
-            for name in held
-            for sample in samples[name][: samples[name].index(held[name]) if held[name] in samples[name] else None]
-        )
-        candidates = (
-            candidate
-            for candidate in self._values.simpler(value, MAX_VALUE_DEPTH, cautious=cautious)
-            if not samples
-            or (
-                isinstance(candidate, dict)
-                and all(name in held and candidate[name] is held[name] for name in samples if name in candidate)
-            )
-        )
-        return self._handed_out(chain(candidates, earlier))
+        candidates = self._values.simpler(value, MAX_VALUE_DEPTH, cautious=cautious)
+        if self._steering.samples:
+            still_steered = (candidate for candidate in candidates if self._keeps_steered(candidate, value))
+            return self._handed_out(chain(still_steered, self._with_earlier_samples(value)))
+        return self._handed_out(candidates)
+
+    def _keeps_steered(self, candidate: Json, value: Json) -> bool:
+        """Whether each steered argument in `candidate` is as `value` had it."""
+        if not isinstance(candidate, dict):
+            return False
+        steered = [name for name in self._steering.samples if name in candidate]
+        return all(name in value and candidate[name] is value[name] for name in steered)
+
+    def _with_earlier_samples(self, value: Json) -> Iterator[Json]:
+        for name, samples in self._steering.samples.items():
+            if name not in value:
+                continue
+            for sample in samples:
+                if sample == value[name]:
+                    break
+                yield value | {name: sample}
 
     def _tour(self, tour: Tour) -> Iterator[Json]:
-        return self._steered(chain([self._values.simplest(MAX_VALUE_DEPTH)], self._values.edges(tour, MAX_VALUE_DEPTH)))
+        simplest = self._values.simplest(MAX_VALUE_DEPTH)
+        edges = self._values.edges(tour, MAX_VALUE_DEPTH)
+        return self._steered(chain([simplest], edges))
 
     def _spares(self) -> Iterator[Json]:
+        """Values to fall back on when every drawn one was invalid."""
         yield self._values.simplest(MAX_VALUE_DEPTH)
-        yield from (self._values.draw(Choices(seed), MAX_VALUE_DEPTH) for seed in range(1, 20))
+        for seed in range(1, 20):
+            yield self._values.draw(Choices(seed), MAX_VALUE_DEPTH)
 
     def _steered(self, values: Iterable[Json]) -> Iterator[Json]:
         """Each of `values` under the first samples that suit it, then each further sample in a value that suits it."""
@@ -130,28 +146,35 @@ class Generator:
             yield from values
             return
         first = {name: column[0] for name, column in samples.items()}
-        rows = [first, *(first | {name: sample} for name, column in samples.items() for sample in column[1:])]
+        rows = [first]
+        for name, column in samples.items():
+            rows += [first | {name: sample} for sample in column[1:]]
         values = list(values)
         for value in values:
-            yield from islice(filter(self._root.accepts, (_steer(value, row) for row in rows)), 1)
+            yield from self._first_valid(_steer(value, row) for row in rows)
         hosts = [self._values.typical(MAX_VALUE_DEPTH), *values]
         for name, column in samples.items():
             holding = [host for host in hosts if isinstance(host, dict) and name in host]
             for sample in column:
-                yield from islice(
-                    filter(self._root.accepts, (_steer(host, first | {name: sample}) for host in holding)), 1
-                )
+                row = first | {name: sample}
+                yield from self._first_valid(_steer(host, row) for host in holding)
+
+    def _first_valid(self, values: Iterable[Json]) -> Iterator[Json]:
+        """One value, or none."""
+        return islice(filter(self._root.accepts, values), 1)
 
     def _handed_out(self, values: Iterable[Json]) -> Iterator[Json]:
+        """A copy of each valid value, once."""
         seen = set()
         for value in values:
-            if (key := fingerprint(value)) not in seen and self._root.accepts(value):
+            key = fingerprint(value)
+            if key not in seen and self._root.accepts(value):
                 seen.add(key)
                 yield clone(value)
 
 
 def _steer(value: Json, steered: dict[str, Json]) -> Json:
-    """An optional argument that is absent stays absent: a model may leave it out."""
+    """`value` with the `steered` arguments in place of its own. One that is absent stays so, as a model may omit it."""
     if not steered or not isinstance(value, dict):
         return value
     return {name: steered.get(name, child) for name, child in value.items()}

@@ -19,11 +19,14 @@ MAX_STEPS = 400_000
 
 
 def refusal(path: str, reason: str) -> UnsupportedSchema:
-    return UnsupportedSchema(f"{path if path.isprintable() else ascii(path)}: {reason}")
+    """The error for the place in a schema that `path` points to."""
+    if not path.isprintable():
+        path = ascii(path)
+    return UnsupportedSchema(f"{path}: {reason}")
 
 
 class ShortRefusals:
-    """Makes the traceback of a refusal end at the user's line: the message says where the fault is."""
+    """Makes the traceback of a refusal end at the user's line: the message says where in the schema the trouble is."""
 
     def __enter__(self) -> None:
         pass

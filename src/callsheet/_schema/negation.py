@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from callsheet._schema.reader import TYPES
-from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema
+from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, all_of
 
 _OPPOSITE_BOUNDS = {
     "minimum": "exclusiveMaximum",
@@ -22,7 +22,7 @@ _UNINVERTED: dict[str, dict[str, Any]] = {
     **dict.fromkeys(("unevaluatedItems", "maxContains"), _SOME_ITEMS),
     **dict.fromkeys(("additionalProperties", "propertyNames", "unevaluatedProperties"), _SOME_PROPERTIES),
 }
-"""For these, more is proposed than fails, and the validator sifts."""
+"""Keywords with no exact opposite. Each has a subschema that allows all that fails it, and the validator sifts."""
 
 
 class Intrusion(Subschema):
@@ -46,41 +46,47 @@ def ways_to_fail(subschema: Subschema) -> list[Subschema]:
 
 
 def _ways(subschema: Subschema, keyword: str, value: Any) -> Iterator[Subschema]:
-    def way(kind: str, denies: dict[str, Any] | None = None, **keywords: Any) -> Subschema:
-        return Subschema({"type": [kind], **keywords}, subschema.path, denies)
+    """The ways to fail one keyword of `subschema`."""
+    path = subschema.path
 
-    def every(*subschemas: Subschema) -> Subschema:
-        return Subschema({"allOf": list(subschemas)}, subschema.path)
+    def way(kind: str, **keywords: Any) -> Subschema:
+        return Subschema({"type": [kind], **keywords}, path)
 
-    prefix = len(subschema.keywords.get("prefixItems", ()))
+    def wrong_item_at(index: int, rule: Subschema) -> Subschema:
+        earlier_items = [ANYTHING] * index
+        return way("array", minItems=index + 1, prefixItems=[*earlier_items, negated(rule)])
+
     match keyword:
         case "type":
-            covered = {*value, *(["integer", "number"] if {"integer", "number"} & {*value} else [])}
-            if others := [name for name in TYPES if name not in covered]:
-                yield Subschema({"type": others}, subschema.path)
-            if "integer" in value and "number" not in value:
-                yield way("number", {"multipleOf": 1})
+            yield from _other_types(value, path)
         case "enum":
-            yield Subschema({}, subschema.path, {"enum": value} if value else None)
-        case "pattern" | "multipleOf":
-            yield way("string" if keyword == "pattern" else "number", {keyword: value})
+            yield Subschema({}, path, denies={"enum": value} if value else None)
+        case "pattern":
+            yield Subschema({"type": ["string"]}, path, denies={"pattern": value})
+        case "multipleOf":
+            yield Subschema({"type": ["number"]}, path, denies={"multipleOf": value})
         case "required":
-            yield from (way("object", properties={name: NOTHING}) for name in value)
+            for name in value:
+                yield way("object", properties={name: NOTHING})
         case "properties":
-            yield from (Intrusion(name, rule) for name, rule in value.items() if rule.keywords)
+            for name, rule in value.items():
+                if rule.keywords:
+                    yield Intrusion(name, rule)
         case "patternProperties":
             for pattern, rule in value.items():
                 yield way("object", minProperties=1, patternProperties={pattern: negated(rule)})
         case "dependentRequired":
             for name, needs in value.items():
-                yield from (way("object", required=[name], properties={need: NOTHING}) for need in needs)
+                for need in needs:
+                    yield way("object", required=[name], properties={need: NOTHING})
         case "dependentSchemas":
-            yield from (every(way("object", required=[name]), negated(rule)) for name, rule in value.items())
+            for name, rule in value.items():
+                yield all_of(path, way("object", required=[name]), negated(rule))
         case "prefixItems":
             for index, rule in enumerate(value):
-                yield way("array", minItems=index + 1, prefixItems=[*[ANYTHING] * index, negated(rule)])
-        case "items" if prefix:
-            yield way("array", minItems=prefix + 1, prefixItems=[*[ANYTHING] * prefix, negated(value)])
+                yield wrong_item_at(index, rule)
+        case "items" if subschema.keywords.get("prefixItems"):
+            yield wrong_item_at(len(subschema.keywords["prefixItems"]), value)
         case "items":
             yield way("array", contains=negated(value))
         case "contains":
@@ -91,19 +97,35 @@ def _ways(subschema: Subschema, keyword: str, value: Any) -> Iterator[Subschema]
             yield negated(value)
         case "allOf":
             yield from map(negated, value)
-        case "anyOf" | "oneOf":
-            yield every(*map(negated, value))
-            if keyword == "oneOf":
-                for index, option in enumerate(value[:-1]):
-                    yield every(option, Subschema({"anyOf": value[index + 1 :]}, subschema.path))
-        case "then" | "else" if "if" in subschema.keywords:
-            condition = subschema.keywords["if"]
-            yield every(condition if keyword == "then" else negated(condition), negated(value))
+        case "anyOf":
+            yield all_of(path, *map(negated, value))
+        case "oneOf":
+            # Either no option holds, or two do.
+            yield all_of(path, *map(negated, value))
+            for index, option in enumerate(value[:-1]):
+                yield all_of(path, option, Subschema({"anyOf": value[index + 1 :]}, path))
+        case "then" if "if" in subschema.keywords:
+            yield all_of(path, subschema.keywords["if"], negated(value))
+        case "else" if "if" in subschema.keywords:
+            yield all_of(path, negated(subschema.keywords["if"]), negated(value))
+        case "minLength" | "minItems" | "minProperties" if value > 0:
+            unit = keyword.removeprefix("min")
+            yield way(_COUNTED[unit], **{f"max{unit}": value - 1})
+        case "maxLength" | "maxItems" | "maxProperties":
+            unit = keyword.removeprefix("max")
+            yield way(_COUNTED[unit], **{f"min{unit}": value + 1})
         case _ if keyword in _OPPOSITE_BOUNDS:
-            yield way("number", None, **{_OPPOSITE_BOUNDS[keyword]: value})
-        case _ if keyword[3:] in _COUNTED:
-            opposite, count = ("max", value - 1) if keyword.startswith("min") else ("min", value + 1)
-            if count >= 0:
-                yield way(_COUNTED[keyword[3:]], None, **{opposite + keyword[3:]: count})
+            yield way("number", **{_OPPOSITE_BOUNDS[keyword]: value})
         case _ if keyword in _UNINVERTED:
-            yield Subschema(_UNINVERTED[keyword], subschema.path)
+            yield Subschema(_UNINVERTED[keyword], path)
+
+
+def _other_types(types: list[str], path: str) -> Iterator[Subschema]:
+    covered = set(types)
+    if "integer" in types or "number" in types:
+        covered.update(("integer", "number"))
+    others = [name for name in TYPES if name not in covered]
+    if others:
+        yield Subschema({"type": others}, path)
+    if "integer" in types and "number" not in types:
+        yield Subschema({"type": ["number"]}, path, denies={"multipleOf": 1})

@@ -3,7 +3,7 @@
 import reprlib
 from collections.abc import Callable, Mapping
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urljoin
 
 from callsheet._json import Json, JsonObject
@@ -27,7 +27,13 @@ def _are_names(value: Json) -> bool:
 
 
 def _are_types(value: Json) -> bool:
-    return all(name in TYPES for name in (value if isinstance(value, list) and value else [value]))
+    if isinstance(value, list) and value:
+        return all(name in TYPES for name in value)
+    return value in TYPES
+
+
+def _are_lists_of_names(value: Json) -> bool:
+    return isinstance(value, dict) and all(map(_are_names, value.values()))
 
 
 _COUNTS = [f"{end}{unit}" for end in ("min", "max") for unit in ("Length", "Items", "Properties", "Contains")]
@@ -36,10 +42,7 @@ _FORMS: dict[str, tuple[Callable[[Json], bool], str]] = {
     "enum": (lambda value: isinstance(value, list), "a list"),
     "const": (lambda value: True, "a value"),
     "required": (_are_names, "a list of names"),
-    "dependentRequired": (
-        lambda value: isinstance(value, dict) and all(map(_are_names, value.values())),
-        "an object of lists of names",
-    ),
+    "dependentRequired": (_are_lists_of_names, "an object of lists of names"),
     "multipleOf": (lambda value: is_number(value) and value > 0, "a number above 0"),
     "uniqueItems": (lambda value: isinstance(value, bool), "true or false"),
     **dict.fromkeys(("pattern", "format", "$ref"), (is_text, "a string")),
@@ -49,6 +52,10 @@ _FORMS: dict[str, tuple[Callable[[Json], bool], str]] = {
     **dict.fromkeys(SCHEMA_MAP, (lambda value: isinstance(value, dict), "an object of schemas")),
     **dict.fromkeys(ONE_SCHEMA, (lambda value: isinstance(value, dict | bool), "a schema")),
 }
+"""Each keyword that counts, with a check of its value and the words for what that must be."""
+
+_HOLD_NO_KEYWORDS = SCHEMA_MAP | {"$defs", "definitions", "default", "examples", "enum"}
+"""The keys of an object under one of these are names or data, so an `id` among them identifies nothing."""
 
 
 def read(schema: object) -> Subschema:
@@ -79,44 +86,60 @@ def _plain_copy(schema: object) -> Json:
     return copy(schema, ())
 
 
+class _Place(NamedTuple):
+    path: str
+    base: str
+    """The URI that a reference here is relative to."""
+
+
+class _Weight(NamedTuple):
+    subschemas: int
+    depth: int
+
+
 class _Reader:
+    """Makes each subschema empty at first and fills it later, so that a schema can refer to itself."""
+
     def __init__(self, document: Json) -> None:
         self._document = document
         self._subschemas: dict[int, Subschema] = {}
         self._unread: list[tuple[Subschema, JsonObject]] = []
-        self._places: dict[int, tuple[str, str]] = {}
-        """The path and the base URI of each object in the document."""
+        self._places: dict[int, _Place] = {}
+        """The place of each object in the document, by its `id()`."""
         self._named: dict[str, Json] = {"": document}
         """What each `$id` and anchor names."""
-        self._index(document, "#", "", is_schema=True)
+        self._index(document, path="#", base="", is_schema=True)
 
     def read(self) -> Subschema:
         root = self._subschema(self._document, "#")
         while self._unread:
             self._fill(*self._unread.pop())
-        weights: dict[Subschema, tuple[int, int]] = {}
+        weights: dict[Subschema, _Weight] = {}
         for subschema in self._subschemas.values():
             _weigh(subschema, weights, ())
         return root
 
     def _index(self, value: Json, path: str, base: str, *, is_schema: bool) -> None:
+        """Note the place of each object in `value`, and what each `$id` and anchor names."""
         if isinstance(value, list):
             for index, child in enumerate(value):
                 self._index(child, extend(path, index), base, is_schema=is_schema)
         if not isinstance(value, dict):
             return
         if is_schema:
-            if isinstance(name := value.get("$id", value.get("id")), str):
+            name = value.get("$id", value.get("id"))
+            if isinstance(name, str):
                 base, fragment = _join(base, name, path)
-                self._named.setdefault(f"{base}#{fragment}" if fragment else base, value)
+                uri = f"{base}#{fragment}" if fragment else base
+                self._named.setdefault(uri, value)
             for keyword in ("$anchor", "$dynamicAnchor"):
                 if keyword in value:
                     self._named.setdefault(f"{base}#{value[keyword]}", value)
-        self._places[id(value)] = path, base
+        self._places[id(value)] = _Place(path, base)
         for key, child in value.items():
             if isinstance(child, dict | list):
-                holds_names = key in SCHEMA_MAP or key in ("$defs", "definitions", "default", "examples", "enum")
-                self._index(child, extend(path, key), base, is_schema=not (is_schema and holds_names))
+                holds_names = is_schema and key in _HOLD_NO_KEYWORDS
+                self._index(child, extend(path, key), base, is_schema=not holds_names)
 
     def _subschema(self, schema: Json, path: str) -> Subschema:
         if isinstance(schema, bool):
@@ -124,8 +147,9 @@ class _Reader:
         if not isinstance(schema, dict):
             raise refusal(path, f"a schema must be an object or a boolean, not {reprlib.repr(schema)}")
         if id(schema) not in self._subschemas:
-            self._subschemas[id(schema)] = Subschema({}, self._places[id(schema)][0])
-            self._unread.append((self._subschemas[id(schema)], schema))
+            subschema = Subschema({}, self._places[id(schema)].path)
+            self._subschemas[id(schema)] = subschema
+            self._unread.append((subschema, schema))
         return self._subschemas[id(schema)]
 
     def _fill(self, subschema: Subschema, schema: JsonObject) -> None:
@@ -137,28 +161,31 @@ class _Reader:
                 is_well_formed, form = _FORMS[keyword]
                 if not is_well_formed(value):
                     raise refusal(path, f"must be {form}, not {reprlib.repr(value)}")
-                keywords[keyword] = self._convert(keyword, value, path, self._places[id(schema)][1])
+                keywords[keyword] = self._convert(keyword, value, path, self._places[id(schema)].base)
         if "const" in keywords:
             [only] = keywords.pop("const")
-            keywords["enum"] = [value for value in keywords.get("enum", [only]) if identity(value) == identity(only)]
+            members = keywords.get("enum", [only])
+            keywords["enum"] = [member for member in members if identity(member) == identity(only)]
 
     def _convert(self, keyword: str, value: Json, path: str, base: str) -> Any:
+        """A well-formed keyword's value, as `Subschema.keywords` holds it."""
         if keyword == "$ref":
             return self._subschema(self._resolve(value, base, path), path)
         if keyword in ONE_SCHEMA:
             return self._subschema(value, path)
         if keyword in SCHEMA_LIST:
             return [self._subschema(child, extend(path, index)) for index, child in enumerate(value)]
-        if keyword in ("pattern", "patternProperties"):
-            for pattern in [value] if keyword == "pattern" else value:
-                try:
-                    parse(pattern)
-                except ValueError as error:
-                    raise refusal(path, f"{reprlib.repr(pattern)} {error}") from None
+        if keyword == "pattern":
+            _check_pattern(value, path)
+        if keyword == "patternProperties":
+            for pattern in value:
+                _check_pattern(pattern, path)
         if keyword in SCHEMA_MAP:
             return {name: self._subschema(child, extend(path, name)) for name, child in value.items()}
+        if keyword == "type" and isinstance(value, str):
+            return [value]
         if keyword in ("type", "required"):
-            return list(dict.fromkeys([value] if isinstance(value, str) else value))
+            return list(dict.fromkeys(value))
         if keyword == "dependentRequired":
             return {name: list(dict.fromkeys(needs)) for name, needs in value.items()}
         if keyword in ("enum", "const"):
@@ -187,30 +214,41 @@ class _Reader:
             raise refusal(path, f"{'#' + fragment!r} points to nothing in the schema") from None
 
 
-def _join(base: str, reference: str, path: str) -> tuple[str, str]:
-    document, _, fragment = reference.partition("#")
+def _check_pattern(pattern: str, path: str) -> None:
     try:
-        return urljoin(base, document) if document else base, fragment
+        parse(pattern)
+    except ValueError as error:
+        raise refusal(path, f"{reprlib.repr(pattern)} {error}") from None
+
+
+def _join(base: str, reference: str, path: str) -> tuple[str, str]:
+    """The URI of the document that `reference` names, and the fragment within it."""
+    document, _, fragment = reference.partition("#")
+    if not document:
+        return base, fragment
+    try:
+        return urljoin(base, document), fragment
     except ValueError:
         raise refusal(path, "holds an address that is no URI") from None
 
 
-def _weigh(
-    subschema: Subschema, known: dict[Subschema, tuple[int, int]], above: tuple[Subschema, ...]
-) -> tuple[int, int]:
-    """How many subschemas judge the same value as `subschema`, and how deep they go. A validator must visit each."""
+def _weigh(subschema: Subschema, known: dict[Subschema, _Weight], above: tuple[Subschema, ...]) -> _Weight:
+    """How many subschemas judge the same value as this one, and how deep they go. A validator must visit each."""
+    path = subschema.path
     if subschema in above:
-        raise refusal(subschema.path, "refers to itself without going into a property or an item")
-    count, depth = known.get(subschema, (1, 0))
-    if subschema not in known and len(above) <= limits.MAX_COMBINATOR_DEPTH:
+        raise refusal(path, "refers to itself without going into a property or an item")
+    count = 1
+    depth = 0
+    if subschema in known:
+        count, depth = known[subschema]
+    elif len(above) <= limits.MAX_COMBINATOR_DEPTH:
         for child in subschema.in_place():
-            child_count, child_depth = _weigh(child, known, (*above, subschema))
-            count, depth = count + child_count, max(depth, child_depth + 1)
-        known[subschema] = count, depth
+            weight = _weigh(child, known, (*above, subschema))
+            count += weight.subschemas
+            depth = max(depth, weight.depth + 1)
     if len(above) + depth > limits.MAX_COMBINATOR_DEPTH:
-        raise refusal(
-            subschema.path, f"$ref and combinators nest past the limit of {limits.MAX_COMBINATOR_DEPTH} levels"
-        )
+        raise refusal(path, f"$ref and combinators nest past the limit of {limits.MAX_COMBINATOR_DEPTH} levels")
     if count > limits.MAX_COUNT:
-        raise refusal(subschema.path, f"more than the limit of {limits.MAX_COUNT:,} subschemas apply to one value")
-    return count, depth
+        raise refusal(path, f"more than the limit of {limits.MAX_COUNT:,} subschemas apply to one value")
+    known[subschema] = _Weight(count, depth)
+    return known[subschema]

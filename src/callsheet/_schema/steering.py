@@ -20,16 +20,19 @@ _SAMPLES = 50
 
 
 class Steering:
+    """The user's `values`, checked against the arguments that `root` generates. Messages call the schema `owner`."""
+
     def __init__(self, values: Values, root: Union, owner: str) -> None:
         if not isinstance(values, Mapping):
             raise TypeError(
                 f"values must map argument names to Hypothesis strategies, not be a {type(values).__name__}"
             )
-        self.strategies, self._owner = dict(values), owner
-        generators = [generator.inner if isinstance(generator, Checked) else generator for generator in root.children()]
-        records = [generator for generator in generators if isinstance(generator, Objects)]
-        known = {name: None for record in records for name in record.named}
+        self.strategies = dict(values)
+        self._owner = owner
         self._rules: dict[str, list[Union]] = {}
+        """For each steered argument, what each branch of the schema allows it to be."""
+        records = _records_of(root)
+        known = {name: None for record in records for name in record.named}
         for name, strategy in values.items():
             if name not in known:
                 raise UnsupportedSchema(f"values names {name!r}, but the arguments of {owner} are {list(known)}")
@@ -43,23 +46,41 @@ class Steering:
 
     def checked(self, name: str, value: Json) -> Json:
         """A copy of a steered value, if any branch of the schema lets the argument have it."""
-        problem = "which is not a JSON value, so no model could send it"
-        if is_json(value):
-            problem = "which its schema forbids"
-            for rule in self._rules[name]:
-                objector = next((subschema for subschema in rule.subschemas if not subschema.accepts(value)), None)
-                if objector is None:
-                    return clone(value)
-                problem = f"which breaks {objector.objection(value)!r} in the schema at {objector.path!r}"
-        raise UnsupportedSchema(f"values[{name!r}] for {self._owner} gave {reprlib.repr(value)}, {problem}")
+        problem = self._problem_with(name, value)
+        if problem:
+            raise UnsupportedSchema(f"values[{name!r}] for {self._owner} gave {reprlib.repr(value)}, {problem}")
+        return clone(value)
+
+    def _problem_with(self, name: str, value: Json) -> str | None:
+        if not is_json(value):
+            return "which is not a JSON value, so no model could send it"
+        problem = "which its schema forbids"
+        for rule in self._rules[name]:
+            objectors = [subschema for subschema in rule.subschemas if not subschema.accepts(value)]
+            if not objectors:
+                return None
+            problem = f"which breaks {objectors[0].objection(value)!r} in the schema at {objectors[0].path!r}"
+        return problem
 
     @cached_property
     def samples(self) -> dict[str, list[Json]]:
         """Some values of each strategy, the simplest first, and the same in every run."""
-        return {
-            name: list({fingerprint(self.checked(name, value)): value for value in _sample(strategy)}.values())
-            for name, strategy in self.strategies.items()
-        }
+        samples = {}
+        for name, strategy in self.strategies.items():
+            distinct = {fingerprint(self.checked(name, value)): value for value in _sample(strategy)}
+            samples[name] = list(distinct.values())
+        return samples
+
+
+def _records_of(root: Union) -> list[Objects]:
+    """The branches of `root` that are objects."""
+    records = []
+    for generator in root.children():
+        if isinstance(generator, Checked):
+            generator = generator.inner
+        if isinstance(generator, Objects):
+            records.append(generator)
+    return records
 
 
 def _sample(strategy: SearchStrategy[Json]) -> list[Json]:

@@ -1,6 +1,6 @@
 """One subschema, and the validator that has the last word on what fits it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -21,7 +21,10 @@ SCHEMA_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
 
 
 class Subschema:
-    """A subschema in Draft 2020-12's spelling, without annotations. Its subschemas and its `$ref` are subschemas too."""
+    """A subschema in Draft 2020-12's spelling, without annotations.
+
+    In `keywords`, each schema inside it, and the target of its `$ref`, is a `Subschema` too.
+    """
 
     def __init__(self, keywords: dict[str, Any], path: str = "#", denies: JsonObject | None = None) -> None:
         self.keywords = keywords
@@ -34,7 +37,8 @@ class Subschema:
 
     def objection(self, value: Json) -> str:
         """The keyword that an unacceptable value breaks."""
-        return str(next(iter(self._validator.iter_errors(value))).schema_path[-1])
+        first_error = next(iter(self._validator.iter_errors(value)))
+        return str(first_error.schema_path[-1])
 
     def in_place(self) -> Iterator["Subschema"]:
         """The subschemas that apply to the same value as this one."""
@@ -65,9 +69,20 @@ def gather(subschemas: Iterable[Subschema], *keywords: str) -> list[Any]:
     ]
 
 
+def all_of(path: str, *subschemas: Subschema) -> Subschema:
+    return Subschema({"allOf": list(subschemas)}, path)
+
+
+def path_of(subschemas: Sequence[Subschema]) -> str:
+    """The place that a refusal names for subschemas that apply together."""
+    return subschemas[0].path if subschemas else "#"
+
+
 def decimal(number: float) -> Fraction:
     """A number as JSON spells it, so that 0.3 is a multiple of 0.1."""
-    return Fraction(number if isinstance(number, int) else repr(number))
+    if isinstance(number, int):
+        return Fraction(number)
+    return Fraction(repr(number))
 
 
 def _spell(root: Subschema) -> JsonObject:
@@ -76,12 +91,15 @@ def _spell(root: Subschema) -> JsonObject:
     names: dict[Subschema, int] = {}
 
     def spell(subschema: Subschema) -> Json:
-        if subschema is NOTHING or subschema is ANYTHING:
-            return subschema is ANYTHING
+        if subschema is ANYTHING:
+            return True
+        if subschema is NOTHING:
+            return False
         schema: JsonObject = {"not": subschema.denies} if subschema.denies else {}
         for keyword, value in subschema.keywords.items():
             if keyword == "$ref":
-                if names.setdefault(value, len(targets)) == len(targets):
+                if value not in names:
+                    names[value] = len(targets)
                     targets.append(value)
                 schema[keyword] = f"#/$defs/{names[value]}"
             elif keyword in ONE_SCHEMA:
@@ -94,10 +112,16 @@ def _spell(root: Subschema) -> JsonObject:
                 schema[keyword] = value
         return schema
 
-    return {"allOf": [spell(root)], "$defs": {str(index): spell(target) for index, target in enumerate(targets)}}
+    spelled_root = spell(root)
+    definitions = {}
+    for index, target in enumerate(targets):  # Spelling one target may add more.
+        definitions[str(index)] = spell(target)
+    return {"allOf": [spelled_root], "$defs": definitions}
 
 
 def _keyword(holds: Callable[[Any, Json], bool]) -> Any:
+    """A custom keyword for the validator. `holds` is given the keyword's argument and the value to judge."""
+
     class Keyword:
         def __init__(self, parent_schema: JsonObject, value: Any, schema_path: object) -> None:
             self.argument = value
@@ -109,8 +133,20 @@ def _keyword(holds: Callable[[Any, Json], bool]) -> Any:
     return Keyword
 
 
+def _fits_pattern(pattern: str, value: Json) -> bool:
+    if not isinstance(value, str):
+        return True
+    return matches(pattern, value)
+
+
+def _is_multiple(step: float, value: Json) -> bool:
+    if type(value) not in (int, float):
+        return True
+    return decimal(value) % decimal(step) == 0
+
+
 # The validator's own patterns are Rust's and not ECMA-262's, and some of its releases divide in binary.
 _EXACT_KEYWORDS = {
-    "pattern": _keyword(lambda pattern, value: not isinstance(value, str) or matches(pattern, value)),
-    "multipleOf": _keyword(lambda step, value: type(value) not in (int, float) or not decimal(value) % decimal(step)),
+    "pattern": _keyword(_fits_pattern),
+    "multipleOf": _keyword(_is_multiple),
 }

@@ -28,6 +28,7 @@ PALETTES = tuple(
 """Tables for `str.translate` that turn bytes into text."""
 
 LONG = 10_000
+"""The length of a long text, where the schema sets no bound."""
 
 AWKWARD = (
     *(" ", "\n", "\t", "a b", " a ", "a\nb", "a\r\nb\n", "A", "aa", "Two Words", "one two three"),

@@ -13,6 +13,8 @@ _KINDS = "a Responses, Chat Completions, MCP or Agents SDK tool, or a Pydantic m
 
 @dataclass(frozen=True)
 class ToolSpec:
+    """All that generating a tool's arguments needs to know of it."""
+
     name: str
     schema: Json
 
@@ -21,29 +23,59 @@ def read_tool(tool: object) -> ToolSpec:
     """A tool's name and the schema of its arguments. A tool without one takes no arguments."""
     if isinstance(tool, type) and hasattr(tool, "model_json_schema"):
         return ToolSpec(tool.__name__, tool.model_json_schema())
-    tool = _field(tool, "function") if isinstance(_field(_field(tool, "function"), "name"), str) else tool
-    name, kind = _field(tool, "name"), _field(tool, "type")
-    schemas = [schema for field in _SCHEMA_FIELDS if (schema := _field(tool, field)) is not None]
-    if not schemas and isinstance(tool, Mapping) and (kind == "object" or "properties" in tool):
+    function = _field(tool, "function")
+    if isinstance(_field(function, "name"), str):
+        tool = function  # Chat Completions wraps a tool in this way.
+    schema = _schema_of(tool)
+    if schema is None:
+        _check_is_bare_function(tool)
+        schema = {}
+    name = _field(tool, "name")
+    if not isinstance(name, str):
+        raise _not_a_tool(tool)
+    return ToolSpec(name, schema)
+
+
+def _schema_of(tool: object) -> Json:
+    for field in _SCHEMA_FIELDS:
+        schema = _field(tool, field)
+        if schema is not None:
+            return schema
+    return None
+
+
+def _check_is_bare_function(tool: object) -> None:
+    """Refuse something that has no schema, unless it is a function tool that takes no arguments."""
+    kind = _field(tool, "type")
+    if isinstance(tool, Mapping) and (kind == "object" or "properties" in tool):
         raise UnsupportedSchema(
             f"This is a schema, not {_KINDS}. Use from_schema, or give it as a tool's 'parameters'."
         )
-    if not schemas and isinstance(kind, str) and kind != "function":
+    if kind == "function":
+        return
+    if isinstance(kind, str):
         raise UnsupportedSchema(f"A tool of type {kind!r} has no schema of arguments. Only function tools do.")
-    if not isinstance(name, str) or not (schemas or kind == "function" or isinstance(tool, Mapping)):
-        raise UnsupportedSchema(f"Expected {_KINDS}, with a name, but got an object of type {type(tool).__name__}.")
-    return ToolSpec(name, schemas[0] if schemas else {})
+    if not isinstance(tool, Mapping):
+        raise _not_a_tool(tool)
+
+
+def _not_a_tool(value: object) -> UnsupportedSchema:
+    return UnsupportedSchema(f"Expected {_KINDS}, with a name, but got an object of type {type(value).__name__}.")
 
 
 def is_tool(value: object) -> bool:
     """Whether `value` is a tool rather than a schema."""
     if not isinstance(value, Mapping):
         return any(hasattr(value, field) for field in (*_SCHEMA_FIELDS, "model_json_schema", "function"))
-    return value.get("type") == "function" or ("name" in value and any(field in value for field in _SCHEMA_FIELDS))
+    if value.get("type") == "function":
+        return True
+    return "name" in value and any(field in value for field in _SCHEMA_FIELDS)
 
 
 def _field(holder: object, name: str) -> Any:
-    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+    if isinstance(holder, Mapping):
+        return holder.get(name)
+    return getattr(holder, name, None)
 
 
 Tool = ToolSpec

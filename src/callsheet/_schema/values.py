@@ -7,12 +7,19 @@ from callsheet._json import Json
 
 
 def is_text(value: object) -> bool:
-    """Whether this is a string that UTF-8 can hold."""
-    return isinstance(value, str) and (value.isascii() or not any("\ud800" <= char <= "\udfff" for char in value))
+    """Whether this is a string that UTF-8 can hold, which is one without a lone surrogate."""
+    if not isinstance(value, str):
+        return False
+    if value.isascii():
+        return True
+    return not any("\ud800" <= char <= "\udfff" for char in value)
 
 
 def is_number(value: object) -> bool:
-    return type(value) is int or (type(value) is float and math.isfinite(value))
+    """Whether this is a number that JSON can hold. A boolean is none."""
+    if type(value) is float:
+        return math.isfinite(value)
+    return type(value) is int
 
 
 def is_json(value: object) -> bool:
@@ -30,11 +37,20 @@ def identity(value: Json) -> Hashable:
         return frozenset((key, identity(child)) for key, child in value.items())
     if isinstance(value, list):
         return tuple(map(identity, value))
-    return (bool, value) if isinstance(value, bool) else value
+    if isinstance(value, bool):
+        return (bool, value)
+    scalar: Hashable = value
+    return scalar
 
 
 def size_of(value: Json) -> int:
     """The values and characters in `value`. Null, the simplest of all, counts for nothing."""
-    if isinstance(value, dict | list):
-        return 2 + sum(1 + size_of(child) for child in (value.values() if isinstance(value, dict) else value))
-    return 1 + len(value) if isinstance(value, str) else int(value is not None)
+    if value is None:
+        return 0
+    if isinstance(value, str):
+        return 1 + len(value)
+    if isinstance(value, dict):
+        return 2 + len(value) + sum(map(size_of, value.values()))
+    if isinstance(value, list):
+        return 2 + len(value) + sum(map(size_of, value))
+    return 1

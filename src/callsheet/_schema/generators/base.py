@@ -14,6 +14,8 @@ from callsheet._schema.values import identity, size_of
 
 
 class Sample(NamedTuple):
+    """A value, with its size as `size_of` counts it. A value past the limit of size may be left unbuilt, as None."""
+
     value: Json
     size: int
 
@@ -27,12 +29,13 @@ class Tour:
     references: int = 0
     """How many `$ref`s led here."""
     visits: Counter[object] = field(default_factory=Counter)
+    """How often each referenced generator has been toured. The key "repeats" counts all tours after a first."""
     varied: set[tuple[str, "ValueGenerator"]] | None = None
-    """The properties that other branches at this position have been through, where they are not to be repeated."""
+    """The properties whose edges an earlier branch of this union has visited. None lets each branch visit its own."""
 
 
 class ValueGenerator(ABC):
-    """A set of values. `depth` is how many levels of arrays and objects may still be opened.
+    """Builds a set of values. `depth` is how many levels of arrays and objects may still be opened.
 
     Every method but `least` needs `least(depth)` to have found a value. Values may share parts: copy before changing.
     """
@@ -52,24 +55,29 @@ class ValueGenerator(ABC):
         return sample.value
 
     def typical(self, depth: int, levels: int = 3) -> Json:
-        """A value that a handler is unlikely to turn away at once, as it may an empty one, for the first `levels`."""
+        """A plain value that is not empty, since a handler may turn an empty one away at once.
+
+        Only the outer `levels` of arrays and objects are filled. Below them it is the simplest value.
+        """
         return self.simplest(depth)
 
     @abstractmethod
     def _find_least(self, depth: int) -> Sample | None: ...
 
     @abstractmethod
-    def draw(self, choices: Choices, depth: int) -> Json: ...
+    def draw(self, choices: Choices, depth: int) -> Json:
+        """One value, with every decision taken from `choices`."""
 
     @abstractmethod
     def edges(self, tour: Tour, depth: int) -> Iterable[Json]:
         """Values that between them reach every branch and bound."""
 
     def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterable[Json]:
-        """Simpler values than one of this generator's, boldest first, and not all valid. See `edits.smaller`."""
+        """Candidates to shrink `value` to, boldest first. Not all are valid. `edits.smaller` explains `cautious`."""
         return ()
 
     def children(self) -> Iterable["ValueGenerator"]:
+        """The generators that this one is made of."""
         return ()
 
     def series(self, depth: int) -> Iterable[Json]:
@@ -80,12 +88,17 @@ class ValueGenerator(ABC):
         """Different values, simple ones first, until no more turn up."""
         seen: set[Hashable] = set()
         misses = 0
-        for value in chain(self.series(depth), (self.draw(Choices(seed), depth) for seed in count(1))):
-            if (key := identity(value)) not in seen:
+        drawn = (self.draw(Choices(seed), depth) for seed in count(1))
+        for value in chain(self.series(depth), drawn):
+            key = identity(value)
+            if key not in seen:
                 seen.add(key)
                 misses = 0
                 yield value
-            elif (misses := misses + 1) > 50 + 10 * min(len(seen), 200):
+                continue
+            # The more values have been seen, the longer it takes to come upon one of the last few.
+            misses += 1
+            if misses > 50 + 10 * min(len(seen), 200):
                 return
 
 
@@ -94,19 +107,29 @@ GeneratorOf = Callable[[Iterable[Subschema]], ValueGenerator]
 
 
 class Constants(ValueGenerator):
+    """A fixed list of values: an enum, the booleans, or null."""
+
     def __init__(self, values: Sequence[Json]) -> None:
         super().__init__()
         self._values = values
 
     def _find_least(self, depth: int) -> Sample | None:
-        # The length of a tag must not make its branch look any less simple than a later one.
-        return next((Sample(value, 1 if isinstance(value, str) else size_of(value)) for value in self._values), None)
+        if not self._values:
+            return None
+        first = self._values[0]
+        if isinstance(first, str):
+            # Such a string is often the tag of a union's branch. A long tag must not make its branch seem less simple.
+            return Sample(first, 1)
+        return Sample(first, size_of(first))
 
     def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterable[Json]:
         return takewhile(lambda member: identity(member) != identity(value), self._values[:10])
 
     def typical(self, depth: int, levels: int = 3) -> Json:
-        return next((value for value in self._values if value not in (None, "")), self._values[0])
+        for value in self._values:
+            if value not in (None, ""):
+                return value
+        return self._values[0]
 
     def draw(self, choices: Choices, depth: int) -> Json:
         return self._values[choices.pick(len(self._values))]

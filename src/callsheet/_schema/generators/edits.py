@@ -13,24 +13,39 @@ _SURELY_TOO_LARGE = (2**63, 10**30, 10**100)
 
 def smaller(value: float, *, cautious: bool) -> Iterator[float]:
     """`cautious` leaves out the numbers that a handler might really try to allocate, or count up to."""
-    size, sign = abs(value), -1 if value < 0 else 1
+    size = abs(value)
+    sign = 1
     if value < 0:
+        sign = -1
         yield size
-    yield from (sign * number for number in (*_ROUND_NUMBERS, *_SURELY_TOO_LARGE) if number < size)
+    for number in (*_ROUND_NUMBERS, *_SURELY_TOO_LARGE):
+        if number < size:
+            yield sign * number
     if isinstance(value, float):
-        if size < 2**53:
-            yield int(value)
-            yield from (rounded for digits in (1, 2, 4) if (rounded := round(value, digits)) != value)
-        if 0.5 < size < 2**53:
-            yield from (sign * 0.5, sign * (size % 1))
-    elif size <= (_ROUND_NUMBERS[-1] if cautious else 2**64):
+        if size < 2**53:  # Larger floats have no fraction.
+            yield from _with_fewer_digits(value, sign)
+        return
+    largest_to_bisect = _ROUND_NUMBERS[-1] if cautious else 2**64
+    if size <= largest_to_bisect:
         step = int(size) // 2
         while step:
             yield sign * (size - step)
             step //= 2
 
 
+def _with_fewer_digits(value: float, sign: int) -> Iterator[float]:
+    yield int(value)
+    for digits in (1, 2, 4):
+        rounded = round(value, digits)
+        if rounded != value:
+            yield rounded
+    if abs(value) > 0.5:
+        yield sign * 0.5
+        yield sign * (abs(value) % 1)
+
+
 def plainer(text: str) -> Iterator[str]:
+    """Shorter texts, then texts in which characters have become "a", or digits "0"."""
     yield from shorter(text)
     if text.strip("a"):
         yield "a" * len(text)
@@ -40,6 +55,7 @@ def plainer(text: str) -> Iterator[str]:
 
 
 def shorter(run: Run) -> Iterator[Run]:
+    """Nothing, then each element alone, then the whole without a half, without a quarter, and so on."""
     if not run:
         return
     yield run[:0]
@@ -53,5 +69,7 @@ def shorter(run: Run) -> Iterator[Run]:
 
 
 def spread(places: Sequence[int]) -> Sequence[int]:
-    """All of a few places; of many, some at each end."""
-    return places if len(places) <= 64 else [*places[:2], *places[-2:]]
+    """All of `places` if they are few, or else two from each end."""
+    if len(places) <= 64:
+        return places
+    return [*places[:2], *places[-2:]]

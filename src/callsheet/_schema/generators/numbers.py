@@ -14,6 +14,11 @@ from callsheet._schema.generators.edits import smaller
 from callsheet._schema.subschema import Subschema, decimal, gather
 
 _HUGE = 1e308
+# The ways to draw a number, simplest first. For each of the first seven, how far from zero its multiples may lie.
+_REACHES = (10**400, 10, 100, 1000, 10, 100, 10**6)
+_TWO_DECIMALS = 4
+_ANY_REAL_IN_RANGE = 6
+_ANY_FLOAT = 7
 _BOUNDS = {
     "minimum": operator.ge,
     "exclusiveMinimum": operator.gt,
@@ -25,30 +30,38 @@ _AWKWARD = (2, 3, 10, 100, 1000, -2, -1000, 2**63, -(2**63) - 1, 2**53 + 1, 1.0,
 
 
 class Numbers(ValueGenerator):
-    """The multiples of a step between two bounds or, with no step, every number between them."""
+    """The multiples of a step between two bounds or, with no step, every number between them.
+
+    A multiple goes by its index: the multiple at index 3 is three times the step.
+    """
 
     def __init__(self, atoms: Sequence[Subschema], *, whole: bool) -> None:
         super().__init__()
         self._whole = whole
         self._bounds = [(holds, bound) for keyword, holds in _BOUNDS.items() for bound in gather(atoms, keyword)]
-        self._excluded = {
-            value for atom in atoms for value in atom.denies.get("enum", ()) if type(value) in (int, float)
-        }
+        denied = [value for atom in atoms for value in atom.denies.get("enum", ())]
+        self._excluded = {value for value in denied if type(value) in (int, float)}
         self._avoided_steps = [decimal(atom.denies["multipleOf"]) for atom in atoms if "multipleOf" in atom.denies]
-        steps = [*map(decimal, gather(atoms, "multipleOf")), *([Fraction(1)] if whole else [])]
+
+        steps = [decimal(step) for step in gather(atoms, "multipleOf")]
+        if whole:
+            steps.append(Fraction(1))
         self._continuous = not steps
         self._step = reduce(_common_multiple, steps) if steps else Fraction(1)
 
-        lows, highs = gather(atoms, "minimum", "exclusiveMinimum"), gather(atoms, "maximum", "exclusiveMaximum")
-        self._stated = [*([max(lows)] if lows else []), *([min(highs)] if highs else [])]
-        self._low = max(lows, default=-_HUGE if min(highs, default=0) > -_HUGE else -sys.float_info.max)
-        self._high = min(highs, default=_HUGE if self._low < _HUGE else sys.float_info.max)
+        low = max(gather(atoms, "minimum", "exclusiveMinimum"), default=None)
+        high = min(gather(atoms, "maximum", "exclusiveMaximum"), default=None)
+        self._stated = [bound for bound in (low, high) if bound is not None]
+        self._low, self._high = _closed_range(low, high)
+
         self._first = math.ceil(decimal(self._low) / self._step)
+        if not self._within(self._multiple(self._first)):
+            self._first += 1
         self._last = math.floor(decimal(self._high) / self._step)
-        self._first += not self._within(self._multiple(self._first))
-        self._last -= not self._within(self._multiple(self._last))
+        if not self._within(self._multiple(self._last)):
+            self._last -= 1
         self._home = min(max(self._first, 0), self._last)
-        """Which multiple is nearest to zero."""
+        """The index of the multiple that is nearest to zero."""
 
     def _find_least(self, depth: int) -> Sample | None:
         value = next(iter(self.series(depth)), None)
@@ -62,12 +75,12 @@ class Numbers(ValueGenerator):
 
     def series(self, depth: int) -> Iterator[Json]:
         misses = 0
-        for distance in range(max(self._last - self._home, self._home - self._first) + 1):
-            found = [
-                *filter(
-                    self._allows, map(self._multiple, dict.fromkeys([self._home + distance, self._home - distance]))
-                )
-            ]
+        farthest = max(self._last - self._home, self._home - self._first)
+        for distance in range(farthest + 1):
+            multiples = [self._multiple(self._home + distance)]
+            if distance:
+                multiples.append(self._multiple(self._home - distance))
+            found = self._allowed(multiples)
             yield from found
             misses = 0 if found else misses + 1
             if misses > 100 + len(self._excluded):
@@ -77,75 +90,107 @@ class Numbers(ValueGenerator):
 
     def draw(self, choices: Choices, depth: int) -> Json:
         # Each style draws the number itself, and not an index into a table, so that it shrinks smoothly.
-        style = choices.pick(8)
-        low, high = _as_float(self._low) + 0.0, _as_float(self._high) + 0.0
-        value: float
-        if style == 7:  # Hypothesis's floats are often huge, and so often land on a bound.
-            value = choices.real(-_HUGE, _HUGE) + 0.0
-            if self._ends and not low < value < high:
-                value = self._ends[0 if value <= low else -1]
-            elif not self._continuous:
-                value = self._multiple(round(decimal(value) / self._step))
-        elif self._continuous and (style >= 4 or self._first > self._last):
-            if style < 6 and low < 1000 and high > -1000:
-                low, high = max(low, -1000.0), min(high, 1000.0)
-            value = choices.real(low, high)
-            value = (round(value, 2) if style == 4 else value) + 0.0
+        style = choices.pick(_ANY_FLOAT + 1)
+        has_no_multiple = self._first > self._last
+        if style == _ANY_FLOAT:
+            value = self._draw_any_float(choices)
+        elif self._continuous and (style >= _TWO_DECIMALS or has_no_multiple):
+            value = self._draw_real(choices, style)
         else:
-            reach = (10**400, 10, 100, 1000, 10, 100, 10**6)[style]
-            first, last = max(self._first, self._home - reach), min(self._last, self._home + reach)
-            value = self._multiple(choices.between(first, last)) if first <= last else self.simplest(depth)
+            first = max(self._first, self._home - _REACHES[style])
+            last = min(self._last, self._home + _REACHES[style])
+            if first > last:
+                return self.simplest(depth)
+            value = self._multiple(choices.between(first, last))
         return value if self._allows(value) else self.simplest(depth)
+
+    def _draw_any_float(self, choices: Choices) -> float:
+        """Hypothesis's floats are often huge. One that is out of range becomes the nearest end of the range."""
+        value = _without_negative_zero(choices.real(-_HUGE, _HUGE))
+        if self._ends and value <= _as_float(self._low):
+            return self._ends[0]
+        if self._ends and value >= _as_float(self._high):
+            return self._ends[-1]
+        return self._on_step(value)
+
+    def _draw_real(self, choices: Choices, style: int) -> float:
+        low = _without_negative_zero(_as_float(self._low))
+        high = _without_negative_zero(_as_float(self._high))
+        if style != _ANY_REAL_IN_RANGE and low < 1000 and high > -1000:
+            low = max(low, -1000.0)
+            high = min(high, 1000.0)
+        value = choices.real(low, high)
+        if style == _TWO_DECIMALS:
+            value = round(value, 2)
+        return _without_negative_zero(value)
 
     def edges(self, tour: Tour, depth: int) -> Iterable[Json]:
         plain = [self._multiple(self._home + 1), self._multiple(self._home - 1), *self._fractions()[:1]]
         awkward = self._landmarks if tour.thorough else ()
-        return [self.simplest(depth), *filter(self._allows, plain), *awkward, *self._ends]
+        return [self.simplest(depth), *self._allowed(plain), *awkward, *self._ends]
 
     @cached_property
     def _ends(self) -> list[float]:
         """The lowest and the highest value."""
-        ends = []
-        for bound, multiple, inward in ((self._low, self._first, 1), (self._high, self._last, -1)):
-            near = [int(bound) if self._whole and bound in self._stated else bound]
-            if self._continuous:
-                near.append(math.nextafter(_as_float(bound), inward * math.inf))
-            near += [self._multiple(multiple + inward * offset) for offset in range(20)]
-            if bound not in self._stated and not self._continuous:
-                near.pop(0)
-            ends += [*filter(self._allows, near)][:1]
-        return ends
+        near_low = self._near_bound(self._low, self._first, inward=1)
+        near_high = self._near_bound(self._high, self._last, inward=-1)
+        return near_low[:1] + near_high[:1]
+
+    def _near_bound(self, bound: float, index: int, inward: int) -> list[float]:
+        """Allowed values, the nearest to `bound` first. `index` is that of the multiple next to the bound."""
+        near: list[float] = []
+        if self._continuous:
+            near.append(bound)
+            near.append(math.nextafter(_as_float(bound), inward * math.inf))
+        elif bound in self._stated:
+            near.append(int(bound) if self._whole else bound)
+        for offset in range(20):
+            near.append(self._multiple(index + inward * offset))
+        return self._allowed(near)
 
     @cached_property
     def _landmarks(self) -> list[float]:
-        awkward = [
-            self._multiple(round(decimal(value) / self._step)) if not self._continuous else value for value in _AWKWARD
-        ]
-        inside = [self._multiple(index) for index in (self._first + 1, self._last - 1, (self._first + self._last) // 2)]
-        inside = inside if len(self._stated) == 2 else []
-        return [*filter(self._allows, awkward + inside), *self._ends]
+        """Numbers that often break code and, between two stated bounds, those next to the ends and in the middle."""
+        candidates = [self._on_step(value) for value in _AWKWARD]
+        if len(self._stated) == 2:
+            middle = (self._first + self._last) // 2
+            candidates += [self._multiple(index) for index in (self._first + 1, self._last - 1, middle)]
+        return [*self._allowed(candidates), *self._ends]
 
     def _fractions(self) -> list[float]:
         if not self._continuous:
             return []
         near = [_as_float(self._home) + offset for offset in (0.5, -0.5, 0.1, -0.1)]
-        return [*filter(self._allows, [*near, _as_float(self._low) / 2 + _as_float(self._high) / 2])]
+        middle = _as_float(self._low) / 2 + _as_float(self._high) / 2
+        return self._allowed([*near, middle])
+
+    def _on_step(self, value: float) -> float:
+        """The multiple nearest to `value` or, where there is no step, `value` itself."""
+        if self._continuous:
+            return value
+        return self._multiple(round(decimal(value) / self._step))
 
     def _multiple(self, index: int) -> float:
-        whole, remainder = divmod(index * self._step.numerator, self._step.denominator)
-        return index * self._step.numerator / self._step.denominator if remainder and abs(whole) < 2**53 else whole
+        numerator = index * self._step.numerator
+        whole, remainder = divmod(numerator, self._step.denominator)
+        if remainder and abs(whole) < 2**53:  # A larger float could hold no fraction.
+            return numerator / self._step.denominator
+        return whole
 
     def _within(self, value: float) -> bool:
         return all(holds(value, bound) for holds, bound in self._bounds)
 
     def _allows(self, value: float) -> bool:
-        return (
-            self._within(value)
-            and (self._low <= value <= self._high)
-            and value not in self._excluded
-            and (self._continuous or not decimal(value) % self._step)
-            and all(decimal(value) % step for step in self._avoided_steps)
-        )
+        if not self._within(value) or not self._low <= value <= self._high:
+            return False
+        if value in self._excluded:
+            return False
+        if not self._continuous and decimal(value) % self._step != 0:
+            return False
+        return all(decimal(value) % step != 0 for step in self._avoided_steps)
+
+    def _allowed(self, values: Iterable[float]) -> list[float]:
+        return [value for value in values if self._allows(value)]
 
 
 def _common_multiple(one: Fraction, other: Fraction) -> Fraction:
@@ -154,3 +199,19 @@ def _common_multiple(one: Fraction, other: Fraction) -> Fraction:
 
 def _as_float(number: float) -> float:
     return float(min(max(number, -sys.float_info.max), sys.float_info.max))
+
+
+def _closed_range(low: float | None, high: float | None) -> tuple[float, float]:
+    """The bounds. A missing one becomes a huge number, or the largest float if the other bound is huge itself."""
+    if low is None:
+        if high is not None and high <= -_HUGE:
+            low = -sys.float_info.max
+        else:
+            low = -_HUGE
+    if high is None:
+        high = _HUGE if low < _HUGE else sys.float_info.max
+    return low, high
+
+
+def _without_negative_zero(number: float) -> float:
+    return number + 0.0  # -0.0 + 0.0 is 0.0.

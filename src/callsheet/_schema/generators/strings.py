@@ -1,11 +1,11 @@
 """Strings: free text, and text that patterns and formats restrict."""
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import chain, count, islice, product, takewhile
+from itertools import chain, islice, product, takewhile
 from random import Random
 from string import ascii_lowercase
+from typing import NamedTuple
 
 from callsheet._json import Json
 from callsheet._schema.choices import Choices
@@ -22,41 +22,67 @@ _NOISE = 49
 """Bytes that spell a patterned text. A character takes two, so an odd number keeps a long text varied."""
 
 
-def strings(atoms: Sequence[Subschema]) -> ValueGenerator:
-    low, high = max(gather(atoms, "minLength"), default=0), min(gather(atoms, "maxLength"), default=MAX_LENGTH + 1)
-    wanted = tuple(dict.fromkeys(gather(atoms, "pattern")))
-    unwanted = tuple(atom.denies["pattern"] for atom in atoms if "pattern" in atom.denies)
-    names = [name for name in dict.fromkeys(gather(atoms, "format")) if name in FORMATS]
-    formats = [FORMATS[name] for name in names]
+class _Attempt(NamedTuple):
+    """One way to read a string's formats."""
 
-    samples = [sample for form in formats for sample in form.samples]
-    attempts = [
-        (grammars, min(high, *(form.longest for form in formats)), samples)
-        for grammars in (product(*(form.grammars for form in formats)) if formats else ())
-    ]
-    if not any(name in STRICT_FORMATS for name in names):
-        if not (wanted or unwanted or attempts):
-            return FreeText(low, high)
-        attempts.append(((), high, []))
-    for grammars, longest, samples in attempts:
-        texts = language(wanted + grammars, tuple(source for source in unwanted if parse(source).exact))
-        shortest = next(texts.lengths(low, min(longest, MAX_LENGTH)), None)
+    grammars: tuple[str, ...]
+    """A pattern for each format."""
+    longest: int
+    samples: Sequence[str]
+
+
+def strings(atoms: Sequence[Subschema]) -> ValueGenerator:
+    """The generator of the strings that fit all of `atoms`."""
+    low = max(gather(atoms, "minLength"), default=0)
+    high = min(gather(atoms, "maxLength"), default=MAX_LENGTH + 1)
+    wanted = tuple(dict.fromkeys(gather(atoms, "pattern")))
+    unwanted = _denied_patterns(atoms)
+    format_names = [name for name in dict.fromkeys(gather(atoms, "format")) if name in FORMATS]
+    if not (wanted or unwanted or format_names):
+        return FreeText(low, high)
+
+    # The opposite of an approximation could leave out valid texts, so such a pattern is only checked afterwards.
+    exactly_unwanted = tuple(pattern for pattern in unwanted if parse(pattern).exact)
+    for attempt in _attempts(format_names, high):
+        texts = language(wanted + attempt.grammars, exactly_unwanted)
+        shortest = next(texts.lengths(low, min(attempt.longest, MAX_LENGTH)), None)
         if shortest is not None:
-            exact = all(parse(source).exact for source in wanted + unwanted)
-            return Patterned(texts, atoms, shortest, longest, samples, exact=exact, formatted=bool(grammars))
+            exact = all(parse(pattern).exact for pattern in wanted + unwanted)
+            return Patterned(texts, atoms, attempt, shortest=shortest, exact=exact)
         if texts.gave_up:
             path = next((atom.path for atom in atoms if "pattern" in atom.keywords), atoms[0].path)
             raise refusal(path, "finding a text that fits the pattern takes more than the limit of steps")
     return Constants([])
 
 
+def _attempts(format_names: list[str], max_length: int) -> Iterator[_Attempt]:
+    """The usual forms of the formats, then the wider ones, and last no format at all if nothing enforces one."""
+    if format_names:
+        formats = [FORMATS[name] for name in format_names]
+        longest = min(max_length, *(form.longest for form in formats))
+        samples = [sample for form in formats for sample in form.samples]
+        for grammars in product(*(form.grammars for form in formats)):
+            yield _Attempt(grammars, longest, samples)
+    if not any(name in STRICT_FORMATS for name in format_names):
+        yield _Attempt((), max_length, ())
+
+
+def _denied_patterns(atoms: Sequence[Subschema]) -> tuple[str, ...]:
+    return tuple(atom.denies["pattern"] for atom in atoms if "pattern" in atom.denies)
+
+
 class FreeText(ValueGenerator):
+    """Any text with a length from `low` to `high`."""
+
     def __init__(self, low: int, high: int) -> None:
         super().__init__()
-        self._low, self._high = low, high
+        self._low = low
+        self._high = high
 
     def _find_least(self, depth: int) -> Sample | None:
-        return Sample("a" * self._low, 1 + self._low) if self._low <= self._high else None
+        if self._low > self._high:
+            return None
+        return Sample("a" * self._low, 1 + self._low)
 
     def typical(self, depth: int, levels: int = 3) -> Json:
         return self._fit("a")
@@ -67,13 +93,15 @@ class FreeText(ValueGenerator):
                 yield "".join(letters).rjust(length, "a")
 
     def draw(self, choices: Choices, depth: int) -> Json:
+        # There is a style for each palette, and one more for a long text.
         style = choices.pick(len(PALETTES) + 1)
         noise = choices.noise(min(self._low, 16), min(self._high, 64))
         text = noise.decode("latin-1").translate(PALETTES[style % len(PALETTES)])
-        if style == len(PALETTES):
-            # A float, since Hypothesis keeps most integers small.
-            return _stretch(text, round(choices.real(self._low, min(self._high, self._low + LONG))))
-        return self._fit(text)
+        if style < len(PALETTES):
+            return self._fit(text)
+        # The length is drawn as a float, since Hypothesis keeps most integers small.
+        length = choices.real(self._low, min(self._high, self._low + LONG))
+        return _stretch(text, round(length))
 
     def edges(self, tour: Tour, depth: int) -> Iterator[Json]:
         yield from (self.simplest(depth), self.typical(depth))
@@ -82,43 +110,49 @@ class FreeText(ValueGenerator):
         if self._high <= MAX_LENGTH:
             yield "a" * self._high
             if tour.thorough:
-                yield "한" * self._high  # The most bytes for its length, near enough.
+                yield "한" * self._high  # Each character takes three bytes in UTF-8.
 
     def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterable[Json]:
         return chain([self.simplest(depth)], plainer(value))
 
     def _fit(self, text: str) -> str:
-        return text[: self._high] if len(text) >= self._low else _stretch(text, self._low)
+        if len(text) < self._low:
+            return _stretch(text, self._low)
+        return text[: self._high]
 
 
 def _stretch(text: str, length: int) -> str:
-    return ((text or "a") * (length // len(text or "a") + 1))[:length]
+    """`text`, repeated and cut to `length`."""
+    if not text:
+        return "a" * length
+    repeats = length // len(text) + 1
+    return (text * repeats)[:length]
 
 
 class Patterned(ValueGenerator):
+    """Texts spelled from a language. Unless that is `exact`, each is checked against the patterns themselves."""
+
     def __init__(
-        self,
-        texts: Language,
-        atoms: Sequence[Subschema],
-        shortest: int,
-        high: int,
-        samples: Sequence[str],
-        *,
-        exact: bool,
-        formatted: bool,
+        self, texts: Language, atoms: Sequence[Subschema], attempt: _Attempt, *, shortest: int, exact: bool
     ) -> None:
         super().__init__()
-        self._texts, self._atoms, self._high = texts, atoms, high
-        self._exact, self._formatted = exact, formatted
-        self._lengths = list(texts.lengths(shortest, min(high, shortest + 32)))
-        self._samples = list(filter(self._allows, samples))
+        self._texts = texts
+        self._atoms = atoms
+        self._high = attempt.longest
+        self._exact = exact
+        self._formatted = bool(attempt.grammars)
+        self._lengths = list(texts.lengths(shortest, min(self._high, shortest + 32)))
+        self._samples = [sample for sample in attempt.samples if self._allows(sample)]
 
     def _find_least(self, depth: int) -> Sample | None:
         text = next(self.series(depth), None)
         return None if text is None else Sample(text, 1 + len(text))
 
     def typical(self, depth: int, levels: int = 3) -> Json:
-        return next(filter(None, islice(self.series(depth), 2)), self.simplest(depth))
+        for text in islice(self.series(depth), 2):
+            if text:
+                return text
+        return self.simplest(depth)
 
     def series(self, depth: int) -> Iterator[Json]:
         yield from self._samples
@@ -130,7 +164,9 @@ class Patterned(ValueGenerator):
             return self._samples[choices.pick(len(self._samples))]
         length = self._lengths[choices.pick(len(self._lengths))]
         text = self._texts.spell(length, choices.noise(_NOISE, _NOISE))
-        return text if self._exact or self._allows(text) else next(self._spellings(length), self.simplest(depth))
+        if self._exact or self._allows(text):
+            return text
+        return next(self._spellings(length), self.simplest(depth))
 
     def edges(self, tour: Tour, depth: int) -> Iterator[Json]:
         yield from (self.simplest(depth), self.typical(depth), *self._samples)
@@ -140,8 +176,9 @@ class Patterned(ValueGenerator):
         if tour.thorough:
             if not self._formatted:
                 yield from filter(self._allows, AWKWARD)
+            texts_per_length = 3 if len(self._lengths) > 2 else 10
             for length in self._lengths[:4] + self._lengths[4::8]:
-                yield from islice(self._spellings(length), 3 if len(self._lengths) > 2 else 10)
+                yield from islice(self._spellings(length), texts_per_length)
 
     def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterator[Json]:
         yield self.simplest(depth)
@@ -153,19 +190,23 @@ class Patterned(ValueGenerator):
 
     @cached_property
     def _longest(self) -> int:
-        """The schema's own bound, or the pattern's, or else just a long one."""
-        reach = self._high if self._high <= MAX_LENGTH else self._lengths[0] + 1024
-        return deque(self._texts.lengths(self._lengths[0], reach), maxlen=1)[0]
+        """The greatest length that the schema and its patterns allow or, where they set no bound, just a long one."""
+        shortest = self._lengths[0]
+        reach = self._high if self._high <= MAX_LENGTH else shortest + 1024
+        return max(self._texts.lengths(shortest, reach))
 
     def _spellings(self, length: int) -> Iterator[str]:
         """Texts of one length, the simplest first."""
-        noises = (Random(seed).randbytes(_NOISE) if seed else b"\0" for seed in count(0))
-        texts = (self._texts.spell(length, noise) for noise in islice(noises, 30))
-        return texts if self._exact else filter(self._allows, texts)
+        for seed in range(30):
+            noise = Random(seed).randbytes(_NOISE) if seed else b"\0"
+            text = self._texts.spell(length, noise)
+            if self._exact or self._allows(text):
+                yield text
 
     def _allows(self, text: str) -> bool:
-        return (
-            max(gather(self._atoms, "minLength"), default=0) <= len(text) <= self._high
-            and all(matches(source, text) for source in gather(self._atoms, "pattern"))
-            and not any(matches(atom.denies["pattern"], text) for atom in self._atoms if "pattern" in atom.denies)
-        )
+        low = max(gather(self._atoms, "minLength"), default=0)
+        if not low <= len(text) <= self._high:
+            return False
+        if not all(matches(pattern, text) for pattern in gather(self._atoms, "pattern")):
+            return False
+        return not any(matches(pattern, text) for pattern in _denied_patterns(self._atoms))

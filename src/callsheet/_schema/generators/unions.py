@@ -35,6 +35,7 @@ class Branch:
 class Branches:
     all: Sequence[Branch]
     share_properties: bool
+    """Whether the branches are likely to have properties in common, whose edges need only one visit."""
 
 
 class Union(ValueGenerator):
@@ -42,27 +43,38 @@ class Union(ValueGenerator):
 
     def __init__(self, subschemas: Sequence[Subschema], split: Callable[[Sequence[Subschema]], Branches]) -> None:
         super().__init__()
-        self.subschemas, self._split = subschemas, split
+        self.subschemas = subschemas
+        self._split = split
         self._branches: Branches | None = None
-        self._open: dict[int, list[Branch]] = {}
+        self._viable_at: dict[int, list[Branch]] = {}
 
     @property
     def branches(self) -> Branches:
-        self._branches = self._branches or self._split(self.subschemas)
+        if self._branches is None:
+            self._branches = self._split(self.subschemas)
         return self._branches
 
     def _viable(self, depth: int) -> list[Branch]:
         """The branches that have a value, simplest first."""
-        if depth not in self._open:
-            sized: list[tuple[int, Branch]] = []
-            for fallback in (False, True):
-                meant = (branch for branch in self.branches.all if branch.fallback == fallback)
-                sized = sized or [
-                    (sample.size, branch) for branch in meant if (sample := branch.generator.least(depth))
-                ]
-            sized.sort(key=lambda pair: pair[0])
-            self._open[depth] = [branch for size, branch in sized if size <= max(MAX_VALUE_SIZE, sized[0][0])]
-        return self._open[depth]
+        if depth not in self._viable_at:
+            sized = self._sized(depth, fallback=False)
+            if not sized:
+                sized = self._sized(depth, fallback=True)
+            # If even the smallest is too large it stays, so that the refusal can name the limit.
+            smallest = sized[0][0] if sized else 0
+            limit = max(MAX_VALUE_SIZE, smallest)
+            self._viable_at[depth] = [branch for size, branch in sized if size <= limit]
+        return self._viable_at[depth]
+
+    def _sized(self, depth: int, *, fallback: bool) -> list[tuple[int, Branch]]:
+        """The branches of one kind that have a value, each with the size of its simplest, smallest first."""
+        sized = []
+        for branch in self.branches.all:
+            if branch.fallback == fallback:
+                sample = branch.generator.least(depth)
+                if sample:
+                    sized.append((sample.size, branch))
+        return sorted(sized, key=lambda pair: pair[0])
 
     def _find_least(self, depth: int) -> Sample | None:
         viable = self._viable(depth)
@@ -72,8 +84,13 @@ class Union(ValueGenerator):
         return [branch.generator for branch in self.branches.all if not branch.fallback]
 
     def typical(self, depth: int, levels: int = 3) -> Json:
-        values = (branch.generator.typical(depth, levels) for branch in self._viable(depth))
-        return next((value for value in values if value is not None), None) if levels > 0 else self.simplest(depth)
+        if levels <= 0:
+            return self.simplest(depth)
+        for branch in self._viable(depth):
+            value = branch.generator.typical(depth, levels)
+            if value is not None:
+                return value
+        return None
 
     def series(self, depth: int) -> Iterable[Json]:
         return chain.from_iterable(branch.generator.series(depth) for branch in self._viable(depth))
@@ -82,25 +99,29 @@ class Union(ValueGenerator):
         viable = self._viable(depth)
         if len(viable) == 1 or choices.room <= 0:
             return viable[0].generator.draw(choices, depth)
-        return choices.together(lambda: viable[choices.pick(len(viable))].generator.draw(choices, depth))
+
+        def draw_from_any_branch() -> Json:
+            branch = viable[choices.pick(len(viable))]
+            return branch.generator.draw(choices, depth)
+
+        return choices.together(draw_from_any_branch)
 
     def edges(self, tour: Tour, depth: int) -> Iterator[Json]:
         viable = self._viable(depth)
-        tour = replace(tour, varied=set() if self.branches.share_properties and len(viable) > 4 else None)
+        if self.branches.share_properties and len(viable) > 4:
+            tour = replace(tour, varied=set())
+        else:
+            tour = replace(tour, varied=None)
         for branch in viable:
-            visits = tour.visits[branch.referenced]
             if not branch.toured and branch is not viable[0]:
                 continue
             if branch.opaque:
-                yield from (branch.generator.simplest(depth), branch.generator.typical(depth, 1))
-            elif not branch.referenced:
-                yield from branch.generator.edges(tour, depth)
-            elif not visits or (tour.references < _REFERENCES and tour.visits["repeats"] < _REPEATS):
-                tour.visits.update([branch.referenced, "repeats"] if visits else [branch.referenced])
-                inner = replace(tour, references=tour.references + 1, thorough=tour.thorough and visits < 2)
-                yield from branch.generator.edges(inner, depth)
-            else:
                 yield branch.generator.simplest(depth)
+                yield branch.generator.typical(depth, 1)
+            elif branch.referenced:
+                yield from _edges_of_definition(branch, tour, depth)
+            else:
+                yield from branch.generator.edges(tour, depth)
 
     def simpler(self, value: Json, depth: int, *, cautious: bool) -> Iterator[Json]:
         viable = self._viable(depth)
@@ -111,12 +132,26 @@ class Union(ValueGenerator):
                 return
 
 
+def _edges_of_definition(branch: Branch, tour: Tour, depth: int) -> Iterable[Json]:
+    """The edges of a branch that a `$ref` led to. Past the limits on repeats, only its simplest value."""
+    visits = tour.visits[branch.referenced]
+    if visits:
+        if tour.references >= _REFERENCES or tour.visits["repeats"] >= _REPEATS:
+            return [branch.generator.simplest(depth)]
+        tour.visits["repeats"] += 1
+    tour.visits[branch.referenced] += 1
+    inner_tour = replace(tour, references=tour.references + 1, thorough=tour.thorough and visits < 2)
+    return branch.generator.edges(inner_tour, depth)
+
+
 class Checked(ValueGenerator):
     """Sifts a generator that only approximates its subschemas."""
 
     def __init__(self, generator: ValueGenerator, subschemas: Sequence[Subschema], budget: Budget) -> None:
         super().__init__()
-        self.inner, self._subschemas, self._budget = generator, subschemas, budget
+        self.inner = generator
+        self._subschemas = subschemas
+        self._budget = budget
 
     def _accepts(self, value: Json) -> bool:
         return all(subschema.accepts(value) for subschema in self._subschemas)
@@ -150,7 +185,8 @@ class Checked(ValueGenerator):
 
     def draw(self, choices: Choices, depth: int) -> Json:
         for _ in range(3):
-            if self._accepts(value := self.inner.draw(choices, depth)):
+            value = self.inner.draw(choices, depth)
+            if self._accepts(value):
                 return value
         return self.simplest(depth)
 

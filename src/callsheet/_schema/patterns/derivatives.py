@@ -26,6 +26,9 @@ Formula = frozenset[Clause]
 Symbol = frozenset[Char] | None
 """A character, known by which expressions of the patterns match it. None is the end of the text."""
 Behind = Literal["start", "word", "other"]
+"""What comes before the next character, which is all that an anchor needs to know."""
+_Duty = tuple[Expression, int, int] | Formula
+"""An expression, how often it has been repeated, and the number of the duty after it. Or a formula that must fail."""
 
 TRUE: Formula = frozenset({frozenset()})
 FALSE: Formula = frozenset()
@@ -41,10 +44,12 @@ def behind(symbol: frozenset[Char]) -> Behind:
 
 
 class Stepper:
+    """Takes derivatives of formulas. Duties are numbered as they turn up, so that a clause is a set of integers."""
+
     def __init__(self, allowance: float = float("inf")) -> None:
         self._allowance = allowance
-        self._duties: list[tuple[Expression, int, int] | Formula] = []
-        self._numbers: dict[tuple[Expression, int, int] | Formula, int] = {}
+        self._duties: list[_Duty] = []
+        self._numbers: dict[_Duty, int] = {}
         self._stepped: dict[tuple[int, Behind, Symbol], Formula] = {}
 
     def spend(self, steps: int) -> None:
@@ -56,8 +61,10 @@ class Stepper:
         return frozenset({frozenset({self._number((tree, 0, _DONE))})})
 
     def negate(self, formula: Formula) -> Formula:
-        if formula in (TRUE, FALSE):
-            return FALSE if formula else TRUE
+        if formula == TRUE:
+            return FALSE
+        if formula == FALSE:
+            return TRUE
         return frozenset({frozenset({self._number(formula)})})
 
     def both(self, left: Formula, right: Formula) -> Formula:
@@ -77,14 +84,19 @@ class Stepper:
             clauses |= remains
         return TRUE if frozenset() in clauses else frozenset(clauses)
 
-    def _number(self, duty: tuple[Expression, int, int] | Formula) -> int:
-        if self._numbers.setdefault(duty, len(self._duties)) == len(self._duties):
+    def _number(self, duty: _Duty) -> int:
+        number = self._numbers.get(duty)
+        if number is None:
+            number = len(self._duties)
+            self._numbers[duty] = number
             self._duties.append(duty)
-        return self._numbers[duty]
+        return number
 
     def _step_duty(self, first: int, before: Behind, symbol: Symbol, above: frozenset[int]) -> Formula:
+        """What remains of one duty after `symbol`. `above` holds the lookaheads that led here, to end any cycle."""
         clauses: set[Clause] = set()
-        pending, seen = [first], set(above)
+        pending = [first]
+        seen = set(above)
         while pending:
             self.spend(1)
             number = pending.pop()
@@ -108,7 +120,9 @@ class Stepper:
                     pending += [self._number((option, 0, rest)) for option in options]
                 case Repeat(body, least, most):
                     if most is None or progress < most:
-                        again = self._number((expression, min(progress + 1, most or least), rest))
+                        # With no upper bound, repeats past the lower one are all alike and need not be counted.
+                        ceiling = least if most is None else most
+                        again = self._number((expression, min(progress + 1, ceiling), rest))
                         pending.append(self._number((body, 0, again)))
                     if progress >= least:
                         pending.append(rest)
@@ -117,14 +131,22 @@ class Stepper:
                 case Lookahead(body, negated):
                     ahead = self.step(self.start(body), before, symbol)
                     after = self._step_duty(rest, before, symbol, above | {number})
-                    clauses |= self.both(self.negate(ahead) if negated else ahead, after)
+                    if negated:
+                        ahead = self.negate(ahead)
+                    clauses |= self.both(ahead, after)
         return TRUE if frozenset() in clauses else frozenset(clauses)
 
 
 def _anchor_holds(source: str, before: Behind, symbol: Symbol) -> bool:
-    if source in ("^", "$"):
-        return before == "start" if source == "^" else symbol is None
-    return ((before == "word") != (WORD_CHAR in (symbol or ()))) == (source == r"\b")
+    if source == "^":
+        return before == "start"
+    if source == "$":
+        return symbol is None
+    word_before = before == "word"
+    word_after = symbol is not None and WORD_CHAR in symbol
+    if source == r"\b":
+        return word_before != word_after
+    return word_before == word_after
 
 
 class _Matcher:
@@ -138,7 +160,8 @@ class _Matcher:
         with self._lock:
             state: tuple[Formula, Behind] = (self._stepper.start(self._pattern.tree), "start")
             for char in text:
-                if (move := (*state, char)) not in self._moves:
+                move = (*state, char)
+                if move not in self._moves:
                     symbol = frozenset(expression for expression in self._pattern.chars if expression.holds(char))
                     self._moves[move] = self._stepper.step(*state, symbol), behind(symbol)
                 state = self._moves[move]

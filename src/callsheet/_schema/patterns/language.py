@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 from itertools import chain, cycle, islice
 from threading import Lock
+from typing import NamedTuple
 
 from callsheet._schema.patterns.derivatives import TRUE, Behind, Clause, Stepper, TooManySteps, behind
 from callsheet._schema.patterns.syntax import ANY_CHAR, Char, parse
@@ -13,6 +14,14 @@ from callsheet._schema.text import ALPHABET
 
 _MAX_STEPS = 300_000
 _BEYOND_THE_ALPHABET = re.compile(r"\\[upxcvfb0]|[^ -~]")
+
+
+class _Arrival(NamedTuple):
+    """One way into a state. They sort with the simplest characters first."""
+
+    rank: int
+    origin: int
+    characters: str
 
 
 class Language:
@@ -30,7 +39,7 @@ class Language:
         self._numbers: dict[tuple[Clause, Behind], int] = {}
         self._accepting: set[int] = set()
         self._successors: dict[int, set[int]] = {}
-        self._arrivals: dict[int, list[tuple[int, int, str]]] = defaultdict(list)
+        self._arrivals: dict[int, list[_Arrival]] = defaultdict(list)
         self._following: dict[frozenset[int], frozenset[int]] = {}
         self._layers: list[frozenset[int]] = []
         self._lock = Lock()
@@ -56,29 +65,34 @@ class Language:
 
     def spell(self, length: int, noise: bytes = b"\0") -> str:
         """A text of one of `lengths`. Lower bytes of `noise` give simpler characters."""
-        picks = cycle(noise)
         ends = sorted(self._layer(length) & self._accepting)
         if not any(noise):
             return self._simplest(length, ends)
-        state, chars = ends[next(picks) % len(ends)], []
+        picks = cycle(noise)
+        state = ends[next(picks) % len(ends)]
+        chars = []
         for layer in reversed(self._layers[:length]):
-            ways = sorted(way for way in self._arrivals[state] if way[1] in layer)
-            _, state, members = ways[next(picks) % len(ways)]
-            chars.append(members[next(picks) % len(members)])
+            arrivals = sorted(arrival for arrival in self._arrivals[state] if arrival.origin in layer)
+            _, state, characters = arrivals[next(picks) % len(arrivals)]
+            chars.append(characters[next(picks) % len(characters)])
         return "".join(reversed(chars))
 
     def _simplest(self, length: int, ends: list[int]) -> str:
-        states, chars = set(ends), []
+        states = set(ends)
+        chars = []
         for layer in reversed(self._layers[:length]):
-            ways = [way for state in states for way in self._arrivals[state] if way[1] in layer]
-            best, _, members = min(ways)
-            states = {origin for rank, origin, _ in ways if rank == best}
-            chars.append(members[0])
+            arrivals = [arrival for state in states for arrival in self._arrivals[state] if arrival.origin in layer]
+            best = min(arrivals)
+            states = {arrival.origin for arrival in arrivals if arrival.rank == best.rank}
+            chars.append(best.characters[0])
         return "".join(reversed(chars))
 
     def _layer(self, length: int) -> frozenset[int]:
         with self._lock:
-            while len(self._layers) <= length and (last := self._layers[-1]):
+            while len(self._layers) <= length:
+                last = self._layers[-1]
+                if not last:
+                    break  # No text is this long, so none is longer.
                 try:
                     if last not in self._following:
                         self._stepper.spend(len(last))
@@ -97,12 +111,13 @@ class Language:
                 for remains in sorted(self._stepper.step(frozenset({clause}), before, symbol), key=sorted):
                     successor = self._number(remains, behind(symbol))
                     self._successors[state].add(successor)
-                    self._arrivals[successor].append((rank, state, members))
+                    self._arrivals[successor].append(_Arrival(rank, state, members))
         return self._successors[state]
 
     def _number(self, clause: Clause, before: Behind) -> int:
         state = (clause, before)
-        if self._numbers.setdefault(state, len(self._states)) == len(self._states):
+        if state not in self._numbers:
+            self._numbers[state] = len(self._states)
             self._states.append(state)
             if self._stepper.step(frozenset({clause}), before, None):
                 self._accepting.add(self._numbers[state])
@@ -112,39 +127,42 @@ class Language:
 language = lru_cache(maxsize=256)(Language)
 
 
-def _partition(expressions: Iterable[Char]) -> dict[frozenset[Char], str]:
-    """Characters, simplest first, grouped by which of `expressions` match them."""
-    distinct = list(dict.fromkeys([ANY_CHAR, *expressions]))
-    groups: dict[frozenset[Char], str] = defaultdict(str)
+def _partition(chars: Iterable[Char]) -> dict[frozenset[Char], str]:
+    """Characters, simplest first, grouped by which of `chars` match them."""
+    distinct = list(dict.fromkeys([ANY_CHAR, *chars]))
     alphabet = dict.fromkeys(chain(ALPHABET, *map(_rare_members, distinct)))
-    members = {
-        expression: {char for char in alphabet if regex.find(char)}
-        for expression in distinct
-        for regex in [expression.regex()]
-    }
-    for char in alphabet:
-        groups[frozenset(expression for expression in distinct if char in members[expression])] += char
+    members = {}
+    for char in distinct:
+        regex = char.regex()
+        members[char] = {character for character in alphabet if regex.find(character)}
+    groups: dict[frozenset[Char], str] = defaultdict(str)
+    for character in alphabet:
+        matching = frozenset(char for char in distinct if character in members[char])
+        groups[matching] += character
     return groups
 
 
 @lru_cache(maxsize=1024)
-def _rare_members(expression: Char) -> str:
-    """A few characters that `expression` matches and that the usual alphabet may lack."""
-    if len(expression.source) == 1 or not _BEYOND_THE_ALPHABET.search(expression.source):
-        return expression.source if len(expression.source) == 1 else ""
-    text, encoded = _all_characters()
+def _rare_members(char: Char) -> str:
+    """A few characters that `char` matches and that the usual alphabet may lack."""
+    if len(char.source) == 1:
+        return char.source
+    if not _BEYOND_THE_ALPHABET.search(char.source):
+        return ""
+    return "".join(islice(_members(char), 24))
+
+
+def _members(char: Char) -> Iterator[str]:
+    blocks, encoded_blocks = _all_characters()
     # The scan is block by block, since regress lists every match before it returns the first.
-    found = (
-        raw[match.range()].decode()
-        for block, raw in zip(text, encoded, strict=True)
-        for match in expression.regex().find_iter(block) or ()
-    )
-    return "".join(islice(found, 24))
+    for block, encoded in zip(blocks, encoded_blocks, strict=True):
+        for match in char.regex().find_iter(block) or ():
+            yield encoded[match.range()].decode()  # regress counts in bytes.
 
 
 @cache
 def _all_characters() -> tuple[list[str], list[bytes]]:
-    """In blocks, with controls and unassigned planes last."""
+    """Nearly all of Unicode in blocks, as text and as UTF-8. Controls and unassigned planes come last."""
     spans = [(0xA1, 0x800), (0x800, 0xD800), (0xF900, 0x20000), (0, 0xA1), (0xE000, 0xF900), (0x20000, 0x110000)]
     blocks = ["".join(map(chr, range(*span))) for span in spans]
     return blocks, [block.encode() for block in blocks]

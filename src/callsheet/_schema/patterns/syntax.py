@@ -89,12 +89,15 @@ def _compile(source: str, flags: str) -> regress.Regex:
 
 @lru_cache(maxsize=1024)
 def parse(source: str) -> Pattern:
-    """Raises `ValueError`, with the rest of a sentence about the pattern."""
+    """Raises `ValueError` for a pattern that can't be used. Its message goes on from the pattern: "is not ..."."""
     if len(source) > MAX_PATTERN_LENGTH:
         raise ValueError(f"is longer than the limit of {MAX_PATTERN_LENGTH:,} characters")
     depth = 0
     for token in _CHAR[""].findall(source):
-        depth += (token == "(") - (token == ")")
+        if token == "(":
+            depth += 1
+        elif token == ")":
+            depth -= 1
         if depth > MAX_PATTERN_DEPTH:
             raise ValueError(f"nests groups past the limit of {MAX_PATTERN_DEPTH} levels")
     # Escapes such as \_ are common in real schemas, and are legal only without the Unicode flag.
@@ -109,22 +112,31 @@ def parse(source: str) -> Pattern:
 
 
 class _Parser:
+    """A recursive descent over a pattern that regress has already found valid."""
+
     def __init__(self, source: str, flags: str) -> None:
-        self._source, self._flags, self._at = source, flags, 0
+        self._source = source
+        self._flags = flags
+        self._at = 0
         self._chars = {ANY_CHAR: None}
         self._groups: dict[str, Expression] = {}
-        self._group_count = self._forks = 0
-        self._exact, self._may_explode = True, False
+        """The body of each capturing group, by its number and by its name."""
+        self._group_count = 0
+        self._forks = 0
+        """How many places so far would let a backtracking matcher go more than one way."""
+        self._exact = True
+        self._may_explode = False
 
     def pattern(self, regex: regress.Regex) -> Pattern:
         either = self._either()
-        firsts = [option.expressions[0] if option.expressions else None for option in either.options]
-        anchored = all(isinstance(first, Anchor) and first.source == "^" for first in firsts)
-        tree = either if anchored else Chain((Repeat(ANY_CHAR, 0, None), either))
-        return Pattern(regex, tree, tuple(self._chars), self._exact, self._may_explode)
+        tree: Expression = either
+        if not all(map(_is_anchored, either.options)):
+            tree = Chain((Repeat(ANY_CHAR, 0, None), either))
+        return Pattern(regex, tree, tuple(self._chars), exact=self._exact, may_explode=self._may_explode)
 
     def _take(self, token: re.Pattern[str]) -> re.Match[str] | None:
-        if found := token.match(self._source, self._at):
+        found = token.match(self._source, self._at)
+        if found:
             self._at = found.end()
         return found
 
@@ -139,27 +151,38 @@ class _Parser:
     def _chain(self) -> Chain:
         expressions = []
         while self._at < len(self._source) and self._source[self._at] not in "|)":
-            forks = self._forks
-            expression = self._term()
-            if found := self._take(_QUANTIFIER):
-                symbol, least, comma, most = found.groups()
-                bounds = _BOUNDS[symbol] if symbol else (int(least), int(most or least) if most or not comma else None)
-                expression = Repeat(expression, *bounds)
-                self._may_explode |= self._forks > forks and (expression.most is None or expression.most > 8)
-                self._forks += expression.least != expression.most
-            expressions.append(expression)
+            expressions.append(self._quantified_term())
         return Chain(tuple(expressions))
 
+    def _quantified_term(self) -> Expression:
+        forks_before = self._forks
+        term = self._term()
+        quantifier = self._take(_QUANTIFIER)
+        if not quantifier:
+            return term
+        least, most = _bounds_of(quantifier)
+        # A fork that is repeated many times, as in `(a|aa)+`, is what takes exponential time.
+        if self._forks > forks_before and (most is None or most > 8):
+            self._may_explode = True
+        if least != most:
+            self._forks += 1
+        return Repeat(term, least, most)
+
     def _term(self) -> Expression:
-        if found := self._take(_ANCHOR):
-            if found[0].startswith("\\"):
+        anchor = self._take(_ANCHOR)
+        if anchor:
+            if anchor[0] in (r"\b", r"\B"):
                 self._chars[WORD_CHAR] = None
-            return Anchor(found[0])
-        if found := self._take(_GROUP):
-            return self._group(found)
-        if found := self._take(_BACKREFERENCE):
+            return Anchor(anchor[0])
+        opening = self._take(_GROUP)
+        if opening:
+            return self._group(opening)
+        backreference = self._take(_BACKREFERENCE)
+        if backreference:
+            # It is approximated by anything that its group could match.
             self._exact = False
-            return self._groups.get(found[1] or found[2], Chain(()))
+            number, name = backreference.groups()
+            return self._groups.get(number or name, Chain(()))
         found = self._take(_CHAR[self._flags])
         assert found
         char = Char(found[0], self._flags)
@@ -169,13 +192,39 @@ class _Parser:
     def _group(self, opening: re.Match[str]) -> Expression:
         look, name, modifiers = opening.group("look", "name", "modifiers")
         captures = look is None and modifiers is None
-        self._group_count += captures
+        if captures:
+            self._group_count += 1
         number = self._group_count
         body = self._either()
-        self._at += 1
+        self._at += len(")")
         if captures:
-            self._groups[str(number)] = self._groups[name or ""] = body
+            self._groups[str(number)] = body
+            if name:
+                self._groups[name] = body
         if look in ("=", "!"):
             return Lookahead(body, negated=look == "!")
-        self._exact &= not (look or modifiers)
-        return Chain(()) if look else body
+        if look:  # A lookbehind is left out.
+            self._exact = False
+            return Chain(())
+        if modifiers:
+            self._exact = False
+        return body
+
+
+def _is_anchored(option: Chain) -> bool:
+    if not option.expressions:
+        return False
+    first = option.expressions[0]
+    return isinstance(first, Anchor) and first.source == "^"
+
+
+def _bounds_of(quantifier: re.Match[str]) -> tuple[int, int | None]:
+    """The fewest and the most repeats that `*`, `+`, `?`, `{2}`, `{2,}` or `{2,5}` allows."""
+    symbol, least, comma, most = quantifier.groups()
+    if symbol:
+        return _BOUNDS[symbol]
+    if most:
+        return int(least), int(most)
+    if comma:
+        return int(least), None
+    return int(least), int(least)
