@@ -2,11 +2,11 @@
 
 import json
 import os
-import re
 from contextlib import suppress
 from pathlib import Path
 
 from callsheet._cassette.format import Recording, decode, encode, lay_out
+from callsheet._cassette.git_leftovers import LFS_POINTER, is_lfs_pointer, merge_conflict
 from callsheet._errors import CassetteError
 from callsheet._exchange import Pool
 from callsheet._json import MAX_DEPTH, Json, to_bytes, too_deep
@@ -14,14 +14,18 @@ from callsheet._json import MAX_DEPTH, Json, to_bytes, too_deep
 MAX_BYTES = 256 * 2**20
 MAX_FILE_DEPTH = MAX_DEPTH + 16
 
-_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
+TOO_DEEP = f"the file is nested past the limit of {MAX_FILE_DEPTH} levels"
+
+_YAML_STARTS = ("interactions:", "version", "- ", "---")
 
 
 def read(path: Path, pool: Pool | None = None) -> Recording:
+    """The recording in a callsheet cassette. Raises `CassetteError`, with the cause, for any other file."""
     text = read_text(path)
-    if text.lstrip().startswith(("interactions:", "version", "- ", "---")):
-        cause = "a Git LFS pointer: run `git lfs pull`" if "git-lfs" in text[:80] else "YAML: try `callsheet import`"
-        raise CassetteError(f"{path}: this is not a callsheet cassette, but {cause}")
+    if is_lfs_pointer(text):
+        raise CassetteError(f"{path}: this is not a callsheet cassette, but {LFS_POINTER}")
+    if text.lstrip().startswith(_YAML_STARTS):
+        raise CassetteError(f"{path}: this is not a callsheet cassette, but YAML: try `callsheet import`")
     return decode(parse_json(text, path), path, pool)
 
 
@@ -38,28 +42,37 @@ def read_text(path: Path) -> str:
 
 
 def parse_json(text: str, path: Path) -> Json:
+    """The JSON in `text`. `path` is only for the message of a `CassetteError`."""
     try:
         document = json.loads(text)
-        if not too_deep(document, text, MAX_FILE_DEPTH):
-            return document
     except RecursionError:
-        pass
+        raise CassetteError(f"{path}: {TOO_DEEP}") from None
     except ValueError as error:
         raise CassetteError(f"{path}: {_why_not_json(text, error)}") from None
-    raise CassetteError(f"{path}: the file is nested past the limit of {MAX_FILE_DEPTH} levels")
+    if too_deep(document, text, MAX_FILE_DEPTH):
+        raise CassetteError(f"{path}: {TOO_DEEP}")
+    return document
 
 
 def _why_not_json(text: str, error: ValueError) -> str:
-    if conflict := _CONFLICT.search(text):
-        line = text.count("\n", 0, conflict.start()) + 1
-        return f"the file holds a merge conflict at line {line}. Take one side whole, or record it again."
+    conflict = merge_conflict(text)
+    if conflict:
+        return conflict
     if not text.strip():
         return "the file is empty"
-    if isinstance(error, json.JSONDecodeError) and text.lstrip()[0] in "{[" and error.msg != "Extra data":
-        rest = text[error.pos :].strip()
-        if "\n" not in rest and (error.msg.startswith("Unterminated") or not rest.endswith(("}", "]"))):
-            return f"the file is cut short at line {error.lineno}. Restore it, or record it again."
+    if isinstance(error, json.JSONDecodeError) and _is_cut_short(text, error):
+        return f"the file is cut short at line {error.lineno}. Restore it, or record it again."
     return f"the file is not valid JSON: {error}"
+
+
+def _is_cut_short(text: str, error: json.JSONDecodeError) -> bool:
+    """Whether the text starts as JSON, goes wrong only on its last line, and is never closed."""
+    if not text.lstrip().startswith(("{", "[")) or error.msg == "Extra data":
+        return False
+    rest = text[error.pos :].strip()
+    if "\n" in rest:
+        return False
+    return error.msg.startswith("Unterminated") or not rest.endswith(("}", "]"))
 
 
 def write(path: Path, recording: Recording) -> None:
@@ -68,7 +81,8 @@ def write(path: Path, recording: Recording) -> None:
     content = to_bytes(text)
     if len(content) > MAX_BYTES:
         raise CassetteError(f"{path}: the cassette would be past the limit of {MAX_BYTES // 2**20} MiB")
-    decode(parse_json(text, path), path)  # What can't be read back must not replace what can.
+    # Read the text back first, so that a good cassette is never replaced by one that can't be read.
+    decode(parse_json(text, path), path)
     target = path.resolve()
     draft = target.with_name(f".{os.urandom(6).hex()}.tmp")
     try:

@@ -9,6 +9,7 @@ FIXTURE_PREFIX = "fixture+"
 _MAX_NAME = 80  # bytes, to leave room under Windows's limit on a whole path
 _UNSAFE = re.compile(r"[^\w.\[\]=,+-]+")
 _PLAIN = re.compile(r"[a-z0-9_][a-z0-9_.\[\]=,+-]*")
+_UNSAFE_IN_FOLDER = re.compile(r'[\x00-\x1f<>:"/\\|?*]|[. ]$')
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
@@ -19,23 +20,38 @@ def cassette_path(folder: Path, nodeid: str) -> Path:
 
 
 def module_folder(folder: Path, file: str) -> Path:
-    parts = PurePosixPath(file.removesuffix(".py")).parts
-    return folder.joinpath(*(_marked(part, part) if _is_unsafe_folder(part) else part for part in parts))
+    """`tests/test_a.py` becomes `tests/test_a` under `folder`."""
+    names = PurePosixPath(file.removesuffix(".py")).parts
+    return folder.joinpath(*map(_folder_name, names))
 
 
-def _is_unsafe_folder(name: str) -> bool:
-    return bool(re.search(r'[\x00-\x1f<>:"/\\|?*]|[. ]$', name) or _WINDOWS_DEVICE.match(name))
+def _folder_name(name: str) -> str:
+    if _UNSAFE_IN_FOLDER.search(name) or _WINDOWS_DEVICE.match(name):
+        return _with_hash(name, name)
+    return name
 
 
 def _file_name(name: str) -> str:
     function, bracket, parameters = name.partition("[")
     readable = function.replace("::", ".") + bracket + parameters
-    # Capitals get a hash too: `[A]` and `[a]` would be one file on macOS and Windows.
-    plain = _PLAIN.fullmatch(readable) and "." not in function and len(readable) <= _MAX_NAME
-    return readable if plain and not _WINDOWS_DEVICE.match(readable) else _marked(readable, name)
+    # With a dot of its own, a name could be taken for that of a method.
+    if "." in function or not _is_plain(readable):
+        return _with_hash(readable, name)
+    return readable
 
 
-def _marked(readable: str, original: str) -> str:
-    safe = _UNSAFE.sub("_", readable).strip(".").encode()[:_MAX_NAME].decode(errors="ignore")
+def _is_plain(name: str) -> bool:
+    if len(name) > _MAX_NAME or _WINDOWS_DEVICE.match(name):
+        return False
+    # Capitals are not plain: `[A]` and `[a]` would be one file on macOS and Windows.
+    return _PLAIN.fullmatch(name) is not None
+
+
+def _with_hash(readable: str, original: str) -> str:
+    """What is safe of `readable`, with a hash of `original` to keep it apart from names that look alike."""
+    safe = _UNSAFE.sub("_", readable).strip(".")
+    safe = safe.encode()[:_MAX_NAME].decode(errors="ignore")
+    if _WINDOWS_DEVICE.match(safe):
+        safe = f"_{safe}"
     digest = sha256(original.encode(errors="surrogatepass")).hexdigest()[:10]
-    return f"{'_' if _WINDOWS_DEVICE.match(safe) else ''}{safe}~{digest}"
+    return f"{safe}~{digest}"

@@ -50,10 +50,16 @@ class Interaction(NamedTuple):
 
 
 def collect(format: str, noun: str, records: Json, read: Callable[[Json], Interaction], modified: datetime) -> Imported:
-    """The exchanges in a file's list of `records`. `modified` dates a file that says nothing of its age."""
+    """The exchanges in a file's list of `records`, each of which messages call a `noun`.
+
+    `modified` dates a file that says nothing of its age.
+    """
     if not isinstance(records, list):
         raise Unusable(f"this looks like a {format} file, but its {noun} list is missing. Is it cut short?")
-    pool, exchanges, credentials, recorded_at = Pool(), [], [], None
+    pool = Pool()
+    exchanges = []
+    credentials = []
+    recorded_at = None
     for number, record in enumerate(records, 1):
         try:
             interaction = read(record)
@@ -61,41 +67,57 @@ def collect(format: str, noun: str, records: Json, read: Callable[[Json], Intera
         except Unusable as error:
             raise Unusable(f"{noun} {number} {error}") from None
         credentials.append((interaction.url, interaction.request.headers))
-        recorded_at = recorded_at or moment(interaction.time) or moment(interaction.response.headers.get("date"))
-    return Imported(format, tuple(exchanges), (recorded_at or modified).replace(microsecond=0), credentials)
+        if recorded_at is None:
+            recorded_at = moment(interaction.time)
+        if recorded_at is None:
+            recorded_at = moment(interaction.response.headers.get("date"))
+    if recorded_at is None:
+        recorded_at = modified
+    return Imported(format, tuple(exchanges), recorded_at.replace(microsecond=0), credentials)
 
 
 def _exchange(interaction: Interaction, pool: Pool) -> RawExchange:
-    method, url, request, status, response, _ = interaction
+    request = _request(interaction.method, interaction.url, interaction.request.content, pool)
+    response = interaction.response
+    headers = {name: value for name, value in response.headers.items() if name not in _DESCRIBE_THE_WIRE}
+    return RawExchange(request, parse_reply(interaction.url, interaction.status, headers, response.content))
+
+
+def _request(method: Json, url: Json, content: bytes, pool: Pool) -> Request:
     if not isinstance(method, str) or not isinstance(url, str):
         raise Unusable("has a request with no method or no URL. Is the file cut short?")
     try:
-        urlsplit(url)
+        path = urlsplit(url).path
     except ValueError:
         raise Unusable("has a URL that can't be parsed") from None
-    body = parse_or(request.content)
-    sent = Request(method.strip().upper(), url, raw=request.content or None)
+    method = method.strip().upper()
+    if not content:
+        return Request(method, url)
+    body = parse_or(content)
     if body is not None:
-        sent = pool.request(sent.method, url, body)
-    headers = {name: value for name, value in response.headers.items() if name not in _DESCRIBE_THE_WIRE}
-    exchange = RawExchange(sent, parse_reply(url, status, headers, response.content))
-    if sent.raw and sent.raw.lstrip().startswith(b"{") and urlsplit(url).path.endswith("/responses"):
-        # Passing over it would call a turn clean that was never read.
+        return pool.request(method, url, body)
+    if content.lstrip().startswith(b"{") and path.endswith("/responses"):
+        # If this were kept as bytes, the rules would pass a turn that they never read.
         raise Unusable("has a request to the model whose JSON is cut, spoilt or nested too deeply")
-    return exchange
+    return Request(method, url, raw=content)
 
 
-def part(record: Json, key: str) -> dict[str, Json]:
-    if not isinstance(found := record.get(key) if isinstance(record, dict) else None, dict):
+def required_object(record: Json, key: str) -> dict[str, Json]:
+    found = record.get(key) if isinstance(record, dict) else None
+    if not isinstance(found, dict):
         raise Unusable(f"has no {key}. Is the file cut short?")
     return found
 
 
 def headers_from(pairs: Iterable[tuple[Json, Json]]) -> dict[str, str]:
+    """Headers by their names in lower case. The values of a repeated one are joined with commas."""
     headers: dict[str, str] = {}
     for name, value in pairs:
-        key, text = _text(name).lower(), _text(value)
-        headers[key] = f"{headers[key]}, {text}" if key in headers else text
+        key = _text(name).lower()
+        if key in headers:
+            headers[key] += f", {_text(value)}"
+        else:
+            headers[key] = _text(value)
     return headers
 
 
@@ -113,8 +135,13 @@ def status_from(value: Json) -> int | None:
 
 
 def moment(value: Json) -> datetime | None:
-    for parse in (datetime.fromisoformat, parsedate_to_datetime) if isinstance(value, str) else ():
+    """The time in an ISO 8601 or an HTTP date. One with no zone is taken to be in UTC."""
+    if not isinstance(value, str):
+        return None
+    for parse in (datetime.fromisoformat, parsedate_to_datetime):
         with suppress(ValueError, OverflowError):
             parsed = parse(value)
-            return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+            if parsed.tzinfo is None:
+                return parsed.replace(tzinfo=UTC)
+            return parsed.astimezone(UTC)
     return None

@@ -13,6 +13,7 @@ class Inflater:
         self._left = MAX_INFLATED
 
     def message(self, headers: dict[str, str], content: bytes) -> Message:
+        """A request or a response, decompressed. Asking for one byte more than is left shows when it is too large."""
         try:
             inflated = decompressed(content, headers.get("content-encoding", ""), self._left + 1)
         except Undecodable as error:

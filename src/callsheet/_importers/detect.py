@@ -7,6 +7,7 @@ from pathlib import Path
 
 from callsheet._cassette import files
 from callsheet._cassette.format import decode
+from callsheet._cassette.git_leftovers import LFS_POINTER, is_lfs_pointer
 from callsheet._errors import CassetteError
 from callsheet._history import History, public_history
 from callsheet._importers import Imported, Unusable, har, vcrpy
@@ -25,6 +26,9 @@ def load(path: str | os.PathLike[str]) -> History:
     """The history in a callsheet cassette, a vcrpy cassette or a HAR file. Raises `CassetteError` for anything else.
 
     The history holds the bodies as the file has them, secrets included.
+
+    Args:
+        path: The file, in JSON or YAML. Its content tells which tool wrote it, so it may have any name.
     """
     path = Path(path)
     return public_history(recognise(read_document(path), path).exchanges)
@@ -33,19 +37,24 @@ def load(path: str | os.PathLike[str]) -> History:
 def read_document(path: Path) -> Json:
     """A JSON or YAML file as plain data. YAML may also hold bytes."""
     text = files.read_text(path)
-    if text.startswith("version https://git-lfs"):
-        raise CassetteError(f"{path}: the file is a Git LFS pointer: run `git lfs pull`")
-    is_yaml = path.suffix.lower() in (".yaml", ".yml")
-    if _STARTS_AS_JSON.match(text) or not text.strip():
+    if is_lfs_pointer(text):
+        raise CassetteError(f"{path}: the file is {LFS_POINTER}")
+    suffix = path.suffix.lower()
+    if not text.strip():
+        return files.parse_json(text, path)  # This raises, and says that the file is empty.
+    if _STARTS_AS_JSON.match(text):
         try:
             return files.parse_json(text, path)
         except CassetteError:
-            if not is_yaml or not text.strip():
+            if suffix not in (".yaml", ".yml"):  # YAML may start with a bracket too.
                 raise
-    elif path.suffix.lower() in (".json", ".har") and not text.lstrip().startswith(("interactions:", "version:")):
+    elif suffix in (".json", ".har") and not text.lstrip().startswith(("interactions:", "version:")):
         return files.parse_json(text, path)
+    return _parse_yaml(text, path)
 
-    from callsheet._importers.inert_yaml import parse_yaml
+
+def _parse_yaml(text: str, path: Path) -> Json:
+    from callsheet._importers.inert_yaml import parse_yaml  # Most files are JSON, and need not wait for PyYAML.
 
     try:
         return parse_yaml(text)
@@ -54,9 +63,10 @@ def read_document(path: Path) -> Json:
 
 
 def recognise(document: Json, path: Path) -> Imported:
+    """The exchanges in a document from `read_document`. Raises `NotACassette` if it is in no known format."""
     imported = _import(document, path)
     for number, exchange in enumerate(imported.exchanges, 1):
-        # With a spoilt method a turn is no turn, and the file would pass unread.
+        # A request with a spoilt method would not count as a turn, so no rule would check it.
         if not _METHOD.fullmatch(exchange.method):
             raise CassetteError(f"{path}: request {number} has '{brief(exchange.method, 20)}' for its HTTP method")
     return imported
@@ -68,8 +78,9 @@ def _import(document: Json, path: Path) -> Imported:
         return Imported("callsheet", recording.exchanges, recording.recorded_at)
     for importer in (vcrpy, har):
         if importer.is_one(document):
+            modified = datetime.fromtimestamp(path.stat().st_mtime, UTC)
             try:
-                imported: Imported = importer.read(document, datetime.fromtimestamp(path.stat().st_mtime, UTC))
+                imported: Imported = importer.read(document, modified)
             except Unusable as error:
                 raise CassetteError(f"{path}: {error}") from None
             return imported

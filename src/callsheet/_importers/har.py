@@ -13,7 +13,7 @@ from callsheet._importers.common import (
     collect,
     headers_from,
     moment,
-    part,
+    required_object,
     status_from,
 )
 from callsheet._importers.compression import Inflater
@@ -29,30 +29,42 @@ def read(document: JsonObject, modified: datetime) -> Imported:
     entries = document["log"]["entries"]
     imported = collect("HAR", "entry", entries, partial(_interaction, Inflater()), modified)
     # The format promises no order, and Polly.JS sorts by a hash.
-    starts = [start for entry in entries if (start := moment(entry.get("startedDateTime")))]
-    if len(starts) != len(entries):
-        return imported
-    order = sorted(range(len(starts)), key=starts.__getitem__)
+    starts = []
+    for entry in entries:
+        start = moment(entry.get("startedDateTime"))
+        if start is None:
+            return imported
+        starts.append(start)
+    order = sorted(range(len(starts)), key=lambda index: starts[index])
     return replace(imported, exchanges=tuple(imported.exchanges[index] for index in order))
 
 
 def _interaction(inflater: Inflater, entry: Json) -> Interaction:
-    request, response = part(entry, "request"), part(entry, "response")
-    headers = headers_from(_pairs(response, "headers"))
-    if media_type := text_at(response.get("content"), "mimeType"):
-        headers.setdefault("content-type", media_type)
+    request = required_object(entry, "request")
+    response = required_object(entry, "response")
+    request_headers = headers_from(_pairs(request, "headers"))
+    response_headers = headers_from(_pairs(response, "headers"))
+    media_type = text_at(response.get("content"), "mimeType")
+    if media_type:
+        response_headers.setdefault("content-type", media_type)
     return Interaction(
-        request.get("method"),
-        request.get("url"),
-        inflater.message(headers_from(_pairs(request, "headers")), _content(request.get("postData"))),
-        status_from(response.get("status")),
-        inflater.message(headers, _content(response.get("content"))),
-        entry.get("startedDateTime"),
+        method=request.get("method"),
+        url=request.get("url"),
+        request=inflater.message(request_headers, _content(request.get("postData"))),
+        status=status_from(response.get("status")),
+        response=inflater.message(response_headers, _content(response.get("content"))),
+        time=entry.get("startedDateTime"),
     )
 
 
 def _pairs(holder: Json, key: str) -> list[tuple[str, str]]:
-    return [(name, text_at(pair, "value") or "") for pair in list_at(holder, key) if (name := text_at(pair, "name"))]
+    """A list of `{"name": ..., "value": ...}`, which is how HAR spells headers and forms."""
+    pairs = []
+    for pair in list_at(holder, key):
+        name = text_at(pair, "name")
+        if name:
+            pairs.append((name, text_at(pair, "value") or ""))
+    return pairs
 
 
 def _content(body: Json) -> bytes:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 import yaml
 
-from callsheet._cassette.files import MAX_BYTES, MAX_FILE_DEPTH
+from callsheet._cassette.files import MAX_BYTES, MAX_FILE_DEPTH, TOO_DEEP
+from callsheet._cassette.git_leftovers import merge_conflict
 from callsheet._importers.common import Unusable
 from callsheet._json import Json
 
@@ -29,19 +30,20 @@ _WORDS = {
 # Only what JSON could have put there is a number or a boolean, so `no`, `12:30` and `2020-10-01` stay text.
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,300})")
 _FLOAT = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+([eE][-+][0-9]+)?|[eE]-[0-9]+)")
-_CONFLICT = re.compile(r"^<{7} ", re.MULTILINE)
-_TOO_DEEP = f"the file is nested past the limit of {MAX_FILE_DEPTH} levels"
 
 
-class _Node(NamedTuple):
+class _Built(NamedTuple):
     value: Json
     size: int
     """Its characters, with every alias in it spelled out."""
     height: int = 0
+    """How many levels of lists and mappings it has."""
 
 
 @dataclass(slots=True)
 class _Open:
+    """A list or a mapping whose end has not come yet. A mapping's keys and values alternate in `values`."""
+
     start: Any
     size_before: int
     values: list[Json] = field(default_factory=list)
@@ -49,14 +51,14 @@ class _Open:
 
 
 def parse_yaml(text: str) -> Json:
-    if conflict := _CONFLICT.search(text):
-        line = text.count("\n", 0, conflict.start()) + 1
-        raise Unusable(f"the file holds a merge conflict at line {line}. Take one side whole, or record it again.")
+    conflict = merge_conflict(text)
+    if conflict:
+        raise Unusable(conflict)
     try:
         return _build(text)
     except yaml.MarkedYAMLError as error:
         if "nesting depth" in str(error.problem):  # libyaml looks ahead, and may meet its own limit first.
-            raise Unusable(_TOO_DEEP) from None
+            raise Unusable(TOO_DEEP) from None
         # Not str(error), which quotes the line, secrets and all.
         where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise Unusable(f"the file is not valid YAML{where}: {error.problem}") from None
@@ -65,13 +67,16 @@ def parse_yaml(text: str) -> Json:
 
 
 def _build(text: str) -> Json:
-    limit, size = min(MAX_GROWTH * len(text) + 2**16, 2 * MAX_BYTES), 0
-    anchors: dict[str, _Node] = {}
-    stack = [_Open(None, 0)]
+    size_limit = min(MAX_GROWTH * len(text) + 2**16, 2 * MAX_BYTES)
+    size = 0
+    anchors: dict[str, _Built] = {}
+    whole_file = _Open(start=None, size_before=0)
+    stack = [whole_file]
     for event in yaml.parse(text, _Loader):
         if isinstance(event, yaml.ScalarEvent):
-            node, anchor = _Node(_scalar(event), len(event.value) + 1), event.anchor
-            size += node.size
+            built = _Built(_scalar(event), len(event.value) + 1)
+            anchor = event.anchor
+            size += built.size
         elif isinstance(event, yaml.CollectionStartEvent):
             stack.append(_Open(event, size))
             size += 1
@@ -79,47 +84,60 @@ def _build(text: str) -> Json:
             continue
         elif isinstance(event, yaml.CollectionEndEvent):
             done = stack.pop()
-            node, anchor = _Node(_collection(done), size - done.size_before, done.height), done.start.anchor
+            built = _Built(_collection(done), size - done.size_before, done.height)
+            anchor = done.start.anchor
         elif isinstance(event, yaml.AliasEvent):
             if event.anchor not in anchors:
                 raise Unusable("the file has an alias to something that is undefined, or that holds the alias itself")
-            node, anchor = anchors[event.anchor], None
-            size += node.size
-            _check_depth(len(stack) - 1 + node.height)
-            if size > limit:
+            built = anchors[event.anchor]
+            anchor = None
+            size += built.size
+            _check_depth(len(stack) - 1 + built.height)
+            if size > size_limit:
                 raise Unusable(f"the file's aliases expand past the limit of {MAX_GROWTH} times its size")
         else:
             continue
         if anchor:
-            anchors[anchor] = node
+            anchors[anchor] = built
         parent = stack[-1]
-        parent.values.append(node.value)
-        if node.height >= parent.height:
-            parent.height = node.height + 1
-    documents = [document for document in stack[0].values if document is not None]
-    if len(documents) > 1 and any(isinstance(document, dict) and "interactions" in document for document in documents):
+        parent.values.append(built.value)
+        if built.height >= parent.height:
+            parent.height = built.height + 1
+    return _first_document(whole_file.values)
+
+
+def _first_document(documents: list[Json]) -> Json:
+    documents = [document for document in documents if document is not None]
+    if not documents:
+        return None
+    holds_a_cassette = any(isinstance(document, dict) and "interactions" in document for document in documents)
+    if holds_a_cassette and len(documents) > 1:
         raise Unusable(f"the file holds {len(documents)} YAML documents, and a cassette is one")
-    return documents[0] if documents else None
+    return documents[0]
 
 
 def _check_depth(depth: int) -> None:
     if depth > MAX_FILE_DEPTH:
-        raise Unusable(_TOO_DEEP)
+        raise Unusable(TOO_DEEP)
 
 
 def _scalar(event: yaml.ScalarEvent) -> Json:
-    text, tag = event.value, event.tag
+    text = event.value
+    tag = event.tag
     if tag in (_TAG + "binary", _TAG + "python/bytes", "!binary"):
         try:
             return b64decode(text)
         except ValueError:
             raise Unusable("the file has a !!binary value that is cut or spoilt") from None
     if tag not in _TYPED and (tag or event.style):
-        return text
+        return text  # It is quoted, or its tag names something other than a number, a boolean or null.
     if text in _WORDS:
         return _WORDS[text]
     if text[0] in "-0123456789":
-        return int(text) if _INTEGER.fullmatch(text) else float(text) if _FLOAT.fullmatch(text) else text
+        if _INTEGER.fullmatch(text):
+            return int(text)
+        if _FLOAT.fullmatch(text):
+            return float(text)
     return text
 
 
@@ -128,12 +146,15 @@ def _collection(done: _Open) -> Json:
     if isinstance(done.start, yaml.MappingStartEvent):
         value = _mapping(list(zip(value[::2], value[1::2], strict=True)))
     tag = done.start.tag or ""
-    return _contents(tag.rpartition(":")[2], value) if tag.startswith(_TAG + "python/object") else value
+    if tag.startswith(_TAG + "python/object"):
+        class_name = tag.rpartition(":")[2]
+        return _contents(class_name, value)
+    return value
 
 
 def _mapping(pairs: list[Json]) -> Json:
     mapping = {key if type(key) is str else _key(key): value for key, value in pairs}
-    merged = mapping.get("<<")
+    merged = mapping.get("<<")  # YAML's merge key. The mapping's own keys win, then those of the earlier bases.
     bases = merged if isinstance(merged, list) else [merged]
     if merged and all(isinstance(base, dict) for base in bases):
         del mapping["<<"]
@@ -142,18 +163,28 @@ def _mapping(pairs: list[Json]) -> Json:
 
 
 def _key(key: Json) -> str:
+    """A key that is no string, as one."""
+    if key is None:
+        return "null"
+    if isinstance(key, bool):
+        return str(key).lower()
     if isinstance(key, bytes):
         return key.decode("latin-1")
-    return str(key).lower().replace("none", "null") if key is None or isinstance(key, bool) else str(key)
+    return str(key)
 
 
 def _contents(class_name: str, fields: Json) -> Json:
     """The data in a pickled Python object. The class is never looked up, let alone called."""
     if isinstance(fields, dict):
-        fields = next((fields[key] for key in ("dictitems", "listitems", "args", "state") if fields.get(key)), fields)
+        for key in ("dictitems", "listitems", "args", "state"):
+            if fields.get(key):
+                fields = fields[key]
+                break
     if isinstance(fields, list) and fields and (len(fields) == 1 or class_name.endswith("BytesIO")):
         fields = fields[0]
     if isinstance(fields, dict) and isinstance(fields.get("_store"), dict):  # A case-insensitive dict.
         fields = list(fields["_store"].values())
     is_pairs = isinstance(fields, list) and all(isinstance(pair, list) and len(pair) == 2 for pair in fields)
-    return _mapping(fields) if is_pairs and "dict" in class_name.lower() else fields
+    if is_pairs and "dict" in class_name.lower():
+        return _mapping(fields)
+    return fields

@@ -11,7 +11,7 @@ from callsheet._importers.common import (
     Unusable,
     collect,
     headers_from,
-    part,
+    required_object,
     status_from,
 )
 from callsheet._importers.compression import Inflater
@@ -27,15 +27,18 @@ def read(document: JsonObject, modified: datetime) -> Imported:
 
 
 def _interaction(inflater: Inflater, record: Json) -> Interaction:
-    request, response = part(record, "request"), part(record, "response")
+    request = required_object(record, "request")
+    response = required_object(record, "response")
     status = response.get("status", response.get("status_code"))
+    if isinstance(status, dict):
+        status = status.get("code")
     return Interaction(
-        request.get("method"),
-        request.get("uri", request.get("url")),
-        _message(request, inflater),
-        status_from(status.get("code") if isinstance(status, dict) else status),
-        _message(response, inflater),
-        record.get("recorded_at"),
+        method=request.get("method"),
+        url=request.get("uri", request.get("url")),
+        request=_message(request, inflater),
+        status=status_from(status),
+        response=_message(response, inflater),
+        time=record.get("recorded_at"),
     )
 
 
@@ -50,16 +53,23 @@ def _message(message: JsonObject, inflater: Inflater) -> Message:
 
 
 def _headers(headers: Json) -> dict[str, str]:
+    """Headers come as a mapping to one value or to a list of them, or as a list of pairs."""
+    pairs: list[tuple[Json, Json]] = []
     if isinstance(headers, dict):
-        pairs = headers.items()
-        return headers_from((name, one) for name, many in pairs for one in (many if isinstance(many, list) else [many]))
-    listed = headers if isinstance(headers, list) else []
-    return headers_from((pair[0], pair[1]) for pair in listed if isinstance(pair, list) and len(pair) == 2)
+        for name, values in headers.items():
+            if not isinstance(values, list):
+                values = [values]
+            pairs += [(name, value) for value in values]
+    elif isinstance(headers, list):
+        pairs = [(pair[0], pair[1]) for pair in headers if isinstance(pair, list) and len(pair) == 2]
+    return headers_from(pairs)
 
 
 def _content(body: Json) -> bytes:
-    if body is None or isinstance(body, bytes):
-        return body or b""
+    if body is None:
+        return b""
+    if isinstance(body, bytes):
+        return body
     if isinstance(body, str):
         return to_bytes(body)
     if isinstance(body, list) and all(isinstance(chunk, str | bytes) for chunk in body):

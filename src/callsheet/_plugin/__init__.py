@@ -68,12 +68,15 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
 
 
 def _is_for_want_of_a_key(error: str) -> bool:
-    return "OPENAI_API_KEY" in error and not all(map(os.environ.get, VARIABLES))
+    """Whether the text of an error is about the API key, while one of the key's variables is not set."""
+    has_key = all(os.environ.get(variable) for variable in VARIABLES)
+    return "OPENAI_API_KEY" in error and not has_key
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", options.MARKER_HELP)
-    cassettes = config.stash[_CASSETTES] = Cassettes(config)
+    cassettes = Cassettes(config)
+    config.stash[_CASSETTES] = cassettes
     summary = Summary(config, cassettes)
     config.pluginmanager.register(cassettes, "callsheet-cassettes")
     config.pluginmanager.register(summary, "callsheet-summary")

@@ -9,15 +9,18 @@ from callsheet._tracebacks import owner, placed_at_line, steps_of
 
 
 def point_at_test(verdict: BaseException, item: pytest.Item) -> None:
-    """With no frame to show, pytest would say that all entries are hidden, and leave the message out of its summary."""
-    relative, index, _ = item.location
-    if not isinstance(item, pytest.Function) or index is None or index < 0:
+    """Put the test's `def` in the traceback of a verdict that has no line of the user's.
+
+    With no frame to show, pytest would say that all entries are hidden, and leave the message out of its summary.
+    """
+    relative, line_index, _ = item.location
+    if not isinstance(item, pytest.Function) or line_index is None or line_index < 0:
         return
     file = os.path.normpath(item.config.rootpath / relative)
     for step in steps_of(verdict):
         if owner(step.frame) == "user" or step.frame.f_code.co_filename == file:
             return
-    placed_at_line(verdict, file, _past_decorators(file, index + 1), item.originalname)
+    placed_at_line(verdict, file, _past_decorators(file, line_index + 1), item.originalname)
 
 
 def _past_decorators(file: str, first: int) -> int:

@@ -1,4 +1,14 @@
-"""Opens a cassette around each test that asks for one, and around the wider fixtures of such tests."""
+"""Opens a cassette around each test that asks for one, and around the wider fixtures of such tests.
+
+A test's block lives through these steps:
+
+1. *Load*, at setup: the cassette is read, after the skip markers and before any fixture.
+2. *Activate*: the patches go on at the test's first own fixture, and come off after its last.
+3. *Conclude*, when the test returns or raises: the verdict may take the place of the test's own outcome.
+4. *Close*, after teardown: what the teardown sent is judged too, and a recording is saved.
+
+A fixture with a wider scope serves many tests, so it gets a block and a cassette of its own.
+"""
 
 import shlex
 import sys
@@ -18,7 +28,9 @@ if TYPE_CHECKING:
 
 
 def asks_for_cassette(item: pytest.Item) -> bool:
-    return bool(item.get_closest_marker("callsheet")) or "callsheet_run" in getattr(item, "fixturenames", ())
+    if item.get_closest_marker("callsheet"):
+        return True
+    return "callsheet_run" in getattr(item, "fixturenames", ())
 
 
 @dataclass
@@ -35,23 +47,34 @@ class _Test:
     judged: int = 0
     """How many exchanges the last verdict saw."""
 
+    def note(self, error: BaseException | None) -> None:
+        """Keep the first reason why the test did not pass."""
+        if self.error is None:
+            self.error = error
+
 
 class Cassettes:
     def __init__(self, config: pytest.Config) -> None:
         self._config = config
         self._test: _Test | None = None
-        self._wanted: set[pytest.FixtureDef[Any]] = set()
+        self._used_with_cassette: set[pytest.FixtureDef[Any]] = set()
         self._used_without_cassette: set[pytest.FixtureDef[Any]] = set()
         self._passes = 0
+        """How many tests have passed so far."""
 
     def test_command(self) -> str | None:
-        """This may run on the app's event loop and in any working directory, so it asks the system for nothing."""
+        """The command that runs the current test alone.
+
+        This may run on the app's event loop and in any working directory, so it asks the system for nothing.
+        """
         if not self._test:
             return None
         item = self._test.item
         file = str(places.relative(item.path, self._config.invocation_params.dir))
         target = "::".join([file, *places.names_in_file(item)])
-        return f"pytest {shlex.quote(target if target.isprintable() else file)}"
+        if not target.isprintable():
+            target = file
+        return f"pytest {shlex.quote(target)}"
 
     def test_id(self) -> str:
         return self._test.item.nodeid if self._test else ""
@@ -61,7 +84,9 @@ class Cassettes:
         from callsheet._blocks.block import Run
 
         assert self._test
-        block = self._test.block or self._load(self._test)
+        block = self._test.block
+        if block is None:  # The test asked for the fixture as it ran.
+            block = self._load(self._test)
         self._activate()
         return Run(block)
 
@@ -82,8 +107,9 @@ class Cassettes:
         return test.block
 
     def _activate(self) -> None:
-        """From the test's first own fixture until after its last, and so inside any wider one."""
-        if (test := self._test) and test.block and not test.patches:
+        """Put the patches on until after the test's last own fixture. Wider fixtures have been set up by now."""
+        test = self._test
+        if test and test.block and not test.patches:
             test.patches = ExitStack()
             test.patches.enter_context(test.block.active(ambient=True))
             test.item.addfinalizer(test.patches.close)
@@ -93,8 +119,9 @@ class Cassettes:
             definitions = internals.definitions(item)
         except pytest.fail.Exception:
             return  # A test that asks for a cassette will fail as it is set up. The others have no need of this.
-        users = self._wanted if asks_for_cassette(item) else self._used_without_cassette
-        users.update(fixture for fixtures in definitions.values() for fixture in fixtures)
+        used = self._used_with_cassette if asks_for_cassette(item) else self._used_without_cassette
+        for fixtures in definitions.values():
+            used.update(fixtures)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, object, object]:
@@ -108,7 +135,8 @@ class Cassettes:
     @pytest.hookimpl(wrapper=True, specname="pytest_runtest_setup")
     def pytest_runtest_setup_around(self, item: pytest.Item) -> Generator[None, None, None]:
         __tracebackhide__ = True
-        self._test = test = _Test(item)
+        test = _Test(item)
+        self._test = test
         try:
             return (yield)
         except BaseException as error:
@@ -144,7 +172,8 @@ class Cassettes:
         test = self._test or _Test(item)
         if test.block:
             test.block.log.in_teardown = True
-        self._passes += test.called and test.error is None
+        if test.called and test.error is None:
+            self._passes += 1
         try:
             yield
         except BaseException as error:
@@ -173,8 +202,11 @@ class Cassettes:
         self, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if (test := self._test) and test.block and call.excinfo and (report.failed or test.block.path.exists()):
-            test.error = test.error or call.excinfo.value  # A subtest failed, or was skipped and so left a gap.
+        test = self._test
+        if test and test.block and call.excinfo:
+            # A subtest that failed spoils the recording. One that was skipped would leave a gap in an existing one.
+            if report.failed or test.block.path.exists():
+                test.note(call.excinfo.value)
         return report
 
     def _conclude(self, test: _Test, error: BaseException | None) -> BaseException | None:
@@ -183,19 +215,26 @@ class Cassettes:
             test.judged = len(test.block.log.passages)
             if error:
                 test.block.keep_aside(error)
-        test.error = test.error or error
+        test.note(error)
         return error
 
     def _close(self, test: _Test, error: BaseException | None) -> BaseException | None:
-        if not (block := test.block):
+        """Close the block after a teardown that raised `error`, and return what the teardown should raise."""
+        block = test.block
+        if block is None:
             return error
-        if test.error or not test.called:
-            block.close(test.error or AssertionError("the test was not run"))
+        if test.error is not None:
+            block.close(test.error)
+            return error
+        if not test.called:
+            block.close(AssertionError("the test was not run"))
             return error
         # This also judges a unittest case whose report another plugin made before our turn came.
         if block.log.refusal or len(block.log.passages) > test.judged:
             return block.close(block.conclude(error))
-        return block.close(error or block.leftover())
+        if error is None:
+            error = block.leftover()
+        return block.close(error)
 
     @pytest.hookimpl(wrapper=True)
     def pytest_fixture_setup(
@@ -204,14 +243,14 @@ class Cassettes:
         __tracebackhide__ = True
         if request.scope == "function":
             self._activate()
-        elif self._test and (self._test.block or fixturedef in self._wanted):
+        elif self._test and (self._test.block or fixturedef in self._used_with_cassette):
             return (yield from self._around_wider_fixture(fixturedef, request, self._test))
         return (yield)
 
     def _around_wider_fixture(
         self, fixture: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest, test: _Test
     ) -> Generator[None, object, object]:
-        """It serves many tests, so its model requests can't belong to whichever of them comes first."""
+        """A wider fixture serves many tests, so its model requests can't belong to whichever of them comes first."""
         __tracebackhide__ = True
         from callsheet._blocks.cassette import FixtureBlock
 
@@ -219,10 +258,10 @@ class Cassettes:
         marked["redact"] = options.marker_options(test.item).get("redact", [])
         # A fixture that every test gets may be loading the real key, for those that go live.
         loads_settings = internals.is_autouse(fixture) and fixture in self._used_without_cassette
-        block = FixtureBlock(
-            places.fixture_cassette(fixture, request, test.item), needs_key=not loads_settings, **marked
-        )
-        patches, passes_before = ExitStack(), self._passes
+        path = places.fixture_cassette(fixture, request, test.item)
+        block = FixtureBlock(path, needs_key=not loads_settings, **marked)
+        patches = ExitStack()
+        passes_before = self._passes
 
         def before_teardown() -> None:
             block.log.in_teardown = True
@@ -231,11 +270,14 @@ class Cassettes:
         def after_teardown() -> None:
             __tracebackhide__ = True
             patches.close()
-            if block.log.in_teardown and self._passes > passes_before:
+            if not block.log.in_teardown:
+                return  # The setup failed, and closed the block then.
+            if self._passes > passes_before:
                 self._raise_instead(block.close(block.conclude(None)), None)
-            elif block.log.in_teardown:
+            else:
                 block.close(AssertionError("no test that used the fixture passed"))
 
+        # Finalizers run in reverse order, so the fixture's own, which it adds as it runs, come between these two.
         request.addfinalizer(after_teardown)
         try:
             with block.active(ambient=True):
@@ -243,7 +285,8 @@ class Cassettes:
         except BaseException as error:
             self._raise_instead(block.close(block.conclude(error)), error)
             raise
-        if failure := block.conclude(None, has_ended=False):
+        failure = block.conclude(None, has_ended=False)
+        if failure:
             self._raise_instead(block.close(failure) or failure, None)
         request.addfinalizer(before_teardown)
         return value

@@ -6,12 +6,10 @@ from typing import Any, get_args
 
 import pytest
 
-from callsheet._settings import Mode, Selector, Settings
+from callsheet._settings import Mode, Settings
 
 MARKER_OPTIONS = ("allow", "deny", "ignore", "redact", "passthrough", "keep_headers")
 MARKER_HELP = f"callsheet({', '.join(MARKER_OPTIONS)}): replay or record this test's cassette, and check its tool loop."
-
-_PATTERN_PREFIX = "re:"
 
 
 def add_to(parser: pytest.Parser) -> None:
@@ -48,8 +46,8 @@ def settings_from(config: pytest.Config) -> Settings:
             mode=config.option.callsheet,
             allow=words("callsheet_allow"),
             deny=words("callsheet_deny"),
-            ignore=_selectors(config, "callsheet_ignore"),
-            redact=_selectors(config, "callsheet_redact"),
+            ignore=config.getini("callsheet_ignore"),
+            redact=config.getini("callsheet_redact"),
             passthrough=words("callsheet_passthrough"),
             keep_headers=words("callsheet_keep_headers"),
             models=dict(map(_model, config.getini("callsheet_models"))),
@@ -60,16 +58,6 @@ def settings_from(config: pytest.Config) -> Settings:
     except ValueError as error:
         raise pytest.UsageError(f"callsheet: in {config.inipath or 'the options'}: {error}") from None
     return settings
-
-
-def _selectors(config: pytest.Config, key: str) -> list[Selector]:
-    try:
-        return [
-            re.compile(line.removeprefix(_PATTERN_PREFIX)) if line.startswith(_PATTERN_PREFIX) else line
-            for line in config.getini(key)
-        ]
-    except re.error as error:
-        raise ValueError(f"{key}: {error.pattern!r} is not a regular expression: {error}") from None
 
 
 def _model(line: str) -> tuple[str, str]:
@@ -84,13 +72,14 @@ def _model(line: str) -> tuple[str, str]:
 
 def _max_output(config: pytest.Config) -> int:
     with suppress(TypeError, ValueError, pytest.UsageError):
-        if (characters := int(config.getini("callsheet_max_output"))) > 0:
+        characters = int(config.getini("callsheet_max_output"))
+        if characters > 0:
             return characters
     raise ValueError("callsheet_max_output must be a positive number of characters")
 
 
 def _validate(settings: Settings) -> None:
-    """Refuse a typo now, once, and not in every test. What is not set costs no import."""
+    """Refuse a typo now, once, and not in every test. Each check imports its code only if its option is set."""
     if settings.allow or settings.deny:
         from callsheet._rules import Policy
 
@@ -118,5 +107,7 @@ def marker_options(item: "pytest.Item | pytest.Collector") -> dict[str, list[Any
         for name, value in marker.kwargs.items():
             if name not in MARKER_OPTIONS:
                 raise ValueError(f"the marker has no argument {name!r}. It takes {', '.join(MARKER_OPTIONS)}.")
-            merged.setdefault(name, []).extend([value] if isinstance(value, str | re.Pattern) else value)
+            if isinstance(value, str | re.Pattern):
+                value = [value]
+            merged.setdefault(name, []).extend(value)
     return merged

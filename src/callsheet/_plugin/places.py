@@ -18,7 +18,8 @@ def folder(config: pytest.Config) -> Path:
 def folders_of_run(config: pytest.Config) -> PytestFolders:
     invocation = config.invocation_params.dir
     basetemp = config.getoption("basetemp")
-    return PytestFolders(config.rootpath, invocation, invocation / basetemp if basetemp else None)
+    temporary = invocation / basetemp if basetemp else None
+    return PytestFolders(config.rootpath, invocation, temporary)
 
 
 def relative(path: Path, start: Path) -> Path:
@@ -28,7 +29,8 @@ def relative(path: Path, start: Path) -> Path:
     """
     for steps_up, ancestor in enumerate([start, *start.parents]):
         if path.is_relative_to(ancestor):
-            return Path(*[os.pardir] * steps_up, path.relative_to(ancestor))
+            way_up = [os.pardir] * steps_up
+            return Path(*way_up, path.relative_to(ancestor))
     return path  # It is on another drive.
 
 
@@ -40,35 +42,59 @@ def names_in_file(node: "pytest.Item | pytest.Collector") -> list[str]:
     """The class and function names. Unlike the node id, pytest-xdist's groups don't change them."""
     chain = node.listchain()
     files = [index for index, link in enumerate(chain) if isinstance(link, pytest.File)]
-    return [link.name for link in chain[files[-1] + 1 :]] if files else []
+    if not files:
+        return []
+    return [link.name for link in chain[files[-1] + 1 :]]
+
+
+def _id_from_root(node: "pytest.Item | pytest.Collector") -> str:
+    return "::".join([from_root(node.config, node.path), *names_in_file(node)])
 
 
 def test_cassette(item: pytest.Item) -> Path:
-    return cassette_path(folder(item.config), "::".join([from_root(item.config, item.path), *names_in_file(item)]))
+    return cassette_path(folder(item.config), _id_from_root(item))
 
 
 def fixture_cassette(fixture: "pytest.FixtureDef[Any]", request: pytest.FixtureRequest, item: pytest.Item) -> Path:
     """One for each module or class that the fixture is set up for, and for each parameter that it depends on."""
-    known = internals.definitions(item)
-    overridden = list(known.get(fixture.argname, ())).index(fixture) if fixture in known.get(fixture.argname, ()) else 0
-    name = f"{FIXTURE_PREFIX}{fixture.argname}{f'+{overridden}' if overridden else ''}"
-    depends_on = [fixture.argname]
-    for each in depends_on:
-        depends_on += sorted(
-            {argument for found in known.get(each, ()) for argument in found.argnames} - set(depends_on)
-        )
-    if spec := getattr(item, "callspec", None):
-        # An index alone would not tell two tests' own lists of parameters apart.
-        values = [
-            spec.params[each] if isinstance(spec.params[each], str | int) else spec.indices[each]
-            for each in depends_on
-            if each in spec.params
-        ]
-        name += f"[{'-'.join(map(str, values))}]" if values else ""
-    # The session is everyone's, so there a fixture goes by the place of its definition.
-    owner = (
-        internals.place_of_definition(fixture)
-        if request.scope == "session"
-        else "::".join([from_root(item.config, request.node.path), *names_in_file(request.node)])
-    )
+    definitions = internals.definitions(item)
+    name = f"{FIXTURE_PREFIX}{fixture.argname}"
+    namesakes = list(definitions.get(fixture.argname, ()))
+    if fixture in namesakes[1:]:  # It overrides another fixture of the same name.
+        name += f"+{namesakes.index(fixture)}"
+    parameters = _parameters(item, _with_dependencies(fixture.argname, definitions))
+    if parameters:
+        name += f"[{'-'.join(parameters)}]"
+    if request.scope == "session":
+        # The session has no file of its own, so the fixture goes by the place of its definition.
+        owner = internals.place_of_definition(fixture)
+    else:
+        owner = _id_from_root(request.node)
     return cassette_path(folder(item.config), f"{owner}::{name}")
+
+
+def _with_dependencies(name: str, definitions: internals.Definitions) -> list[str]:
+    """A fixture's name, then those of all that it depends on, the nearest first."""
+    names = [name]
+    for known in names:  # The list grows as it is read.
+        arguments = {argument for fixture in definitions.get(known, ()) for argument in fixture.argnames}
+        names.extend(sorted(arguments - set(names)))
+    return names
+
+
+def _parameters(item: pytest.Item, names: list[str]) -> list[str]:
+    """How a file's name spells the parameter that `item` has for each of `names`, where it has one."""
+    callspec = getattr(item, "callspec", None)
+    if callspec is None:
+        return []
+    spelled = []
+    for name in names:
+        if name not in callspec.params:
+            continue
+        value = callspec.params[name]
+        # The value is better than its index, which would not tell two tests' own lists of parameters apart.
+        if isinstance(value, str | int):
+            spelled.append(str(value))
+        else:
+            spelled.append(str(callspec.indices[name]))
+    return spelled

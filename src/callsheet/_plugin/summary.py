@@ -43,12 +43,16 @@ class _Tally:
     def add(self, other: "_Tally") -> None:
         for name, values in vars(other).items():
             mine = getattr(self, name)
-            mine.extend(values) if isinstance(mine, list) else mine.update(values)
+            if isinstance(mine, list):
+                mine.extend(values)
+            else:
+                mine.update(values)
 
 
 class Summary:
     def __init__(self, config: pytest.Config, cassettes: Cassettes) -> None:
-        self._config, self._cassettes = config, cassettes
+        self._config = config
+        self._cassettes = cassettes
         self._tally = _Tally()
         self._unreported_changes: list[tuple[str, str]] = []
         self._items: list[pytest.Item] = []
@@ -100,17 +104,20 @@ class Summary:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
-        if sent := getattr(node, "workeroutput", {}).get("callsheet"):
+        sent = getattr(node, "workeroutput", {}).get("callsheet")
+        if sent:
             self._tally.add(_Tally(**sent))
-        self._lost_a_worker |= bool(error) or not sent
+        if error or not sent:
+            self._lost_a_worker = True
 
     @pytest.hookimpl(trylast=True)  # After pytest has torn down the fixtures that an interrupt left open.
     def pytest_sessionfinish(self, exitstatus: int) -> None:
         has_cassettes = places.folder(self._config).is_dir()
         if has_cassettes and self._items:
             self._tally_tests()
-        if (output := getattr(self._config, "workeroutput", None)) is not None:
-            output["callsheet"] = asdict(self._tally)
+        worker_output = getattr(self._config, "workeroutput", None)
+        if worker_output is not None:
+            worker_output["callsheet"] = asdict(self._tally)
         elif has_cassettes and self._can_prove_anything(exitstatus):
             claimed = self._tally.opened | (self._tally.collected - self._tally.passed)
             in_doubt = {file for cassette, file in self._tally.unmarked if cassette not in self._tally.passed}
@@ -127,14 +134,22 @@ class Summary:
                 self._tally.unmarked.add((cassette, places.from_root(self._config, item.path)))
             if item.nodeid in passed:
                 self._tally.passed.add(cassette)
-        here = self._config.invocation_params.dir
-        in_part = {(here / argument.partition("::")[0]).resolve() for argument in self._config.args if "::" in argument}
+        in_part = self._files_named_with_a_test()
         files = {item.nodeid.partition("::")[0]: item.path for item in self._items}
         self._tally.whole_files = {
             places.from_root(self._config, path)
             for file, path in files.items()
             if file in passed and path.resolve() not in in_part
         }
+
+    def _files_named_with_a_test(self) -> set[Path]:
+        """The files that the command line asked for only a part of, as in `test_a.py::test_b`."""
+        files = set()
+        for argument in self._config.args:
+            file, separator, _ = argument.partition("::")
+            if separator:
+                files.add((self._config.invocation_params.dir / file).resolve())
+        return files
 
     def _can_prove_anything(self, exitstatus: int) -> bool:
         collects_in_part = any(self._config.getoption(name, False) for name in ("lf", "pyargs", "collectonly"))
@@ -153,14 +168,17 @@ class Summary:
             terminalreporter.write_line(plain(line))
 
     def _recorded_lines(self) -> Iterator[str]:
-        if recorded := sorted(self._tally.recorded):
-            exchanges, tokens = (sum(row[column] for row in recorded) for column in (1, 2))  # type: ignore[misc]
-            yield (
-                f"callsheet: recorded {counted(exchanges, 'exchange')} for {counted(len(recorded), 'cassette')}, "
-                f"using {counted(tokens, 'token')}"
-            )
-            rows = [f"{self._short(path)} ({counted(tokens, 'token')})" for path, _, tokens in recorded]
-            yield from self._listed(rows, whole=self._config.option.verbose > 0)
+        recorded = sorted(self._tally.recorded)
+        if not recorded:
+            return
+        all_exchanges = sum(exchanges for _, exchanges, _ in recorded)
+        all_tokens = sum(tokens for _, _, tokens in recorded)
+        yield (
+            f"callsheet: recorded {counted(all_exchanges, 'exchange')} for {counted(len(recorded), 'cassette')}, "
+            f"using {counted(all_tokens, 'token')}"
+        )
+        rows = [f"{self._short(path)} ({counted(tokens, 'token')})" for path, _, tokens in recorded]
+        yield from self._listed(rows, whole=self._config.option.verbose > 0)
 
     def _changed_lines(self) -> Iterator[str]:
         """These lists are never clipped, since each file in them held something that is now gone."""
@@ -183,7 +201,10 @@ class Summary:
         yield f"callsheet: advice: {counts}"
         for (rule, message), names in tests.items():
             yield from ("", *f"{rule}: {message}".splitlines())
-            yield f"  In: {names[0]}" + (f" and {counted(len(names) - 1, 'other test')}" if names[1:] else "")
+            if len(names) == 1:
+                yield f"  In: {names[0]}"
+            else:
+                yield f"  In: {names[0]} and {counted(len(names) - 1, 'other test')}"
 
     def _unused_lines(self) -> Iterator[str]:
         if not self._unused:
@@ -193,8 +214,10 @@ class Summary:
         else:
             yield f"callsheet: {counted(len(self._unused), 'unused cassette')}. Delete with --callsheet-prune"
         for path in self._unused:
-            why = f" could not be deleted: {self._undeleted[path]}" if path in self._undeleted else ""
-            yield f"  {self._short(path)}{why}"
+            if path in self._undeleted:
+                yield f"  {self._short(path)} could not be deleted: {self._undeleted[path]}"
+            else:
+                yield f"  {self._short(path)}"
 
     def _listed(self, rows: list[str], *, whole: bool) -> Iterator[str]:
         shown = rows if whole else rows[:_LISTED]
@@ -204,4 +227,6 @@ class Summary:
 
     def _short(self, path: str | Path) -> str:
         here = self._config.invocation_params.dir
-        return str(Path(path).relative_to(here) if Path(path).is_relative_to(here) else path)
+        if Path(path).is_relative_to(here):
+            return str(Path(path).relative_to(here))
+        return str(path)

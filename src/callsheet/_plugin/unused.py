@@ -15,7 +15,9 @@ from callsheet._plugin import places
 def find_unused(
     config: pytest.Config, whole_files: Collection[str], in_doubt: Collection[str], claimed: Collection[str]
 ) -> Iterator[Path]:
-    """`whole_files` had all their tests collected. `claimed` cassettes were opened, or their tests did not pass.
+    """The cassettes that no test uses.
+
+    `whole_files` had all their tests collected. `claimed` cassettes were opened, or their tests did not pass.
 
     Only a cassette in the very place where the marker would look is judged. Any other could be meant for
     `use_cassette` in a test or a script that did not run. For that reason, a file `in_doubt`, in which an unmarked
@@ -24,23 +26,32 @@ def find_unused(
     folder = places.folder(config)
     collected = {module_folder(folder, file): file for file in whole_files}
     for path in sorted(folder.rglob("*.json")):
-        if str(path) in claimed or path.resolve() != folder.resolve() / path.relative_to(folder):
+        if str(path) in claimed or _is_behind_a_link(path, folder):
+            continue
+        if not _is_named_for_a_test(config, path.name):
             continue
         if path.parent in collected:
             file = collected[path.parent]
-            proven = _is_named_for_a_test(config, path.name) and not (
-                file in in_doubt and _mentions(config.rootpath / file, path)
-            )
-        else:
-            proven = _module_is_gone(config, path) and _is_named_for_a_test(config, path.name)
-        if proven and _is_cassette(path):
+            if file in in_doubt and _mentions(config.rootpath / file, path):
+                continue
+        elif not _module_is_gone(config, path):
+            continue
+        if _is_cassette(path):
             yield path
 
 
+def _is_behind_a_link(path: Path, folder: Path) -> bool:
+    return path.resolve() != folder.resolve() / path.relative_to(folder)
+
+
 def _is_named_for_a_test(config: pytest.Config, name: str) -> bool:
-    patterns = [*config.getini("python_functions"), *config.getini("python_classes")]
-    in_class = name.partition(".")[2]
-    return FIXTURE_PREFIX not in name and any(fnmatch(part, f"{p}*") for p in patterns for part in (name, in_class))
+    if FIXTURE_PREFIX in name:
+        return False
+    name_in_class = name.partition(".")[2]
+    for pattern in [*config.getini("python_functions"), *config.getini("python_classes")]:
+        if fnmatch(name, f"{pattern}*") or fnmatch(name_in_class, f"{pattern}*"):
+            return True
+    return False
 
 
 def _mentions(module: Path, cassette: Path) -> bool:
@@ -49,16 +60,17 @@ def _mentions(module: Path, cassette: Path) -> bool:
 
 
 def _module_is_gone(config: pytest.Config, cassette: Path) -> bool:
+    """Whether the cassette's test module no longer exists, and this run would have collected it if it did."""
     mirrored = config.rootpath / cassette.parent.relative_to(places.folder(config))
     module = mirrored.with_name(f"{mirrored.name}.py")
+    if not any(fnmatch(module.name, pattern) for pattern in config.getini("python_files")):
+        return False
+    if "~" in places.from_root(config, module):
+        return False  # A folder's name that was given a hash can't be traced back to its module.
+    if module.exists() or mirrored.exists():
+        return False
     asked_for = [(config.invocation_params.dir / argument).resolve() for argument in config.args]
-    return (
-        any(fnmatch(module.name, pattern) for pattern in config.getini("python_files"))
-        and "~" not in places.from_root(config, module)  # A changed name can't be traced back.
-        and not module.exists()
-        and not mirrored.exists()
-        and any(module.resolve().is_relative_to(place) for place in asked_for)
-    )
+    return any(module.resolve().is_relative_to(place) for place in asked_for)
 
 
 def _is_cassette(path: Path) -> bool:

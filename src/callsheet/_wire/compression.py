@@ -31,28 +31,47 @@ def decompressed(content: bytes, content_encoding: str, limit: int) -> bytes:
 def _inflate(encoding: str, content: bytes, limit: int) -> bytes | None:
     """About `limit` bytes at most; None where `content` is not in this encoding."""
     if encoding in ("gzip", "x-gzip") and content.startswith(_GZIP):
-        try:
-            return gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit)
-        except (OSError, EOFError, zlib.error):
-            raise Undecodable("has a gzip body that is cut or spoilt") from None
+        return _gzip(content, limit)
     if encoding == "zstd" and content.startswith(_ZSTD):
-        zstandard = _library("zstandard", encoding)
-        try:
-            return bytes(zstandard.ZstdDecompressor().stream_reader(content, read_across_frames=True).read(limit))
-        except zstandard.ZstdError:
-            raise Undecodable("has a zstd body that is spoilt") from None
+        return _zstd(content, limit)
     if encoding == "deflate":
-        return _deflate(content, zlib.MAX_WBITS, limit) or _deflate(content, -zlib.MAX_WBITS, limit)
-    if encoding == "br" and not _is_text(content):
-        brotli = _library("brotli", encoding)
-        try:
-            decompressor = brotli.Decompressor()
-            inflated = bytes(decompressor.process(content, output_buffer_limit=limit))
-        except TypeError:
-            raise Undecodable("has a br body, which needs `pip install 'brotli>=1.2'`") from None
-        except brotli.error:
-            return None
-        return inflated if decompressor.is_finished() or len(inflated) >= limit else None
+        # Servers send it both with zlib's header and without. A negative window means without.
+        inflated = _deflate(content, zlib.MAX_WBITS, limit)
+        if inflated:
+            return inflated
+        return _deflate(content, -zlib.MAX_WBITS, limit)
+    if encoding == "br" and not _is_text(content):  # Brotli has no magic number to be known by.
+        return _brotli(content, limit)
+    return None
+
+
+def _gzip(content: bytes, limit: int) -> bytes:
+    try:
+        return gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit)
+    except (OSError, EOFError, zlib.error):
+        raise Undecodable("has a gzip body that is cut or spoilt") from None
+
+
+def _zstd(content: bytes, limit: int) -> bytes:
+    zstandard = _library("zstandard", "zstd")
+    try:
+        reader = zstandard.ZstdDecompressor().stream_reader(content, read_across_frames=True)
+        return bytes(reader.read(limit))
+    except zstandard.ZstdError:
+        raise Undecodable("has a zstd body that is spoilt") from None
+
+
+def _brotli(content: bytes, limit: int) -> bytes | None:
+    brotli = _library("brotli", "br")
+    try:
+        decompressor = brotli.Decompressor()
+        inflated = bytes(decompressor.process(content, output_buffer_limit=limit))
+    except TypeError:
+        raise Undecodable("has a br body, which needs `pip install 'brotli>=1.2'`") from None
+    except brotli.error:
+        return None
+    if decompressor.is_finished() or len(inflated) >= limit:
+        return inflated
     return None
 
 
@@ -62,7 +81,10 @@ def _deflate(content: bytes, window: int, limit: int) -> bytes | None:
         inflated = decompressor.decompress(content, limit)
     except zlib.error:
         return None
-    return inflated if (decompressor.eof and not decompressor.unused_data) or len(inflated) >= limit else None
+    is_whole = decompressor.eof and not decompressor.unused_data
+    if is_whole or len(inflated) >= limit:
+        return inflated
+    return None
 
 
 def _is_text(content: bytes) -> bool:
@@ -70,7 +92,7 @@ def _is_text(content: bytes) -> bool:
 
 
 def _library(name: str, encoding: str) -> ModuleType:
-    # Not dependencies: once they are installed, HTTP clients ask servers for these encodings.
+    # callsheet does not depend on these, because installing them makes HTTP clients ask servers for the encodings.
     try:
         return import_module(name)
     except ImportError:

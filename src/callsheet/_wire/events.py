@@ -1,9 +1,9 @@
 """Responses event streams, in and out."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
-from callsheet._json import JsonObject, encoded, parse_or, to_bytes
+from callsheet._json import Json, JsonObject, encoded, parse_or, to_bytes
 
 Frame = JsonObject | str
 """An event that travels as `event: {type}`, `data: {json}` and a blank line; or the exact text of any other frame."""
@@ -30,12 +30,13 @@ def parse_frames(text: str) -> tuple[Frame, ...]:
 
 
 def _parse_frame(text: str) -> Frame:
-    lines = _LINE_END.split(text)
-    if len(lines) == 4 and lines[0].startswith("event:") and lines[1].startswith("data:"):
+    lines = _LINE_END.split(text)[:-2]  # The blank line that ends a frame leaves two empty strings.
+    if len(lines) == 2 and lines[0].startswith("event:") and lines[1].startswith("data:"):
+        name = lines[0].removeprefix("event:").removeprefix(" ")
         event = parse_or(lines[1].removeprefix("data:"))
-        if isinstance(event, dict) and event.get("type") == lines[0].removeprefix("event:").removeprefix(" "):
+        if isinstance(event, dict) and event.get("type") == name:
             return event
-    elif len(lines) == 3 and text.startswith("data:"):
+    elif len(lines) == 1 and text.startswith("data:"):
         event = parse_or(lines[0].removeprefix("data:"))
         if isinstance(event, dict):
             return BareEvent(event)
@@ -64,19 +65,34 @@ def event_of(frame: Frame) -> JsonObject | None:
 
 
 def is_terminal(event: JsonObject) -> bool:
-    return isinstance(kind := event.get("type"), str) and kind in TERMINAL
+    kind = event.get("type")
+    return isinstance(kind, str) and kind in TERMINAL
 
 
 def final_response(frames: Sequence[Frame]) -> JsonObject | None:
     """The last response that a stream carried. Where that lists no output, it gets the items that were done."""
-    for event in filter(None, map(event_of, reversed(frames))):
-        if isinstance(response := event.get("response"), dict):
-            if response.get("output"):
-                return response
-            done = [
-                event["item"]
-                for event in filter(None, map(event_of, frames))
-                if event.get("type") == "response.output_item.done" and "item" in event
-            ]
-            return {**response, "output": done} if done else response
+    for event in _events(reversed(frames)):
+        response = event.get("response")
+        if not isinstance(response, dict):
+            continue
+        if not response.get("output"):
+            done = _done_items(frames)
+            if done:
+                return {**response, "output": done}
+        return response
     return None
+
+
+def _done_items(frames: Iterable[Frame]) -> list[Json]:
+    items = []
+    for event in _events(frames):
+        if event.get("type") == "response.output_item.done" and "item" in event:
+            items.append(event["item"])
+    return items
+
+
+def _events(frames: Iterable[Frame]) -> Iterator[JsonObject]:
+    for frame in frames:
+        event = event_of(frame)
+        if event:
+            yield event

@@ -53,14 +53,18 @@ def classify(item: JsonObject) -> tuple[str, Role, str | None]:
     """An item's type, its role in the loop, and the key that pairs a call with its output."""
     kind = item.get("type")
     if kind is None:
-        kind = "message" if "role" in item else "item_reference" if item.keys() - {"type"} == {"id"} else ""
+        kind = _implied_type(item)
     elif not isinstance(kind, str):
         kind = ""
     role = _ROLES.get(kind, "other")
     key = item.get("call_id")
     if kind == "message":
-        # A Chat Completions tool message is refused, but it is plainly meant as the answer.
-        role, key = ("output", item.get("tool_call_id", key)) if item.get("role") == "tool" else (role, None)
+        if item.get("role") == "tool":
+            # A Chat Completions tool message is refused, but it is plainly meant as the answer.
+            role = "output"
+            key = item.get("tool_call_id", key)
+        else:
+            key = None
     elif kind == "mcp_approval_request":
         key = item.get("id")
     elif kind == "mcp_approval_response":
@@ -69,7 +73,18 @@ def classify(item: JsonObject) -> tuple[str, Role, str | None]:
         key = item.get("id")
     elif kind.startswith(_RUN_BY_EITHER_SIDE) and _is_run_by_server(item, role, key):
         role = "other"
-    return kind, role, key if isinstance(key, str) else None
+    if not isinstance(key, str):
+        key = None
+    return kind, role, key
+
+
+def _implied_type(item: JsonObject) -> str:
+    """The API lets a message and a reference go without their `type`."""
+    if "role" in item:
+        return "message"
+    if item.keys() - {"type"} == {"id"}:
+        return "item_reference"
+    return ""
 
 
 def answered_call(item: Json) -> str | None:
@@ -81,8 +96,12 @@ def answered_call(item: Json) -> str | None:
 
 
 def _is_run_by_server(item: JsonObject, role: Role, key: Json) -> bool:
-    # An answer may leave `execution` out.
-    return key is None or (item.get("execution") != "client" if role == "call" else item.get("execution") == "server")
+    if key is None:
+        return True
+    if role == "call":
+        return item.get("execution") != "client"
+    # The client's answer may leave `execution` out.
+    return item.get("execution") == "server"
 
 
 def must_be_answered(call: JsonObject) -> bool:
@@ -94,39 +113,56 @@ def must_be_answered(call: JsonObject) -> bool:
 
 def name_of(call: JsonObject) -> str:
     """The tool that a call names; for a built-in tool, its type."""
-    return text_at(call, "name") or (text_at(call, "type") or "").removesuffix("_call")
+    name = text_at(call, "name")
+    if name:
+        return name
+    kind = text_at(call, "type") or ""
+    return kind.removesuffix("_call")
 
 
 def payload_of(call: JsonObject) -> Json:
     """What a call asks for, as it was sent."""
-    return next((call[key] for key in ("arguments", "input", "action", "actions", "operation") if key in call), None)
+    for key in ("arguments", "input", "action", "actions", "operation"):
+        if key in call:
+            return call[key]
+    return None
 
 
 def arguments_of(call: JsonObject) -> Json:
     """A call's parsed arguments. Free text, and text that is not JSON, stay as they are."""
     payload = payload_of(call)
-    return parse_or(payload, payload) if isinstance(payload, str) and "arguments" in call else clone(payload)
+    if isinstance(payload, str) and "arguments" in call:
+        return parse_or(payload, default=payload)
+    return clone(payload)
 
 
 def result_of(output: JsonObject) -> Json:
     """What an answer says: its `output` or, for the kinds that have none, its other fields."""
-    if "output" in output or "content" in output:
-        return output.get("output", output.get("content"))
+    if "output" in output:
+        return output["output"]
+    if "content" in output:
+        return output["content"]
     return {key: value for key, value in output.items() if key not in _ENVELOPE}
 
 
 def text_of(content: Json) -> str:
     """The text of a message's content. Any other part is named in brackets."""
-    if not isinstance(content, list):
-        return content if isinstance(content, str) else ""
-    return " ".join(map(_part_text, content))
+    if isinstance(content, str):
+        return content
+    if isinstance(content, list):
+        return " ".join(map(_part_text, content))
+    return ""
 
 
 def _part_text(part: Json) -> str:
-    if (text := text_at(part, "text")) is not None:
+    text = text_at(part, "text")
+    if text is not None:
         return text
     refusal = text_at(part, "refusal")
-    return f"[refusal] {refusal}" if refusal else f"[{text_at(part, 'type') or 'part'}]"
+    if refusal:
+        return f"[refusal] {refusal}"
+    kind = text_at(part, "type") or "part"
+    return f"[{kind}]"
 
 
 def input_list(value: Json) -> list[Json]:

@@ -1,4 +1,13 @@
-"""Request bodies from their bytes, parsing only what an earlier request did not already say."""
+"""Request bodies from their bytes, parsing only what an earlier request did not already say.
+
+Each request of a loop repeats the last one's `input`, byte for byte, and adds to it:
+
+    {"model": "m", "input": [A, B], "tools": [...]}
+    {"model": "m", "input": [A, B, C, D], "tools": [...]}
+
+So the parser keeps each conversation's last request, split after its last item. A request that starts with the same
+bytes needs only C and D parsed, and the fields after `input` only if their text has changed.
+"""
 
 import json
 import re
@@ -18,10 +27,14 @@ class _Tip(NamedTuple):
     """The last request of a conversation, split after its last input item."""
 
     start: bytes
+    """The body up to the end of its last item."""
     before: JsonObject
+    """The fields that come before `input`."""
     items: Items
     end: str
+    """The rest of the body, from the bracket that closes `input`."""
     fields: JsonObject
+    """All the fields but `input`."""
 
 
 class RequestParser:
@@ -37,39 +50,57 @@ class RequestParser:
                 tip = self._advance(content)
                 return Request(method, url, tip.fields, tip.items)
             except (ValueError, RecursionError):
-                pass  # No object with an `input` list.
+                pass  # The body is not an object with an `input` list, so it is parsed whole below.
         body = parse_or(content)
         if body is None or type(body) in (int, float):  # As numbers, the texts 3.10 and 3.1 would be equal.
             return Request(method, url, body, raw=content)
         return self._pool.request(method, url, body)
 
     def _advance(self, content: bytes) -> _Tip:
-        index = next((index for index, tip in enumerate(self._tips) if content.startswith(tip.start)), None)
+        """Parse `content` on from the request that it continues, if any, and keep it in that one's place."""
+        index = self._continued_by(content)
         if index is None:
             text = content.decode()
             before, position = _fields_before_input(text)
-            last = _Tip(b"", self._pool.fields(before), self._pool.empty, "", {})
+            last = _Tip(start=b"", before=self._pool.fields(before), items=self._pool.empty, end="", fields={})
         else:
-            last, position = self._tips[index], 0
+            last = self._tips[index]
             text = content[len(last.start) :].decode()
-        added, position = _more_items(text, position, first=not last.items.length)
+            position = 0
+        added, position = _more_items(text, position, first=last.items.length == 0)
         end = text[position:]
-        fields = last.fields if end == last.end else last.before | self._pool.fields(_fields_after_input(end))
+        if end == last.end:
+            fields = last.fields
+        else:
+            fields = last.before | self._pool.fields(_fields_after_input(end))
         start = content[: len(content) - len(end.encode())]
-        tip = _Tip(start, last.before, self._pool.extend(last.items, added), end, fields)
+        items = self._pool.extend(last.items, added)
+        tip = _Tip(start, last.before, items, end, fields)
         if index is not None:
             del self._tips[index]
-        if tip.items.length:
+        if items.length:
             self._tips.appendleft(tip)
         return tip
 
+    def _continued_by(self, content: bytes) -> int | None:
+        for index, tip in enumerate(self._tips):
+            if content.startswith(tip.start):
+                return index
+        return None
 
-def _skip(text: str, position: int, mark: str = "") -> int:
+
+def _skip_space(text: str, position: int) -> int:
+    space = _SPACE.match(text, position)
+    assert space  # The pattern also matches no space at all.
+    return space.end()
+
+
+def _skip(text: str, position: int, mark: str) -> int:
     """The position after any space, then `mark`, then any space."""
-    position = _SPACE.match(text, position).end()  # type: ignore[union-attr]
+    position = _skip_space(text, position)
     if not text.startswith(mark, position):
         raise ValueError(f"expected {mark}")
-    return _skip(text, position + 1) if mark else position
+    return _skip_space(text, position + len(mark))
 
 
 def _value(text: str, position: int) -> tuple[Json, int]:
@@ -94,10 +125,15 @@ def _fields_before_input(text: str) -> tuple[JsonObject, int]:
 
 
 def _more_items(text: str, position: int, *, first: bool) -> tuple[list[Json], int]:
+    """The items up to the end of the list, and where the last one ends. `first` says that none came before."""
     items: list[Json] = []
-    while not text.startswith("]", _skip(text, position)):
-        item, position = _value(text, position if first and not items else _skip(text, position, ","))
+    needs_comma = not first
+    while not text.startswith("]", _skip_space(text, position)):
+        if needs_comma:
+            position = _skip(text, position, ",")
+        item, position = _value(text, position)
         items.append(item)
+        needs_comma = True
     return items, position
 
 

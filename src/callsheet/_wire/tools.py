@@ -21,7 +21,12 @@ class Tool(NamedTuple):
 
     @property
     def name(self) -> str | None:
-        return text_at(self.definition, "name") or text_at(self.definition.get(self.type or ""), "name")
+        name = text_at(self.definition, "name")
+        if name:
+            return name
+        # Chat Completions nests the name: {"type": "function", "function": {"name": ...}}.
+        nested = self.definition.get(self.type or "")
+        return text_at(nested, "name")
 
     @property
     def is_handled_by_app(self) -> bool:
@@ -29,6 +34,7 @@ class Tool(NamedTuple):
 
 
 def flatten(tools: Iterable[Json], path: str = "tools", namespace: str | None = None) -> Iterator[Tool]:
+    """Each tool in a list, with a namespace followed by the tools inside it."""
     for index, definition in enumerate(tools):
         if isinstance(definition, dict):
             yield Tool(definition, f"{path}[{index}]", namespace)
@@ -38,10 +44,12 @@ def flatten(tools: Iterable[Json], path: str = "tools", namespace: str | None = 
 
 def lists_in(item: JsonObject) -> Iterator[tuple[str, list[Json]]]:
     """The lists of tools that one of `DECLARING_ITEMS` brings, each with its path in the item."""
-    if tools := list_at(item, "tools"):
+    tools = list_at(item, "tools")
+    if tools:
         yield "tools", tools
     for change in ("replace", "add"):
-        if tools := list_at(item.get("tools"), change):
+        tools = list_at(item.get("tools"), change)
+        if tools:
             yield f"tools.{change}", tools
 
 
@@ -50,6 +58,18 @@ def after(tools: list[Tool], item: JsonObject) -> list[Tool]:
     changes = item.get("tools")
     if isinstance(changes, dict) and isinstance(changes.get("replace"), list):
         tools = []
-    removed = {gone if isinstance(gone, str) else text_at(gone, "name") for gone in list_at(changes, "remove")} - {None}
-    kept = [tool for tool in tools if tool.name not in removed and tool.namespace not in removed]
-    return kept + [tool for path, more in lists_in(item) for tool in flatten(more, path)]
+    removed = _removed_names(changes)
+    offered = [tool for tool in tools if tool.name not in removed and tool.namespace not in removed]
+    for path, added in lists_in(item):
+        offered.extend(flatten(added, path))
+    return offered
+
+
+def _removed_names(changes: Json) -> set[str]:
+    """A tool or a namespace is removed by its name, or by an object that holds its name."""
+    names = set()
+    for removal in list_at(changes, "remove"):
+        name = removal if isinstance(removal, str) else text_at(removal, "name")
+        if name is not None:
+            names.add(name)
+    return names
