@@ -1,5 +1,6 @@
 """The manual's examples run, its messages are real, and its links and reference are whole."""
 
+import ast
 import re
 import shutil
 
@@ -19,6 +20,15 @@ def text_of(page):
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
+
+
+def names_of_tests(source):
+    """The tests that pytest should find in a module's source."""
+    names = []
+    for statement in ast.parse(source).body:
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef) and statement.name.startswith("test_"):
+            names.append(statement.name)
+    return names
 
 
 @pytest.fixture
@@ -44,12 +54,16 @@ def test_examples_run(run_as_user, page):
     source = "\n\n".join(blocks(page, "python"))
     for framework in set(re.findall(r"\b(agents|pydantic_ai|langchain_openai)\b(?= import|\.)", source)):
         pytest.importorskip(framework, reason="needs the `frameworks` extra")
+    names = names_of_tests(source)
+    assert names, "the page has examples, but no test that runs them"
+    assert len(names) == len(set(names)), "a test hides an earlier one of the same name"
+    expected = {("FAILED" if name.endswith("_fails") else "PASSED", name) for name in names}
+
     result = run_as_user(source)
-    outcomes = dict(
-        map(reversed, re.findall(r"(?m)^(PASSED|FAILED|ERROR) test_orders.py(?:::(\w+))?", result.stdout.str()))
-    )
+
+    outcomes = re.findall(r"(?m)^(PASSED|FAILED|ERROR) test_orders.py(?:::(\w+))?", result.stdout.str())
     assert result.ret in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-    assert outcomes == {name: "FAILED" if name.endswith("_fails") else "PASSED" for name in outcomes}
+    assert set(outcomes) == expected
 
 
 @pytest.mark.parametrize(

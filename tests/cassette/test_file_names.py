@@ -40,3 +40,17 @@ def test_any_test_ids_get_safe_and_distinct_names(ids):
 
 def test_a_test_outside_the_root_stays_inside_the_folder():
     assert ".." not in cassette_path(FOLDER, "../other/test_a.py::test_b").parts
+
+
+def test_a_name_gets_a_hash_only_past_80_characters():
+    longest = "test_" + "x" * 75
+    assert cassette_path(FOLDER, f"test_a.py::{longest}").stem == longest
+    assert cassette_path(FOLDER, f"test_a.py::{longest}y").stem.startswith(f"{longest}~")
+
+
+def test_a_name_with_a_dot_is_kept_apart_from_a_method():
+    assert cassette_path(FOLDER, "test_a.py::suite.case") != cassette_path(FOLDER, "test_a.py::suite::case")
+
+
+def test_a_folder_is_not_named_for_a_windows_device():
+    assert cassette_path(FOLDER, "aux/test_a.py::test_b").parts[1].startswith("_aux~")

@@ -100,6 +100,7 @@ def test_large_values_trip_no_health_check_and_still_vary(schema):
     assert len(set(map(repr, sample(from_schema(schema), 12)))) > 3
 
 
-def test_importing_the_generator_loads_neither_openai_nor_pytest():
+def test_importing_the_generator_loads_neither_openai_nor_pytest(monkeypatch):
+    monkeypatch.setenv("HYPOTHESIS_NO_PLUGINS", "1")  # trio's plugin for Hypothesis imports pytest.
     code = "import sys, callsheet._schema; print({'openai', 'pytest'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
