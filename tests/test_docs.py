@@ -49,6 +49,7 @@ def run_as_user(pytester, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 def test_examples_run(run_as_user, page):
     source = "\n\n".join(blocks(page, "python"))
@@ -66,6 +67,7 @@ def test_examples_run(run_as_user, page):
     assert set(outcomes) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "test", "old", "new"),
     [
@@ -81,6 +83,7 @@ def test_the_failure_shown_is_the_real_one(run_as_user, pytester, page, test, ol
     assert "\n".join(line.strip() for line in blocks(page, "text")[0].splitlines()) in printed
 
 
+@pytest.mark.slow
 def test_the_settings_shown_are_accepted(run_as_user, pytester):
     pytester.makepyprojecttoml(blocks("reference.md", "toml")[0])
     run_as_user(blocks("recording.md", "python")[0], "--strict-config").assert_outcomes(passed=1)

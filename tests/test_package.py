@@ -15,6 +15,7 @@ def test_every_public_name_loads():
     assert [name for name in callsheet.__all__ if not callable(getattr(callsheet, name))] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "git"])
 def test_the_examples_run_on_an_installed_copy(tmp_path, source):
     pytest.importorskip("hatchling", reason="needs the `test` extra")

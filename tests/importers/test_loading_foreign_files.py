@@ -30,6 +30,7 @@ def path(tmp_path):
     return tmp_path / "cassette.yaml"
 
 
+@pytest.mark.slow
 @needs_shared
 def test_every_real_file_loads_to_its_traffic():
     folder = SHARED / "corpus" / "cassettes"
@@ -206,12 +207,14 @@ JSON = st.recursive(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(JSON)
 def test_any_json_that_pyyaml_wrote_is_read_back(value):
     assert json.dumps(parse_yaml(yaml.dump([value], sort_keys=False))) == json.dumps([value])
 
 
+@pytest.mark.slow
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.sampled_from(["vcrpy", "har"]), st.lists(st.integers(0, 9), min_size=1, max_size=5), JSON)
 def test_any_value_in_any_place_loads_or_is_refused(tmp_path_factory, layout, steps, value):

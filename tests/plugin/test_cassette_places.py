@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 def test_prune_follows_no_link(project):
     project.write("@pytest.mark.callsheet\ndef test_kept(): ask()")

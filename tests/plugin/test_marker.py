@@ -51,6 +51,7 @@ def test_marker_or_fixture_records_and_replays_with_no_key(project, server, monk
     assert len(server.received) == 6
 
 
+@pytest.mark.slow
 def test_the_command_in_a_failure_records_just_that_test(project):
     source = """
         class TestOrders:
@@ -69,6 +70,7 @@ def test_the_command_in_a_failure_records_just_that_test(project):
         project.run().assert_outcomes(passed=2)
 
 
+@pytest.mark.slow
 def test_a_failure_ends_at_the_users_code_and_shows_no_key(project):
     project.write(ORDER.format(question="A"))
     project.run("--callsheet=record")
@@ -78,6 +80,7 @@ def test_a_failure_ends_at_the_users_code_and_shows_no_key(project):
     assert not re.search(r"_base_client|callsheet/_|httpx|sk-test|During handling", result.stdout.str())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("body", ["try: ask('B')\n        except Exception: pass", "pass"])
 def test_swallowed_misses_and_unplayed_exchanges_fail_in_the_call(project, body):
     project.write(ORDER.format(question="A"))
@@ -86,6 +89,7 @@ def test_swallowed_misses_and_unplayed_exchanges_fail_in_the_call(project, body)
     project.run().assert_outcomes(failed=1)
 
 
+@pytest.mark.slow
 def test_a_failed_recording_is_kept_aside(project):
     project.write(ORDER.format(question="A").replace("shipped", "lost"))
     result = project.run("--callsheet=record")
@@ -93,6 +97,7 @@ def test_a_failed_recording_is_kept_aside(project):
     assert project.cassettes() == ["test_app/test_order.json.failed"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "ending",
     ["raise KeyboardInterrupt", "request.addfinalizer(lambda: 1 / 0)", "pytest.skip()", "with subtests.test(): 1 / 0"],
@@ -106,6 +111,7 @@ def test_a_test_that_does_not_pass_replaces_no_cassette(project, ending):
     assert project.cassettes() == ["test_app/test_order.json.failed"]
 
 
+@pytest.mark.slow
 def test_an_unusable_cassette_fails_its_own_test_unless_skipped(project):
     project.write(
         ORDER.format(question="A") + "\n    @pytest.mark.skip" + ORDER.format(question="A").replace("_order", "_b")
@@ -184,6 +190,7 @@ def test_a_bad_ini_value_stops_the_run(project, setting, message):
     result.stderr.fnmatch_lines([message])
 
 
+@pytest.mark.slow
 def test_advice_gets_one_line_and_settings_make_it_fail(project):
     project.write(ORDER.format(question="A") + ORDER.format(question="A").replace("_order", "_again"))
     project.run("--callsheet=record").assert_outcomes(passed=2)
@@ -202,6 +209,7 @@ def test_advice_gets_one_line_and_settings_make_it_fail(project):
     result.stdout.no_fnmatch_line("*entries are hidden*")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", ["test_app.py", "conftest.py"])
 def test_a_client_made_at_import_time(project, monkeypatch, where):
     project.write(ORDER.format(question="A"))
@@ -215,6 +223,7 @@ def test_a_client_made_at_import_time(project, monkeypatch, where):
     assert project.run("-o", "callsheet_placeholder_key=true", "--callsheet=rerecord").ret != 0
 
 
+@pytest.mark.slow
 def test_a_run_that_does_not_use_callsheet_imports_nothing_heavy(project):
     (project.path / "cassettes").mkdir()
     project.pytester.makeconftest(
@@ -230,6 +239,7 @@ def test_a_run_that_does_not_use_callsheet_imports_nothing_heavy(project):
     assert "loaded: True []" in project.run(apart=True).outlines
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["replay", "record"])
 @pytest.mark.parametrize("option", ["--setup-only", "--setup-plan"])
 def test_a_run_that_calls_no_test_leaves_cassettes_alone(project, option, mode):
@@ -239,6 +249,7 @@ def test_a_run_that_calls_no_test_leaves_cassettes_alone(project, option, mode):
     assert project.cassettes() == ["test_app/test_order.json"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(pytest.version_tuple < (9,), reason="this pytest has no subtests")
 def test_a_skipped_subtest_keeps_what_it_recorded_before(project):
     source = "def test_order(callsheet_run, subtests):\n    with subtests.test():\n        {}\n"

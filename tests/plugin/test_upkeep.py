@@ -5,6 +5,8 @@ from itertools import takewhile
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 SUITE = """
     import os
     from callsheet import use_cassette

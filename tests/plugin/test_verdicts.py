@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 CASE = """
     import unittest
     from loopback import TOOL

@@ -74,6 +74,7 @@ def test_the_count_grows_with_the_sum():
     assert len({pair for value in values for pair in value.items()}) == 20 * 5
 
 
+@pytest.mark.slow
 def test_independent_conditions_do_not_multiply():
     flags = {f"flag{index}": {"type": "boolean"} for index in range(16)}
     details = {f"detail{index}": {"const": index} for index in range(16)}
@@ -88,6 +89,7 @@ def test_independent_conditions_do_not_multiply():
     assert all({value[flag] for value in values} == {False, True} for flag in flags)
 
 
+@pytest.mark.slow
 def test_a_long_chain_of_conditions_on_one_tag_is_covered():
     conditions = [
         {"if": {"properties": {"tag": {"const": tag}}}, "then": {"properties": {"n": {"const": -tag}}}}
@@ -104,6 +106,7 @@ def test_definitions_that_fan_out_do_not_multiply():
     assert len(boundaries({"$defs": definitions | {"d25": WHOLE}, "$ref": "#/$defs/d0"})) < 200
 
 
+@pytest.mark.slow
 def test_the_values_are_the_same_in_every_process():
     schema = record([], a=TEXT | {"pattern": "^(?=.*[0-9])(x|[a-f0-9]){3,9}$"}, b={"not": {"enum": ["", 0]}})
     code = f"import callsheet; print(ascii(callsheet.boundaries({schema!r})))"

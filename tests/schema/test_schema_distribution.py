@@ -13,6 +13,7 @@ from callsheet import from_schema
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 
 
+@pytest.mark.slow
 def test_text_has_what_models_send():
     texts = sample(from_schema(TEXT), 400)
     kinds = {
@@ -26,6 +27,7 @@ def test_text_has_what_models_send():
     assert [kind for kind, holds in kinds.items() if not any(map(holds, texts))] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["integer", "number"])
 def test_unbounded_numbers_reach_zero_negatives_and_huge_magnitudes(kind):
     numbers = sample(from_schema({"type": kind}), 300)
@@ -34,6 +36,7 @@ def test_unbounded_numbers_reach_zero_negatives_and_huge_magnitudes(kind):
     assert 1e18 < max(map(abs, numbers)) <= 1e308
 
 
+@pytest.mark.slow
 def test_text_never_comes_from_literals_in_the_users_source(pytester):
     denied = [f"fire rockets {number}" for number in range(200)]
     pytester.makepyfile(
@@ -63,6 +66,7 @@ def test_text_never_comes_from_literals_in_the_users_source(pytester):
     assert pytester.runpython(pytester.path / "probe.py").outlines == ["True False"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("schema", "condition", "simplest"),
     [
@@ -86,6 +90,7 @@ def test_values_shrink_to_the_simplest(schema, condition, simplest, seed):
     assert find(from_schema(schema), condition, settings=options, random=Random(seed)) == simplest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "schema",
     [
@@ -100,6 +105,7 @@ def test_large_values_trip_no_health_check_and_still_vary(schema):
     assert len(set(map(repr, sample(from_schema(schema), 12)))) > 3
 
 
+@pytest.mark.slow
 def test_importing_the_generator_loads_neither_openai_nor_pytest(monkeypatch):
     monkeypatch.setenv("HYPOTHESIS_NO_PLUGINS", "1")  # trio's plugin for Hypothesis imports pytest.
     code = "import sys, callsheet._schema; print({'openai', 'pytest'} & set(sys.modules))"

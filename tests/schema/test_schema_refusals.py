@@ -58,6 +58,7 @@ def test_the_refusal_names_the_path(function, rule, message):
     assert str(refusal.value).startswith("#/properties/a" + message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("schema", "limit"),
     [

@@ -103,6 +103,7 @@ def test_bad_steering_is_an_error(values, error, message):
         boundaries(ORDER, values=values)
 
 
+@pytest.mark.slow
 @needs_shared
 @pytest.mark.parametrize("name", ["github_mcp", "mcpm", "pydantic"])
 def test_real_tools_get_valid_values_and_trip_no_health_check(name):

@@ -67,6 +67,7 @@ def test_values_are_valid(schema):
     assert [value for value in values if not fits(schema, value)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", range(4))
 def test_random_schemas_get_valid_values_and_are_refused_only_when_none_is_known(batch):
     for seed in range(batch * 100, batch * 100 + 100):
@@ -79,6 +80,7 @@ def test_random_schemas_get_valid_values_and_are_refused_only_when_none_is_known
             assert not [value for value in values[:20] + values[-15:] if not fits(schema, value)], schema
 
 
+@pytest.mark.slow
 def test_random_patterns_reach_exactly_the_lengths_that_match():
     texts = ["".join(chars) for length in range(4) for chars in product("ab 1", repeat=length)]
     for seed in range(120):
@@ -103,6 +105,7 @@ def test_a_pattern_that_backtracks_for_ever_is_no_trouble():
     assert {value[-1] for value in sample(from_schema(schema))} == {"x", "y"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "parse"),
     [
