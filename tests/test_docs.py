@@ -5,7 +5,9 @@ import re
 import shutil
 
 import pytest
+from importers.foreign_files import save_vcrpy
 from loopback import DEAD_URL
+from rules.made_up import sound_loop
 from shared_data import ROOT
 
 import callsheet
@@ -41,6 +43,7 @@ def run_as_user(pytester, monkeypatch):
         shutil.copy(ROOT / "examples" / f"{app}.py", pytester.path)
     shutil.copytree(ROOT / "cassettes/examples/test_orders", pytester.path / "cassettes/test_orders")
     shutil.copytree(ROOT / "tests/docs_cassettes", pytester.path / "cassettes/test_orders", dirs_exist_ok=True)
+    save_vcrpy(pytester.path / "cassettes/old.yaml", sound_loop())
 
     def run(source, *args):
         (pytester.path / "test_orders.py").write_text(source, encoding="utf-8")
