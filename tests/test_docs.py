@@ -1,10 +1,13 @@
 """The manual's examples run, its messages are real, and its links and reference are whole."""
 
+import ast
 import re
 import shutil
 
 import pytest
+from importers.foreign_files import save_vcrpy
 from loopback import DEAD_URL
+from rules.made_up import sound_loop
 from shared_data import ROOT
 
 import callsheet
@@ -21,6 +24,15 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
 
 
+def names_of_tests(source):
+    """The tests that pytest should find in a module's source."""
+    names = []
+    for statement in ast.parse(source).body:
+        if isinstance(statement, ast.FunctionDef | ast.AsyncFunctionDef) and statement.name.startswith("test_"):
+            names.append(statement.name)
+    return names
+
+
 @pytest.fixture
 def run_as_user(pytester, monkeypatch):
     """Runs a module of tests beside the example apps, with the cassettes that the manual's tests need."""
@@ -31,6 +43,7 @@ def run_as_user(pytester, monkeypatch):
         shutil.copy(ROOT / "examples" / f"{app}.py", pytester.path)
     shutil.copytree(ROOT / "cassettes/examples/test_orders", pytester.path / "cassettes/test_orders")
     shutil.copytree(ROOT / "tests/docs_cassettes", pytester.path / "cassettes/test_orders", dirs_exist_ok=True)
+    save_vcrpy(pytester.path / "cassettes/old.yaml", sound_loop())
 
     def run(source, *args):
         (pytester.path / "test_orders.py").write_text(source, encoding="utf-8")
@@ -39,19 +52,25 @@ def run_as_user(pytester, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 def test_examples_run(run_as_user, page):
     source = "\n\n".join(blocks(page, "python"))
     for framework in set(re.findall(r"\b(agents|pydantic_ai|langchain_openai)\b(?= import|\.)", source)):
         pytest.importorskip(framework, reason="needs the `frameworks` extra")
+    names = names_of_tests(source)
+    assert names, "the page has examples, but no test that runs them"
+    assert len(names) == len(set(names)), "a test hides an earlier one of the same name"
+    expected = {("FAILED" if name.endswith("_fails") else "PASSED", name) for name in names}
+
     result = run_as_user(source)
-    outcomes = dict(
-        map(reversed, re.findall(r"(?m)^(PASSED|FAILED|ERROR) test_orders.py(?:::(\w+))?", result.stdout.str()))
-    )
+
+    outcomes = re.findall(r"(?m)^(PASSED|FAILED|ERROR) test_orders.py(?:::(\w+))?", result.stdout.str())
     assert result.ret in (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED)
-    assert outcomes == {name: "FAILED" if name.endswith("_fails") else "PASSED" for name in outcomes}
+    assert set(outcomes) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("page", "test", "old", "new"),
     [
@@ -67,6 +86,7 @@ def test_the_failure_shown_is_the_real_one(run_as_user, pytester, page, test, ol
     assert "\n".join(line.strip() for line in blocks(page, "text")[0].splitlines()) in printed
 
 
+@pytest.mark.slow
 def test_the_settings_shown_are_accepted(run_as_user, pytester):
     pytester.makepyprojecttoml(blocks("reference.md", "toml")[0])
     run_as_user(blocks("recording.md", "python")[0], "--strict-config").assert_outcomes(passed=1)

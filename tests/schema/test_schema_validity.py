@@ -14,17 +14,20 @@ from schema_oracle import ecma_finds, fits, record, sample
 from callsheet import UnsupportedSchema, boundaries, from_schema
 from callsheet._schema.choices import Choices
 from callsheet._schema.generator import Generator
+from callsheet._schema.generators.base import Tour
 from callsheet._schema.limits import MAX_VALUE_DEPTH
-from callsheet._schema.shapes.base import Tour
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}
 
 
 def built(schema, draws=20):
-    """Values as the shapes build them, before the validator has had the chance to hide a bad one."""
-    shape = Generator.of_schema(schema)._shape
-    edges = [*shape.edges(Tour(), MAX_VALUE_DEPTH), *list(shape.edges(Tour(thorough=True), MAX_VALUE_DEPTH))[-40:]]
-    return edges + [shape.draw(Choices(seed), MAX_VALUE_DEPTH) for seed in range(draws)]
+    """Values as the generators build them, before the validator has had the chance to hide a bad one."""
+    generator = Generator.of_schema(schema)._values
+    edges = [
+        *generator.edges(Tour(), MAX_VALUE_DEPTH),
+        *list(generator.edges(Tour(thorough=True), MAX_VALUE_DEPTH))[-40:],
+    ]
+    return edges + [generator.draw(Choices(seed), MAX_VALUE_DEPTH) for seed in range(draws)]
 
 
 SCHEMAS = {
@@ -64,6 +67,7 @@ def test_values_are_valid(schema):
     assert [value for value in values if not fits(schema, value)] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("batch", range(4))
 def test_random_schemas_get_valid_values_and_are_refused_only_when_none_is_known(batch):
     for seed in range(batch * 100, batch * 100 + 100):
@@ -76,6 +80,7 @@ def test_random_schemas_get_valid_values_and_are_refused_only_when_none_is_known
             assert not [value for value in values[:20] + values[-15:] if not fits(schema, value)], schema
 
 
+@pytest.mark.slow
 def test_random_patterns_reach_exactly_the_lengths_that_match():
     texts = ["".join(chars) for length in range(4) for chars in product("ab 1", repeat=length)]
     for seed in range(120):
@@ -100,6 +105,7 @@ def test_a_pattern_that_backtracks_for_ever_is_no_trouble():
     assert {value[-1] for value in sample(from_schema(schema))} == {"x", "y"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "parse"),
     [

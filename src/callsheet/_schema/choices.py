@@ -1,4 +1,4 @@
-"""Where a shape's decisions come from: Hypothesis, or a seeded generator. Lower always means simpler."""
+"""Where a generator's decisions come from: Hypothesis, or a seeded generator. Lower always means simpler."""
 
 import threading
 from collections.abc import Callable
@@ -24,20 +24,28 @@ class Choices:
         """How many more arrays and objects may grow past their minimum. It is what ends recursion."""
 
     def pick(self, count: int) -> int:
-        return self.between(0, count - 1) if count > 1 else 0
+        """An index into `count` things."""
+        if count <= 1:
+            return 0
+        return self.between(0, count - 1)
 
     def between(self, low: int, high: int) -> int:
-        return self._random.randint(low, high) if self._random else min(max(low, 0), high)
+        if self._random:
+            return self._random.randint(low, high)
+        return min(max(low, 0), high)  # The nearest to zero.
 
     def real(self, low: float, high: float) -> float:
         share = self._random.random() if self._random else 0
         return low * (1 - share) + high * share
 
     def noise(self, shortest: int, longest: int) -> bytes:
+        """Bytes to spell a text with."""
         size = self.between(shortest, min(longest, shortest + 10))
-        return self._random.randbytes(size) if self._random else bytes(size)
+        if self._random:
+            return self._random.randbytes(size)
+        return bytes(size)
 
-    def part(self, build: Callable[[], T]) -> T:
+    def together(self, build: Callable[[], T]) -> T:
         """Run `build`, whose decisions belong together."""
         return build()
 
@@ -51,25 +59,29 @@ class DrawnChoices(Choices):
         self._left = _ALLOWANCE
 
     def between(self, low: int, high: int) -> int:
-        if self._affords(2 + max(-low, high).bit_length() // 8):
+        size_in_bytes = max(-low, high).bit_length() // 8
+        if self._affords(2 + size_in_bytes):
             return self._draw(_integers(low, high))
         return super().between(low, high)
 
     def real(self, low: float, high: float) -> float:
-        return self._draw(_floats(low, high)) if self._affords(9) else super().real(low, high)
+        if self._affords(9):
+            return self._draw(_floats(low, high))
+        return super().real(low, high)
 
     def noise(self, shortest: int, longest: int) -> bytes:
         if self._affords(shortest + 8):
             return self._draw(_binary(shortest, longest))
         return super().noise(shortest, longest)
 
-    def part(self, build: Callable[[], T]) -> T:
-        # A draw of its own lets the shrinker delete the part whole. Making a strategy for each would triple the cost.
-        _next_part.build = lambda draw: build()
-        built: T = self._draw(_PART)
+    def together(self, build: Callable[[], T]) -> T:
+        # A draw of its own lets the shrinker delete the group whole. Making a strategy for each would triple the cost.
+        _next_group.build = lambda draw: build()
+        built: T = self._draw(_GROUP)
         return built
 
     def _affords(self, cost: int) -> bool:
+        """Whether Hypothesis makes the next decision, which takes about `cost` of its bytes."""
         if self._left <= 0:
             return False
         self._left -= cost
@@ -81,7 +93,7 @@ class DrawnChoices(Choices):
 
 _integers: Callable[[int, int], st.SearchStrategy[int]] = lru_cache(maxsize=1024)(st.integers)
 _floats: Callable[[float, float], st.SearchStrategy[float]] = lru_cache(maxsize=256)(st.floats)
-_next_part = threading.local()
+_next_group = threading.local()
 
 
 @lru_cache(maxsize=256)
@@ -90,9 +102,9 @@ def _binary(shortest: int, longest: int) -> st.SearchStrategy[bytes]:
 
 
 @st.composite
-def _parts(draw: st.DrawFn) -> Any:
+def _groups(draw: st.DrawFn) -> Any:
     # Not `st.builds`, whose function the shrinker may call outside any example.
-    return _next_part.build(draw)
+    return _next_group.build(draw)
 
 
-_PART = _parts()
+_GROUP = _groups()

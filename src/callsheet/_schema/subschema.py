@@ -1,6 +1,6 @@
 """One subschema, and the validator that has the last word on what fits it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
@@ -20,8 +20,11 @@ SCHEMA_LIST = frozenset({"allOf", "anyOf", "oneOf", "prefixItems"})
 SCHEMA_MAP = frozenset({"properties", "patternProperties", "dependentSchemas"})
 
 
-class Node:
-    """A subschema in Draft 2020-12's spelling, without annotations. Its subschemas and its `$ref` are nodes too."""
+class Subschema:
+    """A subschema in Draft 2020-12's spelling, without annotations.
+
+    In `keywords`, each schema inside it, and the target of its `$ref`, is a `Subschema` too.
+    """
 
     def __init__(self, keywords: dict[str, Any], path: str = "#", denies: JsonObject | None = None) -> None:
         self.keywords = keywords
@@ -34,9 +37,10 @@ class Node:
 
     def objection(self, value: Json) -> str:
         """The keyword that an unacceptable value breaks."""
-        return str(next(iter(self._validator.iter_errors(value))).schema_path[-1])
+        first_error = next(iter(self._validator.iter_errors(value)))
+        return str(first_error.schema_path[-1])
 
-    def in_place(self) -> Iterator["Node"]:
+    def in_place(self) -> Iterator["Subschema"]:
         """The subschemas that apply to the same value as this one."""
         for keyword, value in self.keywords.items():
             if keyword in ("$ref", "not", "if", "then", "else"):
@@ -54,32 +58,48 @@ class Node:
             raise refusal(self.path, f"the validator can't use it: {str(error).splitlines()[0]!r}") from None
 
 
-ANYTHING = Node({})
-NOTHING = Node({"enum": []})
+ANYTHING = Subschema({})
+NOTHING = Subschema({"enum": []})
 
 
-def gather(nodes: Iterable[Node], *keywords: str) -> list[Any]:
-    """What each of `nodes` says for any of `keywords`."""
-    return [node.keywords[keyword] for node in nodes for keyword in keywords if keyword in node.keywords]
+def gather(subschemas: Iterable[Subschema], *keywords: str) -> list[Any]:
+    """What each of `subschemas` says for any of `keywords`."""
+    return [
+        subschema.keywords[keyword] for subschema in subschemas for keyword in keywords if keyword in subschema.keywords
+    ]
+
+
+def all_of(path: str, *subschemas: Subschema) -> Subschema:
+    return Subschema({"allOf": list(subschemas)}, path)
+
+
+def path_of(subschemas: Sequence[Subschema]) -> str:
+    """The place that a refusal names for subschemas that apply together."""
+    return subschemas[0].path if subschemas else "#"
 
 
 def decimal(number: float) -> Fraction:
     """A number as JSON spells it, so that 0.3 is a multiple of 0.1."""
-    return Fraction(number if isinstance(number, int) else repr(number))
+    if isinstance(number, int):
+        return Fraction(number)
+    return Fraction(repr(number))
 
 
-def _spell(root: Node) -> JsonObject:
+def _spell(root: Subschema) -> JsonObject:
     """`root` as a schema that stands alone: every reference is local, so the validator has nothing to fetch."""
-    targets: list[Node] = []
-    names: dict[Node, int] = {}
+    targets: list[Subschema] = []
+    names: dict[Subschema, int] = {}
 
-    def spell(node: Node) -> Json:
-        if node is NOTHING or node is ANYTHING:
-            return node is ANYTHING
-        schema: JsonObject = {"not": node.denies} if node.denies else {}
-        for keyword, value in node.keywords.items():
+    def spell(subschema: Subschema) -> Json:
+        if subschema is ANYTHING:
+            return True
+        if subschema is NOTHING:
+            return False
+        schema: JsonObject = {"not": subschema.denies} if subschema.denies else {}
+        for keyword, value in subschema.keywords.items():
             if keyword == "$ref":
-                if names.setdefault(value, len(targets)) == len(targets):
+                if value not in names:
+                    names[value] = len(targets)
                     targets.append(value)
                 schema[keyword] = f"#/$defs/{names[value]}"
             elif keyword in ONE_SCHEMA:
@@ -92,10 +112,16 @@ def _spell(root: Node) -> JsonObject:
                 schema[keyword] = value
         return schema
 
-    return {"allOf": [spell(root)], "$defs": {str(index): spell(target) for index, target in enumerate(targets)}}
+    spelled_root = spell(root)
+    definitions = {}
+    for index, target in enumerate(targets):  # Spelling one target may add more.
+        definitions[str(index)] = spell(target)
+    return {"allOf": [spelled_root], "$defs": definitions}
 
 
 def _keyword(holds: Callable[[Any, Json], bool]) -> Any:
+    """A custom keyword for the validator. `holds` is given the keyword's argument and the value to judge."""
+
     class Keyword:
         def __init__(self, parent_schema: JsonObject, value: Any, schema_path: object) -> None:
             self.argument = value
@@ -107,8 +133,20 @@ def _keyword(holds: Callable[[Any, Json], bool]) -> Any:
     return Keyword
 
 
+def _fits_pattern(pattern: str, value: Json) -> bool:
+    if not isinstance(value, str):
+        return True
+    return matches(pattern, value)
+
+
+def _is_multiple(step: float, value: Json) -> bool:
+    if type(value) not in (int, float):
+        return True
+    return decimal(value) % decimal(step) == 0
+
+
 # The validator's own patterns are Rust's and not ECMA-262's, and some of its releases divide in binary.
 _EXACT_KEYWORDS = {
-    "pattern": _keyword(lambda pattern, value: not isinstance(value, str) or matches(pattern, value)),
-    "multipleOf": _keyword(lambda step, value: type(value) not in (int, float) or not decimal(value) % decimal(step)),
+    "pattern": _keyword(_fits_pattern),
+    "multipleOf": _keyword(_is_multiple),
 }
