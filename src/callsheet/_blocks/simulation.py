@@ -7,12 +7,12 @@ from callsheet._blocks.block import Block, Options, Run, WithStatement
 from callsheet._relay.log import Log
 from callsheet._relay.simulated_source import SimulatedSource
 from callsheet._simulator.director import Answerer, Director
-from callsheet._simulator.script import Turn, moves_of
+from callsheet._simulator.script import ScriptTurn, moves_of
 from callsheet._simulator.tools import Toolbox
 
 
 def simulate(
-    script: Sequence[Turn] = (),
+    script: Sequence[ScriptTurn] = (),
     *,
     answer: Answerer | None = None,
     allow: Iterable[str] = (),

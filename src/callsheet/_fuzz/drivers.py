@@ -1,4 +1,4 @@
-"""Runs a plan, in a sync test or on an async test's own event loop."""
+"""Runs the engine under the guard, in a sync test or on an async test's own event loop."""
 
 import asyncio
 import threading
@@ -8,121 +8,116 @@ from contextlib import closing, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from typing import Any, Generic, TypeVar
+from typing import Generic
 
-from hypothesis.errors import UnsatisfiedAssumption
-
-from callsheet._fuzz.hunt import EFFECT, TIMEOUT, Hunt
-from callsheet._fuzz.plan import Fault, Found, Plan
-from callsheet._fuzz.profile import settings_for
+from callsheet._fuzz.engine import Engine, Plan
+from callsheet._fuzz.trials import Example, Found, Run, Trial, effect_bug
 from callsheet._guard.effects import Guard
-from callsheet._guard.runner import BlockingCaller, Caller, Outcome, awaiting_new_threads, run_now
-
-T = TypeVar("T")
+from callsheet._guard.runner import BlockingRunner, Runner, awaiting_new_threads, run_now
 
 
-def search(plan: Plan[T]) -> Found[T] | None:
+def search(plan: Plan[Example, Run]) -> Found[Example, Run] | None:
     """The shrunk example that breaks the code, if there is one. Async code runs on one private event loop."""
     __tracebackhide__ = True
     guard = Guard(plan.effects)
-    caller = BlockingCaller(guard)
-    trials = _Trials(plan, guard, caller)
+    runner = BlockingRunner(guard)
+    trials = _GuardedTrials(plan, guard, runner)
 
-    def attempt(example: T, timeout: float | None) -> Fault | None:
+    def run_trial(example: Example, timeout: float | None) -> Trial[Example, Run]:
         __tracebackhide__ = True
-        return run_now(trials.attempt(example, timeout))
+        return run_now(trials.run(example, timeout))
 
-    hunt = Hunt(plan, settings_for(plan.key, plan.max_examples), attempt)
-    with guard.active(), awaiting_new_threads(), closing(caller), guard.watching_this_thread(False):
-        found = hunt.run()
-    return found or trials.late_effect()
+    with guard.active(), awaiting_new_threads(), closing(runner), guard.watching_this_thread(False):
+        found = Engine(plan, run_trial).run()
+    if found is not None:
+        return found
+    return trials.late_effect()
 
 
-async def asearch(plan: Plan[T]) -> Found[T] | None:
-    """The same, on the running loop. Hypothesis can't await, so it runs in a thread and sends each example here."""
+async def asearch(plan: Plan[Example, Run]) -> Found[Example, Run] | None:
+    """`search` on the running loop. Hypothesis can't await, so the engine runs in a thread and sends examples here."""
     __tracebackhide__ = True
-    loop = asyncio.get_running_loop()
     guard = Guard(plan.effects)
-    trials = _Trials(plan, guard, Caller(guard))
-    requests: asyncio.Queue[tuple[T, float | None] | None] = asyncio.Queue()
-    replies: SimpleQueue[Fault | _Abandoned | None] = SimpleQueue()
-    result: Future[Found[T] | None] = Future()
+    trials = _GuardedTrials(plan, guard, Runner(guard))
+    bridge: _Bridge[Example, Run] = _Bridge()
+    result: Future[Found[Example, Run] | None] = Future()
 
-    def send(request: tuple[T, float | None] | None) -> None:
-        with suppress(RuntimeError):  # The loop of a cancelled test may be closed by now.
-            loop.call_soon_threadsafe(requests.put_nowait, request)
-
-    def attempt(example: T, timeout: float | None) -> Fault | None:
-        send((example, timeout))
-        if isinstance(reply := replies.get(), _Abandoned):
-            raise reply
-        return reply
-
-    hunt = Hunt(plan, settings_for(plan.key, plan.max_examples), attempt)
-
-    def work() -> None:
+    def run_engine() -> None:
         __tracebackhide__ = True
         try:
             with guard.watching_this_thread(False):
-                result.set_result(hunt.run())
+                result.set_result(Engine(plan, bridge.run_trial).run())
         except BaseException as error:
             result.set_exception(error)
-        send(None)
+        bridge.finish()
 
     with guard.active(), awaiting_new_threads():
-        threading.Thread(target=partial(copy_context().run, work), name="callsheet-search", daemon=True).start()
-        try:
-            while request := await requests.get():
-                replies.put(await trials.attempt(*request))
-        finally:
-            replies.put(_Abandoned())
-    return result.result() or trials.late_effect()
+        _start_thread(run_engine)
+        await bridge.serve(trials)
+    found = result.result()
+    if found is not None:
+        return found
+    return trials.late_effect()
+
+
+def _start_thread(function: Callable[[], None]) -> None:
+    """The thread gets the test's context variables, which hold its settings and its guard."""
+    threading.Thread(target=partial(copy_context().run, function), name="callsheet-search", daemon=True).start()
+
+
+class _GuardedTrials(Generic[Example, Run]):
+    def __init__(self, plan: Plan[Example, Run], guard: Guard, runner: Runner) -> None:
+        self._plan = plan
+        self._guard = guard
+        self._runner = runner
+        self._latest: Trial[Example, Run] | None = None
+
+    async def run(self, example: Example, timeout: float | None) -> Trial[Example, Run]:
+        __tracebackhide__ = True
+        self._latest = await self._plan.run_trial(example, partial(self._runner.run, timeout=timeout))
+        return self._latest
+
+    def late_effect(self) -> Found[Example, Run] | None:
+        """An effect from a thread or a task that outlived the last trial."""
+        if self._guard.refused is None or self._latest is None:
+            return None
+        return Found(self._latest.example, self._latest.run, effect_bug(self._guard.refused))
 
 
 class _Abandoned(BaseException):
-    """The test was cancelled or skipped, so the search's thread has no one left to ask."""
+    """The test was cancelled or skipped, so the engine's thread has no one left to run its trials."""
 
 
-class _Cut(BaseException):
-    """Ends a trial from inside one of its calls."""
+class _Bridge(Generic[Example, Run]):
+    """Carries examples from the engine's thread to the test's event loop, and their trials back."""
 
-    def __init__(self, fault: Fault | None) -> None:
-        self.fault = fault
+    def __init__(self) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._examples: asyncio.Queue[tuple[Example, float | None] | None] = asyncio.Queue()
+        """Each comes with its timeout. None says that the engine has finished."""
+        self._trials: SimpleQueue[Trial[Example, Run] | _Abandoned] = SimpleQueue()
 
+    def run_trial(self, example: Example, timeout: float | None) -> Trial[Example, Run]:
+        """For the engine's thread, which it blocks."""
+        self._send((example, timeout))
+        reply = self._trials.get()
+        if isinstance(reply, _Abandoned):
+            raise reply
+        return reply
 
-class _Trials(Generic[T]):
-    def __init__(self, plan: Plan[T], guard: Guard, caller: Caller) -> None:
-        self._plan, self._guard, self._caller = plan, guard, caller
-        self._latest: list[T] = []
+    def finish(self) -> None:
+        self._send(None)
 
-    async def attempt(self, example: T, timeout: float | None) -> Fault | None:
+    async def serve(self, trials: _GuardedTrials[Example, Run]) -> None:
+        """For the event loop. Runs trials until the engine has finished."""
         __tracebackhide__ = True
-
-        async def call(function: Callable[[], Any]) -> Outcome:
-            __tracebackhide__ = True
-            outcome = await self._caller.call(function, timeout)
-            if effect := self._effect(outcome):
-                raise _Cut(effect)
-            if outcome.timed_out:
-                advice = "bound the work that these arguments ask for, or raise timeout=."
-                raise _Cut(Fault(TIMEOUT, f"outlasted the timeout of {timeout:g} s", advice, outcome.error, outcome))
-            if isinstance(outcome.error, UnsatisfiedAssumption):
-                raise _Cut(None)
-            return outcome
-
-        self._latest = [example]
         try:
-            return await self._plan.trial(example, call)
-        except _Cut as cut:
-            return cut.fault
+            while request := await self._examples.get():
+                example, timeout = request
+                self._trials.put(await trials.run(example, timeout))
+        finally:
+            self._trials.put(_Abandoned())
 
-    def late_effect(self) -> Found[T] | None:
-        """An effect from a thread or a task that outlived the last example."""
-        fault = self._effect(Outcome())
-        return Found(self._latest[0], fault) if fault and self._latest else None
-
-    def _effect(self, outcome: Outcome) -> Fault | None:
-        effect = self._guard.refused
-        if effect is None:
-            return None
-        return Fault(EFFECT, f"tried to {effect.action}, which was refused", effect.advice, effect.error, outcome)
+    def _send(self, request: tuple[Example, float | None] | None) -> None:
+        with suppress(RuntimeError):  # The loop of a cancelled test may be closed by now.
+            self._loop.call_soon_threadsafe(self._examples.put_nowait, request)

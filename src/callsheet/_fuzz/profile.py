@@ -11,36 +11,48 @@ from callsheet import _settings
 
 
 def settings_for(key: str, max_examples: int | None) -> settings:
+    """`key` keeps this target's entries in Hypothesis's example database apart from others'."""
     profile = settings()
     phases = [phase for phase in profile.phases if phase is not Phase.explain]
     if max_examples == 0:
         phases = [phase for phase in phases if phase is Phase.shrink]
+    database = profile.database
+    if database is not None:
+        database = _Drawer(database, key)
+    verbosity = profile.verbosity
+    if verbosity is Verbosity.normal:
+        verbosity = Verbosity.quiet  # We write the report. A user who asked to see more still does.
     return settings(
         profile,
-        max_examples=max_examples or profile.max_examples,
+        max_examples=max_examples or profile.max_examples,  # Hypothesis refuses 0, so the phases say that.
         phases=phases,
-        database=None if profile.database is None else _Drawer(profile.database, key),
+        database=database,
         deadline=None,
         suppress_health_check=list(HealthCheck),
         report_multiple_bugs=False,
         print_blob=False,
-        verbosity=Verbosity.quiet if profile.verbosity is Verbosity.normal else profile.verbosity,
+        verbosity=verbosity,
     )
 
 
 def key_for(*parts: object) -> str:
     """A key that tells fuzzed targets apart, and stays the same from run to run and while their code is edited."""
     test = _settings.current().test_id()
-    return "\n".join([test, *(part if isinstance(part, str) else _name(part) for part in parts)])
+    return "\n".join([test, *map(_name, parts)])
 
 
 def _name(function: object) -> str:
+    if isinstance(function, str):
+        return function
     while isinstance(function, partial):
         function = function.func
-    name = f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', type(function).__qualname__)}"
+    module = getattr(function, "__module__", "")
+    name = getattr(function, "__qualname__", type(function).__qualname__)
     code = getattr(function, "__code__", None)
-    # Two lambdas in one test have nothing but their code to go by.
-    return f"{name} {code.co_names} {code.co_code.hex()}" if code and code.co_name == "<lambda>" else name
+    if code is not None and code.co_name == "<lambda>":
+        # Two lambdas in one test have nothing but their code to go by.
+        return f"{module}.{name} {code.co_names} {code.co_code.hex()}"
+    return f"{module}.{name}"
 
 
 class _Drawer(ExampleDatabase):

@@ -1,73 +1,93 @@
-"""Pieces of a failure's message: an error in a line, and Python source to be pasted into a test."""
+"""How a failure's message names the user's errors and functions."""
 
+import ast
 import inspect
-import keyword
+import linecache
 import re
 import sys
-import unicodedata
 from functools import partial
-from itertools import groupby
 from traceback import format_exception_only
+from typing import Any
 
-from callsheet._json import Json, JsonObject
-from callsheet._text import clip
-
-_REPEATED = re.compile(r"(.{1,8}?)\1{19,}", re.DOTALL)
-
-
-def literal(value: Json) -> str:
-    """`repr`, but with long repetitions written as products."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{literal(key)}: {literal(child)}" for key, child in value.items()) + "}"
-    if isinstance(value, list):
-        runs = [(item, len(list(run))) for item, run in groupby(map(literal, value))]
-        if len(runs) == 1 and len(value) > 8:
-            return f"[{runs[0][0]}] * {len(value)}"
-        return "[" + ", ".join(item for item, count in runs for _ in range(count)) + "]"
-    if isinstance(value, str) and len(value) > 40:
-        pieces, end = [], 0
-        for run in _REPEATED.finditer(value):
-            pieces += [repr(value[end : run.start()]), f"{run[1]!r} * {len(run[0]) // len(run[1])}"]
-            end = run.end()
-        return " + ".join(piece for piece in [*pieces, repr(value[end:])] if piece != "''")
-    if type(value) is int and (power := re.fullmatch(r"(-?)1(0{13,})", str(value))):
-        return f"{power[1]}10**{len(power[2])}"
-    return repr(value)
-
-
-def keywords(arguments: JsonObject) -> str:
-    if all(_is_name(name) for name in arguments):
-        return ", ".join(f"{name}={literal(value)}" for name, value in arguments.items())
-    return f"**{literal(arguments)}"
-
-
-def name_of(function: object, otherwise: str) -> str:
-    """What the test would call `function`, as far as that can be told."""
-    name = getattr(function, "__name__", "")
-    if isinstance(function, partial) or not _is_name(name):
-        return otherwise
-    if inspect.ismethod(function):
-        holder = function.__self__
-        snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(holder).__name__).lower()
-        return f"{holder.__name__ if isinstance(holder, type) else snake_case}.{name}"
-    return f"json.{name}" if getattr(function, "__module__", "") == "json" else name
-
-
-def class_name(kind: type) -> str:
-    return (
-        kind.__name__
-        if kind.__module__ not in sys.stdlib_module_names - {"builtins"}
-        else f"{kind.__module__}.{kind.__name__}"
-    )
+from callsheet._python_source import is_name
+from callsheet._text import clip, plain
 
 
 def headline(error: BaseException) -> str:
     """The error's type and the start of its message, on one line."""
     lines = format_exception_only(error)
+    # A `SyntaxError` opens with indented lines that quote the source.
     line = next((line for line in lines if not line.startswith(" ")), lines[0])
     return clip(line.strip().partition("\n")[0], 200)
 
 
-def _is_name(name: str) -> bool:
-    # Python folds look-alike characters in a name, so such a key would arrive changed.
-    return name.isidentifier() and not keyword.iskeyword(name) and unicodedata.normalize("NFKC", name) == name
+def class_name(kind: type) -> str:
+    """With its module if that is in the standard library, where a bare `error` would say little."""
+    if kind.__module__ in sys.stdlib_module_names and kind.__module__ != "builtins":
+        return f"{kind.__module__}.{kind.__name__}"
+    return kind.__name__
+
+
+def name_of(function: object, otherwise: str) -> str:
+    """What the test would call `function`, as far as that can be told."""
+    name = getattr(function, "__name__", "")
+    if isinstance(function, partial) or not is_name(name):
+        return otherwise
+    if inspect.ismethod(function):
+        return f"{_name_of_holder(function.__self__)}.{name}"
+    if getattr(function, "__module__", "") == "json":
+        return f"json.{name}"
+    return name
+
+
+def _name_of_holder(holder: object) -> str:
+    """A class goes by its name. For an instance of `OrderBook`, the best guess is `order_book`."""
+    if isinstance(holder, type):
+        return holder.__name__
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(holder).__name__).lower()
+
+
+def expression_for(function: object, otherwise: str) -> str:
+    """A function's name, or the whole of a lambda."""
+    source = _lambda_source(function)
+    if source is None:
+        return name_of(function, otherwise)
+    return f"({plain(ast.unparse(source))})"
+
+
+def call_of(function: object, otherwise: str) -> str:
+    """The call of a function with no arguments. For a lambda, that is its body."""
+    source = _lambda_source(function)
+    if source is None:
+        return f"{name_of(function, otherwise)}()"
+    return plain(ast.unparse(source.body))
+
+
+def awaiting(source: str, *, in_async_test: bool) -> str:
+    """How a test gets the result of the coroutine that `source` makes."""
+    if in_async_test:
+        return f"await {source}"
+    return f"asyncio.run({source})"
+
+
+def _lambda_source(function: object) -> ast.Lambda | None:
+    """None unless it is a lambda that can be told from any others on its line."""
+    if not inspect.isfunction(function) or function.__name__ != "<lambda>":
+        return None
+    code = function.__code__
+    try:
+        module = ast.parse(_text_of_module(code.co_filename, function.__globals__))
+    except SyntaxError:
+        return None
+    lambdas = [node for node in ast.walk(module) if isinstance(node, ast.Lambda)]
+    alike = [node for node in lambdas if node.lineno == code.co_firstlineno and len(node.args.args) == code.co_argcount]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _text_of_module(file: str, module_globals: dict[str, Any]) -> str:
+    """Empty if it is unknown. `linecache` also knows notebooks' cells, and modules in archives."""
+    linecache.checkcache(file)
+    lines: list[str] = []
+    while line := linecache.getline(file, len(lines) + 1, module_globals):
+        lines.append(line)
+    return "".join(lines)

@@ -5,7 +5,7 @@ import os
 import socket
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from callsheet._guard.folders import Folders
 
@@ -15,49 +15,95 @@ Judge = Callable[[Folders, tuple[Any, ...]], str | None]
 _WRITING = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREAT | os.O_TRUNC
 
 
+class _PathArgument(NamedTuple):
+    """Where among an event's arguments a path is, and where the descriptor of the folder that it is relative to."""
+
+    path: int
+    folder: int | None = None
+
+    def read(self, args: tuple[Any, ...]) -> str | None:
+        if self.folder is None or self.folder >= len(args):
+            return _path(args[self.path])
+        return _path(args[self.path], args[self.folder])
+
+
 def _path(path: Any, folder_descriptor: Any = None) -> str | None:
     """None for an open file, which was judged when it was opened, and for a name that the system will reject."""
-    if not isinstance(path, str | bytes | os.PathLike) or "\0" in (name := os.fsdecode(path)):
+    if not isinstance(path, str | bytes | os.PathLike):
         return None
-    if isinstance(folder_descriptor, int) and folder_descriptor >= 0 and not os.path.isabs(name):
-        folder = f"/proc/self/fd/{folder_descriptor}"
-        return os.path.join(os.readlink(folder), name) if os.path.islink(folder) else None
-    return name
+    name = os.fsdecode(path)
+    if "\0" in name:
+        return None
+    has_folder = isinstance(folder_descriptor, int) and folder_descriptor >= 0
+    if not has_folder or os.path.isabs(name):
+        return name
+    folder = f"/proc/self/fd/{folder_descriptor}"
+    if not os.path.islink(folder):
+        return None  # Only Linux says which folder a descriptor stands for.
+    return os.path.join(os.readlink(folder), name)
 
 
 def _open(folders: Folders, args: tuple[Any, ...]) -> str | None:
-    path = _path(args[0]) if args[2] & _WRITING else None
-    return None if path is None or folders.may_write(path) else f"write to {os.path.abspath(path)!r}"
+    flags = args[2]
+    if not flags & _WRITING:
+        return None
+    path = _path(args[0])
+    if path is None or folders.may_write(path):
+        return None
+    return f"write to {os.path.abspath(path)!r}"
 
 
-def _alter(folders: Folders, args: tuple[Any, ...], *, descriptor: int | None = None) -> str | None:
-    path = _path(args[0], args[descriptor] if descriptor else None)
-    return None if path is None or folders.may_write(path) else f"change {os.path.abspath(path)!r}"
+def _alter(argument: _PathArgument, folders: Folders, args: tuple[Any, ...]) -> str | None:
+    path = argument.read(args)
+    if path is None or folders.may_write(path):
+        return None
+    return f"change {os.path.abspath(path)!r}"
 
 
-def _relink(verb: str, places: list[tuple[int, int]], folders: Folders, args: tuple[Any, ...]) -> str | None:
-    for name, descriptor in places:
-        path = _path(args[name], args[descriptor] if descriptor < len(args) else None)
-        if path is not None and not folders.may_unlink(path) and not (verb == "create" and os.path.lexists(path)):
+def _unlink(verb: str, arguments: list[_PathArgument], folders: Folders, args: tuple[Any, ...]) -> str | None:
+    for argument in arguments:
+        path = argument.read(args)
+        if path is not None and not folders.may_unlink(path):
             return f"{verb} {os.path.abspath(path)!r}"
     return None
 
 
-def _start(index: int | None, folders: Folders, args: tuple[Any, ...]) -> str:
+def _create(argument: _PathArgument, folders: Folders, args: tuple[Any, ...]) -> str | None:
+    path = argument.read(args)
+    if path is None or folders.may_unlink(path):
+        return None
+    if os.path.lexists(path):
+        return None  # The call will change nothing, as in `makedirs(exist_ok=True)`.
+    return f"create {os.path.abspath(path)!r}"
+
+
+def _start_program(folders: Folders, args: tuple[Any, ...]) -> str:
     # Only the program is named, since its arguments and its variables may hold secrets.
-    words = (_path(args[index]) or "").split() if index is not None else []
-    return f"start the process {words[0]!r}" if words and "=" not in words[0] else "start a process"
+    command = _path(args[0]) or ""
+    words = command.split()
+    if words and "=" not in words[0]:
+        return f"start the process {words[0]!r}"
+    return "start a process"
+
+
+def _start_unnamed(folders: Folders, args: tuple[Any, ...]) -> str:
+    return "start a process"
 
 
 def _signal(folders: Folders, args: tuple[Any, ...]) -> str | None:
-    return f"send a signal to process {args[0]}" if args[1] else None
+    process, number = args[:2]
+    if number == 0:
+        return None  # This only asks whether the process exists.
+    return f"send a signal to process {process}"
 
 
-def _reach(folders: Folders, args: tuple[Any, ...]) -> str | None:
+def _connect(folders: Folders, args: tuple[Any, ...]) -> str | None:
     address = args[1]
     if address is None:
         return None
-    return f"connect to {':'.join(map(str, address[:2])) if isinstance(address, tuple) else address!r}"
+    if isinstance(address, tuple):
+        address = ":".join(map(str, address[:2]))
+    return f"connect to {address!r}"
 
 
 def _look_up(folders: Folders, args: tuple[Any, ...]) -> str | None:
@@ -73,23 +119,40 @@ def _look_up(folders: Folders, args: tuple[Any, ...]) -> str | None:
 
 
 EVENTS: dict[str, tuple[str, Judge]] = {
-    **dict.fromkeys(
-        ("subprocess.Popen", "os.system", "os.exec", "os.posix_spawn", "os.startfile"),
-        ("subprocess", partial(_start, 0)),
-    ),
-    **dict.fromkeys(
-        ("os.spawn", "os.fork", "os.forkpty", "_posixsubprocess.fork_exec", "_winapi.CreateProcess"),
-        ("subprocess", partial(_start, None)),
-    ),
-    **dict.fromkeys(("os.kill", "os.killpg"), ("subprocess", _signal)),
+    "subprocess.Popen": ("subprocess", _start_program),
+    "os.system": ("subprocess", _start_program),
+    "os.exec": ("subprocess", _start_program),
+    "os.posix_spawn": ("subprocess", _start_program),
+    "os.startfile": ("subprocess", _start_program),
+    "os.spawn": ("subprocess", _start_unnamed),
+    "os.fork": ("subprocess", _start_unnamed),
+    "os.forkpty": ("subprocess", _start_unnamed),
+    "_posixsubprocess.fork_exec": ("subprocess", _start_unnamed),
+    "_winapi.CreateProcess": ("subprocess", _start_unnamed),
+    "os.kill": ("subprocess", _signal),
+    "os.killpg": ("subprocess", _signal),
     "open": ("files", _open),
-    **dict.fromkeys(("os.truncate", "os.chflags", "os.setxattr", "os.removexattr"), ("files", _alter)),
-    **dict.fromkeys(("os.chmod", "os.chown", "os.utime"), ("files", partial(_alter, descriptor=-1))),
-    **dict.fromkeys(("os.remove", "os.rmdir", "shutil.rmtree"), ("files", partial(_relink, "delete", [(0, 1)]))),
-    "os.rename": ("files", partial(_relink, "move or replace", [(0, 2), (1, 3)])),
-    "os.mkdir": ("files", partial(_relink, "create", [(0, 2)])),
-    "os.link": ("files", partial(_relink, "create", [(1, 3)])),
-    "os.symlink": ("files", partial(_relink, "create", [(1, 2)])),
-    **dict.fromkeys(("socket.connect", "socket.sendto", "socket.sendmsg"), ("network", _reach)),
-    **dict.fromkeys(("socket.getaddrinfo", "socket.gethostbyname"), ("network", _look_up)),
+    "os.truncate": ("files", partial(_alter, _PathArgument(0))),
+    "os.chflags": ("files", partial(_alter, _PathArgument(0))),
+    "os.setxattr": ("files", partial(_alter, _PathArgument(0))),
+    "os.removexattr": ("files", partial(_alter, _PathArgument(0))),
+    "os.chmod": ("files", partial(_alter, _PathArgument(0, folder=-1))),
+    "os.chown": ("files", partial(_alter, _PathArgument(0, folder=-1))),
+    "os.utime": ("files", partial(_alter, _PathArgument(0, folder=-1))),
+    "os.remove": ("files", partial(_unlink, "delete", [_PathArgument(0, folder=1)])),
+    "os.rmdir": ("files", partial(_unlink, "delete", [_PathArgument(0, folder=1)])),
+    "shutil.rmtree": ("files", partial(_unlink, "delete", [_PathArgument(0, folder=1)])),
+    "os.rename": (
+        "files",
+        partial(_unlink, "move or replace", [_PathArgument(0, folder=2), _PathArgument(1, folder=3)]),
+    ),
+    "os.mkdir": ("files", partial(_create, _PathArgument(0, folder=2))),
+    "os.link": ("files", partial(_create, _PathArgument(1, folder=3))),
+    "os.symlink": ("files", partial(_create, _PathArgument(1, folder=2))),
+    "socket.connect": ("network", _connect),
+    "socket.sendto": ("network", _connect),
+    "socket.sendmsg": ("network", _connect),
+    "socket.getaddrinfo": ("network", _look_up),
+    "socket.gethostbyname": ("network", _look_up),
 }
+"""For each event's name: its kind of effect, as `effects=` spells it, and its judge."""

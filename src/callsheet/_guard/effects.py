@@ -17,7 +17,7 @@ from callsheet._guard.foreign import is_housekeeping
 from callsheet._guard.frames import fuzzed_stack
 from callsheet._tracebacks import PACKAGE, placed_on_stack
 
-_MOCKS = {
+_HOW_TO_AVOID = {
     "subprocess": "mock the call that starts it",
     "files": "point the code at tmp_path",
     "network": "mock the client (respx and the like still answer)",
@@ -25,7 +25,7 @@ _MOCKS = {
 
 
 class EffectRefused(BaseException):
-    """Not an `Exception`, so that retry loops don't take it for a hiccup."""
+    """Raised in fuzzed code in place of an effect. It is no `Exception`, so that a retry loop lets it through."""
 
     __module__ = PACKAGE
 
@@ -45,8 +45,9 @@ class Guard:
 
     def __init__(self, permitted: Iterable[str] | str = ()) -> None:
         self._permitted = {permitted} if isinstance(permitted, str) else set(permitted)
-        if unknown := self._permitted - _MOCKS.keys():
-            raise ValueError(f"effects may hold {', '.join(map(repr, _MOCKS))}, not {min(map(repr, unknown))}")
+        unknown = self._permitted - _HOW_TO_AVOID.keys()
+        if unknown:
+            raise ValueError(f"effects may hold {', '.join(map(repr, _HOW_TO_AVOID))}, not {min(map(repr, unknown))}")
         self._folders = Folders()
         self._thread = threading.local()
         self.refused: Effect | None = None
@@ -75,9 +76,11 @@ class Guard:
             self._thread.watched = before
 
     def judge(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
+        """Raises `EffectRefused` if an audit event is an effect that is not permitted."""
         describe: Judge
         if event == sqlite.OPENING:
-            kind, describe = "files", partial(sqlite.opening, caller=caller)
+            kind = "files"
+            describe = partial(sqlite.opening, caller=caller)
             caller = sqlite.opener(caller)
         else:
             kind, describe = EVENTS[event]
@@ -91,8 +94,9 @@ class Guard:
             raise EffectRefused(f"refused to {action}")
 
     def _watches(self, kind: str) -> bool:
-        # A database connection can outlive the guard.
-        return self in _guards and kind not in self._permitted and getattr(self._thread, "watched", True)
+        if self not in _guards:
+            return False  # A database connection can outlive the guard, and still ask.
+        return kind not in self._permitted and getattr(self._thread, "watched", True)
 
     def _remember(self, kind: str, action: str, caller: FrameType) -> None:
         if self.refused is None:
@@ -100,7 +104,7 @@ class Guard:
             self.refused = Effect(kind, action, error, self._advice(kind))
 
     def _advice(self, kind: str) -> str:
-        advice = f'{_MOCKS[kind]}, or permit it for every example with effects=["{kind}"].'
+        advice = f'{_HOW_TO_AVOID[kind]}, or permit it for every example with effects=["{kind}"].'
         if kind == "files" and self._folders.are_guessed:
             advice += " If that file is in tmp_path, run with `-p callsheet`: only the plugin knows where tmp_path is."
         return advice
@@ -123,7 +127,17 @@ def _install_hook() -> None:
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
         if _guards and (event in EVENTS or event == sqlite.OPENING):
-            for guard in [guard for guard in _guards if guard is _own_guard.get()] or _guards[-1:]:
-                guard.judge(event, args, sys._getframe().f_back or sys._getframe())
+            guard = _guard_in_charge()
+            if guard is not None:
+                own_frame = sys._getframe()
+                guard.judge(event, args, own_frame.f_back or own_frame)
 
     sys.addaudithook(hook)
+
+
+def _guard_in_charge() -> Guard | None:
+    active = list(_guards)  # Another thread may end its fuzzer at any moment.
+    own = _own_guard.get()
+    if own in active:
+        return own
+    return active[-1] if active else None

@@ -21,7 +21,8 @@ class Folders:
     """The temporary folder, less any project that lies inside it. The nearest enclosing folder decides."""
 
     def __init__(self) -> None:
-        kept, scratch = [Path(sys.prefix)], [Path(tempfile.gettempdir())]
+        kept = [Path(sys.prefix)]
+        scratch = [Path(tempfile.gettempdir())]
         if os.name == "posix":
             scratch.append(Path("/tmp"))  # On macOS, and under some CI, it is not what `tempfile` names.
         run = _settings.current().folders
@@ -33,30 +34,49 @@ class Folders:
                 scratch.append(run.basetemp)
         elif self.are_guessed:
             kept += _possible_projects(scratch)
-        elif script := getattr(sys.modules.get("__main__"), "__file__", None):
-            kept.append(Path(script).parent)
-        self._is_scratch = {folder.resolve(): False for folder in kept} | {folder.resolve(): True for folder in scratch}
+        else:
+            main_file = getattr(sys.modules.get("__main__"), "__file__", None)
+            if main_file:
+                kept.append(Path(main_file).parent)
+        self._kept = {folder.resolve() for folder in kept}
+        self._scratch = {folder.resolve() for folder in scratch}
 
     def may_write(self, path: str) -> bool:
-        """To a file, or to whatever it links to."""
-        return path in _SINKS or path.startswith("/dev/fd/") or self._inside(Path(os.path.realpath(path)))
+        """Whether a file may be changed. For a link, that is the file that it leads to."""
+        if path in _SINKS or path.startswith("/dev/fd/"):
+            return True
+        return self._is_scratch(Path(os.path.realpath(path)))
 
     def may_unlink(self, path: str) -> bool:
-        """To remove, rename or make a name. A link is itself and not its target, and a folder is all that it holds."""
+        """Whether a name may be removed, renamed or made. For a link, that is the link itself."""
         folder, name = os.path.split(path)
-        real = Path(os.path.realpath(path)) if name in ("", ".", "..") else Path(os.path.realpath(folder), name)
-        return self._inside(real) and not any(known.is_relative_to(real) for known in self._is_scratch)
+        if name in ("", ".", ".."):
+            real = Path(os.path.realpath(path))
+        else:
+            real = Path(os.path.realpath(folder), name)
+        # A folder takes all that it holds with it, and that must not be a project or a whole temporary folder.
+        holds_a_known_folder = any(known.is_relative_to(real) for known in self._kept | self._scratch)
+        return self._is_scratch(real) and not holds_a_known_folder
 
-    def _inside(self, path: Path) -> bool:
-        return next((self._is_scratch[folder] for folder in (path, *path.parents) if folder in self._is_scratch), False)
+    def _is_scratch(self, path: Path) -> bool:
+        for folder in (path, *path.parents):
+            if folder in self._scratch:
+                return True
+            if folder in self._kept:
+                return False
+        return False
 
 
 def _possible_projects(temporary_folders: list[Path]) -> list[Path]:
-    """The whole of each entry of a temporary folder that holds the calling test, or the folder of the user's shell.
+    """Guesses at a project that lies in a temporary folder, from the calling test's file and the shell's folder.
 
-    Where the project's root is unknown, it could be any folder above these, so the widest guess is the safe one.
+    The project's root could be any folder above these, so the widest guess is the safe one. For a test in
+    `/tmp/work/app/tests`, that is all of `/tmp/work`.
     """
     clues = [frame.f_code.co_filename for frame in outwards(inspect.currentframe()) if owner(frame) == "user"]
     places = [Path(clue).resolve() for clue in [*clues, _SHELLS_FOLDER] if os.path.isabs(clue)]
     tops = {folder.resolve() for folder in temporary_folders}
-    return [folder for place in places for folder in (place, *place.parents) if folder.parent in tops]
+    projects = []
+    for place in places:
+        projects += [folder for folder in (place, *place.parents) if folder.parent in tops]
+    return projects

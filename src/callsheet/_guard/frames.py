@@ -5,6 +5,7 @@ from types import FrameType
 
 from callsheet._tracebacks import PACKAGE, module_of, owner, steps_of
 
+# The engine is in a higher layer, so its name can't be imported here. A test holds this spelling to the real one.
 _FUZZERS = (f"{__package__}.", f"{PACKAGE}._fuzz.")
 
 
@@ -31,5 +32,7 @@ def fuzzed_stack(frame: FrameType) -> list[FrameType]:
 
 def origin(error: BaseException) -> tuple[object, ...]:
     """What tells one bug from another: the type of the error, and the user's last line."""
-    lines = [(step.frame.f_code, step.line) for step in steps_of(error) if owner(step.frame) == "user"]
-    return type(error), *lines[-1:]
+    for step in reversed(steps_of(error)):
+        if owner(step.frame) == "user":
+            return (type(error), step.frame.f_code, step.line)
+    return (type(error),)

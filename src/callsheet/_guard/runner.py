@@ -1,4 +1,4 @@
-"""Calls the user's code, sync or async, under the effects guard and a timeout."""
+"""Runs the user's code, sync or async, under the guard and a timeout, and says how it ended."""
 
 import asyncio
 import inspect
@@ -6,13 +6,13 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, TypeVar
 from unittest import SkipTest
 
 import pytest
 
-from callsheet._guard.effects import Guard
+from callsheet._guard.effects import Effect, Guard
 from callsheet._guard.foreign import outlives_its_work
 from callsheet._guard.timeouts import Alarm, TimedOut, interrupt_pools
 from callsheet._tracebacks import placed_like, steps_of, trimmed
@@ -21,111 +21,172 @@ T = TypeVar("T")
 
 _GRACE = 0.5
 """Seconds for cancelled tasks, and for threads that the code left running, to finish."""
-_NOT_FAILURES = (KeyboardInterrupt, SkipTest, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
+_ENDS_THE_TEST = (KeyboardInterrupt, SkipTest, pytest.skip.Exception, pytest.xfail.Exception, pytest.exit.Exception)
 
 
 class NeedsAwaiting(TypeError):
     """Async code met a sync fuzzer inside a running event loop."""
 
 
-@dataclass(frozen=True)
-class Outcome:
-    value: Any = None
-    error: BaseException | None = None
-    """With none of our frames."""
-    timed_out: bool = False
+@dataclass(frozen=True, kw_only=True)
+class _Ending:
     awaited: bool = False
+    """Whether the code was async. A regression test must then await it too."""
 
 
-class Caller:
+@dataclass(frozen=True)
+class Returned(_Ending):
+    value: Any
+
+
+@dataclass(frozen=True)
+class Raised(_Ending):
+    error: BaseException
+    """With none of our frames."""
+
+
+@dataclass(frozen=True)
+class Overran(_Ending):
+    """The code outlasted its timeout."""
+
+    seconds: float | None
+    error: BaseException | None = None
+    """Its traceback shows where the code was interrupted, if that is known."""
+
+
+@dataclass(frozen=True)
+class Refused(_Ending):
+    """The guard refused an effect, whatever the code did afterwards."""
+
+    effect: Effect
+
+
+Outcome = Returned | Raised | Overran | Refused
+
+
+class Runner:
     """Runs code on the current thread and its running event loop."""
 
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
-        self._inside = False
+        self._is_in_users_code = False
         self._earlier_threads = {thread.ident for thread in threading.enumerate()}
 
-    async def call(self, function: Callable[[], Any], timeout: float | None) -> Outcome:
+    async def run(self, function: Callable[[], Any], timeout: float | None) -> Outcome:
         """Call `function`, and await its result if that can be awaited."""
         __tracebackhide__ = True
+        outcome: Returned | Raised | Overran
         with self._guard.watching_this_thread(True):
             try:
-                with Alarm(timeout, lambda: self._inside) as alarm:
-                    outcome = self._call_now(function)
-                late = alarm.rang
-                if not late and inspect.isawaitable(outcome.value):
-                    outcome = await self._settle(outcome.value, timeout)
-            except TimedOut:  # A watchdog's interruption can land just after the call has ended.
-                outcome, late = Outcome(), True
-        if isinstance(outcome.error, _NOT_FAILURES):
+                outcome = self._call(function, timeout)
+                if isinstance(outcome, Returned) and inspect.isawaitable(outcome.value):
+                    outcome = await self._await(outcome.value, timeout)
+            except TimedOut:  # A watchdog's interruption can land just after the code has ended.
+                outcome = Overran(timeout)
+
+        if not isinstance(outcome, Returned) and isinstance(outcome.error, _ENDS_THE_TEST):
             raise outcome.error
-        if not (late or outcome.timed_out):
-            return replace(outcome, error=None if outcome.error is None else trimmed(outcome.error))
-        interrupt_pools(self._earlier_threads)
-        error = None
-        if outcome.error is not None and steps_of(outcome.error):
-            error = placed_like(TimedOut("interrupted here"), outcome.error)
-        return Outcome(None, error, timed_out=True, awaited=outcome.awaited)
+        if isinstance(outcome, Overran):
+            interrupt_pools(self._earlier_threads)
 
-    def _call_now(self, function: Callable[[], Any]) -> Outcome:
-        try:
-            try:
-                self._inside = True
-                return Outcome(function())
-            finally:
-                self._inside = False
-        except BaseException as error:
-            return Outcome(error=error)
+        if self._guard.refused is not None:
+            return Refused(self._guard.refused, awaited=outcome.awaited)
+        if isinstance(outcome, Overran):
+            return Overran(timeout, _interruption(outcome.error), awaited=outcome.awaited)
+        if isinstance(outcome, Raised):
+            return Raised(trimmed(outcome.error), awaited=outcome.awaited)
+        return outcome
 
-    async def _settle(self, awaitable: Awaitable[Any], timeout: float | None) -> Outcome:
-        async def capture() -> Outcome:
+    def _call(self, function: Callable[[], Any], timeout: float | None) -> Returned | Raised | Overran:
+        outcome: Returned | Raised
+        with Alarm(timeout, lambda: self._is_in_users_code) as alarm:
             try:
-                return Outcome(await awaitable, awaited=True)
+                try:
+                    self._is_in_users_code = True
+                    outcome = Returned(function())
+                finally:
+                    self._is_in_users_code = False
             except BaseException as error:
-                return Outcome(error=error, awaited=True)
+                outcome = Raised(error)
+        if alarm.rang:
+            return _too_late(outcome, timeout)
+        return outcome
+
+    async def _await(self, awaitable: Awaitable[Any], timeout: float | None) -> Returned | Raised | Overran:
+        async def capture() -> Returned | Raised:
+            try:
+                return Returned(await awaitable, awaited=True)
+            except BaseException as error:
+                return Raised(error, awaited=True)
 
         loop = asyncio.get_running_loop()
-        bystanders = {None, *asyncio.all_tasks()}
+        bystanders = {None, *asyncio.all_tasks()}  # None stands for the loop's own code, which is in no task.
+
+        def is_in_users_task() -> bool:
+            return asyncio.current_task(loop) not in bystanders
+
+        # Cancelling ends a task that waits. The alarm ends one that blocks the loop.
         task = loop.create_task(capture())
-        # Cancelling ends a task that waits. The alarm ends one that blocks the loop, and leaves the loop itself be.
-        with Alarm(timeout, lambda: asyncio.current_task(loop) not in bystanders) as alarm:
+        with Alarm(timeout, is_in_users_task) as alarm:
             try:
                 finished, _ = await asyncio.wait([task], timeout=timeout)
             finally:
                 task.cancel()
         if not finished:
-            with Alarm(_GRACE, lambda: asyncio.current_task(loop) not in bystanders):
+            with Alarm(_GRACE, is_in_users_task):
                 await asyncio.wait([task], timeout=_GRACE)
-        outcome = task.result() if task.done() and not task.cancelled() else Outcome(awaited=True)
-        return replace(outcome, timed_out=alarm.rang or not finished)
+
+        outcome: Returned | Raised = Returned(None, awaited=True)
+        if task.done() and not task.cancelled():
+            outcome = task.result()
+        if alarm.rang or not finished:
+            return _too_late(outcome, timeout)
+        return outcome
 
 
-class BlockingCaller(Caller):
-    """For a sync test. Its coroutines never suspend: async code runs on one private event loop."""
+class BlockingRunner(Runner):
+    """For a sync test. Its coroutines never suspend, since async code runs on one private event loop."""
 
     def __init__(self, guard: Guard) -> None:
         super().__init__(guard)
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    async def _settle(self, awaitable: Awaitable[Any], timeout: float | None) -> Outcome:
+    async def _await(self, awaitable: Awaitable[Any], timeout: float | None) -> Returned | Raised | Overran:
         if _in_running_loop():
             if inspect.iscoroutine(awaitable):
                 awaitable.close()
             raise NeedsAwaiting
-        self._loop = self._loop or asyncio.new_event_loop()
-        return self._loop.run_until_complete(super()._settle(awaitable, timeout))
+        if self._loop is None:
+            self._loop = asyncio.new_event_loop()
+        return self._loop.run_until_complete(super()._await(awaitable, timeout))
 
     def close(self) -> None:
         # `asyncio.Runner` would wait for ever on a task or a thread that hangs.
-        if loop := self._loop:
-            for task in (tasks := asyncio.all_tasks(loop)):
-                task.cancel()
-            loop.run_until_complete(asyncio.wait([*tasks, loop.create_task(loop.shutdown_asyncgens())], timeout=_GRACE))
-            loop.close()
+        loop = self._loop
+        if loop is None:
+            return
+        tasks = asyncio.all_tasks(loop)
+        for task in tasks:
+            task.cancel()
+        shutdown = loop.create_task(loop.shutdown_asyncgens())
+        loop.run_until_complete(asyncio.wait([*tasks, shutdown], timeout=_GRACE))
+        loop.close()
+
+
+def _too_late(outcome: Returned | Raised, timeout: float | None) -> Overran:
+    error = outcome.error if isinstance(outcome, Raised) else None
+    return Overran(timeout, error, awaited=outcome.awaited)
+
+
+def _interruption(error: BaseException | None) -> TimedOut | None:
+    """A `TimedOut` in the place of whatever the interrupted code raised, which may be a `CancelledError`."""
+    if error is None or not steps_of(error):
+        return None
+    return placed_like(TimedOut("interrupted here"), error)
 
 
 def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
-    """The result of a coroutine that awaits nothing but a `BlockingCaller`."""
+    """The result of a coroutine that awaits nothing but a `BlockingRunner`."""
     __tracebackhide__ = True
     try:
         coroutine.send(None)
@@ -133,7 +194,7 @@ def run_now(coroutine: Coroutine[Any, Any, T]) -> T:
         result: T = stop.value
         return result
     coroutine.close()
-    raise RuntimeError("a trial may await only the calls that it is given")
+    raise RuntimeError("a trial may await only the runner that it is given")
 
 
 @contextmanager

@@ -50,10 +50,13 @@ def _writable_file(database: Any) -> str | None:
     name = os.fsdecode(database)
     if name.startswith("file:"):
         address = urlsplit(name)
-        if {"ro", "memory"} & set(parse_qs(address.query).get("mode", ())):
+        modes = parse_qs(address.query).get("mode", [])
+        if "ro" in modes or "memory" in modes:
             return None
         name = unquote(address.path)
-    return None if name in ("", ":memory:") or "\0" in name else os.path.abspath(name)
+    if name in ("", ":memory:") or "\0" in name:
+        return None
+    return os.path.abspath(name)
 
 
 def _is_watched(caller: FrameType) -> bool:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable, Collection
 from time import monotonic
 from types import FrameType
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from callsheet._guard.foreign import is_pool_worker
 from callsheet._guard.frames import is_the_fuzzers, outwards
@@ -18,7 +18,7 @@ _AGAIN = 0.05
 
 
 class TimedOut(BaseException):
-    """Not an `Exception`, so that the code's own `except` lets it through."""
+    """Raised in fuzzed code that outlasts its timeout. It is no `Exception`, so that `except` lets it through."""
 
     __module__ = PACKAGE
 
@@ -31,21 +31,26 @@ class Alarm:
     """
 
     def __init__(self, seconds: float | None, may_interrupt: Callable[[], bool]) -> None:
-        self._seconds, self.may_interrupt = seconds, may_interrupt
+        self._seconds = seconds
+        self.may_interrupt = may_interrupt
         self._stop: Callable[[], None] = lambda: None
         self.rang = False
 
     def __enter__(self) -> Self:
-        if self._seconds is not None:
-            has_signals = hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread()
-            self._stop = _clock.set(self, self._seconds) if has_signals else self._start_watchdog(self._seconds)
+        if self._seconds is None:
+            return self
+        if hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread():
+            self._stop = _clock.set(self, self._seconds)
+        else:
+            self._stop = self._start_watchdog(self._seconds)
         return self
 
     def __exit__(self, *error: object) -> None:
         self._stop()
 
     def _start_watchdog(self, seconds: float) -> Callable[[], None]:
-        target, over = threading.get_ident(), threading.Event()
+        target = threading.get_ident()
+        over = threading.Event()
 
         def watch() -> None:
             while not over.wait(_AGAIN if self.rang else seconds):
@@ -63,18 +68,28 @@ class Alarm:
         return stop
 
 
+class _Displaced(NamedTuple):
+    """Someone else's use of the timer, such as pytest-timeout's, which is put back after the last alarm."""
+
+    handler: Any = None
+    due: float | None = None
+    interval: float = 0
+
+
 class _SignalClock:
     """Shares the process's one timer among alarms, which overlap where two fuzzers run on one event loop."""
 
     def __init__(self) -> None:
         self._due: dict[Alarm, float] = {}
-        self._displaced: tuple[Any, float | None, float] = (None, None, 0)
-        """Someone else's handler and timer, such as pytest-timeout's."""
+        self._displaced = _Displaced()
 
     def set(self, alarm: Alarm, seconds: float) -> Callable[[], None]:
+        """Gives the function that stops the alarm."""
         if not self._due:
             left, interval = signal.setitimer(signal.ITIMER_REAL, 0)
-            self._displaced = signal.signal(signal.SIGALRM, self._ring), monotonic() + left if left else None, interval
+            handler = signal.signal(signal.SIGALRM, self._ring)
+            due = monotonic() + left if left else None
+            self._displaced = _Displaced(handler, due, interval)
         self._due[alarm] = monotonic() + seconds
         self._wind(min(self._due.values()), _AGAIN)
         return lambda: self._clear(alarm)
@@ -88,7 +103,10 @@ class _SignalClock:
             self._wind(due, interval)
 
     def _wind(self, due: float | None, interval: float) -> None:
-        signal.setitimer(signal.ITIMER_REAL, 0 if due is None else max(due - monotonic(), 1e-3), interval)
+        seconds = 0.0  # This turns the timer off, so one that is overdue gets a millisecond.
+        if due is not None:
+            seconds = max(due - monotonic(), 0.001)
+        signal.setitimer(signal.ITIMER_REAL, seconds, interval)
 
     def _ring(self, number: int, frame: FrameType | None) -> None:
         # The earliest is due whatever the clock says, since a test may have frozen it.

@@ -1,17 +1,32 @@
-"""Decides what the model does at each request: the script's next turn if the request can take it, or a default."""
+"""Decides what the model does at each request: the script's next turn if the request can take it, or a default.
+
+A script's turns are not tied to requests by number, since an app also sends requests that its author doesn't think of,
+such as a guardrail's. So the next turn waits, and the model plays a default, until a request comes that it fits.
+"""
 
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from callsheet._json import JsonObject
 from callsheet._simulator.offer import Offer
-from callsheet._simulator.script import Call, Failure, Move, Part, Reasoning, Truncated, Turn, calls_in, move_of, whole
+from callsheet._simulator.script import (
+    Call,
+    Failure,
+    Move,
+    Part,
+    Reasoning,
+    ScriptTurn,
+    Truncated,
+    calls_in,
+    is_endless,
+    move_of,
+    whole,
+)
 from callsheet._simulator.tools import PlayableTool
 
-Answerer = Callable[[JsonObject], Turn | None]
+Answerer = Callable[[JsonObject], ScriptTurn | None]
 
 FINAL_ANSWER = "Done."
 STRAY_TOOL = "no_such_tool"
@@ -23,6 +38,8 @@ _SOUNDS_FINAL = re.compile(
 
 
 class Step(NamedTuple):
+    """What one request offered, and what the model did."""
+
     offer: Offer
     move: Move
     scripted: bool
@@ -36,126 +53,181 @@ class Director:
         self.heard = False
         """Whether any of the script has met a request."""
         self._answer = answer
-        self._declared: set[str] = set()
-        self._tried: Counter[str] = Counter()
+        self._ever_declared: set[str] = set()
+        self._times_forced: Counter[str] = Counter()
 
     @property
     def is_endless(self) -> bool:
         """Whether the model has reached a call that it makes for ever."""
-        return any(call.forever for step in self.steps for call in calls_in(step.move))
+        return any(is_endless(step.move) for step in self.steps)
 
-    def direct(self, offer: Offer, request: Callable[[], JsonObject]) -> Step:
-        self._declared.update(tool.name for tool in offer.declared)
-        if self._answer and (reply := self._answer(request())) is not None:
-            return Step(offer, move_of(reply, "the reply of answer="), scripted=False)
-        if self.pending and self._can_take(offer, self.pending[0]):
-            self.heard = True
-            step = Step(offer, self._fitted(offer, self._take(offer)), scripted=True)
+    def cue(self, moves: Iterable[Move]) -> None:
+        """Add to the end of the script."""
+        self.pending.extend(moves)
+
+    def direct(self, offer: Offer, request_body: Callable[[], JsonObject]) -> Step:
+        """The body comes as a function, since only `answer` needs it, and it is dear to copy."""
+        self._ever_declared.update(tool.name for tool in offer.declared)
+        if self._answer is not None:
+            reply = self._answer(request_body())
+            if reply is not None:
+                return Step(offer, move_of(reply, "the reply of answer="), scripted=False)
+
+        move = self._scripted_move(offer)
+        if move is None:
+            step = Step(offer, self._default_move(offer), scripted=False)
         else:
-            step = Step(offer, self._default(offer), scripted=False)
+            self.heard = True
+            step = Step(offer, move, scripted=True)
         self.steps.append(step)
         return step
 
-    def _can_take(self, offer: Offer, move: Move) -> bool:
-        if offer.is_aside or isinstance(move, Failure):
-            return not offer.is_aside
-        if calls := calls_in(move):
+    def cut_off(self, offer: Offer) -> tuple[Part, ...]:
+        """What the model had begun to send when the connection was lost."""
+        for tool in offer.tools:
+            if self._may_choose(tool):
+                return (tool.typical,)
+        return (FINAL_ANSWER,)
+
+    def _scripted_move(self, offer: Offer) -> Move | None:
+        """Takes the script's next turn, unless that must wait."""
+        if not self.pending or offer.is_aside:
+            return None
+        move = self.pending[0]
+        if isinstance(move, Failure):
+            return self.pending.popleft()
+
+        if _is_text_for_another_request(offer, move):
+            # If only text is left, this may be the one request that it was written for, so it has had its chance.
+            if not any(calls_in(waiting) for waiting in self.pending):
+                self.heard = True
+            return None
+        if not self._can_take(offer, move):
+            return None
+
+        self.pending.popleft()
+        if is_endless(move):
+            repeated = tuple(call for call in calls_in(move) if call.forever)
+            self.pending = deque([repeated])
+        if not offer.allows_several:
+            move = self._up_to_second_call(move)
+        return self._fitted(offer, move)
+
+    def _can_take(self, offer: Offer, parts: tuple[Part, ...]) -> bool:
+        calls = calls_in(parts)
+        if calls:
             return all(self._can_call(offer, call) for call in calls)
-        if not offer.declared and any(isinstance(part, str) and offer.conformed(part) != part for part in move):
-            # A guardrail's verdict has a format, and this text is not meant for it.
-            self.heard |= not any(map(calls_in, self.pending))
-            return False
-        return not offer.must_call or any(not isinstance(part, str | Reasoning) for part in move)
+        # A model that must call can still refuse, or run out of tokens.
+        is_plain_answer = all(isinstance(part, str | Reasoning) for part in parts)
+        return not (offer.must_call and is_plain_answer)
 
     def _can_call(self, offer: Offer, call: Call) -> bool:
-        if call.name in self._declared:
-            return bool(offer.tool_for(call))
+        if call.name in self._ever_declared:
+            return offer.tool_for(call) is not None
+        # A name that no request has declared is a model's invention, which fits wherever it may choose a tool.
         return bool(offer.tools) and not offer.forces_one
 
-    def _take(self, offer: Offer) -> Move:
-        move = self.pending.popleft()
-        if isinstance(move, Failure):
-            return move
-        if endless := tuple(call for call in calls_in(move) if call.forever):
-            self.pending = deque([endless])
-        places = [index for index, part in enumerate(move) if isinstance(whole(part), Call)]
-        if len(places) > 1 and not offer.allows_several:
-            self._defer(move[places[1] :])
-            return move[: places[1]]
-        return move
+    def _up_to_second_call(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        call_places = [index for index, part in enumerate(parts) if isinstance(whole(part), Call)]
+        if len(call_places) < 2:
+            return parts
+        second = call_places[1]
+        self._defer(parts[second:])
+        return parts[:second]
 
     def _defer(self, parts: tuple[Part, ...]) -> None:
         self.pending.appendleft(parts)
 
-    def _fitted(self, offer: Offer, move: Move) -> Move:
-        def fitted(part: Part) -> Part:
-            if isinstance(part, Truncated) and isinstance(part.part, str):
-                return replace(part, part=offer.conformed(part.part))
-            return offer.conformed(part) if isinstance(part, str) else part
+    def _fitted(self, offer: Offer, parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        return tuple(_in_wanted_format(offer, part) for part in parts)
 
-        return move if isinstance(move, Failure) else tuple(map(fitted, move))
-
-    def _default(self, offer: Offer) -> Move:
+    def _default_move(self, offer: Offer) -> Move:
         if not offer.must_call:
             return (offer.conformed(FINAL_ANSWER),)
-        tool = self._forced(offer.tools)
-        self._tried[tool.name] += 1
+        tool = self._tool_when_forced(offer.tools)
+        self._times_forced[tool.name] += 1
         return (tool.typical,)
 
-    def _forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
+    def _tool_when_forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
         """Any of the tools may be the one that ends the run, so each gets its turn, the likeliest first."""
-        return min(tools, key=lambda tool: (self._tried[tool.name], not _SOUNDS_FINAL.search(tool.name)))
-
-    def cut_off(self, offer: Offer) -> tuple[Part, ...]:
-        """What the model had begun to send when the connection was lost."""
-        return next(((tool.typical,) for tool in offer.tools if self._may_choose(tool)), (FINAL_ANSWER,))
+        fewest = min(self._times_forced[tool.name] for tool in tools)
+        least_forced = [tool for tool in tools if self._times_forced[tool.name] == fewest]
+        for tool in least_forced:
+            if _SOUNDS_FINAL.search(tool.name):
+                return tool
+        return least_forced[0]
 
     def _may_choose(self, tool: PlayableTool) -> bool:
         return tool.can_generate
 
 
+def _is_text_for_another_request(offer: Offer, parts: tuple[Part, ...]) -> bool:
+    """Whether a request with no tools, such as a guardrail's, wants a format that this text doesn't have."""
+    if offer.declared or calls_in(parts):
+        return False
+    return any(isinstance(part, str) and offer.conformed(part) != part for part in parts)
+
+
+def _in_wanted_format(offer: Offer, part: Part) -> Part:
+    if isinstance(part, str):
+        return offer.conformed(part)
+    if isinstance(part, Truncated) and isinstance(part.part, str):
+        return Truncated(offer.conformed(part.part))
+    return part
+
+
 class FuzzDirector(Director):
     """Plays a generated script, which must never make a healthy model do what it would not.
 
-    A hand-written one may: its author knows the app.
+    A hand-written script may do that, since its author knows the app.
     """
 
-    def __init__(
-        self, moves: Iterable[Move], answer: Answerer | None, exclude: Collection[str], final: Collection[str]
-    ) -> None:
+    def __init__(self, answer: Answerer | None, *, exclude: Collection[str], final: Collection[str]) -> None:
         """`final` names the tools at which the app means to stop, and so to answer nothing called beside them."""
-        super().__init__(moves, answer)
-        self._exclude, self._final = exclude, final
+        super().__init__((), answer)
+        self._exclude = exclude
+        self._final = final
         self.knew_better = False
         """Whether a default differed from the one that `simulate` would play."""
 
     def _can_call(self, offer: Offer, call: Call) -> bool:
         if call.name == STRAY_TOOL:
             return super()._can_call(offer, call)
-        return bool((tool := offer.tool_for(call)) and tool.accepts(call))
+        tool = offer.tool_for(call)
+        return tool is not None and tool.accepts(call)
 
     def _defer(self, parts: tuple[Part, ...]) -> None:
-        pass  # More rounds could pass `max_rounds`.
+        """They are dropped, since more rounds could pass `max_rounds`."""
 
-    def _fitted(self, offer: Offer, move: Move) -> Move:
-        if isinstance(move, Failure):
-            return move
-        if any(call.name in self._final for call in calls_in(move)):
-            move = tuple(p for p in move if not isinstance(call := whole(p), Call) or call.name in self._final)
+    def _fitted(self, offer: Offer, parts: tuple[Part, ...]) -> tuple[Part, ...]:
+        if any(call.name in self._final for call in calls_in(parts)):
+            parts = tuple(part for part in parts if not self._is_call_to_go_on(part))
         if not offer.may_reason:
-            move = tuple(part for part in move if not isinstance(whole(part), Reasoning)) or (FINAL_ANSWER,)
-        return super()._fitted(offer, move)
+            parts = tuple(part for part in parts if not isinstance(whole(part), Reasoning))
+            if not parts:
+                parts = (FINAL_ANSWER,)
+        return super()._fitted(offer, parts)
+
+    def _is_call_to_go_on(self, part: Part) -> bool:
+        call = whole(part)
+        return isinstance(call, Call) and call.name not in self._final
 
     def _may_choose(self, tool: PlayableTool) -> bool:
         return tool.can_generate and tool.name not in self._exclude
 
-    def _forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
-        if not (allowed := [tool for tool in tools if tool.name not in self._exclude]):
+    def _tool_when_forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
+        candidates = [tool for tool in tools if tool.name not in self._exclude]
+        if not candidates:
             raise ValueError(f"tool_choice forces a call to {tools[0].name!r}, which exclude names")
-        # Going through the rest first could pass a sound app's cap on rounds.
-        ending = [
-            tool for tool in allowed if (tool.name in self._final or tool.ends_runs) and not self._tried[tool.name]
-        ]
-        tool = super()._forced(ending or allowed)
-        self.knew_better |= bool(tool.values) or tool is not super()._forced(tools)
+        # Going through the other tools first could pass a sound app's cap on rounds.
+        endings = [tool for tool in candidates if self._is_untried_ending(tool)]
+        if endings:
+            candidates = endings
+        tool = super()._tool_when_forced(candidates)
+        if tool.values or tool is not super()._tool_when_forced(tools):
+            self.knew_better = True
         return tool
+
+    def _is_untried_ending(self, tool: PlayableTool) -> bool:
+        is_ending = tool.name in self._final or tool.ends_runs
+        return is_ending and self._times_forced[tool.name] == 0

@@ -31,10 +31,12 @@ def _not_found(kind: str, name: str) -> Reply:
 
 class Storage:
     def __init__(self, ledger: Ledger, ids: Ids) -> None:
-        self._ledger, self._ids = ledger, ids
+        self._ledger = ledger
+        self._ids = ids
         self._finished: dict[str, JsonObject] = {}
         self._metadata: dict[str, Json] = {}
         self._item_ids: dict[tuple[str, str, int], str] = {}
+        """Ids made for items that came with none: by owner, by content, and by which of the equal items it is."""
         self._deleted: set[str] = set()
 
     def keep(self, body: JsonObject) -> None:
@@ -64,11 +66,13 @@ class Storage:
             self.keep(unfinished(self._finished[name], "cancelled"))
         body = self._finished[name]
         if query.get("stream") == "true" and body["status"] != "cancelled":
-            return Reply(200, STREAM_HEADERS, body, events_of(body)[int(query.get("starting_after", -1)) + 1 :])
+            first = int(query.get("starting_after", -1)) + 1
+            return Reply(200, STREAM_HEADERS, body, events_of(body)[first:])
         return json_reply(body)
 
     def _compact(self, sent: Request, tokens: int) -> Reply:
-        name, item_id = self._ids.new("resp"), self._ids.new("cmp")
+        name = self._ids.new("resp")
+        item_id = self._ids.new("cmp")
         asked = [item for item in self._ledger.preview(sent).context.items() if item.get("role") == "user"]
         summary = {"id": item_id, "type": "compaction", "encrypted_content": encrypted(item_id, "last")}
         output = [*self._listed(name, asked), summary]
@@ -77,48 +81,92 @@ class Storage:
 
     def _conversation(self, endpoint: Endpoint, sent: Request, query: dict[str, str]) -> Reply:
         name = endpoint.ids[0] if endpoint.ids else self._ids.new("conv")
-        items = self._ledger.conversation(name)
         if endpoint.kind == "conversation_items":
-            if sent.method == "POST":
-                before = len(self._listed(name, items))
-                added = self._listed(name, [*items, *list_at(sent.fields, "items")])[before:]
-                return _page(added, {"order": "asc", "limit": str(len(added))})
-            return _page(self._listed(name, items), query)
+            return self._conversation_items(name, sent, query)
         if endpoint.kind == "conversation_item":
-            found = next((item for item in self._listed(name, items) if item["id"] == endpoint.ids[1]), None)
-            if not found or sent.method == "GET":
-                return json_reply(found) if found else _not_found("Item", endpoint.ids[1])
-            self._deleted.add(found["id"])  # The ledger can't know which of the app's items had this id.
-        elif sent.method == "DELETE":
+            return self._conversation_item(name, endpoint.ids[1], sent.method)
+        if sent.method == "DELETE":
             return json_reply({"id": name, "object": "conversation.deleted", "deleted": True})
-        elif isinstance(sent.fields, dict):
+        if isinstance(sent.fields, dict):
             self._metadata[name] = sent.fields.get("metadata")
+        return self._conversation_object(name)
+
+    def _conversation_items(self, name: str, sent: Request, query: dict[str, str]) -> Reply:
+        items = self._ledger.conversation(name)
+        listed = self._listed(name, items)
+        if sent.method != "POST":
+            return _page(listed, query)
+        # The new items are listed after the old ones, so that they get the ids that they will have from now on.
+        with_new = self._listed(name, [*items, *list_at(sent.fields, "items")])
+        added = with_new[len(listed) :]
+        return _page(added, {"order": "asc", "limit": str(len(added))})
+
+    def _conversation_item(self, name: str, item_id: str, method: str) -> Reply:
+        listed = self._listed(name, self._ledger.conversation(name))
+        item = next((item for item in listed if item["id"] == item_id), None)
+        if item is None:
+            return _not_found("Item", item_id)
+        if method == "GET":
+            return json_reply(item)
+        self._deleted.add(item_id)  # The ledger can't know which of the app's items had this id.
+        return self._conversation_object(name)
+
+    def _conversation_object(self, name: str) -> Reply:
         metadata = self._metadata.get(name) or {}
         return json_reply({"id": name, "object": "conversation", "created_at": CREATED_AT, "metadata": metadata})
 
     def _listed(self, owner: str, items: list[Json]) -> list[JsonObject]:
-        """Items as the server lists them: each with an id and a type, and a message's content in parts."""
-        listed, repeats = [], Counter[str]()
-        for item in (item for item in items if isinstance(item, dict)):
-            kind, spelling = classify(item)[0], fingerprint(item)
-            repeats[spelling] += 1
-            place = (owner, spelling, repeats[spelling])
-            if not (item_id := text_at(item, "id") or self._item_ids.get(place)):
-                item_id = self._item_ids[place] = self._ids.new(_ID_PREFIXES.get(kind, "item"))
-            item = {**({} if kind == "reasoning" else {"status": "completed"}), **item, "id": item_id, "type": kind}
-            if kind == "message" and (text := text_at(item, "content")) is not None:
-                from_model = {"type": "output_text", "annotations": [], "logprobs": []}
-                item["content"] = [
-                    (from_model if item.get("role") == "assistant" else {"type": "input_text"}) | {"text": text}
-                ]
-            listed.append(item)
-        return [item for item in listed if item["id"] not in self._deleted]
+        """The items of a response or a conversation, as the server lists them."""
+        listed = []
+        repeats: Counter[str] = Counter()
+        for item in items:
+            if not isinstance(item, dict):
+                continue
+            kind = classify(item)[0]
+            content = fingerprint(item)
+            repeats[content] += 1
+            item_id = text_at(item, "id")
+            if not item_id:
+                item_id = self._made_id(kind, (owner, content, repeats[content]))
+            if item_id not in self._deleted:
+                listed.append(_in_full(item, item_id, kind))
+        return listed
+
+    def _made_id(self, kind: str, place: tuple[str, str, int]) -> str:
+        if place not in self._item_ids:
+            self._item_ids[place] = self._ids.new(_ID_PREFIXES.get(kind, "item"))
+        return self._item_ids[place]
+
+
+def _in_full(item: JsonObject, item_id: str, kind: str) -> JsonObject:
+    """An item with all that the app may leave out: an id, a type, a status, and a message's content in parts."""
+    full = item | {"id": item_id, "type": kind}
+    if kind != "reasoning":
+        full = {"status": "completed"} | full
+    text = text_at(item, "content")
+    if kind == "message" and text is not None:
+        if item.get("role") == "assistant":
+            full["content"] = [{"type": "output_text", "annotations": [], "logprobs": [], "text": text}]
+        else:
+            full["content"] = [{"type": "input_text", "text": text}]
+    return full
 
 
 def _page(items: list[JsonObject], query: dict[str, str]) -> Reply:
-    items = items if query.get("order") == "asc" else items[::-1]
-    start = next((index + 1 for index, item in enumerate(items) if item["id"] == query.get("after")), 0)
+    if query.get("order") != "asc":
+        items = items[::-1]
+    ids = [item["id"] for item in items]
+    start = 0
+    if query.get("after") in ids:
+        start = ids.index(query["after"]) + 1
     stop = start + int(query.get("limit", _PAGE))
     data = items[start:stop]
-    ends = {"first_id": data[0]["id"], "last_id": data[-1]["id"]} if data else {"first_id": None, "last_id": None}
-    return json_reply({"object": "list", "data": data, **ends, "has_more": stop < len(items)})
+    return json_reply(
+        {
+            "object": "list",
+            "data": data,
+            "first_id": data[0]["id"] if data else None,
+            "last_id": data[-1]["id"] if data else None,
+            "has_more": stop < len(items),
+        }
+    )

@@ -8,36 +8,56 @@ from callsheet._simulator.script import Call, Disconnect, HttpError, Move, Reaso
 from callsheet._simulator.tools import PlayableTool
 
 Faults = bool | str | Iterable[str]
-_Runs = list[list[Move]]
+_Scripts = list[list[Move]]
 
-_SENDS = 3  # The SDK retries twice.
-
-
-def _truncated(tools: Sequence[PlayableTool]) -> _Runs:
-    call = tools[0].typical
-    parts: list[Call | str | Reasoning] = [*(tool.typical for tool in tools), "Here is what I found.", Reasoning()]
-    moves: list[Move] = [(Truncated(part),) for part in parts]
-    return [[move] for move in [*moves, (call, Truncated(call))]]
+_SDK_ATTEMPTS = 3  # The SDK retries twice.
 
 
-def _malformed(tools: Sequence[PlayableTool]) -> _Runs:
-    return [[(call,)] for tool in tools if tool.may_be_malformed for call in tool.malformed()]
+def _truncated(tools: Sequence[PlayableTool]) -> _Scripts:
+    calls = [tool.typical for tool in tools]
+    parts: list[Call | str | Reasoning] = [*calls, "Here is what I found.", Reasoning()]
+    scripts: _Scripts = [[(Truncated(part),)] for part in parts]
+    scripts.append([(calls[0], Truncated(calls[0]))])
+    return scripts
 
 
-def _endless(tools: Sequence[PlayableTool]) -> _Runs:
-    """Each run is long, so not for every tool; but one or two may be those that end the run."""
-    return [[(replace(tool.typical, forever=True),)] for tool in sorted(tools, key=lambda tool: tool.ends_runs)[:2]]
+def _malformed(tools: Sequence[PlayableTool]) -> _Scripts:
+    scripts: _Scripts = []
+    for tool in tools:
+        if tool.may_be_malformed:
+            scripts += [[(call,)] for call in tool.malformed()]
+    return scripts
 
 
-def _failing(*failures: HttpError | Disconnect) -> Callable[[Sequence[PlayableTool]], _Runs]:
-    return lambda tools: [[failure] * times for failure in failures for times in (1, _SENDS)]
+def _unknown_tool(tools: Sequence[PlayableTool]) -> _Scripts:
+    stray = Call(STRAY_TOOL)
+    return [[(stray,)], [(stray, tools[0].typical)]]
 
 
-_FAULTS: dict[str, Callable[[Sequence[PlayableTool]], _Runs]] = {
+def _refusal(tools: Sequence[PlayableTool]) -> _Scripts:
+    return [[(Refusal(),)]]
+
+
+def _endless(tools: Sequence[PlayableTool]) -> _Scripts:
+    """Each of these runs is long, so only two tools get one. A single tool might be one at which the app stops."""
+    endings_last = sorted(tools, key=lambda tool: tool.ends_runs)
+    return [[(replace(tool.typical, forever=True),)] for tool in endings_last[:2]]
+
+
+def _failing(*failures: HttpError | Disconnect) -> Callable[[Sequence[PlayableTool]], _Scripts]:
+    """Each failure once, and often enough to use up the SDK's retries."""
+    scripts: _Scripts = []
+    for failure in failures:
+        scripts.append([failure])
+        scripts.append([failure] * _SDK_ATTEMPTS)
+    return lambda tools: scripts
+
+
+_FAULTS: dict[str, Callable[[Sequence[PlayableTool]], _Scripts]] = {
     "truncated": _truncated,
     "malformed-arguments": _malformed,
-    "unknown-tool": lambda tools: [[(Call(STRAY_TOOL),)], [(Call(STRAY_TOOL), tools[0].typical)]],
-    "refusal": lambda tools: [[(Refusal(),)]],
+    "unknown-tool": _unknown_tool,
+    "refusal": _refusal,
     "rate-limit": _failing(HttpError(429)),
     "server-error": _failing(HttpError(500), HttpError(503)),
     "disconnect": _failing(Disconnect()),
@@ -46,14 +66,18 @@ _FAULTS: dict[str, Callable[[Sequence[PlayableTool]], _Runs]] = {
 
 
 def fault_names(faults: Faults | None) -> list[str]:
-    if isinstance(faults, bool | None):
-        return list(_FAULTS) if faults else []
+    """The `faults` argument, checked, and in an order that doesn't depend on the user's."""
+    if faults is True:
+        return list(_FAULTS)
+    if faults is False or faults is None:
+        return []
     names = {faults} if isinstance(faults, str) else set(faults)
-    if unknown := names - _FAULTS.keys():
+    unknown = names - _FAULTS.keys()
+    if unknown:
         raise ValueError(f"faults may hold {', '.join(map(repr, _FAULTS))}, not {min(map(repr, unknown))}")
     return [name for name in _FAULTS if name in names]
 
 
-def faulty_runs(names: Iterable[str], tools: Sequence[PlayableTool]) -> _Runs:
+def faulty_scripts(names: Iterable[str], tools: Sequence[PlayableTool]) -> _Scripts:
     """Each way in which these faults show, as the turns that it takes."""
-    return [run for name in names for run in _FAULTS[name](tools)]
+    return [script for name in names for script in _FAULTS[name](tools)]

@@ -17,12 +17,15 @@ class Offer:
     fields: JsonObject
     declared: Sequence[PlayableTool]
     is_aside: bool = False
-    """It has no tools and stands apart, while a call waits: a handler is asking the model something of its own."""
+    """Whether a handler is asking something of its own: a call is open, and this request has no tools or history."""
 
     @property
     def _mode(self) -> str | None:
+        """What `tool_choice` asks for: "auto", "none", "required", or the type of the one tool that it forces."""
         choice = self.fields.get("tool_choice")
-        return choice if isinstance(choice, str) else text_at(choice, "mode") or text_at(choice, "type")
+        if isinstance(choice, str):
+            return choice
+        return text_at(choice, "mode") or text_at(choice, "type")
 
     @property
     def forces_one(self) -> bool:
@@ -32,11 +35,13 @@ class Offer:
     def tools(self) -> Sequence[PlayableTool]:
         """Those that `tool_choice` lets the model call."""
         choice = self.fields.get("tool_choice")
-        if isinstance(choice, dict):
-            chosen = list_at(choice, "tools") if choice.get("type") == "allowed_tools" else [choice]
-            names = {text_at(tool, "name") for tool in chosen}
-            return [tool for tool in self.declared if tool.name in names or (tool.namespace or "") in names]
-        return () if choice == "none" else self.declared
+        if choice == "none":
+            return ()
+        if not isinstance(choice, dict):
+            return self.declared
+        chosen = list_at(choice, "tools") if choice.get("type") == "allowed_tools" else [choice]
+        names = {text_at(tool, "name") for tool in chosen} - {None}
+        return [tool for tool in self.declared if tool.name in names or tool.namespace in names]
 
     @property
     def must_call(self) -> bool:
@@ -51,16 +56,37 @@ class Offer:
         effort = text_at(self.fields.get("reasoning"), "effort")
         return effort != "none" and not _KNOWN_NOT_TO_REASON.search(text_at(self.fields, "model") or "")
 
+    @property
+    def _format(self) -> JsonObject:
+        """The request's `text.format`, or an empty object."""
+        text = self.fields.get("text")
+        if isinstance(text, dict) and isinstance(text.get("format"), dict):
+            wanted: JsonObject = text["format"]
+            return wanted
+        return {}
+
+    @property
+    def wants_json(self) -> bool:
+        return self._format.get("type") in ("json_object", "json_schema")
+
     def tool_for(self, call: Call) -> PlayableTool | None:
-        named = [tool for tool in self.tools if tool.name == call.name and call.namespace in (None, tool.namespace)]
-        return min(named, key=lambda tool: tool.namespace != call.namespace, default=None)
+        """A call that names no namespace may mean a tool in any, but one in none comes first."""
+        named = [tool for tool in self.tools if tool.name == call.name]
+        for tool in named:
+            if tool.namespace == call.namespace:
+                return tool
+        if named and call.namespace is None:
+            return named[0]
+        return None
 
     def conformed(self, text: str) -> str:
-        """`text`, or else a plain answer that does conform to `text.format`."""
-        wanted = self.fields["text"].get("format") if isinstance(self.fields.get("text"), dict) else None
-        if text_at(wanted, "type") == "json_object":
-            return text if isinstance(parse_or(text), dict) else "{}"
-        if isinstance(wanted, dict) and wanted.get("type") == "json_schema":
-            generator, value = generator_of(compact(wanted.get("schema", {}))), parse_or(text)
-            return text if value is not None and generator.accepts(value) else compact(generator.typical())
-        return text
+        """`text` if it conforms to the request's `text.format`, or else a plain answer that does."""
+        if not self.wants_json:
+            return text
+        value = parse_or(text)
+        if self._format["type"] == "json_object":
+            return text if isinstance(value, dict) else "{}"
+        generator = generator_of(compact(self._format.get("schema", {})))
+        if value is not None and generator.accepts(value):
+            return text
+        return compact(generator.typical())

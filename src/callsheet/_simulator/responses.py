@@ -48,12 +48,13 @@ class Ids:
         """One that `context` doesn't hold: it may have items from an earlier simulation."""
         while True:
             made = f"{prefix}_sim{next(self._numbers):04}"
-            if not context or not (context.with_id(made) or context.latest(made)):
+            is_taken = context is not None and (context.with_id(made) or context.latest(made))
+            if not is_taken:
                 return made
 
 
 def encrypted(item_id: str, moment: str) -> str:
-    """As on the real API, it differs between a stream's events."""
+    """An item's `encrypted_content`. As on the real API, it differs from one moment of a stream to the next."""
     return "gAAAAAB" + sha256(item_id.encode()).hexdigest() + sha256(moment.encode()).hexdigest()[:8]
 
 
@@ -63,40 +64,45 @@ def estimated_tokens(characters: int) -> int:
 
 def usage(input_tokens: int, output: list[JsonObject]) -> JsonObject:
     output_tokens = estimated_tokens(len(compact(output)))
+    reasoning_items = [item for item in output if item.get("type") == "reasoning"]
     return {
         "input_tokens": input_tokens,
         "input_tokens_details": {"cache_write_tokens": 0, "cached_tokens": 0},
         "output_tokens": output_tokens,
-        "output_tokens_details": {"reasoning_tokens": 16 * sum(item.get("type") == "reasoning" for item in output)},
+        "output_tokens_details": {"reasoning_tokens": 16 * len(reasoning_items)},
         "total_tokens": input_tokens + output_tokens,
     }
 
 
 def response(
-    parts: Iterable[Part], offer: Offer, context: Entry, ids: Ids, input_tokens: int, conversation: str | None
+    parts: Iterable[Part], offer: Offer, context: Entry, ids: Ids, *, input_tokens: int, conversation: str | None
 ) -> JsonObject:
-    response_id, output, cut = ids.new("resp"), [], False
+    response_id = ids.new("resp")
+    output = []
+    cut = False
     for part in parts:
         cut = isinstance(part, Truncated)
         output.append(_item(whole(part), offer, context, ids, cut=cut))
         if cut:
             break
     fields = offer.fields
-    body = {
+    body: JsonObject = {
         "id": response_id,
         "object": "response",
         "created_at": CREATED_AT,
-        "status": "incomplete" if cut else "completed",
-        "completed_at": None if cut else CREATED_AT,
+        "status": "completed",
+        "completed_at": CREATED_AT,
         "error": None,
-        "incomplete_details": {"reason": "max_output_tokens"} if cut else None,
-        **{key: default if fields.get(key) is None else fields[key] for key, default in _ECHOED.items()},
+        "incomplete_details": None,
+        **_echoed_fields(fields),
         "output": output,
         "reasoning": {"effort": None, "summary": None, **mapping_at(fields, "reasoning")},
         "text": {"format": {"type": "text"}, "verbosity": "medium", **mapping_at(fields, "text")},
         "tools": [_echoed_tool(tool) for tool in list_at(fields, "tools")],
         "usage": usage(input_tokens, output),
     }
+    if cut:
+        body |= {"status": "incomplete", "completed_at": None, "incomplete_details": {"reason": "max_output_tokens"}}
     if conversation:
         body["conversation"] = {"id": conversation}
     return body
@@ -106,6 +112,11 @@ def unfinished(body: JsonObject, status: str) -> JsonObject:
     return body | {"status": status, "completed_at": None, "incomplete_details": None, "output": [], "usage": None}
 
 
+def _echoed_fields(fields: JsonObject) -> JsonObject:
+    given = {key: fields[key] for key in _ECHOED if fields.get(key) is not None}
+    return _ECHOED | given
+
+
 def _echoed_tool(tool: Json) -> Json:
     if text_at(tool, "type") != "function":
         return tool
@@ -113,34 +124,55 @@ def _echoed_tool(tool: Json) -> Json:
 
 
 def _item(part: str | Call | Reasoning | Refusal, offer: Offer, context: Entry, ids: Ids, *, cut: bool) -> JsonObject:
-    def shown(text: str) -> str:
-        return text[: len(text) // 2] if cut else text
-
-    status = "incomplete" if cut else "completed"
     if isinstance(part, Reasoning):
-        item_id = ids.new("rs", context)
-        wants_summary = text_at(offer.fields.get("reasoning"), "summary") and not cut
-        summary = [{"type": "summary_text", "text": "Deciding what to do next."}] if wants_summary else []
-        sealed = encrypted(item_id, "last")
-        return {"id": item_id, "type": "reasoning", "content": [], "encrypted_content": sealed, "summary": summary}
+        return _reasoning_item(ids.new("rs", context), offer, cut=cut)
     if isinstance(part, Call):
-        tool = offer.tool_for(part)
-        custom = tool and tool.is_custom
-        namespace = tool.namespace if tool else part.namespace
-        return {
-            "id": ids.new("ctc" if custom else "fc", context),
-            "type": "custom_tool_call" if custom else "function_call",
-            "status": status,
-            "input" if custom else "arguments": shown(part.text()),
-            "call_id": ids.new("call", context),
-            "name": part.name,
-            **({"namespace": namespace} if namespace else {}),
-            **({"async": True} if tool and tool.definition.get("async") else {}),
-        }
+        return _call_item(part, offer, context, ids, cut=cut)
+    return _message_item(ids.new("msg", context), part, cut=cut)
+
+
+def _reasoning_item(item_id: str, offer: Offer, *, cut: bool) -> JsonObject:
+    summary = []
+    if text_at(offer.fields.get("reasoning"), "summary") and not cut:
+        summary.append({"type": "summary_text", "text": "Deciding what to do next."})
+    sealed = encrypted(item_id, "last")
+    return {"id": item_id, "type": "reasoning", "content": [], "encrypted_content": sealed, "summary": summary}
+
+
+def _call_item(call: Call, offer: Offer, context: Entry, ids: Ids, *, cut: bool) -> JsonObject:
+    tool = offer.tool_for(call)  # A script may call a tool that doesn't exist.
+    if tool is not None and tool.is_custom:
+        id_prefix, kind, payload_key = "ctc", "custom_tool_call", "input"
+    else:
+        id_prefix, kind, payload_key = "fc", "function_call", "arguments"
+    item: JsonObject = {
+        "id": ids.new(id_prefix, context),
+        "type": kind,
+        "status": _status(cut=cut),
+        payload_key: _as_sent(call.text(), cut=cut),
+        "call_id": ids.new("call", context),
+        "name": call.name,
+    }
+    namespace = call.namespace if tool is None else tool.namespace
+    if namespace:
+        item["namespace"] = namespace
+    if tool is not None and tool.definition.get("async"):
+        item["async"] = True
+    return item
+
+
+def _message_item(item_id: str, part: str | Refusal, *, cut: bool) -> JsonObject:
     content: JsonObject
     if isinstance(part, Refusal):
-        content = {"type": "refusal", "refusal": shown(part.text)}
+        content = {"type": "refusal", "refusal": _as_sent(part.text, cut=cut)}
     else:
-        content = {"type": "output_text", "annotations": [], "logprobs": [], "text": shown(part)}
-    item_id = ids.new("msg", context)
-    return {"id": item_id, "type": "message", "status": status, "content": [content], "role": "assistant"}
+        content = {"type": "output_text", "annotations": [], "logprobs": [], "text": _as_sent(part, cut=cut)}
+    return {"id": item_id, "type": "message", "status": _status(cut=cut), "content": [content], "role": "assistant"}
+
+
+def _status(*, cut: bool) -> str:
+    return "incomplete" if cut else "completed"
+
+
+def _as_sent(text: str, *, cut: bool) -> str:
+    return text[: len(text) // 2] if cut else text

@@ -8,28 +8,36 @@ from callsheet._json import compact
 from callsheet._ledger import Entry, Turn
 from callsheet._rules.loop.endings import runaway_loop
 from callsheet._rules.rule import Defect
+from callsheet._simulator.director import Step
 from callsheet._simulator.offer import Offer
+from callsheet._simulator.script import is_endless
 from callsheet._text import brief
 
 MOST_UNSCRIPTED = 120
 """Requests for one user message. Frameworks stop at 10 to 50, and a generous cap is 100."""
 MOST = 512
-"""The same, counting the turns that a script spells out: its author wants a long run."""
+"""Requests for one user message, with those that a script spells out. Its author may want a long run."""
 
 
-class Watch:
+class RunawayWatch:
     def __init__(self) -> None:
         self._questions: dict[Entry, Entry] = {}
+        """The question of each context seen so far, so that no search goes back further than one turn."""
         self._requests: Counter[Hashable] = Counter()
         self._unscripted: Counter[Hashable] = Counter()
 
-    def note(self, turn: Turn, offer: Offer, *, scripted: bool, endless: bool) -> Finding | None:
-        if not (offer.declared or turn.follows):
-            return None  # One of a batch, and no loop.
+    def note(self, turn: Turn, offer: Offer, step: Step | None) -> Finding | None:
+        """Counts a request, and gives a finding if it is one too many. One that was rejected has no `step`."""
+        if not offer.declared and not turn.follows:
+            return None  # With no tools and no earlier turn, it is no part of a loop, however many like it come.
+        endless = step is not None and is_endless(step.move)
+        spelt_out = step is not None and step.scripted and not endless
+
         # Against a model that never stops, a reminder or a screenshot in each round is no new question.
         question = turn.thread if endless and turn.follows else self._question(turn)
         self._requests[question] += 1
-        self._unscripted[question] += endless or not scripted
+        if not spelt_out:
+            self._unscripted[question] += 1
         if self._requests[question] <= MOST and self._unscripted[question] <= MOST_UNSCRIPTED:
             return None
         what = f"the app made {self._requests[question]} requests with no new question, and would not stop"
@@ -42,11 +50,11 @@ class Watch:
     def _question(self, turn: Turn) -> Hashable:
         """The last user message in the context."""
         if turn.request.items is None and not turn.inherited.length:
-            return compact(
-                [turn.fields.get("input"), turn.fields.get("instructions")]
-            )  # Text is a new entry each time that it is sent.
+            # Input that is plain text makes a new entry each time that it is sent, so go by its words.
+            return compact([turn.fields.get("input"), turn.fields.get("instructions")])
         entry = turn.context
         while entry.parent and entry not in self._questions and entry.item.get("role") != "user":
             entry = entry.parent
-        question = self._questions[turn.context] = self._questions.get(entry, entry)
+        question = self._questions.get(entry, entry)
+        self._questions[turn.context] = question
         return question

@@ -8,9 +8,14 @@ from typing import Any
 
 @dataclass(frozen=True, repr=False)
 class Call:
-    """A call to a tool. A `str` as `arguments` is sent as it is, and is the input of a custom tool.
+    """A call that the simulated model makes.
 
-    With `forever`, the model makes this call again in every later turn.
+    Args:
+        name: The tool's name. The call waits for a request that offers that tool. A name that no request has declared
+            is played as written.
+        arguments: A mapping is sent as JSON. A `str` is sent as it is, as malformed JSON or as a custom tool's input.
+        namespace: Needed only where two namespaces have a tool of this name.
+        forever: Whether the model makes this call again in every later turn.
     """
 
     __module__ = "callsheet"
@@ -19,7 +24,6 @@ class Call:
     arguments: Mapping[str, Any] | str = field(default_factory=dict)
     _: KW_ONLY
     namespace: str | None = None
-    """Needed only where two namespaces have a tool of this name."""
     forever: bool = False
 
     def __post_init__(self) -> None:
@@ -37,7 +41,11 @@ class Call:
         return dumps(dict(self.arguments), ensure_ascii=False, separators=(",", ":"), allow_nan=False)
 
     def __repr__(self) -> str:
-        options = "".join(f", {name}={value!r}" for name in ("namespace", "forever") if (value := getattr(self, name)))
+        options = ""
+        if self.namespace:
+            options += f", namespace={self.namespace!r}"
+        if self.forever:
+            options += f", forever={self.forever!r}"
         return f"Call({self.name!r}, {self.arguments!r}{options})"
 
 
@@ -50,7 +58,11 @@ class Reasoning:
 
 @dataclass(frozen=True, repr=False)
 class Refusal:
-    """A message in which the model declines."""
+    """A message in which the model declines.
+
+    Args:
+        text: The words of the message's `refusal` part.
+    """
 
     __module__ = "callsheet"
 
@@ -62,7 +74,11 @@ class Refusal:
 
 @dataclass(frozen=True, repr=False)
 class Truncated:
-    """`part`, cut short by the limit on output tokens. The response is `incomplete`, and ends there."""
+    """A part that the limit on output tokens cuts short. The response is `incomplete`, and ends there.
+
+    Args:
+        part: Text, a `Call`, `Reasoning` or a `Refusal`. The first half of its text or its arguments is sent.
+    """
 
     __module__ = "callsheet"
 
@@ -78,7 +94,11 @@ class Truncated:
 
 @dataclass(frozen=True, repr=False)
 class HttpError:
-    """A whole turn: the server answers with this status. The SDK's retry, if any, takes the next turn."""
+    """A whole turn: the server answers with an error. The SDK's retry, if any, takes the next turn.
+
+    Args:
+        status: The HTTP status, from 400 to 599.
+    """
 
     __module__ = "callsheet"
 
@@ -101,13 +121,15 @@ class Disconnect:
 
 Part = str | Call | Reasoning | Refusal | Truncated
 Failure = HttpError | Disconnect
-Turn = Part | Sequence[Part] | Failure
-Script = list[Turn]
+ScriptTurn = Part | Sequence[Part] | Failure
+"""A turn as a user may write it."""
+Script = list[ScriptTurn]
 Move = tuple[Part, ...] | Failure
-"""A turn in the one form that the model works with."""
+"""A turn in the one form that the director works with."""
 
 
 def move_of(turn: object, where: str) -> Move:
+    """`where` names the turn, for the error if it is malformed."""
     if isinstance(turn, Failure):
         return turn
     parts = tuple(turn) if isinstance(turn, list | tuple) else (turn,)
@@ -129,12 +151,28 @@ def moves_of(script: object) -> list[Move]:
 
 def script_of(moves: Iterable[Move]) -> Script:
     """Moves as a user would write them."""
-    return [move if isinstance(move, Failure) else move[0] if len(move) == 1 else list(move) for move in moves]
+    return [_turn_of(move) for move in moves]
+
+
+def _turn_of(move: Move) -> ScriptTurn:
+    if isinstance(move, Failure):
+        return move
+    if len(move) == 1:
+        return move[0]
+    return list(move)
 
 
 def whole(part: Part) -> str | Call | Reasoning | Refusal:
+    """The part as it would be had it not been cut short."""
     return part.part if isinstance(part, Truncated) else part
 
 
 def calls_in(move: Move) -> list[Call]:
-    return [] if isinstance(move, Failure) else [call for call in map(whole, move) if isinstance(call, Call)]
+    """Those that are cut short count too."""
+    if isinstance(move, Failure):
+        return []
+    return [part for part in map(whole, move) if isinstance(part, Call)]
+
+
+def is_endless(move: Move) -> bool:
+    return any(call.forever for call in calls_in(move))

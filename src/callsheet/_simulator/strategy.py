@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from callsheet._json import JsonObject
 from callsheet._schema.limits import ShortRefusals
 from callsheet._schema.tools import read_tool
-from callsheet._simulator.faults import Faults, fault_names, faulty_runs
+from callsheet._simulator.faults import Faults, fault_names, faulty_scripts
 from callsheet._simulator.script import Move, Part, Reasoning, Script, calls_in, script_of
 from callsheet._simulator.tools import LoopValues, PlayableTool, Toolbox
 from callsheet._wire.tools import flatten
@@ -15,73 +15,95 @@ from callsheet._wire.tools import flatten
 TEXTS = ("One moment.", "Here is what I found:\n\n- first\n- second", "확인해 보겠습니다. 🙂", '{"not": "a call"}')
 
 _MOST_CALLS = 4
+_ONE_IN_FOUR = st.sampled_from([False, False, False, True])
+_ONE_IN_FIVE = st.sampled_from([False, False, False, False, True])
 
 
 def scripts(
     tools: Iterable[object], *, values: LoopValues | None = None, faults: Faults = (), max_rounds: int = 3
 ) -> st.SearchStrategy[Script]:
-    """A strategy of scripts for `simulate`, with at most `max_rounds` turns that call `tools`.
+    """A strategy of scripts for `simulate`, to use with Hypothesis's `@given`.
 
-    `tools` holds custom tools, or any that `from_tool` takes. `values` is keyed by tool, then by argument. `faults`
-    adds what an unhealthy model or server does, as for `fuzz_loop`. Scripts shrink towards fewer turns and fewer calls.
+    Scripts shrink towards fewer turns and fewer calls.
+
+    Args:
+        tools: The tools to call: custom tools, or any that `from_tool` takes.
+        values: Hypothesis strategies by tool, then by argument. A custom tool's one argument is `input`.
+        faults: Failures of the model or the server to mix in, by the names that `fuzz_loop` takes. True is all.
+        max_rounds: The most turns with calls in one script.
     """
     __tracebackhide__ = True
     if isinstance(tools, Mapping | str):
         raise TypeError("scripts takes a list of tools")
     toolbox = Toolbox(values or {})
     with ShortRefusals():
-        playable = [tool for tool in toolbox.playable(flatten(map(_definition, tools))) if tool.can_generate]
+        declared = toolbox.playable(flatten(map(_definition, tools)))
+        playable = [tool for tool in declared if tool.can_generate]
         toolbox.check_names()
         if not playable:
             raise ValueError("scripts needs at least one function or custom tool")
-        return moves(playable, fault_names(faults), round_count(max_rounds)).map(script_of)
+        return moves(playable, fault_names(faults), checked_max_rounds(max_rounds)).map(script_of)
 
 
-def round_count(max_rounds: object) -> int:
+def checked_max_rounds(max_rounds: object) -> int:
     if type(max_rounds) is not int or max_rounds < 1:
         raise ValueError(f"max_rounds must be a whole number, 1 or more, not {max_rounds!r}")
     return max_rounds
 
 
 def _definition(tool: object) -> JsonObject:
+    """Any spelling of a tool, as a request to the Responses API would declare it."""
     if isinstance(tool, Mapping) and "type" in tool and "function" not in tool:
         return dict(tool)
     read = read_tool(tool)
-    inner = (
-        tool.get("function", tool)
-        if isinstance(tool, Mapping)
-        else {"strict": getattr(tool, "strict_json_schema", None)}
-    )
-    return {"type": "function", "name": read.name, "parameters": read.schema, "strict": inner.get("strict")}
+    if isinstance(tool, Mapping):
+        strict = tool.get("function", tool).get("strict")  # Chat Completions nests a tool under "function".
+    else:
+        strict = getattr(tool, "strict_json_schema", None)  # The Agents SDK's name for it.
+    return {"type": "function", "name": read.name, "parameters": read.schema, "strict": strict}
 
 
 def moves(tools: Sequence[PlayableTool], faults: Iterable[str], max_rounds: int) -> st.SearchStrategy[list[Move]]:
-    calls = st.lists(st.one_of([tool.strategy() for tool in tools]), min_size=1, max_size=_MOST_CALLS)
+    """Some rounds, perhaps with one fault among them, and perhaps a last answer."""
+    some_calls = st.lists(st.one_of([tool.strategy() for tool in tools]), min_size=1, max_size=_MOST_CALLS)
     texts = st.sampled_from(TEXTS)
-    reasoning, text = st.lists(st.just(Reasoning()), max_size=1), st.lists(texts, max_size=1)
-    runs = faulty_runs(faults, tools)
+    maybe_text = st.lists(texts, max_size=1)
+    maybe_reasoning = st.lists(st.just(Reasoning()), max_size=1)
+    faulty = faulty_scripts(faults, tools)
 
     @st.composite
-    def calling(draw: st.DrawFn) -> list[Move]:
-        made = draw(calls)
-        repeated = made[:1] * draw(st.sampled_from([0, 0, 0, 1]))
-        parts: list[Part] = [*draw(reasoning), *draw(text), *made, *repeated, *draw(text)]
-        # An app may ask a second question, so calls can also follow an answer.
-        return [tuple(parts), *([(draw(texts),)] * draw(st.sampled_from([0, 0, 0, 0, 1])))]
+    def one_round(draw: st.DrawFn) -> list[Move]:
+        calls = list(draw(some_calls))
+        if draw(_ONE_IN_FOUR):
+            calls.append(calls[0])  # Two identical calls would hardly ever come by chance.
+        parts: tuple[Part, ...] = (*draw(maybe_reasoning), *draw(maybe_text), *calls, *draw(maybe_text))
+        # An app may ask a second question, so the next round can also follow an answer.
+        answer = draw(texts)
+        if draw(_ONE_IN_FIVE):
+            return [parts, (answer,)]
+        return [parts]
 
     @st.composite
     def script(draw: st.DrawFn) -> list[Move]:
-        played = [move for run in draw(st.lists(calling(), max_size=max_rounds)) for move in run]
-        is_faulty, has_last_word = draw(st.booleans()), draw(st.booleans())
-        if runs and is_faulty:
-            place, run = draw(st.integers(0, len(played))), draw(st.sampled_from(runs))
-            played[place:place] = run
-        return within(played, max_rounds) + ([(*draw(reasoning), draw(texts))] if has_last_word else [])
+        drawn: list[Move] = []
+        for turns in draw(st.lists(one_round(), max_size=max_rounds)):
+            drawn += turns
+        has_fault = draw(st.booleans())
+        has_last_answer = draw(st.booleans())
+        if faulty and has_fault:
+            place = draw(st.integers(0, len(drawn)))
+            drawn[place:place] = draw(st.sampled_from(faulty))
+        drawn = _first_rounds(drawn, max_rounds)
+        if has_last_answer:
+            drawn.append((*draw(maybe_reasoning), draw(texts)))
+        return drawn
 
     return script()
 
 
-def within(played: list[Move], max_rounds: int) -> list[Move]:
-    """As much as has at most `max_rounds` turns with calls."""
-    rounds = [index for index, move in enumerate(played) if calls_in(move)]
-    return played[: rounds[max_rounds]] if len(rounds) > max_rounds else played
+def _first_rounds(script: list[Move], max_rounds: int) -> list[Move]:
+    """The longest start of a script that has at most `max_rounds` turns with calls."""
+    round_places = [index for index, move in enumerate(script) if calls_in(move)]
+    if len(round_places) <= max_rounds:
+        return script
+    return script[: round_places[max_rounds]]

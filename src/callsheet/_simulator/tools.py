@@ -23,12 +23,23 @@ LoopValues = Mapping[str, Values]
 
 @lru_cache(maxsize=256)
 def generator_of(schema: str) -> Generator:
+    """The schema comes as JSON text, so that it can be the cache's key."""
     return Generator.of_schema(loads(schema))
 
 
 @lru_cache(maxsize=1024)
 def _unsteered(name: str, schema: str) -> Generator:
     return Generator.of_tool(SchemaTool(name, loads(schema)))
+
+
+def _schema_of_input(grammar: Json) -> JsonObject:
+    """A custom tool takes text. To the generator, that is one argument named `input`."""
+    text: JsonObject = {"type": "string"}
+    if text_at(grammar, "syntax") == "regex":
+        source = text_at(grammar, "definition") or ""
+        source = source.replace("(?P<", "(?<")  # The API reads Rust's patterns, which spell a named group this way too.
+        text["pattern"] = f"^(?:{source})$"
+    return {"properties": {"input": text}, "required": ["input"]}
 
 
 @dataclass(eq=False)
@@ -57,12 +68,10 @@ class PlayableTool:
 
     @cached_property
     def _generator(self) -> Generator:
-        schema = self.definition.get("parameters") or {}
         if self.is_custom:
-            grammar = self.definition.get("format")
-            source = (text_at(grammar, "definition") or "").replace("(?P<", "(?<")  # The API's grammars are Rust's.
-            pattern = {"pattern": f"^(?:{source})$"} if text_at(grammar, "syntax") == "regex" else {}
-            schema = {"properties": {"input": {"type": "string", **pattern}}, "required": ["input"]}
+            schema = _schema_of_input(self.definition.get("format"))
+        else:
+            schema = self.definition.get("parameters") or {}
         if self.values:
             return Generator.of_tool(SchemaTool(self.name, schema), self.values)
         return _unsteered(self.name, compact(schema))
@@ -71,6 +80,7 @@ class PlayableTool:
         return Call(self.name, arguments["input"] if self.is_custom else arguments, namespace=self.namespace)
 
     def accepts(self, call: Call) -> bool:
+        """Whether a model could make this call. Raw text is a custom tool's input, or else malformed arguments."""
         if isinstance(call.arguments, str):
             return self.is_custom or self.may_be_malformed
         return not self.is_custom and self._generator.accepts(dict(call.arguments))
@@ -80,7 +90,7 @@ class PlayableTool:
         return self.call(self._generator.typical())
 
     @cached_property
-    def edges(self) -> list[Call]:
+    def boundaries(self) -> list[Call]:
         return [self.call(arguments) for arguments in self._generator.boundaries()]
 
     def awkward(self) -> list[Call]:
@@ -96,15 +106,16 @@ class PlayableTool:
 
     def malformed(self) -> list[Call]:
         """Invalid JSON, nothing at all, and JSON that is off the schema."""
-        valid = self.typical
-        arguments: JsonObject = loads(valid.text())
-        mistyped = [dict.fromkeys(arguments), {name: [[]] for name in arguments}]
-        off_schema: list[Json] = [{}, arguments | {"unexpected": 1}, *mistyped]
-        texts = [
-            valid.text()[:-1],
-            "",
-            *(compact(value) for value in off_schema if not self._generator.accepts(value)),
-        ]
+        valid = self.typical.text()
+        arguments: JsonObject = loads(valid)
+        with_an_extra = arguments | {"unexpected": 1}
+        all_null = dict.fromkeys(arguments)
+        all_lists: JsonObject = {name: [[]] for name in arguments}
+
+        texts = [valid[:-1], ""]
+        for spoilt in ({}, with_an_extra, all_null, all_lists):
+            if not self._generator.accepts(spoilt):
+                texts.append(compact(spoilt))
         return [Call(self.name, text, namespace=self.namespace) for text in dict.fromkeys(texts)]
 
 
@@ -123,16 +134,21 @@ class Toolbox:
         return [self._playable(tool, tool.name) for tool in tools if tool.is_handled_by_app and tool.name]
 
     def _playable(self, tool: Tool, name: str) -> PlayableTool:
-        key = (tool.namespace, compact(tool.definition | {"description": None}))  # It may hold the time.
+        # An app may put the time or other news in a description, and that doesn't make it another tool.
+        key = (tool.namespace, compact(tool.definition | {"description": None}))
         if key not in self._known:
             self._known[key] = PlayableTool(name, tool.namespace, tool.definition, self.values.get(name))
         return self._known[key]
 
     def check_names(self, exclude: Collection[str] = ()) -> None:
-        """An excluded tool may never have been on offer, so there only a likely typo counts."""
+        """Raises `ValueError` for a name in `values` that is no tool's, or a likely typo in `exclude`."""
         names = sorted({tool.name for tool in self._known.values()})
-        if strangers := self.values.keys() - names:
+        strangers = self.values.keys() - names
+        if strangers:
             raise ValueError(f"values names {min(strangers)!r}, but the tools are {names}")
+        # An excluded tool may simply never have been on offer, so an unknown name alone is no error.
+        not_excluded = set(names).difference(exclude)
         for name in sorted(set(exclude).difference(names)):
-            if close := get_close_matches(name, set(names).difference(exclude), 1, cutoff=0.75):
+            close = get_close_matches(name, not_excluded, 1, cutoff=0.75)
+            if close:
                 raise ValueError(f"exclude names {name!r}, which the app never offered. Did you mean {close[0]!r}?")

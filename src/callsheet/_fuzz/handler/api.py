@@ -6,9 +6,12 @@ from typing import Any
 from hypothesis import settings
 
 from callsheet._fuzz.drivers import asearch, search
-from callsheet._fuzz.handler.trial import HandlerTrial
-from callsheet._fuzz.plan import Plan, example_count, exception_types
-from callsheet._fuzz.profile import key_for
+from callsheet._fuzz.engine import Plan
+from callsheet._fuzz.handler import report
+from callsheet._fuzz.handler.trial import FuzzedHandler, HandlerRun, Invariant
+from callsheet._fuzz.options import Raises, checked_max_examples, checked_raises, checked_timeout
+from callsheet._fuzz.profile import key_for, settings_for
+from callsheet._fuzz.sources import Drawn, Listed
 from callsheet._guard.runner import NeedsAwaiting
 from callsheet._json import JsonObject
 from callsheet._schema.generator import Generator
@@ -16,13 +19,10 @@ from callsheet._schema.limits import ShortRefusals
 from callsheet._schema.steering import Values
 from callsheet._schema.tools import read_tool
 
-__all__ = ["afuzz_handler", "fuzz_handler"]
-
-Raises = type[BaseException] | Iterable[type[BaseException]]
-Invariant = Callable[[JsonObject, Any], object]
-
 _QUICK_RUN = 20
-"""With `max_examples` below this, the awkward values are left out. Above, there are at most this many times as many."""
+"""With `max_examples` below this, the awkward values are left out."""
+_AWKWARD_PER_EXAMPLE = 20
+"""A large schema has very many awkward values. At most this many times `max_examples` are tried."""
 
 
 def fuzz_handler(
@@ -39,22 +39,38 @@ def fuzz_handler(
 ) -> None:
     """Call `handler(**arguments)` with the tool's boundary values, then with those that Hypothesis finds.
 
-    Raises `FuzzFailure`, with the shrunk arguments, if the handler raises anything outside `raises`, returns what can't
-    be sent as a tool's output (or what `encode` rejects), outlasts `timeout` seconds, tries an effect that is not in
-    `effects` ("subprocess", "files", "network"), or if `invariant(arguments, result)` raises or returns false.
+    It raises `FuzzFailure`, with the shrunk arguments, if the handler crashes, returns what can't be sent as a tool's
+    output, breaks the invariant, outlasts the timeout or tries an effect. An async handler runs on one private event
+    loop; in an async test, await `afuzz_handler` instead.
 
-    `tool` and `values` are as for `from_tool`. `max_examples` overrides the Hypothesis profile's. An async handler runs
-    on one private event loop; in an async test, await `afuzz_handler` instead.
+    Args:
+        tool: The tool's definition, in any form that `from_tool` takes.
+        handler: The function that runs the tool. It may be async.
+        values: A Hypothesis strategy for any argument, by name. That argument then gets no other values.
+        raises: The exceptions that the handler may raise, because your loop reports them to the model.
+        invariant: Is given the arguments and the result. It fails the example by raising, or by returning a false
+            value other than None.
+        encode: Your own serialiser of results. It takes the place of the check that a result can be sent as JSON.
+        effects: What the code may really do, of "subprocess", "files" and "network". Any other effect is refused.
+        timeout: The seconds that one example may take, or None for no limit.
+        max_examples: How many examples Hypothesis adds to the known ones. None follows the Hypothesis profile.
     """
     __tracebackhide__ = True
     try:
         with ShortRefusals():
-            trial = _trial(tool, handler, raises, invariant, encode, in_async_test=False)
-            found = search(_plan(tool, trial, values, effects, timeout, max_examples))
+            fuzzed = FuzzedHandler(
+                tool_name=read_tool(tool).name,
+                handler=handler,
+                raises=checked_raises(raises),
+                invariant=invariant,
+                encode=encode,
+            )
+            plan = _plan(tool, fuzzed, values=values, effects=effects, timeout=timeout, max_examples=max_examples)
+            found = search(plan)
     except NeedsAwaiting:
         raise TypeError("An event loop is already running, so use `await afuzz_handler(...)` here.") from None
-    if found:
-        raise trial.failure(found) from found.fault.cause
+    if found is not None:
+        raise report.failure(fuzzed, found, in_async_test=False) from found.bug.cause
 
 
 async def afuzz_handler(
@@ -69,59 +85,64 @@ async def afuzz_handler(
     timeout: float | None = 10,
     max_examples: int | None = None,
 ) -> None:
-    """`fuzz_handler` for an async test. Every example runs on the test's own asyncio event loop."""
+    """`fuzz_handler` for an async test. Every example runs on the test's own asyncio event loop.
+
+    Args:
+        tool: The tool's definition, in any form that `from_tool` takes.
+        handler: The function that runs the tool. It may be async.
+        values: A Hypothesis strategy for any argument, by name. That argument then gets no other values.
+        raises: The exceptions that the handler may raise, because your loop reports them to the model.
+        invariant: Is given the arguments and the result. It fails the example by raising, or by returning a false
+            value other than None.
+        encode: Your own serialiser of results. It takes the place of the check that a result can be sent as JSON.
+        effects: What the code may really do, of "subprocess", "files" and "network". Any other effect is refused.
+        timeout: The seconds that one example may take, or None for no limit.
+        max_examples: How many examples Hypothesis adds to the known ones. None follows the Hypothesis profile.
+    """
     __tracebackhide__ = True
     with ShortRefusals():
-        trial = _trial(tool, handler, raises, invariant, encode, in_async_test=True)
-        found = await asearch(_plan(tool, trial, values, effects, timeout, max_examples))
-    if found:
-        raise trial.failure(found) from found.fault.cause
-
-
-def _trial(
-    tool: object,
-    handler: Callable[..., Any],
-    raises: Raises,
-    invariant: Invariant | None,
-    encode: Callable[[Any], object] | None,
-    *,
-    in_async_test: bool,
-) -> HandlerTrial:
-    __tracebackhide__ = True
-    name = read_tool(tool).name
-    for role, function in (("handler", handler), ("invariant", invariant), ("encode", encode)):
-        if not callable(function) and (function is not None or role == "handler"):
-            raise TypeError(f"{role} must be callable, not of type {type(function).__name__}")
-    return HandlerTrial(name, handler, exception_types(raises), invariant, encode, in_async_test)
+        fuzzed = FuzzedHandler(
+            tool_name=read_tool(tool).name,
+            handler=handler,
+            raises=checked_raises(raises),
+            invariant=invariant,
+            encode=encode,
+        )
+        plan = _plan(tool, fuzzed, values=values, effects=effects, timeout=timeout, max_examples=max_examples)
+        found = await asearch(plan)
+    if found is not None:
+        raise report.failure(fuzzed, found, in_async_test=True) from found.bug.cause
 
 
 def _plan(
     tool: object,
-    trial: HandlerTrial,
+    fuzzed: FuzzedHandler,
+    *,
     values: Values | None,
     effects: Iterable[str],
     timeout: float | None,
     max_examples: int | None,
-) -> Plan[JsonObject]:
+) -> Plan[JsonObject, HandlerRun]:
     __tracebackhide__ = True
     generator = Generator.of_tool(read_tool(tool), values)
-    max_examples = example_count(max_examples)
+    max_examples = checked_max_examples(max_examples)
+    profile = settings_for(key_for(fuzzed.tool_name, fuzzed.handler, fuzzed.invariant), max_examples)
+    if max_examples is None:
+        max_examples = settings().max_examples
     return Plan(
-        key=key_for(trial.tool, trial.handler, trial.invariant),
-        fixed=_fixed(generator, settings().max_examples if max_examples is None else max_examples),
-        strategy=generator.strategy(),
-        trial=trial,
+        sources=[Listed(_known_arguments(generator, max_examples)), Drawn(generator.strategy(), profile)],
+        run_trial=fuzzed.run_trial,
         simpler=lambda arguments, cautious: generator.simpler(arguments, cautious=cautious),
+        profile=profile,
         effects=effects,
-        timeout=timeout,
-        max_examples=max_examples,
+        timeout=checked_timeout(timeout),
     )
 
 
-def _fixed(generator: Generator, max_examples: int) -> Iterator[JsonObject]:
+def _known_arguments(generator: Generator, max_examples: int) -> Iterator[JsonObject]:
     __tracebackhide__ = True
-    bounds = generator.boundaries()
-    yield from bounds
+    yield from generator.boundaries()
     if max_examples >= _QUICK_RUN:
         awkward = generator.awkward()
-        yield from awkward[:: len(awkward) // (_QUICK_RUN * max_examples) + 1]
+        stride = len(awkward) // (_AWKWARD_PER_EXAMPLE * max_examples) + 1
+        yield from awkward[::stride]

@@ -18,14 +18,17 @@ class Flaw(NamedTuple):
 def flaw_in(result: object) -> Flaw | None:
     """Why `result` can't be sent, if it can't. Its values are not quoted, since they may be secrets."""
     try:
-        if flaw := _walk(result, "", frozenset()):
+        flaw = _flaw_at(result, "", frozenset())
+        if flaw is not None:
             return flaw
         text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False, default=_plain)
     except RecursionError:
         return Flaw("nesting too deep for JSON")
     except ValueError:
         return Flaw("an integer with more digits than Python will print")
-    return Flaw(f"more than the {MAX_TEXT:,} characters that the API accepts") if len(text) > MAX_TEXT else None
+    if len(text) > MAX_TEXT:
+        return Flaw(f"more than the {MAX_TEXT:,} characters that the API accepts")
+    return None
 
 
 def is_model(value: object) -> bool:
@@ -42,34 +45,48 @@ def _plain(value: Any) -> object:
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
-def _walk(value: Any, path: str, above: frozenset[int]) -> Flaw | None:
-    if value is None or isinstance(value, int):
-        return None
-    if isinstance(value, float):
-        return None if math.isfinite(value) else Flaw("NaN" if math.isnan(value) else "an infinity", path)
-    if isinstance(value, str):
-        return None if is_text(value) else Flaw("a lone surrogate", path)
-    if id(value) in above:
+def _flaw_at(value: Any, path: str, enclosing: frozenset[int]) -> Flaw | None:
+    """`enclosing` holds the ids of the containers that `value` is inside."""
+    if isinstance(value, str | int | float | None):
+        return _flaw_in_scalar(value, path)
+    if id(value) in enclosing:
         return Flaw("a circular reference", path)
     if is_model(value):
-        try:
-            value.model_dump_json()
-        except Exception as error:
-            return Flaw(f"a {type(value).__name__} that Pydantic can't serialise ({type(error).__name__})", path)
-        return None
+        return _flaw_in_model(value, path)
+
     if is_dataclass_instance(value):
         children = [(f".{field.name}", getattr(value, field.name)) for field in dataclasses.fields(value)]
     elif isinstance(value, list | tuple):
         children = [(f"[{index}]", child) for index, child in enumerate(value)]
     elif isinstance(value, dict):
         for key in value:
-            if not isinstance(key, str | int | float | None) or _walk(key, path, above):
+            if not isinstance(key, str | int | float | None) or _flaw_in_scalar(key, path):
                 return Flaw(f"a key that JSON can't spell, of type {type(key).__name__}", path)
         children = [(f"[{key!r}]", child) for key, child in value.items()]
     else:
         return Flaw(f"a value of type {type(value).__name__}", path)
-    above |= {id(value)}
+
+    enclosing |= {id(value)}
     for step, child in children:
-        if flaw := _walk(child, path + step, above):
+        flaw = _flaw_at(child, path + step, enclosing)
+        if flaw is not None:
             return flaw
+    return None
+
+
+def _flaw_in_scalar(value: str | int | float | None, path: str) -> Flaw | None:
+    if isinstance(value, float) and math.isnan(value):
+        return Flaw("NaN", path)
+    if isinstance(value, float) and math.isinf(value):
+        return Flaw("an infinity", path)
+    if isinstance(value, str) and not is_text(value):
+        return Flaw("a lone surrogate", path)
+    return None
+
+
+def _flaw_in_model(model: Any, path: str) -> Flaw | None:
+    try:
+        model.model_dump_json()
+    except Exception as error:
+        return Flaw(f"a {type(model).__name__} that Pydantic can't serialise ({type(error).__name__})", path)
     return None

@@ -1,105 +1,150 @@
-"""Learns an app's tools from its requests, and the way to each set of them, and makes scripts from that."""
+"""Learns an app's tools from its requests, and the way to each set of them.
+
+Nobody tells `fuzz_loop` the tools. It starts with the empty script, and reads each request of each run. A request opens
+a stage if it offers something that no script has been made for: a new tool, a known tool that may now be called in
+parallel, or the tools of another question. The stage remembers the moves that led there, so that a script can return.
+
+For a triage agent that hands off to billing, the first run opens a stage with `to_billing`. The run that calls that
+tool opens a second stage with `refund`, whose way there is `[Call("to_billing")]`.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
-from hypothesis import strategies as st
-
-from callsheet._fuzz.loop import known_scripts
-from callsheet._fuzz.loop.shrinking import simpler_scripts
-from callsheet._simulator import strategy
 from callsheet._simulator.director import Step
 from callsheet._simulator.faults import Faults, fault_names
 from callsheet._simulator.script import Call, Move, calls_in
+from callsheet._simulator.strategy import checked_max_rounds
 from callsheet._simulator.tools import LoopValues, PlayableTool, Toolbox
 
-_MOST_SCHEMAS = 4  # For one name. A tool that is built afresh for each request would be new for ever.
+_MOST_SCHEMAS = 4
+"""For one tool's name. A tool that is built afresh for each request would otherwise be new for ever."""
 _MOST_QUESTIONS = 4
 
 
-class Stage(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Stage:
     """A set of tools, such as an agent's after a handoff, or the same again for the app's next question."""
 
     way_there: list[Move]
     tools: list[PlayableTool]
-    new: list[PlayableTool]
-    rounds: int
-    """How many more turns with calls may follow."""
-    several: bool
+    """The new ones come first."""
+    new_tools: list[PlayableTool]
+    rounds_left: int
+    allows_several: bool
+    """Whether one turn may hold more than one call."""
 
 
-class Exploration:
-    def __init__(self, values: LoopValues | None, exclude: Iterable[str], faults: Faults, max_rounds: int) -> None:
+@dataclass(frozen=True, kw_only=True)
+class _Opening:
+    """A request at which a script could call a tool."""
+
+    earlier: Sequence[Step]
+    tools: list[PlayableTool]
+    rounds_left: int
+    allows_several: bool
+
+    @property
+    def starts_a_question(self) -> bool:
+        return not self.earlier or not calls_in(self.earlier[-1].move)
+
+
+class Discovery:
+    def __init__(
+        self, *, values: LoopValues | None = None, exclude: Iterable[str] = (), faults: Faults = (), max_rounds: int = 3
+    ) -> None:
         self.toolbox = Toolbox(values or {})
         self.exclude = frozenset([exclude] if isinstance(exclude, str) else exclude)
+        self.faults = fault_names(faults)
         self.stages: list[Stage] = []
-        self._faults = fault_names(faults)
-        self._max_rounds = strategy.round_count(max_rounds)
-        self._seen: dict[PlayableTool, bool] = {}
-        """Each tool, and whether it has been on offer along with parallel calls."""
+        self._max_rounds = checked_max_rounds(max_rounds)
+        self._staged: dict[PlayableTool, None] = {}
+        """The tools that are in some stage, as a set that keeps its order."""
+        self._staged_in_parallel: set[PlayableTool] = set()
         self._schemas: Counter[str] = Counter()
 
-    def learn(self, steps: Sequence[Step], *, returned: bool) -> None:
-        """From one run's steps. The first run has an empty script, so each of its answers ends a question."""
-        steps = [step for step in steps if not step.offer.is_aside]
-        rounds, questions = self._max_rounds, 0 if self.stages else _MOST_QUESTIONS
+    def learn(self, steps: Sequence[Step], *, returned: bool) -> list[Stage]:
+        """Take in one run, and give the stages that it opened. `returned` says that the app did not raise."""
+        # Only the first run shows the app's questions: its script is empty, so each of its answers ends one.
+        questions_left = 0 if self.stages else _MOST_QUESTIONS
+        opened = []
+        for opening in self._openings(steps):
+            is_question = questions_left > 0 and opening.starts_a_question
+            if is_question:
+                questions_left -= 1
+            new_tools = [tool for tool in opening.tools if self._is_new(tool)]
+            if is_question or new_tools or self._frees_a_tool(opening):
+                opened.append(self._open_stage(opening, new_tools))
+        if returned:
+            self._note_the_ending(_without_asides(steps))
+        return opened
+
+    def finds_tools_in(self, steps: Sequence[Step]) -> bool:
+        """Whether a run has a request at which a script could call a tool."""
+        return any(self._openings(steps))
+
+    def tool_for(self, call: Call) -> PlayableTool | None:
+        for tool in self._staged:
+            if tool.name == call.name and tool.namespace == call.namespace and tool.accepts(call):
+                return tool
+        return None
+
+    def check_names(self) -> None:
+        """Raises `ValueError` if `values` or `exclude` has a typo, to judge by the tools seen so far."""
+        self.toolbox.check_names(self.exclude)
+
+    def _openings(self, steps: Sequence[Step]) -> Iterator[_Opening]:
+        steps = _without_asides(steps)
+        rounds_left = self._max_rounds
         for index, step in enumerate(steps):
-            tools = [tool for tool in step.offer.tools if tool.name not in self.exclude and tool.can_generate]
-            new = [tool for tool in tools if tool not in self._seen and self._schemas[tool.name] < _MOST_SCHEMAS]
-            several = step.offer.allows_several
-            freed = several and any(self._seen.get(tool) is False for tool in tools)
-            is_question = bool(questions and tools and not (index and calls_in(steps[index - 1].move)))
-            if rounds > 0 and (new or freed or is_question):
-                questions -= is_question
-                self._schemas.update(tool.name for tool in new)
-                self._seen |= {tool: several or self._seen.get(tool, False) for tool in tools}
-                tools.sort(key=lambda tool: tool not in new)
-                self.stages.append(Stage([earlier.move for earlier in steps[:index]], tools, new, rounds, several))
-            rounds -= bool(calls_in(step.move)) and not step.offer.forces_one
-        # A later stop may be the app's cap, and one beside other parts may be its bug.
-        if returned and steps and len(steps) <= self._max_rounds:
-            for tool in steps[-1].offer.tools:
-                tool.ends_runs |= tool in self._seen and steps[-1].move == (tool.typical,)
+            if rounds_left == 0:
+                return
+            offer = step.offer
+            tools = [tool for tool in offer.tools if tool.name not in self.exclude and tool.can_generate]
+            if tools:
+                yield _Opening(
+                    earlier=steps[:index], tools=tools, rounds_left=rounds_left, allows_several=offer.allows_several
+                )
+            # A call that the app forced is its own choice, so it uses up none of our rounds.
+            if calls_in(step.move) and not offer.forces_one:
+                rounds_left -= 1
 
-    def dangerous(self) -> Iterator[list[Move]]:
-        """Each is tried before the next is asked for, so `stages` grows as this runs."""
-        yield []
-        for stage in self.stages:
-            for moves in known_scripts.dangerous(
-                stage.tools, stage.new, self._faults, stage.rounds, several=stage.several
-            ):
-                yield stage.way_there + moves
+    def _is_new(self, tool: PlayableTool) -> bool:
+        return tool not in self._staged and self._schemas[tool.name] < _MOST_SCHEMAS
 
-    def strategy(self) -> st.SearchStrategy[list[Move]]:
-        # An endless run is long, and one shows all that any would.
-        faults = [name for name in self._faults if name != "endless-calls"]
+    def _frees_a_tool(self, opening: _Opening) -> bool:
+        """Whether a tool that could only be called alone may now be called in parallel."""
+        if not opening.allows_several:
+            return False
+        return any(tool in self._staged and tool not in self._staged_in_parallel for tool in opening.tools)
 
-        def from_stage(stage: Stage) -> st.SearchStrategy[list[Move]]:
-            return strategy.moves(stage.tools, faults, stage.rounds).map(lambda moves: stage.way_there + moves)
+    def _open_stage(self, opening: _Opening, new_tools: list[PlayableTool]) -> Stage:
+        self._schemas.update(tool.name for tool in new_tools)
+        self._staged.update(dict.fromkeys(opening.tools))
+        if opening.allows_several:
+            self._staged_in_parallel.update(opening.tools)
+        other_tools = [tool for tool in opening.tools if tool not in new_tools]
+        stage = Stage(
+            way_there=[step.move for step in opening.earlier],
+            tools=new_tools + other_tools,
+            new_tools=new_tools,
+            rounds_left=opening.rounds_left,
+            allows_several=opening.allows_several,
+        )
+        self.stages.append(stage)
+        return stage
 
-        return st.deferred(lambda: st.one_of([from_stage(stage) for stage in self.stages]))
+    def _note_the_ending(self, steps: Sequence[Step]) -> None:
+        """If the app returned straight after a lone call, that tool is one that ends its runs."""
+        if not steps or len(steps) > self._max_rounds:
+            return  # A long run may have stopped at the app's cap on rounds instead.
+        last = steps[-1]
+        for tool in last.offer.tools:
+            # With other parts beside the call, the stop may be the app's bug.
+            if tool in self._staged and last.move == (tool.typical,):
+                tool.ends_runs = True
 
-    def simpler(self, moves: list[Move], cautious: bool) -> Iterator[list[Move]]:
-        def simpler_calls(call: Call) -> Iterator[Call]:
-            for tool in self._seen:
-                if (tool.name, tool.namespace) == (call.name, call.namespace) and tool.accepts(call):
-                    return tool.simpler(call, cautious=cautious)
-            return iter(())
 
-        return simpler_scripts(moves, simpler_calls)
-
-    def as_played(self, steps: Sequence[Step], *, guided: bool) -> list[Move]:
-        """The shortest script with which `simulate`, which knows nothing that we learnt, takes the same steps.
-
-        `guided` says that some defaults came from what we learnt, and so must be spelt out.
-        """
-        moves: list[Move] = []
-        for step in reversed(steps):
-            forever = any(call.forever for call in calls_in(step.move))
-            if not step.scripted and not (moves or (guided and calls_in(step.move))):
-                continue  # The default.
-            if step.offer.is_aside or (not step.scripted and not step.offer.tools and moves and calls_in(moves[-1])):
-                continue  # A side request, which a turn with calls waits out.
-            moves = [step.move] if forever else [*moves, step.move]
-        return moves[::-1]
+def _without_asides(steps: Sequence[Step]) -> list[Step]:
+    return [step for step in steps if not step.offer.is_aside]

@@ -2,97 +2,141 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, islice, product
+from typing import NamedTuple
 
-from callsheet._simulator.faults import faulty_runs
-from callsheet._simulator.script import Call, Move, Part, Reasoning, calls_in
+from callsheet._fuzz.loop.discovery import Stage
+from callsheet._simulator.faults import faulty_scripts
+from callsheet._simulator.script import Call, Move, Part, Reasoning, is_endless
 from callsheet._simulator.strategy import TEXTS
 from callsheet._simulator.tools import PlayableTool
 
-_AT_ONCE = 3
+_CALLS_AT_ONCE = 3
 _ARGUMENTS_IN_ALL = 240  # Shared among the tools. `fuzz_handler` is the thorough search of arguments.
 _LEAST_PER_TOOL = 6
-_TEXT, _THOUGHT = TEXTS[0], Reasoning()
-_DRESSINGS: list[tuple[tuple[Part, ...], tuple[Part, ...]]] = [
-    ((_TEXT,), ()),
-    ((_THOUGHT,), ()),
-    ((), (_TEXT,)),
-    ((_THOUGHT, _TEXT), ()),
+_TEXT = TEXTS[0]
+_REASONING = Reasoning()
+
+
+class _Layout(NamedTuple):
+    """What comes before and after the calls of a turn."""
+
+    before: tuple[Part, ...] = ()
+    after: tuple[Part, ...] = ()
+
+    def around(self, calls: Iterable[Call]) -> Move:
+        return (*self.before, *calls, *self.after)
+
+
+_MIXED_LAYOUTS = [
+    _Layout(before=(_TEXT,)),
+    _Layout(before=(_REASONING,)),
+    _Layout(after=(_TEXT,)),
+    _Layout(before=(_REASONING, _TEXT)),
 ]
-"""What comes before and after the calls of a turn."""
+_ALL_LAYOUTS = [_Layout(), *_MIXED_LAYOUTS]
 
 
-def dangerous(
-    tools: Sequence[PlayableTool], new: Sequence[PlayableTool], faults: Iterable[str], rounds: int, *, several: bool
-) -> Iterator[list[Move]]:
-    """Those of one turn first. `several` says whether a turn may hold more than one call.
-
-    Only the `new` tools are taken through their arguments.
-    """
-    yield from ([move] for move in _one_turn(tools, several))
-    yield from _arguments(new, rounds, several)
-    yield from _many_turns(tools, rounds, several)
-    for run in faulty_runs(faults, tools):
-        yield run
-        if rounds > 1 and not any(call.forever for call in calls_in(run[0])):
-            yield [(tools[0].typical,), *run]
-            yield [*run, (tools[0].typical,)]
+def for_stage(stage: Stage, faults: Iterable[str]) -> Iterator[list[Move]]:
+    """Short scripts come before long ones, since a bug that they find needs less shrinking."""
+    for move in _single_turns(stage):
+        yield [move]
+    yield from _boundary_arguments(stage)
+    yield from _several_turns(stage)
+    yield from _with_faults(stage, faults)
 
 
-def _unlike(tool: PlayableTool) -> Call:
-    return next((call for call in tool.edges if call != tool.typical), tool.typical)
-
-
-def _one_turn(tools: Sequence[PlayableTool], several: bool) -> Iterator[Move]:
+def _single_turns(stage: Stage) -> Iterator[Move]:
+    tools = stage.tools
     first = tools[0].typical
-    yield from ((tool.typical,) for tool in tools)
-    if several:
-        for tool in tools:
-            yield tool.typical, _unlike(tool)
-            yield tool.typical, tool.typical
-        for tool in tools[1:]:
-            yield first, tool.typical
-            yield tool.typical, first
-    for before, after in _DRESSINGS:
-        yield *before, first, *after
-    yield _THOUGHT, _TEXT
-    for count in (2, 3, 5) if several else ():
-        calls = tuple(islice(_varied(tools), count))
-        for before, after in [((), ()), *_DRESSINGS]:
-            yield *before, *calls, *after
-
-
-def _varied(tools: Sequence[PlayableTool]) -> Iterator[Call]:
-    return cycle(
-        [call for tool in tools[:1] for call in (tool.typical, _unlike(tool))] + [t.typical for t in tools[1:]]
-    )
-
-
-def _arguments(tools: Sequence[PlayableTool], rounds: int, several: bool) -> Iterator[list[Move]]:
-    share = max(_ARGUMENTS_IN_ALL // max(len(tools), 1), _LEAST_PER_TOOL)
-    size = _AT_ONCE if several else rounds
     for tool in tools:
-        calls = _spread(tool.edges, share) + _spread(tool.awkward(), share // 4)
-        for start in range(0, len(calls), size):
-            batch = calls[start : start + size]
-            yield [tuple(batch)] if several else [(call,) for call in batch]
+        yield (tool.typical,)
+
+    if stage.allows_several:
+        for tool in tools:
+            yield (tool.typical, _untypical(tool))
+            yield (tool.typical, tool.typical)
+        for tool in tools[1:]:
+            yield (first, tool.typical)
+            yield (tool.typical, first)
+
+    for layout in _MIXED_LAYOUTS:
+        yield layout.around([first])
+    yield (_REASONING, _TEXT)
+
+    if stage.allows_several:
+        for count in (2, 3, 5):
+            calls = list(islice(_varied_calls(tools), count))
+            for layout in _ALL_LAYOUTS:
+                yield layout.around(calls)
 
 
-def _spread(calls: list[Call], most: int) -> list[Call]:
-    return calls[:: len(calls) // (most + 1) + 1]
+def _boundary_arguments(stage: Stage) -> Iterator[list[Move]]:
+    """Only for the new tools, since an earlier stage has done this for the others."""
+    if not stage.new_tools:
+        return
+    share = max(_ARGUMENTS_IN_ALL // len(stage.new_tools), _LEAST_PER_TOOL)
+    batch_size = _CALLS_AT_ONCE if stage.allows_several else stage.rounds_left
+    for tool in stage.new_tools:
+        calls = _evenly_sampled(tool.boundaries, share) + _evenly_sampled(tool.awkward(), share // 4)
+        for start in range(0, len(calls), batch_size):
+            batch = calls[start : start + batch_size]
+            if stage.allows_several:
+                yield [tuple(batch)]
+            else:
+                yield [(call,) for call in batch]
 
 
-def _many_turns(tools: Sequence[PlayableTool], rounds: int, several: bool) -> Iterator[list[Move]]:
-    first, sizes = tools[0].typical, (1, 2, 3) if several else (1,)
+def _several_turns(stage: Stage) -> Iterator[list[Move]]:
+    first = stage.tools[0].typical
     yield [(_TEXT,), (first,)]
-    for length in sorted({min(2, rounds), min(3, rounds), rounds} - {1}):
-        yield [(first,)] * length
-        # A history that is trimmed to a window breaks only at some lengths.
-        for counts in product(sizes[:2], repeat=length) if length <= 3 else ():
-            calls = _varied(tools)
+    if stage.rounds_left == 1:
+        return
+    for rounds in sorted({2, min(3, stage.rounds_left), stage.rounds_left}):
+        yield from _rounds_in_a_row(stage, rounds)
+    # Here the app may ask a second question, after the answer in the middle.
+    yield [(first,), (_TEXT,), (first,)]
+    yield [(_REASONING, first), (_REASONING, _TEXT), (_REASONING, first)]
+
+
+def _rounds_in_a_row(stage: Stage, rounds: int) -> Iterator[list[Move]]:
+    yield [(stage.tools[0].typical,)] * rounds
+
+    call_counts = (1, 2, 3) if stage.allows_several else (1,)
+    if rounds <= 3:
+        # A history that is trimmed to a window breaks only at some lengths, so try each mix of one call and two.
+        for counts in product(call_counts[:2], repeat=rounds):
+            calls = _varied_calls(stage.tools)
             yield [tuple(islice(calls, count)) for count in counts]
-        for count, (before, after) in product(sizes, [((), ()), *_DRESSINGS]):
-            calls = _varied(tools)
-            yield [(*before, *islice(calls, count), *after) for _ in range(length)]
-    if rounds > 1:
-        yield [(first,), (_TEXT,), (first,)]
-        yield [(_THOUGHT, first), (_THOUGHT, _TEXT), (_THOUGHT, first)]
+
+    for count, layout in product(call_counts, _ALL_LAYOUTS):
+        calls = _varied_calls(stage.tools)
+        yield [layout.around(islice(calls, count)) for _ in range(rounds)]
+
+
+def _with_faults(stage: Stage, faults: Iterable[str]) -> Iterator[list[Move]]:
+    """Each fault alone, then after a healthy round, and then before one."""
+    healthy = (stage.tools[0].typical,)
+    for faulty in faulty_scripts(faults, stage.tools):
+        yield faulty
+        if stage.rounds_left > 1 and not is_endless(faulty[0]):
+            yield [healthy, *faulty]
+            yield [*faulty, healthy]
+
+
+def _untypical(tool: PlayableTool) -> Call:
+    """A call with other arguments than the typical ones, if the tool has any."""
+    for call in tool.boundaries:
+        if call != tool.typical:
+            return call
+    return tool.typical
+
+
+def _varied_calls(tools: Sequence[PlayableTool]) -> Iterator[Call]:
+    """Two calls to the first tool and one to each of the others, over and over."""
+    first, *others = tools
+    return cycle([first.typical, _untypical(first), *(tool.typical for tool in others)])
+
+
+def _evenly_sampled(calls: list[Call], most: int) -> list[Call]:
+    stride = len(calls) // (most + 1) + 1
+    return calls[::stride]

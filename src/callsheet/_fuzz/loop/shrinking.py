@@ -1,37 +1,71 @@
-"""Simpler versions of a script."""
+"""Simpler versions of a scenario."""
 
 from collections.abc import Callable, Iterator
-from itertools import pairwise
+from itertools import groupby, pairwise
 
+from callsheet._fuzz.loop.discovery import Discovery
+from callsheet._fuzz.loop.scenario import ModelPlays, Scenario
 from callsheet._simulator.script import Call, Failure, Move, Part, Reasoning, calls_in
 
-SimplerCalls = Callable[[Call], Iterator[Call]]
+_SimplerCalls = Callable[[Call], Iterator[Call]]
+_Parts = tuple[Part, ...]
 
 
-def simpler_scripts(moves: list[Move], simpler_calls: SimplerCalls) -> Iterator[list[Move]]:
+def simpler_scenarios(discovery: Discovery, scenario: Scenario, cautious: bool) -> Iterator[Scenario]:
+    """Simplifies each stretch of the model's moves, and leaves the other steps where they are."""
+
+    def simpler_calls(call: Call) -> Iterator[Call]:
+        tool = discovery.tool_for(call)
+        if tool is not None:
+            yield from tool.simpler(call, cautious=cautious)
+
+    end = 0
+    for _, group in groupby(scenario.steps, key=type):
+        stretch = list(group)
+        start = end
+        end += len(stretch)
+        moves = [step.move for step in stretch if isinstance(step, ModelPlays)]
+        for simpler in _simpler_scripts(moves, simpler_calls):
+            yield Scenario((*scenario.steps[:start], *map(ModelPlays, simpler), *scenario.steps[end:]))
+
+
+def _simpler_scripts(moves: list[Move], simpler_calls: _SimplerCalls) -> Iterator[list[Move]]:
     """Boldest first: fewer turns, then fewer parts, then simpler arguments."""
+    yield from _fewer_turns(moves)
+    yield from _with_one_turn_changed(moves, _fewer_parts)
+    yield from _with_one_turn_changed(moves, lambda parts: _simpler_arguments(parts, simpler_calls))
+
+
+def _fewer_turns(moves: list[Move]) -> Iterator[list[Move]]:
     if len(moves) > 1:
         yield []
-        yield from ([move] for move in moves)
+        for move in moves:
+            yield [move]
     for index in range(len(moves)):
         yield moves[:index] + moves[index + 1 :]
     for index, (move, following) in enumerate(pairwise(moves)):
         if not isinstance(move, Failure) and calls_in(move) and calls_in(following):
-            yield [*moves[:index], (*move, *calls_in(following)), *moves[index + 2 :]]
-    for change in (_fewer_parts, lambda parts: _simpler_parts(parts, simpler_calls)):
-        for index, move in enumerate(moves):
-            for parts in () if isinstance(move, Failure) else change(move):
-                yield [*moves[:index], parts, *moves[index + 1 :]]
+            merged = (*move, *calls_in(following))
+            yield [*moves[:index], merged, *moves[index + 2 :]]
 
 
-def _fewer_parts(parts: tuple[Part, ...]) -> Iterator[tuple[Part, ...]]:
+def _with_one_turn_changed(moves: list[Move], changes: Callable[[_Parts], Iterator[_Parts]]) -> Iterator[list[Move]]:
+    for index, move in enumerate(moves):
+        if isinstance(move, Failure):
+            continue
+        for changed in changes(move):
+            yield [*moves[:index], changed, *moves[index + 1 :]]
+
+
+def _fewer_parts(parts: _Parts) -> Iterator[_Parts]:
     for index in range(len(parts)):
         rest = parts[:index] + parts[index + 1 :]
         if rest and not isinstance(rest[-1], Reasoning):  # A healthy model never stops at its reasoning.
             yield rest
 
 
-def _simpler_parts(parts: tuple[Part, ...], simpler_calls: SimplerCalls) -> Iterator[tuple[Part, ...]]:
+def _simpler_arguments(parts: _Parts, simpler_calls: _SimplerCalls) -> Iterator[_Parts]:
     for index, part in enumerate(parts):
-        simpler = simpler_calls(part) if isinstance(part, Call) and not part.forever else ()
-        yield from ((*parts[:index], other, *parts[index + 1 :]) for other in simpler)
+        if isinstance(part, Call) and not part.forever:
+            for simpler in simpler_calls(part):
+                yield (*parts[:index], simpler, *parts[index + 1 :])

@@ -1,178 +1,236 @@
-"""What it means for a loop to survive one script."""
+"""What it means for a loop to survive one scenario."""
 
 import sys
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 from openai import APIError
 
 from callsheet._blocks.block import Block, Options
 from callsheet._blocks.simulation import simulated_block
-from callsheet._errors import FuzzFailure, LoopViolation
+from callsheet._errors import LoopViolation
 from callsheet._finding import Finding
-from callsheet._fuzz.loop import report
-from callsheet._fuzz.loop.discovery import Exploration
-from callsheet._fuzz.plan import Call, Fault, Found, Plan, example_count
-from callsheet._fuzz.profile import key_for
+from callsheet._fuzz.loop.discovery import Discovery
+from callsheet._fuzz.loop.scenario import Handlers, Question, Scenario
 from callsheet._fuzz.snippets import class_name, headline
+from callsheet._fuzz.trials import Bug, BugKind, RunCode, Trial, guard_bug, invariant_bug, is_discarded
 from callsheet._guard.frames import origin
-from callsheet._guard.runner import Outcome
+from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
 from callsheet._history import History
 from callsheet._relay.verdict import Blame
 from callsheet._rules import Policy
 from callsheet._settings import as_list
 from callsheet._simulator.director import Answerer, FuzzDirector
-from callsheet._simulator.script import Failure, Move, script_of
+from callsheet._simulator.script import Failure
 from callsheet._tracebacks import trimmed
 from callsheet._wire.endpoints import is_turn
 
 LoopInvariant = Callable[[History, Any], object]
 
-
-class _Attempt(NamedTuple):
-    block: Block
-    director: FuzzDirector
+_TIMEOUT_ADVICE = "cap the loop's rounds and its handlers' work, or raise timeout=."
 
 
 @dataclass
-class LoopTrial:
-    app: Callable[[], Any]
-    exploration: Exploration
-    answer: Answerer | None
-    raises: tuple[type[BaseException], ...]
-    invariant: LoopInvariant | None
-    allow: Iterable[str]
-    deny: Iterable[str]
-    in_async_test: bool
-    _failed: dict[str, tuple[_Attempt, bool]] = field(default_factory=dict)
-    """The last run of each script that failed, and whether the app had to be awaited."""
-    _passed: set[str] = field(default_factory=set)
-    _advice: dict[tuple[str, str | None], Finding] = field(default_factory=dict)
+class LoopRun:
+    """All that happened in one trial."""
 
-    def __post_init__(self) -> None:
-        if not callable(self.app):
-            raise TypeError(
-                f"app must be callable, as in fuzz_loop(lambda: ask('Hi')), not a {type(self.app).__name__}"
-            )
-        self.allow, self.deny = as_list(self.allow), as_list(self.deny)
-        self._final = {tool for rule, tool in Policy.of(self.allow).allow if tool and rule == "unanswered-call"}
-        self._idle = self._block([])
+    block: Block
+    director: FuzzDirector
+    app: Outcome
+    """How the app's last question ended."""
+    invariant: Outcome | None = None
+    """None if it did not run."""
 
-    def _block(self, moves: list[Move]) -> _Attempt:
-        director = FuzzDirector(moves, self.answer, self.exploration.exclude, self._final)
+    @property
+    def ran_to_its_end(self) -> bool:
+        """False if we stopped the app, or if it turned the example down. Such a run can't be judged."""
+        return isinstance(self.app, Returned | Raised) and not is_discarded(self.app)
+
+
+class FuzzedLoop:
+    """An app, and what the user expects of it."""
+
+    def __init__(
+        self,
+        app: Callable[..., Any],
+        discovery: Discovery,
+        *,
+        answer: Answerer | None = None,
+        raises: tuple[type[BaseException], ...] = (),
+        invariant: LoopInvariant | None = None,
+        allow: Iterable[str] = (),
+        deny: Iterable[str] = (),
+        handlers: Handlers | None = None,
+    ) -> None:
+        """`handlers` is needed only for a scenario in which a handler fails."""
+        if not callable(app):
+            raise TypeError(f"app must be callable, as in fuzz_loop(lambda: ask('Hi')), not a {type(app).__name__}")
+        self.app = app
+        self.discovery = discovery
+        self.answer = answer
+        self.invariant = invariant
+        self.allow = as_list(allow)
+        self.deny = as_list(deny)
+        self._raises = raises
+        self._handlers = {} if handlers is None else handlers
+        self._final_tools = _final_tools(Policy.of(self.allow))
+        self._passed: set[str] = set()
+        self._advice: dict[tuple[str, str | None], Finding] = {}
+
+    def between_trials(self) -> AbstractContextManager[None]:
+        """Keeps the patches on throughout, which is quicker, and lets no straggling thread reach the API."""
+        return self._new_block(self._new_director()).active()
+
+    def advice(self) -> list[Finding]:
+        """From all the trials so far, one finding for each rule and tool."""
+        return list(self._advice.values())
+
+    def has_passed(self, scenario: Scenario) -> bool:
+        return repr(scenario) in self._passed
+
+    async def run_trial(self, scenario: Scenario, run_code: RunCode) -> Trial[Scenario, LoopRun]:
+        __tracebackhide__ = True
+        run = await self._play(scenario, run_code)
+        if isinstance(run.app, Overran | Refused):
+            return Trial(scenario, run, guard_bug(run.app, _TIMEOUT_ADVICE))
+        if is_discarded(run.app):
+            return Trial(scenario, run, None)
+
+        bug = self._judge(run)
+        invariant = self.invariant
+        if bug is None and invariant is not None and isinstance(run.app, Returned):
+            result = run.app.value
+            run.invariant = await run_code(lambda: invariant(run.block.history(), result))
+            if is_discarded(run.invariant):
+                return Trial(scenario, run, None)
+            bug = invariant_bug(run.invariant, _TIMEOUT_ADVICE)
+
+        if bug is None:
+            self._passed.add(repr(scenario))
+        return Trial(scenario, run, bug)
+
+    def _new_director(self) -> FuzzDirector:
+        return FuzzDirector(self.answer, exclude=self.discovery.exclude, final=self._final_tools)
+
+    def _new_block(self, director: FuzzDirector) -> Block:
         options = Options(allow=self.allow, deny=self.deny)
         # Other HTTP is for the guard to judge, since `effects` may permit it.
-        return _Attempt(simulated_block(director, self.exploration.toolbox, options, only_api=True), director)
+        return simulated_block(director, self.discovery.toolbox, options, only_api=True)
 
-    def between_examples(self) -> AbstractContextManager[None]:
-        """Keeps the patches on throughout, which is quicker, and lets no straggling thread reach the API."""
-        return self._idle.block.active()
-
-    def plan(self, effects: Iterable[str], timeout: float | None, max_examples: int | None) -> Plan[list[Move]]:
-        return Plan(
-            key=key_for(self.app, self.invariant),
-            fixed=self.exploration.dangerous(),
-            strategy=self.exploration.strategy(),
-            trial=self._try,
-            simpler=self.exploration.simpler,
-            effects=effects,
-            timeout=timeout,
-            max_examples=example_count(max_examples),
-        )
-
-    async def _try(self, moves: list[Move], call: Call) -> Fault | None:
+    async def _play(self, scenario: Scenario, run_code: RunCode) -> LoopRun:
+        """Asks the questions in one block, until the app fails to return from one."""
         __tracebackhide__ = True
-        attempt, key = self._block(moves), repr(moves)
-        block = attempt.block
-        earlier = self._failed.get(key)
-        self._failed[key] = attempt, False  # A timeout or an effect leaves from inside `call`.
+        director = self._new_director()
+        block = self._new_block(director)
         with block.active():
-            outcome = await call(self.app)
-        self._failed[key] = attempt, outcome.awaited
-        fault = self._judge(attempt, outcome) or await self._broken_invariant(block, outcome, call)
-        if fault is None:
-            self._passed.add(key)
-            del self._failed[key]
-            self._failed |= {key: earlier} if earlier else {}
-        return fault
+            for question in scenario.questions():
+                outcome = await self._ask(question, director, run_code)
+                if not isinstance(outcome, Returned):
+                    break
+        return LoopRun(block, director, outcome)
 
-    def _judge(self, attempt: _Attempt, outcome: Outcome) -> Fault | None:
+    async def _ask(self, question: Question, director: FuzzDirector, run_code: RunCode) -> Outcome:
         __tracebackhide__ = True
-        block, error, steps = attempt.block, outcome.error, attempt.director.steps
-        self.exploration.learn(steps, returned=error is None)
-        server_failed = any(isinstance(step.move, Failure) for step in steps)
-        may_raise = error is not None and _is_only(error, (*self.raises, *(_client_errors() if server_failed else ())))
-        verdict = block.verdict(error, may_raise=may_raise)
-        for finding in verdict.advice:
-            # An output that echoes one of our long arguments is no news.
-            if finding.rule != "oversized-output" and (finding.rule, finding.tool) not in self._advice:
-                [self._advice[finding.rule, finding.tool]] = block.printable_advice([finding])
-        if verdict.blame is Blame.RULES:
-            failing = block.printable(verdict.failing).findings
-            violation = LoopViolation(f"{failing[0].rule}: {failing[0].headline}", failing)
-            return Fault(("rule", failing[0].rule), "", cause=violation)
-        if refusal := block.log.refusal:
-            if type(refusal) is not block.relay.source.refusal_type:
-                raise refusal
-            return Fault("refused", f"was stopped: {refusal}")
-        if verdict.blame is Blame.APP and error is not None:
-            advice = f"handle it, or if the app may end this way, pass raises={class_name(type(error))}."
-            return Fault(origin(error), f"raised {headline(error)}", advice, trimmed(error, to_user=True))
-        if not any(is_turn(passage.sent) for passage in block.log.passages):
+        director.cue(question.moves)
+        with ExitStack() as injected:
+            for fault in question.handler_faults:
+                injected.enter_context(fault.injected_into(self._handlers))
+            return await run_code(partial(question.message.to, self.app))
+
+    def _judge(self, run: LoopRun) -> Bug | None:
+        """The block's verdict says who is to blame, as it will in the regression test. This only words it."""
+        __tracebackhide__ = True
+        error = run.app.error if isinstance(run.app, Raised) else None
+        verdict = run.block.verdict(error, may_raise=self._may_raise(error, run.director))
+        self._keep_advice(run.block, verdict.advice)
+        match verdict.blame:
+            case Blame.RULES:
+                return _rule_bug(run.block, verdict.failing)
+            case Blame.REFUSAL:
+                return _refusal_bug(run.block)
+            case Blame.APP:
+                assert error is not None
+                return _crash_bug(error)
+            case Blame.NOBODY:
+                return self._nothing_to_fuzz(run)
+
+    def _may_raise(self, error: BaseException | None, director: FuzzDirector) -> bool:
+        if error is None:
+            return False
+        permitted = self._raises
+        server_failed = any(isinstance(step.move, Failure) for step in director.steps)
+        if server_failed:
+            permitted += _client_errors()
+        return _is_only(error, permitted)
+
+    def _keep_advice(self, block: Block, advice: list[Finding]) -> None:
+        for finding in advice:
+            if finding.rule == "oversized-output":
+                continue  # The output may only echo one of our own long arguments.
+            key = (finding.rule, finding.tool)
+            if key not in self._advice:
+                self._advice[key] = block.printable_advice([finding])[0]
+
+    def _nothing_to_fuzz(self, run: LoopRun) -> Bug | None:
+        """A run that tested no loop must not pass."""
+        if not any(is_turn(passage.sent) for passage in run.block.log.passages):
             advice = "pass a function that runs the loop. It must not use a mock transport, or a cached answer."
-            return Fault("silent", "never called the Responses API, so there is nothing to fuzz", advice)
-        if not self.exploration.stages:
+            return Bug(BugKind.NO_REQUEST, "never called the Responses API, so there is nothing to fuzz", advice)
+        if not self.discovery.stages and not self.discovery.finds_tools_in(run.director.steps):
+            summary = "never offered a tool that the model could call, so there is nothing to fuzz"
             advice = (
                 "check `tools`, `tool_choice` and exclude=. Only function and custom tools are called, and one with a "
                 "Lark grammar needs values=. If a side request picks the path, reply to it with answer=."
             )
-            return Fault(
-                "no tools", "never offered a tool that the model could call, so there is nothing to fuzz", advice
-            )
+            return Bug(BugKind.NO_TOOLS, summary, advice)
         return None
 
-    async def _broken_invariant(self, block: Block, outcome: Outcome, call: Call) -> Fault | None:
-        __tracebackhide__ = True
-        invariant = self.invariant
-        if invariant is None or outcome.error:
-            return None
-        verdict = await call(lambda: invariant(block.history(), outcome.value))
-        if error := verdict.error:
-            return Fault(("invariant", origin(error)), f"broke the invariant: {headline(error)}", "", error, verdict)
-        if verdict.value is None or verdict.value:
-            return None
-        return Fault(("invariant", None), "broke the invariant, which returned a false value", "", None, verdict)
 
-    def conclude(self, found: Found[list[Move]] | None) -> None:
-        __tracebackhide__ = True
-        self._idle.block.settings.on_advice(list(self._advice.values()))
-        if not found:
-            self.exploration.toolbox.check_names(self.exploration.exclude)
-            return
-        key = repr(found.example)
-        (block, director), awaited = self._failed.get(key, (self._idle, False))
-        script = script_of(self.exploration.as_played(director.steps, guided=director.knew_better))
-        test = report.Test(
-            script, self.app, self.answer, self.invariant, self.allow, self.deny, awaited, self.in_async_test
-        )
-        message = report.message(
-            found.fault, block, director.steps, test, leaks=not found.repeats or key in self._passed
-        )
-        failure = FuzzFailure(message, script)
-        try:
-            self.exploration.toolbox.check_names(self.exploration.exclude)
-        except ValueError as typo:
-            failure.add_note(f"Also, unless the search stopped short of that tool: {typo}")
-        raise failure from found.fault.cause
+def _final_tools(policy: Policy) -> set[str]:
+    """The tools at which the app means to stop, which the user marks with `allow=["unanswered-call:tool"]`."""
+    return {tool for rule, tool in policy.allow if tool and rule == "unanswered-call"}
 
 
-def _client_errors() -> list[type[BaseException]]:
-    """Older SDKs let the HTTP library's own error through when a stream is cut."""
-    return [APIError, *(library.TransportError for library in filter(None, map(sys.modules.get, ("httpx", "httpx2"))))]
+def _rule_bug(block: Block, failing: list[Finding]) -> Bug:
+    findings = block.printable(failing).findings
+    first = findings[0]
+    violation = LoopViolation(f"{first.rule}: {first.headline}", findings)
+    return Bug(BugKind.RULE, f"broke the rule {first.rule}", cause=violation, identity=first.rule)
+
+
+def _refusal_bug(block: Block) -> Bug:
+    __tracebackhide__ = True
+    refusal = block.log.refusal
+    assert refusal is not None
+    if type(refusal) is not block.relay.source.refusal_type:
+        raise refusal  # It comes from `answer`, or from a schema that we can't serve, so the app is not at fault.
+    return Bug(BugKind.REFUSED_REQUEST, f"was stopped: {refusal}")
+
+
+def _crash_bug(error: BaseException) -> Bug:
+    advice = f"handle it, or if the app may end this way, pass raises={class_name(type(error))}."
+    identity = origin(error)
+    return Bug(BugKind.CRASH, f"raised {headline(error)}", advice, trimmed(error, to_user=True), identity)
+
+
+def _client_errors() -> tuple[type[BaseException], ...]:
+    errors: list[type[BaseException]] = [APIError]
+    # Older SDKs let the HTTP library's own error through when a stream is cut.
+    for name in ("httpx", "httpx2"):
+        library = sys.modules.get(name)
+        if library is not None:
+            errors.append(library.TransportError)
+    return tuple(errors)
 
 
 def _is_only(error: BaseException, kinds: tuple[type[BaseException], ...]) -> bool:
     """Whether it is of these kinds, or is a task group's bundle of nothing else."""
-    return isinstance(error, kinds) or (isinstance(error, BaseExceptionGroup) and error.split(kinds)[1] is None)
+    if isinstance(error, kinds):
+        return True
+    if isinstance(error, BaseExceptionGroup):
+        _, others = error.split(kinds)
+        return others is None
+    return False

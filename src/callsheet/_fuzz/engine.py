@@ -1,0 +1,146 @@
+"""The search that every fuzzer runs. It knows nothing of handlers or of loops.
+
+Theory of operation
+-------------------
+
+A fuzzer hands over a `Plan`. That says where examples come from, how to try one, and how to make one simpler. Trying an
+example gives a `Trial`: the example, the record of its run, and the `Bug` that it showed, if any. A timeout or a
+refused effect is a bug like any other, so every trial comes back, and the report needs nothing else.
+
+The engine has three phases:
+
+1. Search. Each source of examples has its turn, until one finds a bug. Known examples go before drawn ones, so that
+   finding a classic bug is never luck. Every source hears of every trial, and may make new examples from it: that is
+   how `fuzz_loop` gets to the tools behind a handoff.
+2. Shrink. The first simpler example that shows the same bug takes the place of the failing one, until none does.
+3. Confirm. The result is run once more. If it passes now, the report says that state leaks between examples.
+
+Suppose that a handler crashes whenever `limit` is above 10:
+
+    search    {"query": "", "limit": 1}        passes
+              {"query": "a", "limit": 100}     IndexError at line 7
+    shrink    {"query": "", "limit": 100}      the same bug, so go on from here
+              {"query": "", "limit": 1}        passes
+              ...
+              {"query": "", "limit": 11}       the same bug, and nothing simpler shows it
+    confirm   {"query": "", "limit": 11}       the same bug, so this trial is reported
+
+Why a second shrinker? Hypothesis shrinks the choices from which it drew a value, so it can't shrink an example that it
+did not draw, and most bugs are found by known examples. Nor may it shrink a timeout, as each try would take the full
+time. Ours works on the values themselves, whatever their source.
+
+An example that tried an effect is never shrunk or run again, since the guard is only a seat belt.
+"""
+
+import time
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Generic
+
+from hypothesis import Phase, settings
+
+from callsheet._fuzz.sources import ExampleSource
+from callsheet._fuzz.trials import BugKind, Example, Found, Run, RunCode, Trial, found_in
+
+_MOST_SHRINKS = 2000
+_SHRINK_SECONDS = 20.0
+_LEAST_SHRINK_SECONDS = 2.0
+_LEAST_TIMEOUT = 0.05
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan(Generic[Example, Run]):
+    """What a fuzzer asks of the engine."""
+
+    sources: Sequence[ExampleSource[Example, Run]]
+    run_trial: Callable[[Example, RunCode], Coroutine[Any, Any, Trial[Example, Run]]]
+    """It may await nothing but the `RunCode`, so that it serves sync and async tests alike."""
+    simpler: Callable[[Example, bool], Iterable[Example]]
+    """Strictly simpler examples, boldest first. The flag asks it to leave out any that might exhaust the machine."""
+    profile: settings
+    effects: Iterable[str]
+    timeout: float | None
+
+
+class Engine(Generic[Example, Run]):
+    def __init__(
+        self, plan: Plan[Example, Run], run_trial: Callable[[Example, float | None], Trial[Example, Run]]
+    ) -> None:
+        """`run_trial` is the plan's own, which a driver has made blocking. It takes an example and a timeout."""
+        self._plan = plan
+        self._run_trial = run_trial
+
+    def run(self) -> Found[Example, Run] | None:
+        __tracebackhide__ = True
+        found = self._search()
+        if found is None:
+            return None
+        if found.bug.kind is BugKind.EFFECT or Phase.shrink not in self._plan.profile.phases:
+            return found
+        shrunk = self._shrink(found)
+        if shrunk.bug.kind is BugKind.EFFECT:
+            return shrunk
+        return self._confirm(found, shrunk)
+
+    def _try(self, example: Example, timeout: float | None) -> Found[Example, Run] | None:
+        __tracebackhide__ = True
+        trial = self._run_trial(example, timeout)
+        for source in self._plan.sources:
+            source.learn(trial)
+        return found_in(trial)
+
+    def _try_in_full(self, example: Example) -> Found[Example, Run] | None:
+        __tracebackhide__ = True
+        return self._try(example, self._plan.timeout)
+
+    def _search(self) -> Found[Example, Run] | None:
+        __tracebackhide__ = True
+        for source in self._plan.sources:
+            found = source.search(self._try_in_full)
+            if found is not None:
+                return found
+        return None
+
+    def _shrink(self, found: Found[Example, Run]) -> Found[Example, Run]:
+        __tracebackhide__ = True
+        timeout = self._plan.timeout
+        seconds = _SHRINK_SECONDS
+        if timeout is not None and found.bug.kind is BugKind.TIMEOUT:
+            # Each failing try lasts until its timeout, so shorten that, and spend about one full timeout in all.
+            seconds = max(timeout, _LEAST_SHRINK_SECONDS)
+            timeout = max(timeout / 10, min(timeout, _LEAST_TIMEOUT))
+        deadline = time.monotonic() + seconds
+
+        tried = {repr(found.example)}
+        candidates = iter(self._plan.simpler(found.example, found.bug.is_costly))
+        while len(tried) < _MOST_SHRINKS and time.monotonic() < deadline:
+            try:
+                candidate = next(candidates)
+            except StopIteration:
+                break
+            spelling = repr(candidate)
+            if spelling in tried:
+                continue
+            tried.add(spelling)
+
+            smaller = self._try(candidate, timeout)
+            if smaller is None:
+                continue
+            if smaller.bug.kind is BugKind.EFFECT:
+                return smaller
+            if smaller.bug.is_same_as(found.bug):
+                found = smaller
+                candidates = iter(self._plan.simpler(found.example, found.bug.is_costly))
+        return found
+
+    def _confirm(self, original: Found[Example, Run], shrunk: Found[Example, Run]) -> Found[Example, Run]:
+        __tracebackhide__ = True
+        is_timeout = original.bug.kind is BugKind.TIMEOUT
+        if is_timeout and shrunk is original:
+            return original  # It has already outlasted the full timeout, and is not worth a second wait.
+        again = self._try_in_full(shrunk.example)
+        if again is not None:
+            return again
+        if is_timeout:
+            return original  # The shrunk example was merely slow, and missed only the shortened timeout.
+        return replace(original, repeats=False)

@@ -1,0 +1,59 @@
+"""The `FuzzFailure` of a handler, whose message ends in a line to paste into a test."""
+
+from callsheet._errors import FuzzFailure
+from callsheet._fuzz.handler.outputs import is_dataclass_instance, is_model
+from callsheet._fuzz.handler.trial import FuzzedHandler, HandlerRun
+from callsheet._fuzz.snippets import awaiting, name_of
+from callsheet._fuzz.trials import BugKind, Found
+from callsheet._guard.runner import Returned
+from callsheet._json import JsonObject
+from callsheet._python_source import keywords, literal
+from callsheet._text import clip, plain
+
+
+def failure(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], *, in_async_test: bool) -> FuzzFailure:
+    lines = [
+        plain(f"{fuzzed.tool_name} {found.bug.summary}"),
+        f"  Arguments: {clip(literal(found.example), 300)}",
+    ]
+    if not found.repeats:
+        lines.append("  They passed when run again: state leaks from one example to the next, or the code is flaky.")
+    if found.bug.advice:
+        lines.append(f"  Fix: {found.bug.advice}")
+    lines.append("  Regression test:")
+    lines.append(f"    {_regression_test(fuzzed, found, in_async_test)}")
+    return FuzzFailure("\n".join(lines), found.example)
+
+
+def _regression_test(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], in_async_test: bool) -> str:
+    """The handler's call, inside whichever check it failed."""
+    run = found.run
+    result = f"{name_of(fuzzed.handler, 'handler')}({keywords(found.example)})"
+    if run.handler.awaited:
+        result = awaiting(result, in_async_test=in_async_test)
+
+    if found.bug.kind is BugKind.INVARIANT and run.invariant is not None:
+        check = f"{name_of(fuzzed.invariant, 'invariant')}({literal(found.example)}, {result})"
+        if run.invariant.awaited:
+            check = awaiting(check, in_async_test=in_async_test)
+        if isinstance(run.invariant, Returned):
+            return f"assert {check}"
+        return check
+
+    if found.bug.kind is BugKind.OUTPUT and run.encode is not None:
+        check = f"{name_of(fuzzed.encode, 'encode')}({result})"
+        if run.encode.awaited:
+            check = awaiting(check, in_async_test=in_async_test)
+        return check
+
+    if found.bug.kind is BugKind.OUTPUT and isinstance(run.handler, Returned):
+        return _serialising(result, run.handler.value)
+    return result
+
+
+def _serialising(source: str, value: object) -> str:
+    if is_model(value):
+        return f"({source}).model_dump_json()"
+    if is_dataclass_instance(value):
+        return f"json.dumps(dataclasses.asdict({source}), allow_nan=False)"
+    return f"json.dumps({source}, allow_nan=False)"

@@ -1,0 +1,110 @@
+"""The test that makes a loop's bug happen again, with `simulate`."""
+
+import inspect
+
+from callsheet._fuzz.loop.scenario import Scenario
+from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
+from callsheet._fuzz.snippets import awaiting, call_of, expression_for
+from callsheet._fuzz.trials import BugKind, Found
+from callsheet._guard.runner import Returned
+from callsheet._python_source import literal
+from callsheet._simulator.director import FuzzDirector, Step
+from callsheet._simulator.script import Call, Move, Script, Truncated, calls_in, is_endless, script_of
+
+_WIDEST_SCRIPT = 90
+"""A script that is wider gets a line for each turn."""
+
+
+def script_as_played(director: FuzzDirector) -> Script:
+    """The shortest script with which `simulate`, which knows nothing that we learnt, takes the same steps."""
+    # Whether a step must be written depends on what follows it, so this works from the last step to the first.
+    later: list[Move] = []
+    for step in reversed(director.steps):
+        if _goes_without_saying(step, later, director):
+            continue
+        if is_endless(step.move):
+            later = [step.move]  # Whatever followed was only its repetition.
+        else:
+            later.insert(0, step.move)
+    return script_of(later)
+
+
+def _goes_without_saying(step: Step, later: list[Move], director: FuzzDirector) -> bool:
+    if step.offer.is_aside:
+        return True
+    if step.scripted:
+        return False
+    if later:
+        # A turn with calls waits out a request with no tools. Any other request would take that turn.
+        return not step.offer.tools and bool(calls_in(later[0]))
+    # Once the script has run out, `simulate` plays its own defaults. A forced call may differ from ours.
+    return not (director.knew_better and calls_in(step.move))
+
+
+def regression_test(
+    fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun], script: Script, *, in_async_test: bool
+) -> list[str]:
+    """The lines of its source."""
+    run = found.run
+    app_call = call_of(fuzzed.app, "app")
+    if run.app.awaited or inspect.iscoroutinefunction(fuzzed.app):
+        app_call = awaiting(app_call, in_async_test=in_async_test)
+
+    body = _assignment_of(script)
+    simulation = f"simulate({_arguments_of_simulate(fuzzed)})"
+    if found.bug.kind is BugKind.INVARIANT and run.invariant is not None:
+        check = f"{expression_for(fuzzed.invariant, 'invariant')}(run.history, result)"
+        if run.invariant.awaited:
+            check = awaiting(check, in_async_test=in_async_test)
+        if isinstance(run.invariant, Returned):
+            check = f"assert {check}"
+        body += [f"with {simulation} as run:", f"    result = {app_call}", check]
+    else:
+        body += [f"with {simulation}:", f"    {app_call}"]
+
+    lines = []
+    if any("asyncio.run(" in line for line in body):
+        lines.append("import asyncio")
+    imported = [*sorted(_classes_in(script)), "simulate"]
+    lines += [f"from callsheet import {', '.join(imported)}", ""]
+    lines.append("async def test_regression():" if in_async_test else "def test_regression():")
+    return lines + [f"    {line}" for line in body]
+
+
+def _arguments_of_simulate(fuzzed: FuzzedLoop) -> str:
+    arguments = ["script"]
+    if fuzzed.allow:
+        arguments.append(f"allow={fuzzed.allow!r}")
+    if fuzzed.deny:
+        arguments.append(f"deny={fuzzed.deny!r}")
+    if fuzzed.answer is not None:
+        arguments.append(f"answer={expression_for(fuzzed.answer, 'answer')}")
+    return ", ".join(arguments)
+
+
+def _assignment_of(script: Script) -> list[str]:
+    turns = [_source_of(turn) for turn in script]
+    on_one_line = ", ".join(turns)
+    if len(on_one_line) <= _WIDEST_SCRIPT:
+        return [f"script = [{on_one_line}]"]
+    return ["script = [", *(f"    {turn}," for turn in turns), "]"]
+
+
+def _source_of(turn: object) -> str:
+    if isinstance(turn, list):
+        return f"[{', '.join(map(_source_of, turn))}]"
+    if isinstance(turn, Call):
+        # `literal` is `repr` with long repetitions shortened.
+        return repr(turn).replace(repr(turn.arguments), literal(turn.arguments), 1)
+    return repr(turn)
+
+
+def _classes_in(piece: object) -> set[str]:
+    """The names that the source of a script, a turn or a part needs to have imported."""
+    if isinstance(piece, str):
+        return set()
+    if isinstance(piece, list):
+        return {name for member in piece for name in _classes_in(member)}
+    if isinstance(piece, Truncated):
+        return {Truncated.__name__, *_classes_in(piece.part)}
+    return {type(piece).__name__}

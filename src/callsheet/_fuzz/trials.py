@@ -1,0 +1,111 @@
+"""The result of trying one example: what ran, and the bug that it showed."""
+
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Any, Generic, TypeVar
+
+from hypothesis.errors import UnsatisfiedAssumption
+
+from callsheet._fuzz.snippets import headline
+from callsheet._guard.effects import Effect
+from callsheet._guard.frames import origin
+from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
+
+Example = TypeVar("Example")
+"""What a fuzzer varies: a handler's arguments, or a loop's scenario."""
+Run = TypeVar("Run")
+"""What a fuzzer keeps of one trial, to learn from and to report."""
+
+RunCode = Callable[[Callable[[], Any]], Awaitable[Outcome]]
+"""Runs a piece of the user's code under the guard and the timeout."""
+
+
+class BugKind(Enum):
+    EFFECT = auto()
+    TIMEOUT = auto()
+    CRASH = auto()
+    INVARIANT = auto()
+    # Only in a handler:
+    SIGNATURE = auto()
+    OUTPUT = auto()
+    # Only in a loop:
+    RULE = auto()
+    REFUSED_REQUEST = auto()
+    NO_REQUEST = auto()
+    NO_TOOLS = auto()
+
+
+@dataclass(frozen=True)
+class Bug:
+    """What was wrong with the user's code in one trial."""
+
+    kind: BugKind
+    summary: str
+    """The rest of a sentence about the code, such as "raised KeyError: 'a'"."""
+    advice: str = ""
+    cause: BaseException | None = None
+    identity: Hashable = None
+    """Tells two bugs of one kind apart, as a rule's name or the line of a crash does. It is only ever compared."""
+
+    def is_same_as(self, other: "Bug") -> bool:
+        return self.kind is other.kind and self.identity == other.identity
+
+    @property
+    def is_costly(self) -> bool:
+        """Whether examples near this one would take long, or would allocate all the memory that there is."""
+        return self.kind is BugKind.TIMEOUT or isinstance(self.cause, MemoryError | OverflowError)
+
+
+@dataclass(frozen=True)
+class Trial(Generic[Example, Run]):
+    example: Example
+    run: Run
+    bug: Bug | None
+
+
+@dataclass(frozen=True)
+class Found(Generic[Example, Run]):
+    """A trial that showed a bug."""
+
+    example: Example
+    run: Run
+    bug: Bug
+    repeats: bool = True
+    """False where the example passed on being run again, as when state leaks from one example to the next."""
+
+
+def found_in(trial: Trial[Example, Run]) -> Found[Example, Run] | None:
+    if trial.bug is None:
+        return None
+    return Found(trial.example, trial.run, trial.bug)
+
+
+def is_discarded(outcome: Outcome) -> bool:
+    """Whether the code turned the example down with Hypothesis's `assume`. That is neither a pass nor a bug."""
+    return isinstance(outcome, Raised) and isinstance(outcome.error, UnsatisfiedAssumption)
+
+
+def effect_bug(effect: Effect) -> Bug:
+    return Bug(BugKind.EFFECT, f"tried to {effect.action}, which was refused", effect.advice, effect.error)
+
+
+def guard_bug(outcome: Overran | Refused, timeout_advice: str) -> Bug:
+    """The bug of code that we had to stop."""
+    if isinstance(outcome, Refused):
+        return effect_bug(outcome.effect)
+    return Bug(BugKind.TIMEOUT, f"outlasted the timeout of {outcome.seconds:g} s", timeout_advice, outcome.error)
+
+
+def invariant_bug(outcome: Outcome, timeout_advice: str) -> Bug | None:
+    """An invariant holds if it returns a true value, or returns nothing, as one made of `assert`s does."""
+    if isinstance(outcome, Overran | Refused):
+        return guard_bug(outcome, timeout_advice)
+    if is_discarded(outcome):
+        return None
+    if isinstance(outcome, Returned):
+        if outcome.value is None or outcome.value:
+            return None
+        return Bug(BugKind.INVARIANT, "broke the invariant, which returned a false value")
+    error = outcome.error
+    return Bug(BugKind.INVARIANT, f"broke the invariant: {headline(error)}", cause=error, identity=origin(error))
