@@ -374,3 +374,15 @@ def answer_read_from_the_first_item():
     while calls := calls_in(response := create(items)):
         items += [*response.output, *map(run, calls)]
     return response.output[0].role
+
+
+def one_message_expected():
+    """A rare bug. It takes text both before and after the calls, which only the random search plays."""
+
+    def carry(response):
+        messages = [item for item in response.output if item.type == "message"]
+        if messages:
+            [_progress_note] = messages
+        return response.output
+
+    return full_history(carry)

@@ -114,6 +114,7 @@ def test_pythons_own_fallback_for_a_pair_of_sockets_is_let_through():
     assert closed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_pool", [asyncio.to_thread, anyio.to_thread.run_sync], ids=["asyncio", "anyio"])
 def test_work_that_timed_out_in_a_pool_is_interrupted(in_pool):
     given_up, endings = threading.Event(), queue.SimpleQueue()

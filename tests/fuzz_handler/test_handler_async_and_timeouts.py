@@ -84,17 +84,20 @@ def test_work_left_spinning_in_a_pool_is_ended():
     assert ended.wait(10)
 
 
+@pytest.mark.slow
 def test_a_timeout_is_shrunk():
     failure = failure_of(tool(q=TEXT, on={"type": "boolean"}), lambda q, on: on and spin(), timeout=0.3)
     assert failure.example == {"q": "", "on": True}
 
 
+@pytest.mark.slow
 def test_there_is_no_deadline_of_hypothesis():
     calls = []
     fuzz_handler(NO_ARGUMENTS, lambda: calls.append(time.sleep(0.35)))
     assert len(calls) == 2
 
 
+@pytest.mark.slow
 @needs_signals
 def test_someone_elses_timer_survives_overlapping_fuzzers():
     async def handler(n):

@@ -28,6 +28,7 @@ def test_the_message_is_the_real_one():
     assert blocks("text")[0] == f"callsheet.FuzzFailure: {message}\n".replace("re.PatternError", "re.error")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["test_the_plain_function_fails", "test_the_wrapped_tool_fails"])
 def test_both_ways_past_a_framework_find_the_division_by_zero(name):
     pytest.importorskip("agents")

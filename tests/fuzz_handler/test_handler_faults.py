@@ -74,6 +74,7 @@ def test_a_bug_that_only_the_search_finds_is_shrunk_too():
     assert failure.example == {"n": 12, "q": ""}
 
 
+@pytest.mark.slow
 def test_shrinking_keeps_a_url_a_url():
     assert failure_of(tool(url=TEXT | {"format": "uri"}), lambda url: 1 / 0).example == {"url": "https://example.com"}
 

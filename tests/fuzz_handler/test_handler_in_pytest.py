@@ -27,6 +27,7 @@ def run(pytester, monkeypatch):
     return run
 
 
+@pytest.mark.slow
 def test_the_report_shows_the_handler_and_nothing_of_ours(run):
     source = """
 def divide(n):
@@ -56,6 +57,7 @@ def test_bad_schema():
     result.stdout.no_re_match_line(r".*(_fuzz|_schema|hypothesis)[/\\]")
 
 
+@pytest.mark.slow
 def test_a_checkout_under_the_temporary_folder_is_protected_and_tmp_path_is_not(run, pytester):
     source = """
 import openai
@@ -80,6 +82,7 @@ def test_the_sdk_may_probe_the_machine():
     assert not (pytester.path / "wrecked").exists()
 
 
+@pytest.mark.slow
 def test_the_root_and_the_folder_that_pytest_ran_in_are_both_protected(run, pytester, monkeypatch):
     root, elsewhere = pytester.mkdir("root"), pytester.mkdir("elsewhere")
     source = f"""
@@ -92,6 +95,7 @@ def test_write(folder):
     assert not list(pytester.path.rglob("wrecked"))
 
 
+@pytest.mark.slow
 def test_with_the_plugin_disabled_a_checkout_is_still_protected(run, pytester, monkeypatch):
     monkeypatch.delenv("PWD", raising=False)
     source = """
@@ -112,6 +116,7 @@ def test_a_temporary_file():
     assert not (pytester.path / "wrecked").exists()
 
 
+@pytest.mark.slow
 def test_with_the_plugin_disabled_the_shells_folder_is_protected(run, monkeypatch):
     with tempfile.TemporaryDirectory() as folder:
         monkeypatch.setenv("PWD", folder)
@@ -120,6 +125,7 @@ def test_with_the_plugin_disabled_the_shells_folder_is_protected(run, monkeypatc
         assert os.listdir(folder) == []
 
 
+@pytest.mark.slow
 def test_the_profile_and_the_seed_are_followed(run, pytester):
     pytester.makeconftest("import hypothesis; hypothesis.settings.register_profile('few', max_examples=7)")
     source = """
@@ -140,6 +146,7 @@ def test_calls():
     assert first == drawn(1) != drawn(2)
 
 
+@pytest.mark.slow
 def test_the_database_replays_a_failure_and_keeps_handlers_apart(run):
     source = """
 def sound(n):
@@ -157,6 +164,7 @@ def test_both():
     run(source.replace("COUNT", "1")).stdout.fnmatch_lines(["E * rare(n=12)"])
 
 
+@pytest.mark.slow
 def test_the_database_keeps_tests_apart(run):
     source = """
 def rare(n):

@@ -48,6 +48,7 @@ def test_a_refused_opening_shows_the_handler_and_no_other_frame(guarded_folder):
     assert [frame.name for frame in traceback.extract_tb(refusal.__traceback__)] == ["handler"]
 
 
+@pytest.mark.slow
 def test_a_fuzzer_that_ends_first_leaves_the_stand_in_to_the_other(database):
     rows = []
 

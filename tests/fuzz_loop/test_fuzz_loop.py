@@ -45,11 +45,13 @@ def with_handoff(on_refund=lambda: "refunded"):
         tools = [named("refund")] if any(call.name == "to_billing" for call in calls) else tools
 
 
+@pytest.mark.slow
 def test_tools_behind_a_handoff_are_learnt_and_called_only_when_offered():
     assert {call.name for call in calls_made(with_handoff)} == {"lookup", "to_billing", "refund"}
     assert failure(lambda: with_handoff(lambda: 1 / 0)).example == [Call("to_billing"), Call("refund")]
 
 
+@pytest.mark.slow
 def test_the_example_reproduces_past_a_router_with_tools_of_its_own():
     def app():
         client.responses.create(model="m", input="Safe?")
@@ -63,6 +65,7 @@ def test_the_example_reproduces_past_a_router_with_tools_of_its_own():
         app()
 
 
+@pytest.mark.slow
 def test_arguments_fit_the_schema_of_the_moment():
     def app():
         items = question()
@@ -75,6 +78,7 @@ def test_arguments_fit_the_schema_of_the_moment():
     assert {call.arguments["order"] for call in calls_made(app, allow=["unanswered-call"])} == set("ABCD")
 
 
+@pytest.mark.slow
 def test_values_exclude_and_max_rounds():
     values = {"lookup": {"order": st.sampled_from(["ORD-1", "ORD-2"])}}
     calls = calls_made(full_history, values=values, exclude=["clock"], max_rounds=2)
@@ -85,6 +89,7 @@ def test_values_exclude_and_max_rounds():
         quickly(full_history, values={"lokup": {}})
 
 
+@pytest.mark.slow
 def test_custom_tools_get_text():
     def app():
         items = question()
@@ -114,6 +119,7 @@ def test_an_app_with_nothing_to_fuzz_fails(app, why):
     assert str(failure(app)).startswith(f"the app {why}")
 
 
+@pytest.mark.slow
 def test_answer_steers_a_side_request():
     def app():
         if create("Which desk?", tools=[]).output_text == "orders":
@@ -129,6 +135,7 @@ def naive(tools=gallery.TOOLS):
     return response.output[-1].content[0].text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "symptom", "script"),
     [
@@ -143,6 +150,7 @@ def test_each_fault_finds_its_bug(fault, symptom, script):
     assert (str(found)[: len(symptom)], repr(found.example)) == (symptom, script)
 
 
+@pytest.mark.slow
 def test_endless_calls_find_a_loop_with_no_cap():
     found = failure(gallery.chained, faults=["endless-calls"])
     assert (str(found).partition(":")[0], found.example) == (
@@ -151,6 +159,7 @@ def test_endless_calls_find_a_loop_with_no_cap():
     )
 
 
+@pytest.mark.slow
 def test_strict_tools_get_no_malformed_arguments_and_the_sdks_own_errors_may_escape():
     statuses = set()
 
@@ -166,6 +175,7 @@ def test_strict_tools_get_no_malformed_arguments_and_the_sdks_own_errors_may_esc
     assert statuses == {429, 500, 503, None}
 
 
+@pytest.mark.slow
 def test_any_other_error_on_a_failure_needs_raises():
     def app():
         try:
@@ -177,6 +187,7 @@ def test_any_other_error_on_a_failure_needs_raises():
     quickly(app, faults=["rate-limit"], raises=LookupError)
 
 
+@pytest.mark.slow
 def test_a_hardened_loop_survives_every_fault():
     fuzz_loop(gallery.hardened, faults=True)
 
@@ -185,11 +196,13 @@ def test_raises_hides_no_rule():
     assert str(failure(gallery.only_the_first_call_answered, raises=Exception)).startswith("missing-tool-output")
 
 
+@pytest.mark.slow
 def test_allow_and_deny():
     quickly(gallery.one_round_only, allow=["unanswered-call"])
     assert str(failure(lambda: naive([TOOL | {"strict": False}]), deny=["not-strict"])).startswith("not-strict")
 
 
+@pytest.mark.slow
 def test_an_effect_is_refused_unless_permitted(server):
     def app(effect):
         def answer(calls):
@@ -208,6 +221,7 @@ def test_an_effect_is_refused_unless_permitted(server):
     assert server.received
 
 
+@pytest.mark.slow
 def test_a_timeout():
     found = failure(lambda: full_history(answer=lambda calls: time.sleep(60)), timeout=1)
     assert str(found).startswith("the app outlasted the timeout")
@@ -231,6 +245,7 @@ def test_state_that_leaks_between_examples_is_named():
         assert str(failure(app)).startswith("state leaks between examples")
 
 
+@pytest.mark.slow
 def test_in_an_async_test_every_example_runs_on_its_loop():
     loops = set()
 
@@ -254,6 +269,7 @@ def test_no_secret_reaches_the_report(monkeypatch):
     assert KEY not in str(failure(lambda: create(f"My key is {KEY}.")))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "first_line"),
     [
@@ -275,6 +291,7 @@ def test_the_printed_test_fails_when_pasted(project, arguments, first_line):
     result.stdout.no_re_match_line(".*(NameError|SyntaxError)")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bug", [gallery.only_the_first_call_answered, gallery.one_round_only])
 def test_a_bug_in_a_later_question_is_found_without_luck(bug):
     def app():
@@ -283,6 +300,7 @@ def test_a_bug_in_a_later_question_is_found_without_luck(bug):
     assert failure(app, max_examples=0).example[:2] == ["Done.", "Done."]
 
 
+@pytest.mark.slow
 def test_the_last_of_many_specialists_is_reached():
     def app():
         routes = [named(f"to_{number}") for number in range(18)]
@@ -312,12 +330,14 @@ def until(last, tools, rounds=10**6, **options):
     raise RuntimeError("too many rounds")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("last", ["done", "wrap_up"])
 def test_required_with_many_tools_keeps_within_a_sane_cap(last):
     tools = [*(named(f"tool_{number}") for number in range(12)), named(last)]
     quickly(lambda: until(last, tools, 5, tool_choice="required"), allow=[f"unanswered-call:{last}"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("fault", "symptom"), [("endless-calls", "runaway-loop"), ("truncated", "the app raised json")]
 )
@@ -326,12 +346,14 @@ def test_faults_do_not_depend_on_the_order_of_tools(fault, symptom):
     assert str(found).startswith(symptom)
 
 
+@pytest.mark.slow
 def test_a_typo_in_exclude_is_an_error_and_an_absent_tool_is_not():
     with pytest.raises(ValueError, match="Did you mean 'lookup'"):
         quickly(full_history, exclude=["lokup"])
     quickly(full_history, exclude=["refund"])
 
 
+@pytest.mark.slow
 def test_the_sdks_error_may_come_out_of_a_task_group():
     async def app():
         async with asyncio.TaskGroup() as group:

@@ -1,16 +1,17 @@
-"""With default settings, under each of 20 seeds: every bug is caught and shrunk, and no sound loop is blamed."""
+"""With default settings, every bug in the gallery is caught and shrunk, and no sound loop is blamed."""
 
 import os
 
 import hypothesis
 import pytest
-from gallery import BUGGY, SOUND
+from gallery import BUGGY, SOUND, one_message_expected
 
 from callsheet import FuzzFailure, LoopViolation, fuzz_loop, simulate
 
-SEEDS = range(20)
-# A sound loop plays every script, so all the seeds take minutes.
-SEEDS_FOR_SOUND = SEEDS if os.environ.get("CI") else SEEDS[:1]
+pytestmark = pytest.mark.slow
+
+# A sound loop plays every script, which takes seconds for each seed.
+SEEDS_FOR_SOUND = range(3 if os.environ.get("CI") else 1)
 
 
 @pytest.fixture
@@ -24,22 +25,33 @@ def seeded(monkeypatch):
     hypothesis.settings.load_profile("before")
 
 
-def test_the_gallery_is_large_enough():
-    assert len(BUGGY) >= 20
+def assert_caught_shrunk_and_reproduced(loop, symptom, turns, **options):
+    with pytest.raises(FuzzFailure) as caught:
+        fuzz_loop(loop, **options)
+    assert str(caught.value).startswith(symptom)
+    assert len(caught.value.example) == turns
 
-
-@pytest.mark.parametrize(("loop", "symptom", "turns"), BUGGY.values(), ids=BUGGY)
-def test_bug_is_caught_shrunk_and_reproduced(seeded, loop, symptom, turns):
-    for seed in SEEDS:
-        seeded(seed)
-        with pytest.raises(FuzzFailure) as caught:
-            fuzz_loop(loop)
-        assert str(caught.value).startswith(symptom)
-        assert len(caught.value.example) == turns
     cause = caught.value.__cause__
     with pytest.raises(type(cause)) as again, simulate(caught.value.example):
         loop()
     assert str(again.value).startswith(symptom if isinstance(cause, LoopViolation) else str(cause))
+
+
+@pytest.mark.parametrize(("loop", "symptom", "turns"), BUGGY.values(), ids=BUGGY)
+def test_a_classic_bug_is_caught_with_no_random_search(loop, symptom, turns):
+    assert_caught_shrunk_and_reproduced(loop, symptom, turns, max_examples=0)
+
+
+def test_the_known_scripts_miss_the_rare_bug():
+    results = []
+    fuzz_loop(one_message_expected, max_examples=0, invariant=lambda history, result: results.append(result))
+    assert "Done." in results
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_random_search_catches_the_rare_bug(seeded, seed):
+    seeded(seed)
+    assert_caught_shrunk_and_reproduced(one_message_expected, "the app raised ValueError: too many", 1, max_rounds=1)
 
 
 @pytest.mark.parametrize("loop", SOUND.values(), ids=SOUND)

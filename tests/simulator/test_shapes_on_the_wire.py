@@ -47,6 +47,7 @@ def played(script, **request):
     return [frames for frames in streams if isinstance(frames[0], dict)]
 
 
+@pytest.mark.slow
 @seeded
 @given(scripts(EVERY_TOOL, faults=True), st.booleans())
 def test_events_validate_and_add_up(script, summary):
@@ -88,6 +89,7 @@ def test_scripts_shrink_to_the_fewest_turns_and_calls():
     assert [call.arguments in ({}, {"order": ""}) for call in turn] == [True, True]
 
 
+@pytest.mark.slow
 def test_scripts_takes_other_spellings_of_a_tool():
     class Search(pydantic.BaseModel):
         query: str

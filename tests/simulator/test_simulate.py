@@ -15,6 +15,7 @@ from gallery import CLOCK, client, create, full_history, question
 from loopback import TOOL, loop
 
 from callsheet import Call, Disconnect, HttpError, LoopViolation, Reasoning, Refusal, Truncated, simulate, use_cassette
+from callsheet._ledger import Ledger
 
 LOOKUP = Call("lookup", {"order": "A"})
 
@@ -160,6 +161,7 @@ def test_a_rejected_request_gets_the_apis_error_and_fails_even_if_swallowed(then
     assert caught.value.body == {"message": message, "type": "invalid_request_error", "param": "input", "code": None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("choice", "script", "cause"),
     [
@@ -178,6 +180,7 @@ def test_runaway_loop(choice, script, cause):
     assert len(str(caught.value).splitlines()) < 40
 
 
+@pytest.mark.slow
 def test_long_scripts_and_long_chats_are_no_runaway():
     with simulate([Call("clock")] * 150) as run:
         gallery.chained()
@@ -241,6 +244,7 @@ def test_a_handlers_own_request_leaves_the_final_text_alone():
     assert run.history.calls[0].output == '"Done."'
 
 
+@pytest.mark.slow
 def test_a_batch_is_no_runaway_and_a_reminder_in_each_round_hides_none():
     with simulate([]):
         [create("Rate this.", tools=[]) for _ in range(130)]
@@ -252,3 +256,22 @@ def test_a_batch_is_no_runaway_and_a_reminder_in_each_round_hides_none():
 
     with pytest.raises(LoopViolation, match=r"^runaway-loop"), simulate([Call("clock", forever=True)]):
         reminding()
+
+
+def test_a_forced_tool_is_never_called_in_parallel():
+    with simulate([[LOOKUP, LOOKUP]], allow=["unanswered-call"]):
+        assert types(create("Hi", tool_choice={"type": "function", "name": "lookup"})) == ["function_call"]
+
+
+def test_a_failing_simulation_builds_one_ledger(monkeypatch):
+    built = []
+    build = Ledger.__init__
+
+    def counting(self, *args, **kwargs):
+        built.append(self)
+        build(self, *args, **kwargs)
+
+    monkeypatch.setattr(Ledger, "__init__", counting)
+    with pytest.raises(LoopViolation, match=r"^missing-tool-output"), simulate([[LOOKUP, LOOKUP]]):
+        gallery.only_the_first_call_answered()
+    assert len(built) == 1
