@@ -95,3 +95,13 @@ def test_a_forced_call_uses_up_no_round_and_a_tool_is_tried_in_parallel_once_it_
             choice = "auto"
 
     assert failure(app).example == [Call("clock"), [Call("clock"), Call("clock")]]
+
+
+def test_a_model_told_not_to_reason_sends_no_reasoning():
+    kinds = set()
+
+    def app():
+        kinds.update(item.type for item in create("Hi", reasoning={"effort": "none"}).output)
+
+    known_only(app, allow=["unanswered-call"])
+    assert kinds == {"message", "function_call"}

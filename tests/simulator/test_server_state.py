@@ -108,3 +108,8 @@ def test_compaction_and_counting():
         assert [item.type for item in compacted.output] == ["message", "compaction"]
         assert create([item.to_dict(warnings=False) for item in compacted.output]).output_text == "Still shipped."
         assert client.responses.input_tokens.count(model="m", input="Hi").input_tokens > 0
+
+
+def test_a_page_that_ends_with_the_last_item_has_no_more():
+    with simulate():
+        assert client.responses.input_items.list(create("Hi").id, limit=1).has_more is False

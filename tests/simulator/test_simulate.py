@@ -275,3 +275,17 @@ def test_a_failing_simulation_builds_one_ledger(monkeypatch):
     with pytest.raises(LoopViolation, match=r"^missing-tool-output"), simulate([[LOOKUP, LOOKUP]]):
         gallery.only_the_first_call_answered()
     assert len(built) == 1
+
+
+def test_a_call_waits_for_a_tool_in_its_own_namespace():
+    def within(namespace):
+        return [{"type": "namespace", "name": namespace, "description": "Tools.", "tools": [CLOCK]}]
+
+    with simulate([Call("clock", namespace="b")], allow=["unanswered-call"]):
+        assert types(create("Hi", tools=within("a"))) == ["message"]
+        assert types(create("Hi", tools=within("b"))) == ["function_call"]
+
+
+def test_truncated_text_starts_in_the_format_asked_for():
+    with simulate([Truncated("Plain words.")]):
+        assert create("In JSON.", text={"format": {"type": "json_object"}}).output_text == "{"
