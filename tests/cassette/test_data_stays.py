@@ -17,6 +17,7 @@ from callsheet._redaction.redactor import Redactor
 DIGITS = re.compile(r"\d{3,}")
 BYTES = random.Random(0).randbytes(30_000)
 BASE64 = base64.b64encode(BYTES).decode()
+COIN = "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"
 UUID = "3f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c"
 
 
@@ -38,8 +39,14 @@ def plain_model(server):
         json.dumps({"password": "is too short (minimum is 8)", "secrets": ["orders-db-2"], "max_tokens": 4096}),
         json.dumps({"properties": {"password": {"type": "string", "description": "At least 8 characters."}}}),
         json.dumps({"prior_authorization": "PA-2026-0042", "token": "monthly-report-2026-q1"}),
+        f"See https://a.invalid/doc?key={UUID} and https://a.invalid/p?code=SKU12AB34CD",
+        json.dumps({"key": "aB3dE5fG7hI9jK1lM3nO", "token": COIN, "is_secret": "public1"}),
+        json.dumps({"authorization": "approved-2024", "last_changed_password": "2024-01-01T10:00:00Z"}),
+        str({"authorization": "approved-2024", "password": "auth.errors.too_weak", "secret": "{{vault.db1}}"}),
+        f"<Key>{SECRET}</Key> <Password>required</Password> Primary key: {SECRET}",
+        json.dumps({"columns": ["password", "address2"], "pwd": "shop-2026"}),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_text(cassette, client, text):
     with use_cassette(cassette, "record"):
@@ -99,6 +106,22 @@ def test_a_change_under_an_ambiguous_name_is_caught(cassette, server, place, nam
         httpx.post(server.origin, **{place: {name: old}})
     with pytest.raises(CassetteMismatch, match=name), use_cassette(cassette):
         httpx.post(server.origin, **{place: {name: new}})
+
+
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"params": {"code": "SKU12AB34CD"}},
+        {"json": {"pwd": "/srv/shop", "boarding_pass": "LH-401", "min_password": 8, "show_password": True}},
+        {"json": {"last_changed_password": "2024-01-01T10:00:00Z"}},
+        {"json": {"key": UUID, "file": {"key": UUID.replace("-", "")}}},
+    ],
+    ids=range(4),
+)
+def test_a_request_that_only_sounds_secret(cassette, server, request_):
+    with use_cassette(cassette, "record"):
+        httpx.post(server.origin, **request_)
+    assert "<redacted>" not in cassette.read_text()
 
 
 def test_a_tools_schema_and_its_arguments(cassette, server, client):

@@ -149,6 +149,7 @@ def test_record_applies_a_new_redaction_to_a_matching_cassette(cassette, server,
     assert "private" not in stored(cassette)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padding", [0, 45, 65])
 def test_findings_hold_no_part_of_a_secret(project, padding):
     project.write(

@@ -7,10 +7,12 @@ from urllib.parse import quote
 
 import httpx
 import pytest
+import requests
 from loopback import Send, message, response
 from redacting import OTHER, SECRET, record_and_replay, send_output, stored_output
 
 from callsheet import CassetteMismatch, use_cassette
+from callsheet._redaction.redactor import Redactor
 from callsheet._redaction.secrets import may_name_secret
 
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\nMIIB{SECRET}\nq1w2e3r4t5y6u7i8\n-----END RSA PRIVATE KEY-----"
@@ -40,6 +42,13 @@ def plain_model(server):
         "<SessionToken>$</SessionToken>",
         '{"link": "https:\\/\\/a.invalid\\/?a=1\\u0026sig=$",  "n": 1.50}',
         '{"account": {"refreshToken": "$"}}',
+        "https://a.invalid/in?next=https%3A%2F%2Fb.invalid%2F%3Faccess_token%3D$%26page%3D2",
+        "user:       kim\npassword:   $",
+        "authorization: bearer $",
+        "Your API key: $",
+        '{"headers": [["accept", "*/*"], ["x-api-key", "$"]]}',
+        '{"Name": "DB_PASSWORD", "Value": "$"}',
+        '{"secret_key_base": "$"}',
         '{"body": "{\\"client_secret\\": \\"$\\"}"}',
     ],
 )
@@ -120,6 +129,49 @@ def test_in_a_request(cassette, server, name):
     assert SECRET not in cassette.read_text()
 
 
+HEX = "9f86d081884c7d659a2feaa0c55ad015"
+PASSWORDS = {
+    "pass": (lambda word: {"json": {"user": "kim", "pass": word}}, "hunter"),
+    "pwd": (lambda word: {"json": {"login": {"userPwd": word}}}, "hunter"),
+    "a number": (lambda word: {"json": {"password": word}}, 84721936),
+    "confirmation": (lambda word: {"json": {"password": word, "password_confirmation": word}}, "hunter"),
+    "XML": (lambda word: {"content": f"<a><Password>{word}</Password></a>"}, "hunter22"),
+    "SOAP": (lambda word: {"content": f'<s:Password Type="text">\n  {word}\n</s:Password>'}, "hunter;22"),
+    "GraphQL": (lambda word: {"json": {"query": f'mutation {{ login(password: "{word}") }}'}}, "hunter#22"),
+    "a key in hex": (lambda word: {"json": {"key": word, "q": "Oslo"}}, HEX),
+}
+
+
+@pytest.mark.parametrize("name", PASSWORDS)
+def test_a_plain_password_in_a_request(cassette, server, name):
+    request, password = PASSWORDS[name]
+    for mode, word in (("record", password), ("replay", password), ("replay", OTHER)):
+        with use_cassette(cassette, mode):
+            httpx.post(server.origin, **request(word))
+    assert str(password)[:6] not in cassette.read_text()
+
+
+DIGEST_CLIENTS = {
+    "httpx": lambda url: httpx.get(url, auth=httpx.DigestAuth("kim", SECRET)),
+    "requests": lambda url: requests.get(url, auth=requests.auth.HTTPDigestAuth("kim", SECRET)),
+}
+
+
+@pytest.mark.parametrize("name", DIGEST_CLIENTS)
+def test_digest_auth_keeps_its_challenge_and_loses_its_response(cassette, server, name):
+    challenge = f'Digest realm="shop", nonce="{HEX}", opaque="{HEX[::-1]}", qop="auth"'
+
+    def respond(received):
+        if "authorization" not in received.headers:
+            return Send({}, 401, {"www-authenticate": challenge})
+        return {"got": re.search(r'response="(\w+)', received.headers["authorization"])[1]}
+
+    server.respond = respond
+    _, replayed = record_and_replay(cassette, lambda: DIGEST_CLIENTS[name](f"{server.origin}/orders"))
+    assert replayed.history[0].headers["www-authenticate"] == challenge
+    assert replayed.json() == {"got": "<redacted>"}
+
+
 def test_in_the_location_of_a_redirect_that_is_followed(cassette, server):
     target = f"/in?code={SECRET}#access_token={SECRET[::-1]}"
     server.respond = lambda received: Send(b"", 302, {"location": target}) if received.path == "/" else {"ok": True}
@@ -166,6 +218,8 @@ def test_echoes_of_a_header(cassette, server, headers):
     ("name", "value", "echo"),
     [
         ("MAPS_KEY", SECRET, SECRET),
+        ("SHOP_TOKEN", f'"{SECRET}"', SECRET),
+        ("SHOP_TOKEN", f"'{SECRET}'\n", SECRET),
         ("PGPASSWORD", "tiger-1987", "tiger-1987"),
         ("MYSQL_PWD", "Tr@ub!dor", "Tr@ub!dor"),
         ("GITHUB_PAT", SECRET, SECRET),
@@ -180,7 +234,7 @@ def test_echoes_of_a_header(cassette, server, headers):
         ("SERVICE_ACCOUNT", json.dumps({"private_key": SECRET, "project": "shop"}), SECRET),
         ("SLACK_WEBHOOK_URL", f"https://hooks.invalid/services/T1/B2/{SECRET}", SECRET),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_echoes_of_a_variable(cassette, client, monkeypatch, name, value, echo):
     monkeypatch.setenv(name, value)
@@ -189,6 +243,20 @@ def test_echoes_of_a_variable(cassette, client, monkeypatch, name, value, echo):
     monkeypatch.delenv(name)
     with use_cassette(cassette):
         send_output(client, f"The shop refused {OTHER} today.")
+
+
+def test_an_echo_of_a_cookie_that_the_server_sets(cassette, server):
+    server.respond = lambda received: Send({"got": SECRET}, headers={"set-cookie": f"sid={SECRET}; Path=/"})
+    _, replayed = record_and_replay(cassette, lambda: httpx.get(server.origin).json())
+    assert replayed == {"got": "<redacted>"}
+
+
+@pytest.mark.parametrize("others", [0, 100])
+def test_a_secret_that_holds_a_shorter_one_goes_whole(others):
+    redactor = Redactor()
+    for secret in (SECRET[:10], SECRET[4:14], SECRET, *(f"another-{number}" for number in range(others))):
+        redactor.learn_value(secret)
+    assert redactor.text(f"got {SECRET} and {SECRET[:10]}") == "got <redacted> and <redacted>"
 
 
 def test_secrets_that_overlap_leave_no_part(cassette, client, monkeypatch):

@@ -13,7 +13,7 @@ from callsheet._wire.items import REDACTED
 
 
 class Cleaner:
-    """It goes by the text alone, never by its place. So replay can clean what is sent and get what was stored."""
+    """Cleans a text without knowing where it stood, so that replay can clean what is sent and get what was stored."""
 
     def __init__(self, secrets: Secrets, patterns: Sequence[re.Pattern[str]]) -> None:
         self.secrets = secrets
@@ -28,9 +28,12 @@ class Cleaner:
         return self.around_json(text)
 
     def parse(self, text: str) -> Json:
-        """The object or list that a text spells. None too where it echoes JSON that is secret as a whole."""
+        """The object or list that a text spells, or None if it is to be cleaned as plain text."""
         value = parse_container(text)
-        if value is None or any(text[start] in "[{" for start, _ in self.secrets.echoes(text)):
+        if value is None:
+            return None
+        # A secret that is JSON itself would not be found in the strings one by one.
+        if any(text[start] in "[{" for start, _ in self.secrets.echoes(text)):
             return None
         return value
 
@@ -78,12 +81,19 @@ def _not_by_chance(matches: list[Span], text: str, *, is_json: bool) -> list[Spa
         if announced.around(match) or numbers.around(match) or markers.around(match):
             continue
         run = runs.around(match)
-        if run is None or (run[0] == match[0] and run[1] - match[1] <= len("==")):
+        if run is None or _is_whole_run(match, run):
             meant.append(match)
     return meant
 
 
+def _is_whole_run(match: Span, run: Span) -> bool:
+    """Whether a match covers a run of base64, with or without its padding."""
+    return match[0] == run[0] and run[1] - match[1] <= len("==")
+
+
 class _Spans:
+    """Stretches of a text, merged where they overlap, and quick to search."""
+
     def __init__(self, spans: Iterable[Span]) -> None:
         self._spans: list[Span] = []
         for start, end in sorted(spans):
@@ -93,6 +103,7 @@ class _Spans:
                 self._spans.append((start, end))
 
     def around(self, inner: Span) -> Span | None:
+        """The stretch that holds all of `inner`, if any."""
         index = bisect_right(self._spans, inner[0], key=lambda span: span[0]) - 1
         if index >= 0 and inner[1] <= self._spans[index][1]:
             return self._spans[index]

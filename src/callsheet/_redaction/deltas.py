@@ -9,7 +9,8 @@ from typing import NamedTuple
 from callsheet._json import Json
 from callsheet._wire.items import REDACTED
 
-_PLACE = ("type", "item_id", "index", "output_index", "content_index", "summary_index", "command_index")
+_INDEXES = ("item_id", "index", "output_index", "content_index", "summary_index", "command_index")
+_PLACE = ("type", *_INDEXES)
 """The fields that say which text a delta belongs to."""
 
 Path = tuple[str | int, ...]
@@ -53,8 +54,9 @@ def _strings(value: Json, place: tuple[str, ...], path: Path) -> Iterator[tuple[
         for index, child in enumerate(value):
             yield from _strings(child, place, (*path, index))
     elif isinstance(value, dict):
-        # A tool call of Chat Completions states its `type` only in its first delta.
-        marks = [f"{key}={value[key]}" for key in _PLACE if key in value and (key != "type" or not path)]
+        # Only an event's own `type` counts, since a tool call of Chat Completions has one in its first delta alone.
+        telling = _INDEXES if path else _PLACE
+        marks = [f"{key}={value[key]}" for key in telling if key in value]
         for key, child in value.items():
             if key not in _PLACE and key != "logprobs":
                 yield from _strings(child, (*place, *marks, key), (*path, key))
@@ -93,6 +95,7 @@ def _cut_alike(safe: str, pieces: list[str]) -> list[str]:
 
 
 def _kept_stretches(whole: str, safe: str) -> list[_Kept]:
+    """The stretches between the gaps of `safe`, each with its place in `whole`."""
     first, *others = safe.split(REDACTED)
     kept = [_Kept(0, 0, len(first))]
     for number, text in enumerate(others, 1):

@@ -14,12 +14,16 @@ from callsheet._wire.items import REDACTED
 _WRAPPERS = ("value", "data", "text", "raw", "plain", "current", "new", "old")
 """Under a secret's name these hold the secret, while `type`, `description` and the like describe it."""
 
+_LABELS = ("name", "Name", "key", "Key")
+"""The fields that say what the `value` beside them is."""
+
+_SMALLEST_PIN = 1000
 _PAGING = re.compile(r"page|paging|pagination|cursor|continuation|^next$|^prev(ious)?$", re.IGNORECASE)
 _BREAKS_A_GAP = re.compile(r'[\s"]')
 _ORIGIN = re.compile(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)")
 
 
-class Source(Enum):
+class FoundIn(Enum):
     """Where a value stands, which decides how plain it may be and still go."""
 
     REQUEST = auto()
@@ -33,9 +37,9 @@ class Source(Enum):
 class NamedFields:
     """Removes fields such as `api_key`. With `reads_text`, it also looks for them inside strings."""
 
-    def __init__(self, secrets: Secrets, source: Source, *, reads_text: bool = False) -> None:
+    def __init__(self, secrets: Secrets, found_in: FoundIn, *, reads_text: bool = False) -> None:
         self._secrets = secrets
-        self._source = source
+        self._found_in = found_in
         self._reads_text = reads_text
 
     def without_secrets(self, value: Json, name: str = "") -> Json:
@@ -43,25 +47,27 @@ class NamedFields:
         if isinstance(value, dict):
             return self._object(value, name)
         if isinstance(value, list):
-            return changed_list(value, lambda _, child: self.in_list(child, name))
-        if self._is_secret(value, credentials.of_field(name)):
-            self._secrets.consider(str(value))
+            return self._list(value, name)
+        if self._learn_if_secret(name, value):
             return REDACTED
         if isinstance(value, str) and self._reads_text:
-            return NamedFields(self._secrets, Source.TEXT, reads_text=True).in_text(value)
+            return NamedFields(self._secrets, FoundIn.TEXT, reads_text=True).in_text(value)
         return value
 
+    def at_top_of_body(self, value: Json, name: str) -> Json:
+        """A request's own `key` is its credential even in hex. Any deeper, hex is more likely a record's hash."""
+        is_requests_key = self._found_in is FoundIn.REQUEST and name.lower() == "key" and isinstance(value, str)
+        if is_requests_key and credentials.is_as_long_as_a_key(value) and self._secrets.suspect(value):
+            return REDACTED
+        return self.without_secrets(value, name)
+
     def in_text(self, text: str) -> str:
+        """JSON text loses its secret fields. Of other text, the secrets are only learnt, for the cleaner to remove."""
         value = parse_container(text)
         if value is None:
             learn_labelled(text, self._secrets)
             return text
         return respell(text, value, self.without_secrets(value))
-
-    def _object(self, fields: JsonObject, name: str) -> JsonObject:
-        if "logprob" in fields:
-            return fields  # Its `token` is a piece of a word.
-        return changed_object(fields, lambda key, child: self.without_secrets(child, _meaning(key, fields, name)))
 
     def in_list(self, value: Json, name: str) -> Json:
         """A list under `password` or `secrets` holds messages or names as often as credentials."""
@@ -71,23 +77,59 @@ class NamedFields:
             return self.without_secrets(value, name)
         return self.without_secrets(value)
 
-    def _is_secret(self, value: Json, suspicion: Suspicion) -> bool:
-        if suspicion is Suspicion.SURE and self._source is Source.REQUEST:
-            return isinstance(value, str) and value != "" and not credentials.is_flag(value)
-        if not suspicion or not isinstance(value, str):
+    def _list(self, values: list[Json], name: str) -> list[Json]:
+        if _is_named_pair(values):
+            label, value = values
+            return [self.in_list(label, name), self.in_list(value, label)]
+        return changed_list(values, lambda _, child: self.in_list(child, name))
+
+    def _object(self, fields: JsonObject, name: str) -> JsonObject:
+        if "logprob" in fields:
+            return fields  # Its `token` is a piece of a word.
+        return changed_object(fields, lambda key, child: self.without_secrets(child, _meaning(key, fields, name)))
+
+    def _learn_if_secret(self, name: str, value: Json) -> bool:
+        """Whether a scalar goes because of its name. If so, its echoes will go too."""
+        suspicion = credentials.of_field(name)
+        if suspicion is Suspicion.NONE:
+            return False
+        if self._found_in is FoundIn.REQUEST and _is_password_field(name, value):
+            if not _may_be_password(value):
+                return False
+            self._secrets.consider(str(value))
+            return True
+        if not isinstance(value, str):
             return False
         credential = without_scheme(value)
-        if self._source is Source.TEXT and _BREAKS_A_GAP.search(value):
+        if self._found_in is FoundIn.TEXT and _BREAKS_A_GAP.search(value):
             self._secrets.consider(credential, Suspicion.LIKELY)
             return False
         if suspicion is Suspicion.POSSIBLE:
-            return credentials.looks_like_key(credential)
+            return credentials.looks_like_key(credential) and self._secrets.suspect(credential)
         if suspicion is Suspicion.LIKELY:
-            return credentials.looks_like_token(credential)
-        if credentials.is_placeholder(credential) or credentials.is_sentence(credential):
+            return credentials.looks_like_token(credential) and self._secrets.suspect(credential)
+        if credentials.is_status(name, value) or not credentials.is_evident_secret(credential):
             return False
-        is_short_password = len(credential) >= 6 and credential.isalnum() and not credential.isalpha()
-        return is_short_password or credentials.looks_secret(credential)
+        self._secrets.consider(value)
+        return True
+
+
+def _is_password_field(name: str, value: Json) -> bool:
+    """Whether a request's field is sure to be for a credential, whatever its value looks like."""
+    if credentials.of_field(name) is Suspicion.SURE:
+        return True
+    return credentials.is_short_for_password(name) and not credentials.is_location(str(value))
+
+
+def _may_be_password(value: Json) -> bool:
+    if isinstance(value, str):
+        return value != "" and not credentials.is_flag(value) and not credentials.is_timestamp(value)
+    return type(value) is int and value >= _SMALLEST_PIN
+
+
+def _is_named_pair(values: list[Json]) -> bool:
+    """Such as `["x-api-key", "..."]`, which is how headers are often listed."""
+    return len(values) == 2 and isinstance(values[0], str) and credentials.of_field(values[0]) >= Suspicion.LIKELY
 
 
 def _meaning(key: str, fields: JsonObject, holder: str) -> str:
@@ -98,9 +140,10 @@ def _meaning(key: str, fields: JsonObject, holder: str) -> str:
         return holder
     if key in _WRAPPERS and credentials.of_field(holder) >= Suspicion.LIKELY:
         return holder
-    label = fields.get("name", fields.get("key"))
-    if key == "value" and isinstance(label, str):
-        return label
+    if key in ("value", "Value"):
+        for label in _LABELS:
+            if isinstance(fields.get(label), str):
+                return str(fields[label])
     return key
 
 
@@ -120,7 +163,7 @@ def _origin_only(url: str, secrets: Secrets) -> str:
     origin = _ORIGIN.match(url)
     if not origin:
         return url
-    without_giveaways(url, secrets)
+    without_giveaways(url, secrets)  # This is called for what it learns.
     rest = url[origin.end() :]
     for part in re.split("[/?&=]", rest):
         secrets.consider(part, Suspicion.LIKELY)
@@ -136,6 +179,7 @@ def _without_value(entry: Json, secrets: Secrets) -> Json:
 
 
 def _hidden(value: Json, secrets: Secrets, suspicion: Suspicion = Suspicion.SURE) -> Json:
+    """A value that goes whatever it looks like. `suspicion` decides only whether its echoes go too."""
     if isinstance(value, dict):
         # All headers go, but `Accept: application/json` is not to be removed from other text.
         return {

@@ -7,9 +7,10 @@ from urllib.parse import quote, unquote_plus
 from callsheet._redaction import credentials
 from callsheet._redaction.cleaner import Cleaner
 from callsheet._redaction.credentials import Suspicion
-from callsheet._redaction.fields import NamedFields, Source
+from callsheet._redaction.fields import FoundIn, NamedFields
 from callsheet._redaction.giveaways import without_giveaways
 from callsheet._redaction.opaque import is_binary
+from callsheet._redaction.secrets import Secrets
 from callsheet._wire.items import REDACTED
 
 FORM = re.compile(r"[\w.%\[\]-]+=\S*")
@@ -24,8 +25,12 @@ _BOUNDARY = re.compile(r"--[^\r\n]{1,200}(?=\r\n(?i:content-))")
 _PART_NAME = re.compile(r'; ?name="?([^";\r\n]*)')
 
 
-def clean_url(url: str, cleaner: Cleaner, is_private: IsPrivate) -> str:
-    """A text that is one URL. It loses its user too, whom matching doesn't compare."""
+def _none_is_private(name: str) -> bool:
+    return False
+
+
+def clean_url(url: str, cleaner: Cleaner, is_private: IsPrivate = _none_is_private) -> str:
+    """A text that is one URL, without its secrets. It loses its user too, whom matching doesn't compare."""
     user_info = _USER_INFO.match(url)
     if user_info:
         without_giveaways(user_info[0], cleaner.secrets)
@@ -103,15 +108,28 @@ def _clean_escaped(spelling: str, value: str, cleaner: Cleaner) -> str:
 
 
 def _clean_value(value: str, cleaner: Cleaner) -> str:
-    NamedFields(cleaner.secrets, Source.TEXT, reads_text=True).in_text(value)  # The cleaner removes what this learns.
+    # This only learns the secrets in the value. The cleaner then removes them.
+    NamedFields(cleaner.secrets, FoundIn.TEXT, reads_text=True).in_text(value)
     return cleaner.text(value)
 
 
 def _goes(name: str, value: str, cleaner: Cleaner, is_private: IsPrivate) -> bool:
+    """Whether a parameter loses its value. If it does as a credential, the cleaner learns that."""
     if not value:
         return False
-    suspicion = Suspicion.NONE if credentials.is_flag(value) else credentials.of_parameter(name)
-    if suspicion is Suspicion.SURE or credentials.is_credential(value, suspicion):
-        cleaner.secrets.consider(value, suspicion)
+    if is_private(name):
+        cleaner.secrets.consider(value, credentials.of_parameter(name))
         return True
-    return is_private(name)
+    return _learn_if_credential(name, value, cleaner.secrets)
+
+
+def _learn_if_credential(name: str, value: str, secrets: Secrets) -> bool:
+    if credentials.is_flag(value):
+        return False
+    suspicion = credentials.of_parameter(name)
+    if suspicion is Suspicion.SURE:
+        secrets.consider(value)
+        return True
+    if name.lower() == "code" and credentials.is_short_code(value):
+        return False
+    return credentials.is_credential(value, suspicion) and secrets.suspect(value)

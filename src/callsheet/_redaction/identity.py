@@ -10,14 +10,13 @@ from callsheet._json import Json
 from callsheet._redaction.json_text import changed_list, changed_object
 from callsheet._wire.endpoints import other_api_path, speaks_api
 from callsheet._wire.items import REDACTED
-from callsheet._wire.servers import is_from_sdk
+from callsheet._wire.servers import is_from_sdk, is_model_address
 
 IDENTITY_FIELDS = ("user", "safety_identifier", "prompt_cache_key", "metadata")
 
 _HOLDERS = ("data", "response", "thread", "messages", "additional_messages", "session", "tracing", "agent")
 """Where the API nests objects that have identity fields. Anywhere else, `user` is the app's own data."""
 
-_OPENAI_HOST = re.compile(r"(^|\.)(api\.openai\.com|openai\.azure\.com)$")
 _RUNS_A_MODEL = re.compile(r"/(completions|embeddings|moderations|images/(generations|edits|variations))/?$")
 
 
@@ -35,7 +34,8 @@ class ApiRequests:
         if sent.url in self._sdk_urls or speaks_api(sent):
             return True
         url = urlsplit(sent.url)
-        if _OPENAI_HOST.search(url.hostname or ""):
+        # With no port, only OpenAI's own hosts count. A server that the environment names may have other services too.
+        if is_model_address(url.hostname or "", port=None):
             return True
         if _RUNS_A_MODEL.search(url.path) and isinstance(sent.fields, dict) and "model" in sent.fields:
             return True
@@ -58,6 +58,7 @@ def without_identity(value: Json) -> Json:
 
 
 def field_without_identity(name: str, value: Json) -> Json:
+    """The value of one field of such an object. `metadata` keeps its keys."""
     if name in _HOLDERS:
         return without_identity(value)
     if name not in IDENTITY_FIELDS or not value:

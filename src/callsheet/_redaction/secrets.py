@@ -35,15 +35,51 @@ class Secrets:
 
     def __init__(self) -> None:
         self._values: set[str] = set()
+        self._suspects: set[str] = set()
+        """Those of the values that nothing but an ambiguous name speaks against."""
+        self._ids: set[str] = set()
         self._spellings: set[str] = set()
         self._lengths: dict[str, set[int]] = {}
-        """Of the spellings, by how they start."""
+        """The lengths of the spellings, by how they start."""
         self._endings: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._values)
 
     def add(self, value: str) -> None:
+        """Add a value that is a secret for certain."""
+        self._suspects.discard(value)
+        self._remember(value)
+
+    def suspect(self, value: str) -> bool:
+        """Add a value that looks generated, under a name such as `key`. Returns False if it is known for an id."""
+        if value in self._ids:
+            return False
+        for part in [value, *_random_parts(value)]:
+            if part not in self._values and part not in self._ids:
+                self._suspects.add(part)
+                self._remember(part)
+        return True
+
+    @property
+    def has_suspects(self) -> bool:
+        return bool(self._suspects)
+
+    def clear_suspects(self, ids: set[str]) -> bool:
+        """Forget the suspects that are among `ids`, and never suspect those again. Returns whether there were any."""
+        self._ids |= ids
+        cleared = self._suspects & ids
+        if not cleared:
+            return False
+        self._suspects -= cleared
+        remaining = self._values - cleared
+        for index in (self._values, self._spellings, self._lengths, self._endings):
+            index.clear()
+        for value in remaining:
+            self._remember(value)
+        return True
+
+    def _remember(self, value: str) -> None:
         if len(value) < SHORTEST or value in self._values or REDACTED in value:
             return
         self._values.add(value)
@@ -57,10 +93,8 @@ class Secrets:
         value = without_scheme(value)
         if credentials.is_credential(value, suspicion):
             self.add(value)
-        # One line of a private key, or one key of several, may be echoed by itself.
-        parts = value.replace("\\n", " ").replace(",", " ").split()
-        if suspicion and len(parts) > 1:
-            for part in filter(credentials.looks_random, parts):
+        if suspicion is not Suspicion.NONE:
+            for part in _random_parts(value):
                 self.add(part)
 
     def without_echoes(self, text: str) -> str:
@@ -69,6 +103,7 @@ class Secrets:
         return without_spans(text, self.echoes(text))
 
     def echoes(self, text: str) -> Iterator[Span]:
+        """Where `text` spells a known secret. The spans may overlap, and come in no order."""
         if len(self._spellings) <= _FEW:
             return self._search_for_each(text)
         # Searching for each of thousands would cost their number for every string.
@@ -91,6 +126,14 @@ class Secrets:
                 if may_match and text[start:end] in self._spellings:
                     covered = end
                     yield start, end
+
+
+def _random_parts(value: str) -> list[str]:
+    """One line of a private key, or one key of several, may be echoed by itself."""
+    parts = value.replace("\\n", " ").replace(",", " ").split()
+    if len(parts) < 2:
+        return []
+    return [part for part in parts if credentials.looks_random(part)]
 
 
 def without_spans(text: str, spans: Iterable[Span]) -> str:

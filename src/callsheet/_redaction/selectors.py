@@ -1,13 +1,19 @@
-"""The JSON paths and patterns of `ignore` and `redact`."""
+"""The JSON paths and patterns of `ignore` and `redact`.
+
+A path is parsed into steps, and is followed by a cursor while a value is walked. `input[*].output` starts as the cursor
+`(("input", ANY, "output"),)`. Entering "input" and then 2 leaves `(("output",),)`. Entering "output" leaves `((),)`,
+which selects that place. Entering any other key leaves `()`, and nothing beneath it can be selected.
+"""
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 
 from callsheet._exchange import Items, RawExchange
 from callsheet._json import Json, compact
 from callsheet._settings import Selector
+from callsheet._wire.items import list_at
 
 JSON_IN_TEXT = ("arguments", "output")
 """The fields whose text is JSON as often as not."""
@@ -17,6 +23,8 @@ QUERY = "?"
 
 
 class Wild(Enum):
+    """A step that stands for any one key, or for any number of levels."""
+
     ANY = "*"
     DESCEND = ".."
 
@@ -28,9 +36,19 @@ Cursor = tuple[Steps, ...]
 
 _NAME = r"""[^.\[\]\s*?$'"][^.\[\]*]*"""
 _STEP = re.compile(
-    rf"""(?P<descend>\.\.)|\.?(?:(?P<any>\*|\[\*\])|\[(?P<index>\d+)\]|(?P<name>{_NAME})"""
-    r"""|\[(?P<quoted>"(?:[^"\\]|\\.)*")\]|\['(?P<single>[^']*)'\])"""
+    rf"""
+    (?P<descend>\.\.)
+    | \.? (?:
+          (?P<any>\*|\[\*\])
+        | \[ (?P<index>\d+) \]
+        | (?P<name>{_NAME})
+        | \[ (?P<double_quoted>"(?:[^"\\]|\\.)*") \]
+        | \[' (?P<single_quoted>[^']*) '\]
+    )
+    """,
+    re.VERBOSE,
 )
+_PLAIN_KEY = re.compile(r"[\w-]+")
 _TOOL = re.compile(r"output:([\w-]+)")
 _PATTERN_PREFIX = "re:"
 
@@ -42,16 +60,17 @@ def enter(cursor: Cursor, key: Key) -> Cursor:
     inside: list[Steps] = []
     for steps in cursor:
         if steps and steps[0] is Wild.DESCEND:
-            inside.append(steps)
+            inside.append(steps)  # The rest of the path may start deeper down, as well as here.
             steps = steps[1:]
         if not steps:
-            inside.append(steps)
+            inside.append(steps)  # All that is inside a selected place is selected.
         elif steps[0] == key or (steps[0] is Wild.ANY and key != QUERY):
             inside.append(steps[1:])
     return tuple(dict.fromkeys(inside))
 
 
 def selects(cursor: Cursor) -> bool:
+    """Whether a path ends at the cursor's place."""
     return () in cursor
 
 
@@ -59,18 +78,29 @@ def spell(keys: Iterable[Key | Wild]) -> str:
     """A path as users write it."""
     text = ""
     for key in keys:
-        if isinstance(key, Wild):
-            text += "[*]"
-        elif text == QUERY or (not text and key == QUERY):
-            text += str(key)
-        elif isinstance(key, str) and re.fullmatch(r"[\w-]+", key):
-            text += f".{key}" if text else key
-        else:
-            text += f"[{compact(key)}]"
+        text += _spell_step(key, after=text)
     return text or "$"
 
 
+def _spell_step(key: Key | Wild, after: str) -> str:
+    if isinstance(key, Wild):
+        return "[*]"
+    is_first = not after
+    if after == QUERY or (is_first and key == QUERY):
+        return str(key)
+    if isinstance(key, int) or not _PLAIN_KEY.fullmatch(key):
+        return f"[{compact(key)}]"
+    if is_first:
+        return key
+    return f".{key}"
+
+
 class Selectors:
+    """The parsed value of one option. `option` is its name, for the error that a bad selector raises.
+
+    `root` is the cursor at the top of a body. `given` has every selector, and `patterns` those that match text.
+    """
+
     def __init__(self, selectors: Selector | Iterable[Selector], option: str) -> None:
         if isinstance(selectors, str | re.Pattern):
             selectors = [selectors]
@@ -97,11 +127,20 @@ class Selectors:
 
     def at_item(self, in_list: Cursor, index: int, item: Json, tools: Mapping[str, str]) -> Cursor:
         """The cursor at an item of `input`, with the paths into its tool's output. `tools` is from `tool_names`."""
-        return enter(in_list, index) + self._tools.get(answered_tool(item, tools) or "", ())
+        cursor = enter(in_list, index)
+        tool = answered_tool(item, tools)
+        if tool is None:
+            return cursor
+        return cursor + self._tools.get(tool, ())
 
     def replace(self, text: str, marker: str) -> str:
+        """The text with `marker` in place of each match of a pattern. An empty match is left alone."""
+
+        def replacement(found: re.Match[str]) -> str:
+            return marker if found[0] else ""
+
         for pattern in self.patterns:
-            text = pattern.sub(lambda found: marker if found[0] else "", text)
+            text = pattern.sub(replacement, text)
         return text
 
 
@@ -123,17 +162,27 @@ def _compiled(selector: Selector, option: str) -> Selector:
 
 
 def _parse(selector: str, position: int, option: str) -> Steps:
-    steps: list[Key | Wild] = []
-    while position < len(selector) and (found := _STEP.match(selector, position)):
-        position = found.end()
-        steps.append(_step(found))
+    """The steps of a path, from `position` to its end."""
     looks_like_a_pattern = "\\" in selector and '["' not in selector
-    if position < len(selector) or not selector or steps[-1:] == [Wild.DESCEND] or looks_like_a_pattern:
-        raise ValueError(
-            f"{option}: {selector!r} is not a JSON path such as 'input[0].content', '$..created_at' or "
-            "'output:get_weather.time'. To match text, pass re.compile(...) or 're:...'."
-        )
+    if not selector or looks_like_a_pattern:
+        raise _not_a_path(selector, option)
+    steps: list[Key | Wild] = []
+    while position < len(selector):
+        found = _STEP.match(selector, position)
+        if found is None:
+            raise _not_a_path(selector, option)
+        steps.append(_step(found))
+        position = found.end()
+    if steps and steps[-1] is Wild.DESCEND:
+        raise _not_a_path(selector, option)
     return tuple(steps)
+
+
+def _not_a_path(selector: str, option: str) -> ValueError:
+    return ValueError(
+        f"{option}: {selector!r} is not a JSON path such as 'input[0].content', '$..created_at' or "
+        "'output:get_weather.time'. To match text, pass re.compile(...) or 're:...'."
+    )
 
 
 def _step(found: re.Match[str]) -> Key | Wild:
@@ -143,9 +192,11 @@ def _step(found: re.Match[str]) -> Key | Wild:
         return Wild.ANY
     if found["index"]:
         return int(found["index"])
-    if found["quoted"]:
-        return str(json.loads(found["quoted"]))
-    return found["name"] or found["single"]
+    if found["double_quoted"]:
+        return str(json.loads(found["double_quoted"]))
+    if found["name"]:
+        return found["name"]
+    return found["single_quoted"]
 
 
 def answered_tool(item: Json, tools: Mapping[str, str]) -> str | None:
@@ -157,19 +208,20 @@ def answered_tool(item: Json, tools: Mapping[str, str]) -> str | None:
 
 def tool_names(exchanges: Iterable[RawExchange]) -> dict[str, str]:
     """The tool of each `call_id`."""
-    items: list[Json] = []
+    names = {}
+    for item in distinct_items(exchanges):
+        if isinstance(item, dict) and isinstance(item.get("call_id"), str) and isinstance(item.get("name"), str):
+            names[item["call_id"]] = item["name"]
+    return names
+
+
+def distinct_items(exchanges: Iterable[RawExchange]) -> Iterator[Json]:
+    """The items of every `input` and `output`. Those that requests share come once."""
     seen: set[Items] = set()
     for exchange in exchanges:
         node = exchange.sent.items
-        while node and node not in seen:
+        while node is not None and node not in seen:
             seen.add(node)
-            items.append(node.item)
+            yield node.item
             node = node.parent
-        output = (exchange.reply.body or {}).get("output")
-        if isinstance(output, list):
-            items += output
-    return {
-        item["call_id"]: item["name"]
-        for item in items
-        if isinstance(item, dict) and isinstance(item.get("call_id"), str) and isinstance(item.get("name"), str)
-    }
+        yield from list_at(exchange.reply.body, "output")

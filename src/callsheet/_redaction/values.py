@@ -2,7 +2,7 @@
 
 from callsheet._json import Json, JsonObject
 from callsheet._redaction.cleaner import Cleaner
-from callsheet._redaction.fields import NamedFields, Source, without_tool_secrets
+from callsheet._redaction.fields import FoundIn, NamedFields, without_tool_secrets
 from callsheet._redaction.forms import clean_url
 from callsheet._redaction.json_text import changed_list, parse_container, respell
 from callsheet._redaction.opaque import BASE64_FIELDS, fits_base64
@@ -13,7 +13,10 @@ URL_FIELDS = ("image_url", "file_url")
 
 
 class Values:
-    """`with_numbers` lets patterns match numbers too. The API's own numbers are counts and times, and stay."""
+    """Cleans every string in a JSON value, and removes what a cursor selects.
+
+    `with_numbers` lets patterns match numbers too. The API's own numbers are counts and times, and stay.
+    """
 
     def __init__(self, cleaner: Cleaner, *, with_numbers: bool) -> None:
         self._cleaner = cleaner
@@ -63,9 +66,9 @@ class Values:
         else:
             return item
         result = item.get(key)
-        named = NamedFields(self._secrets, Source.REPLY, reads_text=True)
+        named = NamedFields(self._secrets, FoundIn.REPLY, reads_text=True)
         if key == "output" and isinstance(result, str):
-            return item | {key: named.in_text(result)}  # Replay compares this one as JSON.
+            return item | {key: named.in_text(result)}  # Replay parses this text, so a gap may be several words.
         if result:
             return item | {key: named.without_secrets(result)}
         return item
@@ -74,7 +77,7 @@ class Values:
         if key == "encrypted_content" or (key in BASE64_FIELDS and fits_base64(text)):
             return text
         if key in URL_FIELDS and text.startswith("http"):
-            return clean_url(text, self._cleaner, lambda name: False)
+            return clean_url(text, self._cleaner)
         value = parse_container(text) if cursor else None
         if value is not None:
             cleaned = Values(self._cleaner, with_numbers=True).clean(value, cursor)

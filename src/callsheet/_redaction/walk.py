@@ -1,8 +1,8 @@
 """Where secrets lie in an exchange, and copying it without them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from callsheet._exchange import Items, Pool, RawExchange, Reply, Request
@@ -10,7 +10,7 @@ from callsheet._json import Json, JsonObject, to_bytes
 from callsheet._redaction import framing
 from callsheet._redaction.cleaner import Cleaner
 from callsheet._redaction.deltas import Path, rejoin
-from callsheet._redaction.fields import NamedFields, Source
+from callsheet._redaction.fields import FoundIn, NamedFields
 from callsheet._redaction.forms import FORM, clean_form, clean_multipart, clean_url, is_multipart, without_parameters
 from callsheet._redaction.giveaways import is_bare_token
 from callsheet._redaction.identity import (
@@ -27,12 +27,14 @@ from callsheet._wire.endpoints import is_turn
 from callsheet._wire.events import Frame
 from callsheet._wire.items import REDACTED
 
+_T = TypeVar("_T")
+
 _BYTE_ORDER_MARK = "\ufeff"
 _STREAMED_TEXT = ("text", "content", "response", "completion", "answer", "thinking")
 """What streams call their pieces of text, where not `delta`."""
 
 
-class Sweep:
+class Walk:
     """One pass over some exchanges, which visits each shared value once."""
 
     def __init__(
@@ -57,16 +59,17 @@ class Sweep:
     def _reply(self, reply: Reply, sent: Request, service: "_Service") -> Reply:
         if urlsplit(sent.url).path.endswith("/content"):
             service = self._other  # A file's content is the app's own data, even where OpenAI keeps it.
-        if reply.events is not None or (reply.body or {}).get("object") in ("response", "conversation"):
+        is_api_object = reply.body is not None and reply.body.get("object") in ("response", "conversation")
+        if is_api_object or reply.events is not None:
             service = self._api
         return replace(
             reply,
             headers=self._headers(reply.headers, sent.method, service),
-            body=None if reply.body is None else service.response(reply.body),
-            events=None if reply.events is None else service.frames(reply.events),
-            raw=service.raw(reply.raw, Source.REPLY),
-            error_text=reply.error_text and service.message(reply.error_text),
-            reason=reply.reason and service.message(reply.reason),
+            body=_if_present(reply.body, service.response),
+            events=_if_present(reply.events, service.frames),
+            raw=service.raw(reply.raw, FoundIn.REPLY),
+            error_text=_if_present(reply.error_text, service.message),
+            reason=_if_present(reply.reason, service.message),
             exception=changed_scalars(reply.exception, service.message_or_value),
         )
 
@@ -77,8 +80,14 @@ class Sweep:
         return {name: service.header(name, value) for name, value in headers.items() if name in kept}
 
 
-class _Scope(NamedTuple):
-    source: Source
+def _if_present(value: _T | None, clean: Callable[[_T], _T]) -> _T | None:
+    if value is None:
+        return None
+    return clean(value)
+
+
+class _BodyKind(NamedTuple):
+    found_in: FoundIn
     in_turn: bool
     """Whether the body is a request for a model's response, or that response."""
 
@@ -96,18 +105,21 @@ class _Service:
         self._is_api = is_api
         self._root = _for_input_and_output(selectors.root)
         self._values = Values(cleaner, with_numbers=not is_api)
-        self._done: dict[tuple[int, Cursor, str, _Scope, bool], tuple[Json, Json]] = {}
+        self._done: dict[tuple[int, Cursor, str, _BodyKind, bool], tuple[Json, Json]] = {}
 
     def request(self, sent: Request) -> Request:
         if isinstance(sent.fields, dict):
-            fields = self._pool.fields(self._fields(sent.fields, _Scope(Source.REQUEST, in_turn=is_turn(sent))))
+            kind = _BodyKind(FoundIn.REQUEST, in_turn=is_turn(sent))
+            fields = self._pool.fields(self._fields(sent.fields, kind))
         else:
-            fields = self._document(sent.fields, Source.REQUEST)
-        items = sent.items and self._pool.adopt(sent.items, self._item)
-        return Request(sent.method, self._url(sent.url), fields, items, self.raw(sent.raw, Source.REQUEST))
+            fields = self._document(sent.fields, FoundIn.REQUEST)
+        items = None
+        if sent.items is not None:
+            items = self._pool.adopt(sent.items, self._item)
+        return Request(sent.method, self._url(sent.url), fields, items, self.raw(sent.raw, FoundIn.REQUEST))
 
     def response(self, body: JsonObject) -> JsonObject:
-        return self._fields(body, _Scope(Source.REPLY, in_turn=self._is_api))
+        return self._fields(body, _BodyKind(FoundIn.REPLY, in_turn=self._is_api))
 
     def header(self, name: str, value: str) -> str:
         if name == "location":
@@ -125,7 +137,9 @@ class _Service:
         return clean_url(url, self._cleaner, self._is_private_parameter)
 
     def _is_selected_parameter(self, name: str) -> bool:
-        return (name,) in enter(self._selectors.root, QUERY) or (Wild.DESCEND, name) in self._selectors.root
+        """Whether `redact` has `?name` or `$..name`."""
+        root = self._selectors.root
+        return (name,) in enter(root, QUERY) or (Wild.DESCEND, name) in root
 
     def _is_private_parameter(self, name: str) -> bool:
         return self._is_selected_parameter(name) or (self._is_api and is_identity_parameter(name))
@@ -135,54 +149,61 @@ class _Service:
 
     # JSON bodies
 
-    def _fields(self, body: JsonObject, scope: _Scope) -> JsonObject:
+    def _fields(self, body: JsonObject, kind: _BodyKind) -> JsonObject:
         return {
-            self._cleaner.text(key): self._field(value, enter(self._root, key), key, scope)
+            self._cleaner.text(key): self._field(value, enter(self._root, key), key, kind)
             for key, value in body.items()
         }
 
-    def _field(self, value: Json, cursor: Cursor, key: str, scope: _Scope) -> Json:
+    def _field(self, value: Json, cursor: Cursor, key: str, kind: _BodyKind) -> Json:
         if not isinstance(value, list) or selects(cursor):
-            return self._once(value, cursor, key, scope)
+            return self._once(value, cursor, key, kind)
+
         # A chat sends its messages again in each request, in a new list.
-        return changed_list(value, lambda index, child: self._once(child, enter(cursor, index), key, scope, True))
+        def element(index: int, child: Json) -> Json:
+            return self._once(child, enter(cursor, index), key, kind, is_element=True)
+
+        return changed_list(value, element)
 
     def _item(self, node: Items) -> Json:
         cursor = self._selectors.at_item(enter(self._root, "input"), node.length - 1, node.item, self._tools)
-        return self._once(node.item, cursor, "input", _Scope(Source.REQUEST, in_turn=self._is_api))
+        return self._once(node.item, cursor, "input", _BodyKind(FoundIn.REQUEST, in_turn=self._is_api))
 
-    def _once(self, value: Json, cursor: Cursor, key: str, scope: _Scope, is_element: bool = False) -> Json:
-        """The field `key` of a body, or an element of that field."""
-        mark = (id(value), cursor, key, scope, is_element)
+    def _once(self, value: Json, cursor: Cursor, key: str, kind: _BodyKind, *, is_element: bool = False) -> Json:
+        """Clean the field `key` of a body, or an element of that field, unless an earlier request shared it."""
+        mark = (id(value), cursor, key, kind, is_element)
         if mark in self._done:
             return self._done[mark][1]
         safe = value
         if self._is_api:
             safe = field_without_identity(key, safe)
         # Deeper inside a turn, a `password` is part of a schema or of what the model wrote.
-        if not scope.in_turn or isinstance(safe, str):
-            named = self._named(scope.source)
-            safe = named.in_list(safe, key) if is_element else named.without_secrets(safe, key)
+        if not kind.in_turn or isinstance(safe, str):
+            named = self._named(kind.found_in)
+            if is_element:
+                safe = named.in_list(safe, key)
+            else:
+                safe = named.at_top_of_body(safe, key)
         safe = self._values.clean(safe, cursor, key)
         self._done[mark] = value, safe  # Holding `value` keeps its id its own.
         return safe
 
-    def _document(self, value: Json, source: Source) -> Json:
+    def _document(self, value: Json, found_in: FoundIn) -> Json:
         """A whole body, or a whole event, that shares nothing with others."""
         if self._is_api:
             value = without_identity(value)
-        return self._values.clean(self._named(source).without_secrets(value), self._root)
+        return self._values.clean(self._named(found_in).without_secrets(value), self._root)
 
-    def _named(self, source: Source) -> NamedFields:
-        return NamedFields(self._cleaner.secrets, source, reads_text=not self._is_api)
+    def _named(self, found_in: FoundIn) -> NamedFields:
+        return NamedFields(self._cleaner.secrets, found_in, reads_text=not self._is_api)
 
     # Other bodies
 
-    def raw(self, content: bytes | None, source: Source) -> bytes | None:
+    def raw(self, content: bytes | None, found_in: FoundIn) -> bytes | None:
         if content is None:
             return None
         body = content.decode(errors="surrogateescape")
-        cleaned = self._body(body, source)
+        cleaned = self._body(body, found_in)
         if cleaned == body:
             return content
         try:
@@ -190,7 +211,7 @@ class _Service:
         except UnicodeEncodeError:  # A JSON string that was spelt anew holds half of a surrogate pair.
             return to_bytes(cleaned)
 
-    def _body(self, body: str, source: Source) -> str:
+    def _body(self, body: str, found_in: FoundIn) -> str:
         if is_multipart(body):
             return clean_multipart(body, self._cleaner, self._is_private_field)
         if is_binary(body):
@@ -198,31 +219,34 @@ class _Service:
         content = body.removeprefix(_BYTE_ORDER_MARK)
         value = self._cleaner.parse(content)
         if value is not None:
-            text = self._cleaner.around_json(respell(content, value, self._document(value, source)))
+            text = self._cleaner.around_json(respell(content, value, self._document(value, found_in)))
             return body.removesuffix(content) + text
         if FORM.fullmatch(body.rstrip()):
             return clean_form(body, self._cleaner, self._is_private_field)
-        if frames := framing.split_events(body):
-            events = self._other_events([framing.read_data(frame) for frame in frames], source)
+        frames = framing.split_events(body)
+        if frames:
+            events = self._other_events([framing.read_data(frame) for frame in frames], found_in)
             return "".join(map(self._frame_with, frames, events))
-        if lines := framing.split_json_lines(body):
-            events = self._other_events([framing.read_line(line) for line in lines], source)
-            return "".join(map(self._cleaner.around_json, map(framing.write_line, lines, events)))
+        lines = framing.split_json_lines(body)
+        if lines:
+            events = self._other_events([framing.read_line(line) for line in lines], found_in)
+            written = map(framing.write_line, lines, events)
+            return "".join(self._cleaner.around_json(line) for line in written)
         if is_bare_token(body):
             self._cleaner.secrets.add(body.strip())
             return REDACTED
-        return self._cleaner.text(self._named(source).in_text(body))
+        return self._cleaner.text(self._named(found_in).in_text(body))
 
     # Streams
 
-    def _other_events(self, events: list[Json], source: Source) -> list[Json]:
+    def _other_events(self, events: list[Json], found_in: FoundIn) -> list[Json]:
         def clean(text: str, event: Json, path: Path) -> str:
             if not path or "delta" in path or path[-1] in _STREAMED_TEXT:
                 return self._cleaner.text(text)
             # These may be ids that only happen to follow each other, so nothing but a known secret counts.
             return self._cleaner.secrets.without_echoes(text)
 
-        return [self._document(event, source) for event in rejoin(events, clean)]
+        return [self._document(event, found_in) for event in rejoin(events, clean)]
 
     def _frame_with(self, frame: str, event: Json) -> str:
         return framing.change_other_lines(framing.write_data(frame, event), self._cleaner.text)
@@ -251,7 +275,8 @@ class _Service:
         at_item = self._at_output(event)
         cleaned = {}
         for key, value in event.items():
-            if key == "type" or (key == "delta" and isinstance(value, str)):
+            is_cleaned_delta = key == "delta" and isinstance(value, str)  # `rejoin` has cleaned its whole text.
+            if key == "type" or is_cleaned_delta:
                 cleaned[key] = value
             elif key == "response" and isinstance(value, dict):
                 cleaned[key] = self.response(value)
@@ -266,11 +291,14 @@ class _Service:
     def _at_output(self, event: JsonObject) -> Cursor:
         """The cursor at the item, or the part of it, that an event is about."""
         index = event.get("output_index")
-        cursor = enter(enter(self._root, "output"), index if isinstance(index, int) else 0)
+        if not isinstance(index, int):
+            index = 0
+        cursor = enter(enter(self._root, "output"), index)
         for key in ("content", "summary"):
             index = event.get(f"{key}_index")
             if isinstance(index, int):
                 part = enter(enter(cursor, key), index)
+                # An event has a part's text either at its top, or under `part`.
                 return part + tuple(("part", *steps) for steps in part)
         return cursor
 
