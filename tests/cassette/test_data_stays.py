@@ -179,6 +179,12 @@ def test_a_pattern_still_takes_base64_that_it_matches_whole_and_digits_in_a_long
     assert stored_output(cassette) == f"<redacted> {path}<redacted>"
 
 
+def test_a_pattern_leaves_encrypted_reasoning():
+    body = {"object": "response", "output": [{"type": "reasoning", "encrypted_content": "gAAAA-1234_x"}]}
+    [cleaned] = Redactor([DIGITS]).exchanges([RawExchange(Request("GET", "http://a.invalid"), Reply(200, body=body))])
+    assert cleaned.reply.body == body
+
+
 def test_the_messages_of_a_chat_are_copied_once():
     first = {"role": "user", "content": f"Open https://a.invalid/?token={SECRET}"}
     chat = [{"model": "m", "messages": [first] * turns} for turns in (1, 2)]

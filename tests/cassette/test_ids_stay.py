@@ -8,6 +8,8 @@ from loopback import Send, call, message, response
 from redacting import SECRET, record_and_replay, send_output
 
 from callsheet import CassetteMismatch, use_cassette
+from callsheet._exchange import RawExchange, Reply, Request
+from callsheet._redaction.redactor import Redactor
 
 ONE, TWO = "aB3dE5fG7hI9jK1lM3nO5pQ7", "zY3xW5vU7tS9rQ1pO3nM5lK7"
 UUIDS = [f"{digit}f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c" for digit in "123"]
@@ -88,6 +90,15 @@ def test_no_sign_keeps_a_certain_secret(cassette, server, http, monkeypatch, pla
         http.get(f"{server.origin}?key={ONE}", headers=headers)
     assert ONE not in cassette.read_text()
     assert TWO in cassette.read_text()
+
+
+def test_a_suspect_that_proves_secret_is_never_cleared():
+    redactor = Redactor()
+    redactor.url(f"http://a.invalid/?key={ONE}")
+    redactor.learn_value(ONE)
+    listing = RawExchange(Request("GET", "http://a.invalid"), Reply(200, raw=json.dumps(RECORDS).encode()))
+    [cleaned] = redactor.exchanges([listing])
+    assert cleaned.response == [{"key": "<redacted>"}, {"key": TWO}]
 
 
 def test_what_a_request_calls_its_key_proves_nothing(cassette, server, http):

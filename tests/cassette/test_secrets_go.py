@@ -1,6 +1,7 @@
 """Each kind of secret leaves the cassette, which replays with the same secret and with a stand-in."""
 
 import base64
+import html
 import json
 import re
 from urllib.parse import quote
@@ -12,6 +13,7 @@ from loopback import Send, message, response
 from redacting import OTHER, SECRET, record_and_replay, send_output, stored_output
 
 from callsheet import CassetteMismatch, use_cassette
+from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._redaction.redactor import Redactor
 from callsheet._redaction.secrets import may_name_secret
 
@@ -257,6 +259,62 @@ def test_a_secret_that_holds_a_shorter_one_goes_whole(others):
     for secret in (SECRET[:10], SECRET[4:14], SECRET, *(f"another-{number}" for number in range(others))):
         redactor.learn_value(secret)
     assert redactor.text(f"got {SECRET} and {SECRET[:10]}") == "got <redacted> and <redacted>"
+
+
+@pytest.mark.parametrize(
+    ("headers", "echo"),
+    [
+        ({"cookie": f"sid=s%3A{SECRET}"}, f"s:{SECRET}"),
+        ({"openai-project": f"proj_{SECRET}"}, f"proj_{SECRET}"),
+        ({"authorization": "Basic " + base64.b64encode("kim:pässword1".encode("latin-1")).decode()}, "pässword1"),
+        ({"x-api-key": f"{SECRET}&<"}, html.escape(f"{SECRET}&<")),
+    ],
+    ids=["cookie", "project", "latin-1", "html"],
+)
+def test_a_headers_secret_in_another_spelling(headers, echo):
+    redactor = Redactor()
+    redactor.learn("http://a.invalid", headers)
+    assert redactor.text(f"got {echo}") == "got <redacted>"
+
+
+def test_an_echo_goes_from_six_characters():
+    redactor = Redactor()
+    redactor.learn_value("Olsen")
+    redactor.learn_value("Hansen")
+    assert redactor.text("Olsen and Hansen") == "Olsen and <redacted>"
+
+
+def cleaned(*replies, url="http://a.invalid", redact=()):
+    return Redactor(redact).exchanges(RawExchange(Request("GET", url), reply) for reply in replies)
+
+
+def test_echoes_in_the_words_of_an_error():
+    refused, failed = cleaned(
+        Reply(401, reason=f"Bad {SECRET}"),
+        Reply(error="ConnectError", error_text=f"No route for {SECRET}"),
+        url=f"http://a.invalid/?api_key={SECRET}",
+    )
+    assert refused.reply.reason == "Bad <redacted>"
+    assert failed.reply.error_text == "No route for <redacted>"
+
+
+def test_an_echo_goes_though_a_late_reply_reveals_the_secret():
+    early, _ = cleaned(Reply(200, raw=SECRET.encode()), Reply(200, raw=json.dumps({"api_key": SECRET}).encode()))
+    assert early.reply.raw == b"<redacted>"
+
+
+@pytest.mark.parametrize(("selector", "stored"), [("$..phone", "<redacted>"), ("*.phone", "555")])
+def test_a_parameter_is_selected_by_any_depth_but_not_by_a_wildcard(selector, stored):
+    [exchange] = cleaned(Reply(200), url="http://a.invalid/?phone=555", redact=[selector])
+    assert exchange.url == f"http://a.invalid/?phone={stored}"
+
+
+def test_openais_host_means_identity_fields_whoever_sends_them():
+    requests_ = [
+        Request("POST", f"https://{host}/v1/videos", {"user": "kim"}) for host in ("api.openai.com", "a.invalid")
+    ]
+    exchanges = Redactor().exchanges(RawExchange(request, Reply()) for request in requests_)
+    assert [exchange.sent.fields["user"] for exchange in exchanges] == ["<redacted>", "kim"]
 
 
 def test_secrets_that_overlap_leave_no_part(cassette, client, monkeypatch):
