@@ -17,6 +17,7 @@ from callsheet._redaction.redactor import Redactor
 DIGITS = re.compile(r"\d{3,}")
 BYTES = random.Random(0).randbytes(30_000)
 BASE64 = base64.b64encode(BYTES).decode()
+COIN = "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"
 UUID = "3f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c"
 
 
@@ -38,8 +39,14 @@ def plain_model(server):
         json.dumps({"password": "is too short (minimum is 8)", "secrets": ["orders-db-2"], "max_tokens": 4096}),
         json.dumps({"properties": {"password": {"type": "string", "description": "At least 8 characters."}}}),
         json.dumps({"prior_authorization": "PA-2026-0042", "token": "monthly-report-2026-q1"}),
+        f"See https://a.invalid/doc?key={UUID} and https://a.invalid/p?code=SKU12AB34CD",
+        json.dumps({"key": "aB3dE5fG7hI9jK1lM3nO", "token": COIN, "is_secret": "public1"}),
+        json.dumps({"authorization": "approved-2024", "last_changed_password": "2024-01-01T10:00:00Z"}),
+        str({"authorization": "approved-2024", "password": "auth.errors.too_weak", "secret": "{{vault.db1}}"}),
+        f"<Key>{SECRET}</Key> <Password>required</Password> Primary key: {SECRET}",
+        json.dumps({"columns": ["password", "address2"], "pwd": "shop-2026"}),
     ],
-    ids=range(10),
+    ids=range(16),
 )
 def test_text(cassette, client, text):
     with use_cassette(cassette, "record"):
@@ -101,6 +108,22 @@ def test_a_change_under_an_ambiguous_name_is_caught(cassette, server, place, nam
         httpx.post(server.origin, **{place: {name: new}})
 
 
+@pytest.mark.parametrize(
+    "request_",
+    [
+        {"params": {"code": "SKU12AB34CD"}},
+        {"json": {"pwd": "/srv/shop", "boarding_pass": "LH-401", "min_password": 8, "show_password": True}},
+        {"json": {"last_changed_password": "2024-01-01T10:00:00Z"}},
+        {"json": {"key": UUID, "file": {"key": UUID.replace("-", "")}}},
+    ],
+    ids=range(4),
+)
+def test_a_request_that_only_sounds_secret(cassette, server, request_):
+    with use_cassette(cassette, "record"):
+        httpx.post(server.origin, **request_)
+    assert "<redacted>" not in cassette.read_text()
+
+
 def test_a_tools_schema_and_its_arguments(cassette, server, client):
     schema = {"type": "object", "properties": {"password": {"type": "string", "default": "letmein123"}}}
     login = call(1) | {"arguments": '{"password": "letmein123"}'}
@@ -154,6 +177,12 @@ def test_a_pattern_still_takes_base64_that_it_matches_whole_and_digits_in_a_long
     with use_cassette(cassette, "record", redact=[re.compile(r"[\w+]{64}\b|\d{7}")]):
         send_output(client, f"{'aB' * 32} {path}1234567")
     assert stored_output(cassette) == f"<redacted> {path}<redacted>"
+
+
+def test_a_pattern_leaves_encrypted_reasoning():
+    body = {"object": "response", "output": [{"type": "reasoning", "encrypted_content": "gAAAA-1234_x"}]}
+    [cleaned] = Redactor([DIGITS]).exchanges([RawExchange(Request("GET", "http://a.invalid"), Reply(200, body=body))])
+    assert cleaned.reply.body == body
 
 
 def test_the_messages_of_a_chat_are_copied_once():
