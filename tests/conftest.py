@@ -1,4 +1,5 @@
 import textwrap
+from contextlib import suppress
 from dataclasses import replace
 
 # pytester forgets each module that is first imported inside a test, and these break if they are loaded twice.
@@ -10,6 +11,9 @@ from shared_data import ROOT
 
 import callsheet
 from callsheet import _settings
+
+with suppress(ImportError):  # Only openai 3 has it.
+    import httpcore2  # noqa: F401
 
 # The public names load on first use, so this loads the whole package before pytester can forget a part of it.
 for public_name in callsheet.__all__:

@@ -22,7 +22,7 @@ _NO_INSTRUCTION = -1
 """With this as its instruction, an entry of a traceback underlines no part of its line."""
 
 
-class Step(NamedTuple):
+class Hop(NamedTuple):
     """One entry of a traceback: a frame, with the instruction and the line that it was at."""
 
     frame: FrameType
@@ -46,33 +46,33 @@ def owner(frame: FrameType) -> Literal["ours", "library", "stdlib", "user"]:
     return "user"
 
 
-def steps_of(error: BaseException) -> list[Step]:
+def hops_of(error: BaseException) -> list[Hop]:
     """The traceback of `error`, from the outermost frame to the one that raised it."""
-    steps = []
+    hops = []
     entry = error.__traceback__
     while entry is not None:
-        steps.append(Step(entry.tb_frame, entry.tb_lasti, entry.tb_lineno))
+        hops.append(Hop(entry.tb_frame, entry.tb_lasti, entry.tb_lineno))
         entry = entry.tb_next
-    return steps
+    return hops
 
 
 def trimmed(error: E, *, to_user: bool = False) -> E:
     """`error` with none of our frames. `to_user` keeps only those from the user's first to their last."""
-    steps = _without_ours(steps_of(error))
+    hops = _without_ours(hops_of(error))
     if to_user:
-        steps = _within_the_users(steps)
-    return _with_steps(error, steps)
+        hops = _within_the_users(hops)
+    return _with_hops(error, hops)
 
 
 def placed_like(error: E, other: BaseException) -> E:
     """`error`, as if the user's code had raised it on the way that `other` took."""
-    return trimmed(_with_steps(error, steps_of(other)), to_user=True)
+    return trimmed(_with_hops(error, hops_of(other)), to_user=True)
 
 
 def placed_on_stack(error: E, stack: Iterable[FrameType]) -> E:
     """`error`, as if the user's last line in a running `stack` had raised it. The outermost frame comes first."""
-    steps = [Step(frame, frame.f_lasti, frame.f_lineno) for frame in stack]
-    return trimmed(_with_steps(error, steps), to_user=True)
+    hops = [Hop(frame, frame.f_lasti, frame.f_lineno) for frame in stack]
+    return trimmed(_with_hops(error, hops), to_user=True)
 
 
 def placed_at_line(error: E, file: str, line: int, function: str) -> E:
@@ -80,7 +80,7 @@ def placed_at_line(error: E, file: str, line: int, function: str) -> E:
     # A traceback needs a frame, and only running code makes one. So a stub runs under the function's name and place.
     stub = compile("currentframe()", file, "eval").replace(co_name=function, co_firstlineno=line)
     frame = eval(stub, {"currentframe": inspect.currentframe}, {})
-    return _with_steps(error, [Step(frame, _NO_INSTRUCTION, line)])
+    return _with_hops(error, [Hop(frame, _NO_INSTRUCTION, line)])
 
 
 def end_at(entry: TracebackType) -> None:
@@ -95,11 +95,11 @@ def take_over(verdict: BaseException, error: BaseException | None) -> None:
     secrets. They are therefore cut from `error`, and from each error that led to it.
     """
     if error is None:
-        _with_steps(verdict, [])
+        _with_hops(verdict, [])
         return
     for link in _chain(error):
-        _with_steps(link, _before_the_http_client(steps_of(link)))
-    _with_steps(verdict, steps_of(error))
+        _with_hops(link, _before_the_http_client(hops_of(link)))
+    _with_hops(verdict, hops_of(error))
 
 
 def _chain(error: BaseException) -> list[BaseException]:
@@ -111,27 +111,27 @@ def _chain(error: BaseException) -> list[BaseException]:
     return links
 
 
-def _before_the_http_client(steps: Sequence[Step]) -> Sequence[Step]:
-    for index, step in enumerate(steps):
-        if module_of(step.frame).partition(".")[0] in _HTTP_CLIENTS:
-            return steps[:index]
-    return steps
+def _before_the_http_client(hops: Sequence[Hop]) -> Sequence[Hop]:
+    for index, hop in enumerate(hops):
+        if module_of(hop.frame).partition(".")[0] in _HTTP_CLIENTS:
+            return hops[:index]
+    return hops
 
 
-def _without_ours(steps: Sequence[Step]) -> Sequence[Step]:
-    return [step for step in steps if owner(step.frame) != "ours"]
+def _without_ours(hops: Sequence[Hop]) -> Sequence[Hop]:
+    return [hop for hop in hops if owner(hop.frame) != "ours"]
 
 
-def _within_the_users(steps: Sequence[Step]) -> Sequence[Step]:
-    users = [index for index, step in enumerate(steps) if owner(step.frame) == "user"]
+def _within_the_users(hops: Sequence[Hop]) -> Sequence[Hop]:
+    users = [index for index, hop in enumerate(hops) if owner(hop.frame) == "user"]
     if not users:
-        return steps
-    return steps[users[0] : users[-1] + 1]
+        return hops
+    return hops[users[0] : users[-1] + 1]
 
 
-def _with_steps(error: E, steps: Sequence[Step]) -> E:
+def _with_hops(error: E, hops: Sequence[Hop]) -> E:
     head = None
-    for frame, instruction, line in reversed(steps):
+    for frame, instruction, line in reversed(hops):
         # Some instructions belong to no line, and an entry must have one.
         head = TracebackType(head, frame, instruction, line or frame.f_code.co_firstlineno)
     return error.with_traceback(head)

@@ -86,6 +86,7 @@ each_framework = pytest.mark.parametrize(("make", "items", "allow"), FRAMEWORKS.
 
 
 @each_framework
+@pytest.mark.slow
 def test_under_fuzz_loop(make, items, allow):
     called = set()
     fuzz_loop(make(DEAD_URL), allow=allow, invariant=lambda history, _: called.update(c.name for c in history.calls))
@@ -105,6 +106,7 @@ def test_record_and_replay(server, cassette, make, items, allow):
     assert len(server.received) == len(items)
 
 
+@pytest.mark.slow
 def test_the_agents_sdk_uploads_no_trace_then_or_later(server):
     from agents.tracing.processors import BackendSpanExporter, BatchTraceProcessor
 

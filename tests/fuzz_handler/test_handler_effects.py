@@ -211,7 +211,8 @@ def test_an_effect_stops_the_run_at_once_and_the_guard_is_then_off(server):
 def test_permitting_one_effect_permits_no_other(server):
     fuzz_handler(NO_ARGUMENTS, lambda: connect(server.getsockname()), effects=["network"])
     server.accept()[0].close()
-    failure_of(NO_ARGUMENTS, lambda: connect(server.getsockname()), effects=["files", "subprocess"])
+    failure = failure_of(NO_ARGUMENTS, lambda: connect(server.getsockname()), effects=["files", "subprocess"])
+    assert "tried to connect to" in str(failure)
 
 
 def test_an_in_process_mock_still_answers():

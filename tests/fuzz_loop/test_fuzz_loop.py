@@ -189,7 +189,13 @@ def test_any_other_error_on_a_failure_needs_raises():
 
 @pytest.mark.slow
 def test_a_hardened_loop_survives_every_fault():
-    fuzz_loop(gallery.hardened, faults=True)
+    statuses = set()
+    fuzz_loop(
+        gallery.hardened,
+        faults=True,
+        invariant=lambda history, _: statuses.update(each.status for each in history.exchanges),
+    )
+    assert statuses >= {200, 429, 500, None}
 
 
 def test_raises_hides_no_rule():
@@ -334,7 +340,13 @@ def until(last, tools, rounds=10**6, **options):
 @pytest.mark.parametrize("last", ["done", "wrap_up"])
 def test_required_with_many_tools_keeps_within_a_sane_cap(last):
     tools = [*(named(f"tool_{number}") for number in range(12)), named(last)]
-    quickly(lambda: until(last, tools, 5, tool_choice="required"), allow=[f"unanswered-call:{last}"])
+    called = set()
+    quickly(
+        lambda: until(last, tools, 5, tool_choice="required"),
+        allow=[f"unanswered-call:{last}"],
+        invariant=lambda history, _: called.update(call.name for call in history.calls),
+    )
+    assert called == {tool["name"] for tool in tools}
 
 
 @pytest.mark.slow
@@ -356,10 +368,16 @@ def test_a_typo_in_exclude_is_an_error_and_an_absent_tool_is_not():
 @pytest.mark.slow
 def test_the_sdks_error_may_come_out_of_a_task_group():
     async def app():
-        async with asyncio.TaskGroup() as group:
-            group.create_task(gallery.asynchronous())
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(gallery.asynchronous())
+        except ExceptionGroup as bundle:
+            bundles.append(bundle)
+            raise
 
+    bundles = []
     quickly(app, faults=["server-error"])
+    assert {type(error).__name__ for bundle in bundles for error in bundle.exceptions} == {"InternalServerError"}
 
 
 def test_hints_for_an_app_that_may_be_sound():

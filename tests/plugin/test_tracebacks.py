@@ -1,17 +1,11 @@
 """The traceback that a verdict takes over from the app's error."""
 
 import traceback
-from contextlib import suppress
 
 import openai
 import pytest
 
 from callsheet._tracebacks import take_over
-
-# The client imports this on first use. If that were inside an earlier test's pytester run, it would be loaded twice,
-# and the client would no longer recognise its errors.
-with suppress(ImportError):
-    import httpcore2  # noqa: F401
 
 
 def functions_in(error):

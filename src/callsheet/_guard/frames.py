@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from types import FrameType
 
-from callsheet._tracebacks import PACKAGE, module_of, owner, steps_of
+from callsheet._tracebacks import PACKAGE, hops_of, module_of, owner
 
 # The engine is in a higher layer, so its name can't be imported here. A test holds this spelling to the real one.
 _FUZZERS = (f"{__package__}.", f"{PACKAGE}._fuzz.")
@@ -32,7 +32,7 @@ def fuzzed_stack(frame: FrameType) -> list[FrameType]:
 
 def origin(error: BaseException) -> tuple[object, ...]:
     """What tells one bug from another: the type of the error, and the user's last line."""
-    for step in reversed(steps_of(error)):
-        if owner(step.frame) == "user":
-            return (type(error), step.frame.f_code, step.line)
+    for hop in reversed(hops_of(error)):
+        if owner(hop.frame) == "user":
+            return (type(error), hop.frame.f_code, hop.line)
     return (type(error),)

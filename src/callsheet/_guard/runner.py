@@ -15,7 +15,7 @@ import pytest
 from callsheet._guard.effects import Effect, Guard
 from callsheet._guard.foreign import outlives_its_work
 from callsheet._guard.timeouts import Alarm, TimedOut, interrupt_pools
-from callsheet._tracebacks import placed_like, steps_of, trimmed
+from callsheet._tracebacks import hops_of, placed_like, trimmed
 
 T = TypeVar("T")
 
@@ -180,7 +180,7 @@ def _too_late(outcome: Returned | Raised, timeout: float | None) -> Overran:
 
 def _interruption(error: BaseException | None) -> TimedOut | None:
     """A `TimedOut` in the place of whatever the interrupted code raised, which may be a `CancelledError`."""
-    if error is None or not steps_of(error):
+    if error is None or not hops_of(error):
         return None
     return placed_like(TimedOut("interrupted here"), error)
 

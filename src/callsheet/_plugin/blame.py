@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from callsheet._tracebacks import owner, placed_at_line, steps_of
+from callsheet._tracebacks import hops_of, owner, placed_at_line
 
 
 def point_at_test(verdict: BaseException, item: pytest.Item) -> None:
@@ -17,8 +17,8 @@ def point_at_test(verdict: BaseException, item: pytest.Item) -> None:
     if not isinstance(item, pytest.Function) or line_index is None or line_index < 0:
         return
     file = os.path.normpath(item.config.rootpath / relative)
-    for step in steps_of(verdict):
-        if owner(step.frame) == "user" or step.frame.f_code.co_filename == file:
+    for hop in hops_of(verdict):
+        if owner(hop.frame) == "user" or hop.frame.f_code.co_filename == file:
             return
     placed_at_line(verdict, file, _past_decorators(file, line_index + 1), item.originalname)
 

@@ -14,7 +14,7 @@ from callsheet._schema.generators.base import Constants, ValueGenerator
 from callsheet._schema.generators.numbers import Numbers
 from callsheet._schema.generators.objects import Objects, rules_for
 from callsheet._schema.generators.strings import strings
-from callsheet._schema.generators.unions import Branch, Branches, Checked, Union
+from callsheet._schema.generators.unions import Alternative, Branches, Checked, Union
 from callsheet._schema.limits import MAX_VALUE_DEPTH, MAX_VALUE_SIZE, Budget, refusal
 from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, gather, path_of
 
@@ -116,7 +116,7 @@ class _Compiler:
             cases = self._cases(start, subschemas)
         finally:
             self._splitting.remove(key)
-        branches: list[Branch] = []
+        branches: list[Alternative] = []
         for case, toured in cases:
             branches.extend(self._branches(case, subschemas, toured))
         share_properties = len(start.forks) > 1 or bool(gather(start.atoms, "properties"))
@@ -142,7 +142,7 @@ class _Compiler:
         except _Unknown:
             return True
 
-    def _branches(self, case: Case, subschemas: Sequence[Subschema], toured: bool) -> Iterator[Branch]:
+    def _branches(self, case: Case, subschemas: Sequence[Subschema], toured: bool) -> Iterator[Alternative]:
         """One branch for a case's enum, or else one for each type that it allows."""
         atoms = case.atoms
         types = types_of(atoms)
@@ -150,7 +150,7 @@ class _Compiler:
         if members is not None:
             if "number" not in types:
                 members = [_as_int(member) for member in members]
-            yield Branch(Constants(members), partial(_fits, atoms), toured=toured)
+            yield Alternative(Constants(members), partial(_fits, atoms), toured=toured)
             return
         stated = _stated_keywords(atoms)
         meant = _meant_types(types, stated)
@@ -166,7 +166,7 @@ class _Compiler:
             if gather(atoms, *_APPROXIMATED):
                 generator = Checked(typed, subschemas, self.budget)
             is_container = name in ("array", "object")
-            yield Branch(
+            yield Alternative(
                 generator,
                 partial(_fits_as, name, atoms),
                 referenced=typed if is_container and "$ref" in stated else None,

@@ -76,7 +76,3 @@ def _field(holder: object, name: str) -> Any:
     if isinstance(holder, Mapping):
         return holder.get(name)
     return getattr(holder, name, None)
-
-
-Tool = ToolSpec
-"""The name under which `_simulator/tools.py` imports it."""

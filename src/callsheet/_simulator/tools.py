@@ -12,7 +12,7 @@ from callsheet._json import Json, JsonObject, compact
 from callsheet._rules.tools.strict import is_strict
 from callsheet._schema.generator import Generator
 from callsheet._schema.steering import Values
-from callsheet._schema.tools import Tool as SchemaTool
+from callsheet._schema.tools import ToolSpec
 from callsheet._simulator.script import Call
 from callsheet._wire.items import text_at
 from callsheet._wire.tools import Tool
@@ -29,7 +29,7 @@ def generator_of(schema: str) -> Generator:
 
 @lru_cache(maxsize=1024)
 def _unsteered(name: str, schema: str) -> Generator:
-    return Generator.of_tool(SchemaTool(name, loads(schema)))
+    return Generator.of_tool(ToolSpec(name, loads(schema)))
 
 
 def _schema_of_input(grammar: Json) -> JsonObject:
@@ -73,7 +73,7 @@ class PlayableTool:
         else:
             schema = self.definition.get("parameters") or {}
         if self.values:
-            return Generator.of_tool(SchemaTool(self.name, schema), self.values)
+            return Generator.of_tool(ToolSpec(self.name, schema), self.values)
         return _unsteered(self.name, compact(schema))
 
     def call(self, arguments: JsonObject) -> Call:

@@ -11,7 +11,7 @@ from callsheet._fuzz.trials import Bug, BugKind, RunCode, Trial, guard_bug, inva
 from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
 from callsheet._json import JsonObject, clone
-from callsheet._tracebacks import steps_of
+from callsheet._tracebacks import hops_of
 
 Invariant = Callable[[JsonObject, Any], object]
 
@@ -99,7 +99,7 @@ class FuzzedHandler:
         code = getattr(function, "__code__", None)
         if code is None:
             code = getattr(type(function).__call__, "__code__", None)
-        was_entered = any(step.frame.f_code is code for step in steps_of(error))
+        was_entered = any(hop.frame.f_code is code for hop in hops_of(error))
         if was_entered:
             return False
         try:

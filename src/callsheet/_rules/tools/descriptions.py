@@ -8,7 +8,7 @@ from callsheet._json import Json, JsonObject
 from callsheet._json_pointer import follow
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.tools.declarations import own_tools, title
-from callsheet._rules.tools.schema_walk import Subschema, label, mapping_at, types_of, walk
+from callsheet._rules.tools.schema_walk import NestedSchema, label, mapping_at, types_of, walk
 from callsheet._text import brief, listed
 from callsheet._wire.items import list_at, text_at
 from callsheet._wire.tools import Tool
@@ -89,7 +89,7 @@ def vague_parameter(tools: list[Tool]) -> Iterator[Defect]:
         )
 
 
-def _is_vague(node: Subschema, root: JsonObject) -> bool:
+def _is_vague(node: NestedSchema, root: JsonObject) -> bool:
     if "const" in node.schema:
         return False  # The model has no choice to make.
     schemas = _schemas_that_may_describe(node.schema, root)

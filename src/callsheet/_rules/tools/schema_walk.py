@@ -9,7 +9,7 @@ from callsheet._wire.items import list_at
 from callsheet._wire.tools import Tool
 
 
-class Subschema(NamedTuple):
+class NestedSchema(NamedTuple):
     schema: JsonObject
     context: tuple[str, ...]
     """Its path, as the API's errors give it."""
@@ -21,16 +21,16 @@ class Subschema(NamedTuple):
     """Its key, where it is the schema of a property."""
 
 
-def label(node: Subschema) -> str:
+def label(node: NestedSchema) -> str:
     return f"`{brief(node.name)}`" if node.name else "the top level"
 
 
-def walk(tool: Tool) -> Iterator[Subschema]:
+def walk(tool: Tool) -> Iterator[NestedSchema]:
     """Each subschema of a function that strict mode could hold, in the order written. References are not followed."""
     parameters = tool.definition.get("parameters")
     if tool.type != "function" or not isinstance(parameters, dict):
         return
-    stack = [Subschema(parameters, context=(), name="", depth=0)]
+    stack = [NestedSchema(parameters, context=(), name="", depth=0)]
     while stack:
         node = stack.pop()
         yield node
@@ -38,21 +38,23 @@ def walk(tool: Tool) -> Iterator[Subschema]:
         stack.extend(reversed(children))
 
 
-def member_name(parent: Subschema, key: str) -> str:
+def member_name(parent: NestedSchema, key: str) -> str:
     return f"{parent.name}.{key}" if parent.name else key
 
 
-def _children(node: Subschema) -> Iterator[Subschema]:
+def _children(node: NestedSchema) -> Iterator[NestedSchema]:
     schema = node.schema
     for key, child in mapping_at(schema, "properties").items():
-        yield Subschema(child, (*node.context, "properties", key), member_name(node, key), node.depth + 1, property=key)
+        yield NestedSchema(
+            child, (*node.context, "properties", key), member_name(node, key), node.depth + 1, property=key
+        )
     if "items" in schema:
-        yield Subschema(schema["items"], (*node.context, "items"), f"{node.name}[]", node.depth)
+        yield NestedSchema(schema["items"], (*node.context, "items"), f"{node.name}[]", node.depth)
     for index, child in enumerate(list_at(schema, "anyOf")):
-        yield Subschema(child, (*node.context, "anyOf", str(index)), node.name, node.depth)
+        yield NestedSchema(child, (*node.context, "anyOf", str(index)), node.name, node.depth)
     for holder in ("$defs", "definitions"):
         for key, child in mapping_at(schema, holder).items():
-            yield Subschema(child, (*node.context, holder, key), name=key, depth=0)
+            yield NestedSchema(child, (*node.context, holder, key), name=key, depth=0)
 
 
 def mapping_at(schema: JsonObject, key: str) -> JsonObject:

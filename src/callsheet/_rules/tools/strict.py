@@ -12,7 +12,7 @@ from callsheet._rules.subjects import (
     BadSchema,
 )
 from callsheet._rules.tools.declarations import bad_schema, own_tools, title
-from callsheet._rules.tools.schema_walk import Subschema, is_object, label, mapping_at, member_name, types_of, walk
+from callsheet._rules.tools.schema_walk import NestedSchema, is_object, label, mapping_at, member_name, types_of, walk
 from callsheet._text import brief, clip, listed
 from callsheet._wire.api_errors import invalid_schema
 from callsheet._wire.items import list_at, text_at
@@ -105,7 +105,7 @@ def _problems_of(tool: Tool) -> Iterator[_Problem]:
     yield from _past_limits(nodes)
 
 
-def _optional_properties(node: Subschema) -> Iterator[_Problem]:
+def _optional_properties(node: NestedSchema) -> Iterator[_Problem]:
     properties = mapping_at(node.schema, "properties")
     required = {name for name in list_at(node.schema, "required") if isinstance(name, str)}
     missing = [name for name in properties if name not in required]
@@ -129,7 +129,7 @@ def _optional_properties(node: Subschema) -> Iterator[_Problem]:
     )
 
 
-def _open_object(node: Subschema) -> Iterator[_Problem]:
+def _open_object(node: NestedSchema) -> Iterator[_Problem]:
     additional = node.schema.get("additionalProperties")
     if additional is not False:
         yield _Problem(
@@ -142,7 +142,7 @@ def _open_object(node: Subschema) -> Iterator[_Problem]:
         )
 
 
-def _refused_keywords(node: Subschema) -> Iterator[_Problem]:
+def _refused_keywords(node: NestedSchema) -> Iterator[_Problem]:
     schema = node.schema
     for keyword in REFUSED_KEYWORDS:
         if keyword in schema:
@@ -191,7 +191,7 @@ def _with_null(values: list[Json]) -> list[Json]:
     return [*values, None]
 
 
-def _past_limits(nodes: list[Subschema]) -> Iterator[_Problem]:
+def _past_limits(nodes: list[NestedSchema]) -> Iterator[_Problem]:
     property_count = 0
     enum_value_count = 0
     characters = 0

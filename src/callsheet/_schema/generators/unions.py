@@ -17,7 +17,7 @@ _REPEATS = 300
 
 
 @dataclass(frozen=True)
-class Branch:
+class Alternative:
     generator: ValueGenerator
     holds: Callable[[Json], bool]
     """Whether a value belongs to this branch."""
@@ -33,7 +33,7 @@ class Branch:
 
 @dataclass(frozen=True)
 class Branches:
-    all: Sequence[Branch]
+    all: Sequence[Alternative]
     share_properties: bool
     """Whether the branches are likely to have properties in common, whose edges need only one visit."""
 
@@ -46,7 +46,7 @@ class Union(ValueGenerator):
         self.subschemas = subschemas
         self._split = split
         self._branches: Branches | None = None
-        self._viable_at: dict[int, list[Branch]] = {}
+        self._viable_at: dict[int, list[Alternative]] = {}
 
     @property
     def branches(self) -> Branches:
@@ -54,7 +54,7 @@ class Union(ValueGenerator):
             self._branches = self._split(self.subschemas)
         return self._branches
 
-    def _viable(self, depth: int) -> list[Branch]:
+    def _viable(self, depth: int) -> list[Alternative]:
         """The branches that have a value, simplest first."""
         if depth not in self._viable_at:
             sized = self._sized(depth, fallback=False)
@@ -66,7 +66,7 @@ class Union(ValueGenerator):
             self._viable_at[depth] = [branch for size, branch in sized if size <= limit]
         return self._viable_at[depth]
 
-    def _sized(self, depth: int, *, fallback: bool) -> list[tuple[int, Branch]]:
+    def _sized(self, depth: int, *, fallback: bool) -> list[tuple[int, Alternative]]:
         """The branches of one kind that have a value, each with the size of its simplest, smallest first."""
         sized = []
         for branch in self.branches.all:
@@ -132,7 +132,7 @@ class Union(ValueGenerator):
                 return
 
 
-def _edges_of_definition(branch: Branch, tour: Tour, depth: int) -> Iterable[Json]:
+def _edges_of_definition(branch: Alternative, tour: Tour, depth: int) -> Iterable[Json]:
     """The edges of a branch that a `$ref` led to. Past the limits on repeats, only its simplest value."""
     visits = tour.visits[branch.referenced]
     if visits:
