@@ -71,7 +71,7 @@ def _possible_projects(temporary_folders: list[Path]) -> list[Path]:
     """Guesses at a project that lies in a temporary folder, from the calling test's file and the shell's folder.
 
     The project's root could be any folder above these, so the widest guess is the safe one. For a test in
-    `/tmp/work/app/tests`, that is all of `/tmp/work`.
+    `/tmp/shop/app/tests`, that is all of `/tmp/shop`.
     """
     clues = [frame.f_code.co_filename for frame in outwards(inspect.currentframe()) if owner(frame) == "user"]
     places = [Path(clue).resolve() for clue in [*clues, _SHELLS_FOLDER] if os.path.isabs(clue)]

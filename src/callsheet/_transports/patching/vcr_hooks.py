@@ -98,7 +98,9 @@ def stubbing() -> Iterator[None]:
     )
     recorder.register_persister(_Nowhere)
     with ExitStack() as stack:
-        stack.enter_context(patched(_patches()))
+        stack.enter_context(
+            patched([*_stub_patches(), *_connection_patches(), *_urllib_patches(), *_tornado_patches()])
+        )
         real_get_conn = _urllib3_get_conn()
         _pin(stack.enter_context(recorder.use_cassette("callsheet", record_mode="new_episodes")))
         stack.enter_context(patched(_pool_patches(real_get_conn)))
@@ -140,12 +142,9 @@ def _pin(cassette: Any) -> None:
                 stub.cassette = cassette
 
 
-def _patches() -> Iterator[Patch]:
-    """Call it before vcrpy has patched anything, while `http.client` still gives the real classes."""
+def _stub_patches() -> Iterator[Patch]:
+    """Above vcrpy, where each request begins and ends."""
     stub_request, stub_getresponse = VCRConnection.request, VCRConnection.getresponse
-    real_putrequest = http.client.HTTPConnection.putrequest
-    real_getresponse = http.client.HTTPConnection.getresponse
-    real_do_open = urllib.request.AbstractHTTPHandler.do_open
 
     def request(stub: Any, *args: Any, **kwargs: Any) -> None:
         vars(stub)[_PRELOADS] = kwargs.get("preload_content")
@@ -168,13 +167,24 @@ def _patches() -> Iterator[Patch]:
                 return broken_response_for(send.tap.reply(), send.url, error)
             return _play(answer, url, preloads)
 
+    yield VCRConnection, "request", request
+    yield VCRConnection, "getresponse", getresponse
+    # A reused stub would decide by its last request whether to connect. A real connection opens itself when it sends.
+    yield VCRConnection, "connect", lambda *args, **kwargs: None
+
+
+def _connection_patches() -> Iterator[Patch]:
+    """Beneath vcrpy. Call it before vcrpy has patched anything, while `http.client` still gives the real classes."""
+    real_putrequest = http.client.HTTPConnection.putrequest
+    real_getresponse = http.client.HTTPConnection.getresponse
+
     def putrequest(connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
         host = f"[{connection.host}]" if ":" in connection.host else connection.host
         _refuse_unless_let_go(f"http://{host}:{connection.port}{url}")
         real_putrequest(connection, method, url, *args, **kwargs)
 
-    def getresponse_beneath(*args: Any, **kwargs: Any) -> Any:
+    def getresponse(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         send = _current_send.get()
         if send is None:
@@ -187,6 +197,13 @@ def _patches() -> Iterator[Patch]:
             send.tap.is_awaited = True  # Its body is read next.
         return response
 
+    yield http.client.HTTPConnection, "putrequest", putrequest
+    yield http.client.HTTPConnection, "getresponse", getresponse
+
+
+def _urllib_patches() -> Iterator[Patch]:
+    real_do_open = urllib.request.AbstractHTTPHandler.do_open
+
     def do_open(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         try:
@@ -197,14 +214,7 @@ def _patches() -> Iterator[Patch]:
                 raise
             raise URLError(error) from None
 
-    yield VCRConnection, "request", request
-    yield VCRConnection, "getresponse", getresponse
-    # A reused stub would decide by its last request whether to connect. A real connection opens itself when it sends.
-    yield VCRConnection, "connect", lambda *args, **kwargs: None
-    yield http.client.HTTPConnection, "putrequest", putrequest
-    yield http.client.HTTPConnection, "getresponse", getresponse_beneath
     yield urllib.request.AbstractHTTPHandler, "do_open", do_open
-    yield from _tornado_patches()
 
 
 def _tornado_patches() -> Iterator[Patch]:
