@@ -18,7 +18,8 @@ CANCELLED = "Cancelled"
 class Items:
     """A list of input items: `parent`'s, then `item`. Within one `Pool`, equal lists are the same object.
 
-    It is a node of a tree, and has no `__len__`: an empty one is true, so `if request.items` asks whether there is one.
+    It is a node of a tree, and has no `__len__`. An empty one is true, so `if request.input_list` asks whether there
+    is one.
     """
 
     __slots__ = ("item", "length", "parent")
@@ -118,16 +119,16 @@ class Request:
     url: str
     fields: Json = None
     """The parsed JSON body, less its `input` where that is a list."""
-    items: Items | None = None
+    input_list: Items | None = None
     """`input`, where it is a list."""
     raw: bytes | None = None
     """A body that is not JSON."""
 
     @property
     def body(self) -> Json:
-        if self.items is None:
+        if self.input_list is None:
             return self.fields
-        return {**self.fields, "input": self.items.to_list()}
+        return {**self.fields, "input": self.input_list.to_list()}
 
 
 @dataclass(frozen=True, slots=True)

@@ -12,9 +12,9 @@ from random_schemas import POOL, random_pattern, random_schema
 from schema_oracle import ecma_finds, fits, record, sample
 
 from callsheet import UnsupportedSchema, boundaries, from_schema
+from callsheet._schema.by_type.base import Tour
 from callsheet._schema.choices import Choices
 from callsheet._schema.generator import Generator
-from callsheet._schema.generators.base import Tour
 from callsheet._schema.limits import MAX_VALUE_DEPTH
 
 TEXT, WHOLE = {"type": "string"}, {"type": "integer"}

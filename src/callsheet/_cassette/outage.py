@@ -97,7 +97,7 @@ def _lasting_failures(exchanges: Sequence[RawExchange]) -> list[int]:
 
 def _attempt(sent: Request) -> Hashable:
     """What a request has in common with its retries."""
-    return sent.method, sent.url, fingerprint(sent.fields), sent.items, without_boundary(sent.raw or b"")
+    return sent.method, sent.url, fingerprint(sent.fields), sent.input_list, without_boundary(sent.raw or b"")
 
 
 def _served(exchanges: Sequence[RawExchange]) -> Counter[Hashable]:

@@ -46,6 +46,6 @@ def _state_named_by(request: Request) -> Iterator[tuple[str, object]]:
     for name in endpoint.ids:
         yield "response", name
     yield "previous_response_id", text_at(request.fields, "previous_response_id")
-    for item in request.items.to_list() if request.items else ():
+    for item in request.input_list.to_list() if request.input_list else ():
         if isinstance(item, dict) and item.get("type", "item_reference") == "item_reference" and "role" not in item:
             yield "item_reference", item.get("id")

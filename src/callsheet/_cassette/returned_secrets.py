@@ -48,7 +48,7 @@ def _returned_in(played: Iterable[tuple[Request, Request]]) -> Iterator[_Returne
     for pair in played:
         for request, outputs in zip(pair, (recorded_outputs, todays_outputs), strict=True):
             new_items = []
-            node = request.items
+            node = request.input_list
             while node and node.parent and (id(outputs), node) not in seen:
                 seen.add((id(outputs), node))
                 new_items.append(node.item)

@@ -52,7 +52,7 @@ class _Essences:
         answer = [reply.status, reply.reason, reply.encoding, headers, _without_times(reply.body), events, ending]
         return (
             _digest(encoded([request, answer, exchange.in_teardown], sort=True)),
-            self._input(sent.items) if sent.items else None,
+            self._input(sent.input_list) if sent.input_list else None,
             _digest(without_boundary(sent.raw or b"")),
             _digest(reply.raw or b""),
         )

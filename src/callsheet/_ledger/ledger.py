@@ -143,14 +143,14 @@ class Ledger:
     def _with_input(self, inherited: Entry, request: Request, fields: JsonObject) -> Entry:
         """`inherited`, then the request's input."""
         context = inherited
-        if request.items is None:
+        if request.input_list is None:
             for item in input_list(fields.get("input")):
                 context = with_item(context, item, "input", self._issued_by_id)
             return context
 
         # Go back to the longest start of the input that an earlier request has sent, and build on from there.
         unseen = []
-        items = request.items
+        items = request.input_list
         while items.parent:
             known = self._contexts.get((inherited, items))
             if known:
@@ -310,8 +310,8 @@ def _new_entries(context: Entry) -> list[Entry]:
 
 
 def _input_of(request: Request) -> Items | str | None:
-    if request.items is not None:
-        return request.items
+    if request.input_list is not None:
+        return request.input_list
     return text_at(request.fields, "input")
 
 

@@ -219,7 +219,7 @@ def distinct_items(exchanges: Iterable[RawExchange]) -> Iterator[Json]:
     """The items of every `input` and `output`. Those that requests share come once."""
     seen: set[Items] = set()
     for exchange in exchanges:
-        node = exchange.sent.items
+        node = exchange.sent.input_list
         while node is not None and node not in seen:
             seen.add(node)
             yield node.item

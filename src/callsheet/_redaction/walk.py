@@ -114,8 +114,8 @@ class _Service:
         else:
             fields = self._document(sent.fields, FoundIn.REQUEST)
         items = None
-        if sent.items is not None:
-            items = self._pool.adopt(sent.items, self._item)
+        if sent.input_list is not None:
+            items = self._pool.adopt(sent.input_list, self._item)
         return Request(sent.method, self._url(sent.url), fields, items, self.raw(sent.raw, FoundIn.REQUEST))
 
     def response(self, body: JsonObject) -> JsonObject:

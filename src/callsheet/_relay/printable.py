@@ -51,7 +51,7 @@ def _lost_anything(exchanges: Sequence[RawExchange], redacted: Sequence[RawExcha
     for before, after in zip(exchanges, redacted, strict=True):
         if _printed_parts(before) != _printed_parts(after):
             return True
-        old, new = before.sent.items, after.sent.items
+        old, new = before.sent.input_list, after.sent.input_list
         while old and new and old not in compared:
             if old.item != new.item:
                 return True

@@ -142,8 +142,8 @@ def _spelling(value: Json) -> str:
 def _gist(request: Request) -> str:
     """The newest part of a request."""
     newest = request.fields
-    if request.items is not None and request.items.length > 0:
-        newest = request.items.item
+    if request.input_list is not None and request.input_list.length > 0:
+        newest = request.input_list.item
     elif isinstance(request.fields, dict):
         newest = request.fields.get("input", request.fields)
     if newest is None:

@@ -5,7 +5,7 @@ A schema goes through four steps:
 1. `reader` checks it, and turns it into `Subschema`s in the words of one draft.
 2. `cases` splits the combinators away. `{"minimum": 1, "anyOf": [A, B]}` gives two cases: the minimum with A, and the
    minimum with B. The subschemas of a case, which must simply all hold, are its *atoms*.
-3. `compiler` makes a generator, from `generators/`, for each type that a case allows, and a `Union` of them all.
+3. `compiler` makes a generator, from `by_type/`, for each type that a case allows, and a `Union` of them all.
 4. `generator` asks that union for values, and shows each to a validator before it hands it out.
 """
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from callsheet._json import Json
-from callsheet._schema.generators.objects import rules_for
+from callsheet._schema.by_type.objects import rules_for
 from callsheet._schema.limits import Budget
 from callsheet._schema.negation import Intrusion, negated, ways_to_fail
 from callsheet._schema.reader import TYPES

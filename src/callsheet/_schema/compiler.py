@@ -7,14 +7,14 @@ from functools import partial
 from callsheet._errors import UnsupportedSchema
 from callsheet._json import Json
 from callsheet._json_pointer import extend
+from callsheet._schema.by_type.arrays import Arrays
+from callsheet._schema.by_type.base import Constants, ValueGenerator
+from callsheet._schema.by_type.numbers import Numbers
+from callsheet._schema.by_type.objects import Objects, rules_for
+from callsheet._schema.by_type.strings import strings
+from callsheet._schema.by_type.unions import Alternative, Branches, Checked, Union
 from callsheet._schema.cases import Case, Splitter, members_of, types_of
 from callsheet._schema.formats import FORMATS
-from callsheet._schema.generators.arrays import Arrays
-from callsheet._schema.generators.base import Constants, ValueGenerator
-from callsheet._schema.generators.numbers import Numbers
-from callsheet._schema.generators.objects import Objects, rules_for
-from callsheet._schema.generators.strings import strings
-from callsheet._schema.generators.unions import Alternative, Branches, Checked, Union
 from callsheet._schema.limits import MAX_VALUE_DEPTH, MAX_VALUE_SIZE, Budget, refusal
 from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, gather, path_of
 

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from callsheet._errors import UnsupportedSchema
 from callsheet._json import Json, clone, fingerprint
+from callsheet._schema.by_type.base import Tour
 from callsheet._schema.choices import Choices, DrawnChoices
 from callsheet._schema.compiler import compile_schema
-from callsheet._schema.generators.base import Tour
 from callsheet._schema.limits import MAX_VALUE_DEPTH, refusal
 from callsheet._schema.reader import read
 from callsheet._schema.steering import Steering, Values

@@ -9,8 +9,8 @@ from hypothesis.strategies import SearchStrategy
 
 from callsheet._errors import UnsupportedSchema
 from callsheet._json import Json, clone, fingerprint
-from callsheet._schema.generators.objects import Objects
-from callsheet._schema.generators.unions import Checked, Union
+from callsheet._schema.by_type.objects import Objects
+from callsheet._schema.by_type.unions import Checked, Union
 from callsheet._schema.limits import MAX_VALUE_DEPTH
 from callsheet._schema.values import is_json
 

@@ -49,7 +49,7 @@ class RunawayWatch:
 
     def _question(self, turn: Turn) -> Hashable:
         """The last user message in the context."""
-        if turn.request.items is None and not turn.inherited.length:
+        if turn.request.input_list is None and not turn.inherited.length:
             # Input that is plain text makes a new entry each time that it is sent, so go by its words.
             return compact([turn.fields.get("input"), turn.fields.get("instructions")])
         entry = turn.context

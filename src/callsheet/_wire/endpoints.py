@@ -70,7 +70,7 @@ def is_turn(request: Request) -> bool:
     endpoint = endpoint_of(request.url)
     if request.method != "POST" or not endpoint or endpoint.kind != "responses":
         return False
-    if request.items is not None:
+    if request.input_list is not None:
         return True
     return isinstance(request.fields, dict) and any(name in request.fields for name in _TURN_FIELDS)
 

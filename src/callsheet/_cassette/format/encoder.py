@@ -74,8 +74,8 @@ class _Encoder:
         stored: JsonObject = {}
         if isinstance(sent.fields, dict):
             stored["request"] = self._body(number, "request", sent.fields)
-            if sent.items is not None:
-                stored["request"]["input"] = self._input(f"{number}.request.input", sent.items)
+            if sent.input_list is not None:
+                stored["request"]["input"] = self._input(f"{number}.request.input", sent.input_list)
         elif sent.fields is not None:
             stored["request"] = sent.fields
         return stored | _raw("request", sent.raw)

@@ -70,8 +70,13 @@ class Comparison:
         root = self._root(sent, any_host)
         if any(self._outside_input(recorded, sent, root, any_host)):
             return False
-        if root.api_request and recorded.items and sent.items and recorded.items.length == sent.items.length:
-            return self._same_input(recorded.items, sent.items, root.at("input"))
+        if (
+            root.api_request
+            and recorded.input_list
+            and sent.input_list
+            and recorded.input_list.length == sent.input_list.length
+        ):
+            return self._same_input(recorded.input_list, sent.input_list, root.at("input"))
         return not any(self._in_input(recorded, sent, root.at("input")))
 
     def differences(self, recorded: Request, sent: Request, *, any_host: bool) -> Iterator[Difference]:
@@ -133,7 +138,7 @@ class Comparison:
 
     def _in_input(self, recorded: Request, sent: Request, place: _Place) -> Iterator[Difference]:
         was, now = _input_of(recorded), _input_of(sent)
-        if recorded.items and sent.items and not selects(place.ignored):
+        if recorded.input_list and sent.input_list and not selects(place.ignored):
             if place.api_request:
                 now = _in_recorded_order(was, now)
             for index, (old_item, new_item) in enumerate(zip_longest(was, now, fillvalue=ABSENT)):
@@ -301,8 +306,8 @@ def _gaps(recorded: str, sent: str) -> list[str] | None:
 
 
 def _input_of(request: Request) -> Json:
-    if request.items:
-        return request.items.to_list()
+    if request.input_list:
+        return request.input_list.to_list()
     return request.fields.get("input", ABSENT) if isinstance(request.fields, dict) else ABSENT
 
 

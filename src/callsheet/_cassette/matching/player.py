@@ -150,7 +150,7 @@ class Player:
 
 
 def _length(request: Request) -> int | None:
-    return request.items.length if request.items else None
+    return request.input_list.length if request.input_list else None
 
 
 def _identity(request: Request, *, any_host: bool) -> Hashable:
@@ -160,4 +160,4 @@ def _identity(request: Request, *, any_host: bool) -> Hashable:
         body = frozenset(zip(request.fields, map(id, request.fields.values()), strict=True))
     else:
         body = fingerprint(request.fields)
-    return request.method, place, fingerprint(query) if query else "", body, request.items, request.raw
+    return request.method, place, fingerprint(query) if query else "", body, request.input_list, request.raw

@@ -39,8 +39,8 @@ class Shortlist:
 
     def _words_of(self, request: Request) -> frozenset[str]:
         values = list(request.fields.values()) if isinstance(request.fields, dict) else [request.fields]
-        if request.items:
-            values.append(request.items.item)
+        if request.input_list:
+            values.append(request.input_list.item)
         raw = (request.raw or b"")[:_LONGEST_TEXT].decode(errors="ignore")
         return frozenset(_WORD.findall(f"{request.url} {raw}")).union(*map(self._words_in, values))
 

@@ -5,9 +5,9 @@ from itertools import chain, islice
 from typing import NamedTuple
 
 from callsheet._json import Json
+from callsheet._schema.by_type.base import GeneratorOf, Sample, Tour, ValueGenerator
+from callsheet._schema.by_type.edits import shorter, spread
 from callsheet._schema.choices import Choices
-from callsheet._schema.generators.base import GeneratorOf, Sample, Tour, ValueGenerator
-from callsheet._schema.generators.edits import shorter, spread
 from callsheet._schema.limits import MAX_COUNT, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
 from callsheet._schema.subschema import Subschema, gather
 from callsheet._schema.values import identity, size_of

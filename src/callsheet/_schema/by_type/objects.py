@@ -7,9 +7,9 @@ from itertools import chain, islice
 from random import Random
 
 from callsheet._json import Json, JsonObject
+from callsheet._schema.by_type.base import GeneratorOf, Sample, Tour, ValueGenerator
+from callsheet._schema.by_type.edits import shorter
 from callsheet._schema.choices import Choices
-from callsheet._schema.generators.base import GeneratorOf, Sample, Tour, ValueGenerator
-from callsheet._schema.generators.edits import shorter
 from callsheet._schema.limits import MAX_COUNT, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
 from callsheet._schema.patterns import matches
 from callsheet._schema.subschema import NOTHING, Subschema, gather

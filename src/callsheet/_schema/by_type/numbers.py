@@ -8,9 +8,9 @@ from fractions import Fraction
 from functools import cached_property, reduce
 
 from callsheet._json import Json
+from callsheet._schema.by_type.base import Sample, Tour, ValueGenerator
+from callsheet._schema.by_type.edits import smaller
 from callsheet._schema.choices import Choices
-from callsheet._schema.generators.base import Sample, Tour, ValueGenerator
-from callsheet._schema.generators.edits import smaller
 from callsheet._schema.subschema import Subschema, decimal, gather
 
 _HUGE = 1e308

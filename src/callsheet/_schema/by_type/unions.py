@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from callsheet._json import Json
+from callsheet._schema.by_type.base import Sample, Tour, ValueGenerator
 from callsheet._schema.choices import Choices
-from callsheet._schema.generators.base import Sample, Tour, ValueGenerator
 from callsheet._schema.limits import MAX_VALUE_SIZE, Budget
 from callsheet._schema.subschema import Subschema
 from callsheet._schema.values import size_of

@@ -8,10 +8,10 @@ from string import ascii_lowercase
 from typing import NamedTuple
 
 from callsheet._json import Json
+from callsheet._schema.by_type.base import Constants, Sample, Tour, ValueGenerator
+from callsheet._schema.by_type.edits import plainer
 from callsheet._schema.choices import Choices
 from callsheet._schema.formats import FORMATS
-from callsheet._schema.generators.base import Constants, Sample, Tour, ValueGenerator
-from callsheet._schema.generators.edits import plainer
 from callsheet._schema.limits import MAX_LENGTH, refusal
 from callsheet._schema.patterns import Language, language, matches, parse
 from callsheet._schema.subschema import Subschema, gather
