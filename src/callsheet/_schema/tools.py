@@ -17,12 +17,14 @@ class ToolSpec:
 
     name: str
     schema: Json
+    description: str = ""
 
 
 def read_tool(tool: object) -> ToolSpec:
     """A tool's name and the schema of its arguments. A tool without one takes no arguments."""
     if isinstance(tool, type) and hasattr(tool, "model_json_schema"):
-        return ToolSpec(tool.__name__, tool.model_json_schema())
+        schema = tool.model_json_schema()
+        return ToolSpec(tool.__name__, schema, _description_of(schema))
     function = _field(tool, "function")
     if isinstance(_field(function, "name"), str):
         tool = function  # Chat Completions wraps a tool in this way.
@@ -33,7 +35,14 @@ def read_tool(tool: object) -> ToolSpec:
     name = _field(tool, "name")
     if not isinstance(name, str):
         raise _not_a_tool(tool)
-    return ToolSpec(name, schema)
+    return ToolSpec(name, schema, _description_of(tool))
+
+
+def _description_of(holder: object) -> str:
+    description = _field(holder, "description")
+    if isinstance(description, str):
+        return description
+    return ""
 
 
 def _schema_of(tool: object) -> Json:

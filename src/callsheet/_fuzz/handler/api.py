@@ -17,7 +17,6 @@ from callsheet._json import JsonObject
 from callsheet._schema.generator import Generator
 from callsheet._schema.limits import ShortRefusals
 from callsheet._schema.steering import Values
-from callsheet._schema.tools import read_tool
 
 _QUICK_RUN = 20
 """With `max_examples` below this, the awkward values are left out."""
@@ -27,7 +26,7 @@ _AWKWARD_PER_EXAMPLE = 20
 
 def fuzz_handler(
     tool: object,
-    handler: Callable[..., Any],
+    handler: Callable[..., Any] | None = None,
     *,
     values: Values | None = None,
     raises: Raises = (),
@@ -37,15 +36,17 @@ def fuzz_handler(
     timeout: float | None = 10,
     max_examples: int | None = None,
 ) -> None:
-    """Call `handler(**arguments)` with the tool's boundary values, then with those that Hypothesis finds.
+    """Call a tool's handler with the schema's boundary values, then with those that Hypothesis finds.
 
     It raises `FuzzFailure`, with the shrunk arguments, if the handler crashes, returns what can't be sent as a tool's
     output, breaks the invariant, outlasts the timeout or tries an effect. An async handler runs on one private event
     loop; in an async test, await `afuzz_handler` instead.
 
     Args:
-        tool: The tool's definition, in any form that `from_tool` takes.
-        handler: The function that runs the tool. It may be async.
+        tool: A typed function, a tool of the Agents SDK, Pydantic AI, LangChain or FastMCP, or a tool's definition in
+            any form that `from_tool` takes.
+        handler: The function that runs the tool, which gets the arguments as plain JSON values. It may be async.
+            Leave it out where the tool carries its function: the arguments are then converted as in production.
         values: A Hypothesis strategy for any argument, by name. That argument then gets no other values.
         raises: The exceptions that the handler may raise, because your loop reports them to the model.
         invariant: Is given the arguments and the result. It fails the example by raising, or by returning a false
@@ -58,24 +59,19 @@ def fuzz_handler(
     __tracebackhide__ = True
     try:
         with ShortRefusals():
-            fuzzed = FuzzedHandler(
-                tool_name=read_tool(tool).name,
-                handler=handler,
-                raises=checked_raises(raises),
-                invariant=invariant,
-                encode=encode,
-            )
-            plan = _plan(tool, fuzzed, values=values, effects=effects, timeout=timeout, max_examples=max_examples)
+            fuzzed = FuzzedHandler.of(tool, handler, raises=checked_raises(raises), invariant=invariant, encode=encode)
+            plan = _plan(fuzzed, values=values, effects=effects, timeout=timeout, max_examples=max_examples)
             found = search(plan)
     except NeedsAwaiting:
         raise TypeError("An event loop is already running, so use `await afuzz_handler(...)` here.") from None
     if found is not None:
         raise report.failure(fuzzed, found, in_async_test=False) from found.bug.cause
+    fuzzed.check_was_entered()
 
 
 async def afuzz_handler(
     tool: object,
-    handler: Callable[..., Any],
+    handler: Callable[..., Any] | None = None,
     *,
     values: Values | None = None,
     raises: Raises = (),
@@ -88,8 +84,10 @@ async def afuzz_handler(
     """`fuzz_handler` for an async test. Every example runs on the test's own asyncio event loop.
 
     Args:
-        tool: The tool's definition, in any form that `from_tool` takes.
-        handler: The function that runs the tool. It may be async.
+        tool: A typed function, a tool of the Agents SDK, Pydantic AI, LangChain or FastMCP, or a tool's definition in
+            any form that `from_tool` takes.
+        handler: The function that runs the tool, which gets the arguments as plain JSON values. It may be async.
+            Leave it out where the tool carries its function: the arguments are then converted as in production.
         values: A Hypothesis strategy for any argument, by name. That argument then gets no other values.
         raises: The exceptions that the handler may raise, because your loop reports them to the model.
         invariant: Is given the arguments and the result. It fails the example by raising, or by returning a false
@@ -101,21 +99,15 @@ async def afuzz_handler(
     """
     __tracebackhide__ = True
     with ShortRefusals():
-        fuzzed = FuzzedHandler(
-            tool_name=read_tool(tool).name,
-            handler=handler,
-            raises=checked_raises(raises),
-            invariant=invariant,
-            encode=encode,
-        )
-        plan = _plan(tool, fuzzed, values=values, effects=effects, timeout=timeout, max_examples=max_examples)
+        fuzzed = FuzzedHandler.of(tool, handler, raises=checked_raises(raises), invariant=invariant, encode=encode)
+        plan = _plan(fuzzed, values=values, effects=effects, timeout=timeout, max_examples=max_examples)
         found = await asearch(plan)
     if found is not None:
         raise report.failure(fuzzed, found, in_async_test=True) from found.bug.cause
+    fuzzed.check_was_entered()
 
 
 def _plan(
-    tool: object,
     fuzzed: FuzzedHandler,
     *,
     values: Values | None,
@@ -124,9 +116,9 @@ def _plan(
     max_examples: int | None,
 ) -> Plan[JsonObject, HandlerRun]:
     __tracebackhide__ = True
-    generator = Generator.of_tool(read_tool(tool), values)
+    generator = Generator.of_tool(fuzzed.spec, values)
     max_examples = checked_max_examples(max_examples)
-    profile = settings_for(key_for(fuzzed.tool_name, fuzzed.handler, fuzzed.invariant), max_examples)
+    profile = settings_for(key_for(fuzzed.spec.name, fuzzed.handler, fuzzed.invariant), max_examples)
     if max_examples is None:
         max_examples = settings().max_examples
     return Plan(

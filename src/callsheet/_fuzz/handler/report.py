@@ -13,7 +13,7 @@ from callsheet._text import clip, plain
 
 def failure(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], *, in_async_test: bool) -> FuzzFailure:
     lines = [
-        plain(f"{fuzzed.tool_name} {found.bug.summary}"),
+        plain(f"{fuzzed.spec.name} {found.bug.summary}"),
         f"  Arguments: {clip(literal(found.example), 300)}",
     ]
     if not found.repeats:

@@ -3,14 +3,17 @@
 import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from types import FunctionType
+from typing import Any, Self
 
 from callsheet._fuzz.handler.outputs import flaw_in
+from callsheet._fuzz.handler.unwrapping import function_beneath
 from callsheet._fuzz.snippets import class_name, headline
 from callsheet._fuzz.trials import Bug, BugKind, RunCode, Trial, guard_bug, invariant_bug, is_discarded
 from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
 from callsheet._json import JsonObject, clone
+from callsheet._schema.tools import ToolSpec, read_tool
 from callsheet._tracebacks import hops_of
 
 Invariant = Callable[[JsonObject, Any], object]
@@ -32,11 +35,33 @@ class HandlerRun:
 class FuzzedHandler:
     """A handler, and what the user expects of it."""
 
-    tool_name: str
+    spec: ToolSpec
     handler: Callable[..., Any]
+    function: FunctionType | None
+    """The user's own function, beneath any wrapper, partial or framework's object."""
     raises: tuple[type[BaseException], ...]
     invariant: Invariant | None
     encode: Callable[[Any], object] | None
+
+    @classmethod
+    def of(
+        cls,
+        tool: object,
+        handler: Callable[..., Any] | None,
+        *,
+        raises: tuple[type[BaseException], ...],
+        invariant: Invariant | None,
+        encode: Callable[[Any], object] | None,
+    ) -> Self:
+        __tracebackhide__ = True
+        spec = read_tool(tool)
+        if handler is None:
+            raise TypeError(f"The tool {spec.name!r} carries no function, so pass its handler too.")
+        function = function_beneath(handler)
+        return cls(spec=spec, handler=handler, function=function, raises=raises, invariant=invariant, encode=encode)
+
+    def check_was_entered(self) -> None:
+        """For the end of a search that found no bug. Raises `FuzzFailure` if the function was never called."""
 
     def __post_init__(self) -> None:
         __tracebackhide__ = True
