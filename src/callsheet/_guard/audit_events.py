@@ -1,8 +1,6 @@
-"""Which of Python's audit events are effects on the world outside the test."""
+"""Which of Python's audit events start a process or change a file."""
 
-import ipaddress
 import os
-import socket
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -97,27 +95,6 @@ def _signal(folders: Folders, args: tuple[Any, ...]) -> str | None:
     return f"send a signal to process {process}"
 
 
-def _connect(folders: Folders, args: tuple[Any, ...]) -> str | None:
-    address = args[1]
-    if address is None:
-        return None
-    if isinstance(address, tuple):
-        address = ":".join(map(str, address[:2]))
-    return f"connect to {address!r}"
-
-
-def _look_up(folders: Folders, args: tuple[Any, ...]) -> str | None:
-    """A lookup of this machine, or of an address, sends nothing. The connection that follows is judged itself."""
-    host = os.fsdecode(args[0] or "")
-    if host in ("", "localhost", socket.gethostname()):
-        return None
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return f"look up the host {host!r}"
-    return None
-
-
 EVENTS: dict[str, tuple[str, Judge]] = {
     "subprocess.Popen": ("subprocess", _start_program),
     "os.system": ("subprocess", _start_program),
@@ -149,10 +126,5 @@ EVENTS: dict[str, tuple[str, Judge]] = {
     "os.mkdir": ("files", partial(_create, _PathArgument(0, folder=2))),
     "os.link": ("files", partial(_create, _PathArgument(1, folder=3))),
     "os.symlink": ("files", partial(_create, _PathArgument(1, folder=2))),
-    "socket.connect": ("network", _connect),
-    "socket.sendto": ("network", _connect),
-    "socket.sendmsg": ("network", _connect),
-    "socket.getaddrinfo": ("network", _look_up),
-    "socket.gethostbyname": ("network", _look_up),
 }
 """For each event's name: its kind of effect, as `effects=` spells it, and its judge."""

@@ -10,11 +10,12 @@ from functools import cache, partial
 from types import FrameType
 from typing import Any
 
-from callsheet._guard import sqlite
+from callsheet._guard import network, sqlite
 from callsheet._guard.audit_events import EVENTS, Judge
 from callsheet._guard.folders import Folders
 from callsheet._guard.foreign import is_housekeeping
 from callsheet._guard.frames import fuzzed_stack
+from callsheet._guard.permissions import Permissions, permission_for
 from callsheet._tracebacks import PACKAGE, placed_on_stack
 
 _HOW_TO_AVOID = {
@@ -44,10 +45,7 @@ class Guard:
     """While it is `active`, every thread is watched, since fuzzed code may hand its work to any."""
 
     def __init__(self, permitted: Iterable[str] | str = ()) -> None:
-        self._permitted = {permitted} if isinstance(permitted, str) else set(permitted)
-        unknown = self._permitted - _HOW_TO_AVOID.keys()
-        if unknown:
-            raise ValueError(f"effects may hold {', '.join(map(repr, _HOW_TO_AVOID))}, not {min(map(repr, unknown))}")
+        self._permissions = Permissions(permitted)
         self._folders = Folders()
         self._thread = threading.local()
         self.refused: Effect | None = None
@@ -77,6 +75,12 @@ class Guard:
 
     def judge(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
         """Raises `EffectRefused` if an audit event is an effect that is not permitted."""
+        if event in network.EVENTS:
+            self._judge_contact(event, args, caller)
+        else:
+            self._judge_change(event, args, caller)
+
+    def _judge_change(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
         describe: Judge
         if event == sqlite.OPENING:
             kind = "files"
@@ -89,21 +93,35 @@ class Guard:
         action = describe(self._folders, args)
         if action and not is_housekeeping(caller):
             self._remember(kind, action, caller)
+            raise EffectRefused(f"refused to {action}")
+
+    def _judge_contact(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
+        if not self._watches("network"):
+            return
+        contact = network.EVENTS[event](self._permissions, args)
+        if contact and not is_housekeeping(caller):
+            self._remember("network", contact.action, caller, contact.host)
             if event == "socket.connect":
                 args[0].close()  # Most callers close it only after an `OSError`.
-            raise EffectRefused(f"refused to {action}")
+            raise EffectRefused(f"refused to {contact.action}")
 
     def _watches(self, kind: str) -> bool:
         if self not in _guards:
             return False  # A database connection can outlive the guard, and still ask.
-        return kind not in self._permitted and getattr(self._thread, "watched", True)
+        return not self._permissions.cover(kind) and getattr(self._thread, "watched", True)
 
-    def _remember(self, kind: str, action: str, caller: FrameType) -> None:
+    def _remember(self, kind: str, action: str, caller: FrameType, host: str | None = None) -> None:
         if self.refused is None:
             error = placed_on_stack(EffectRefused(f"refused to {action}"), fuzzed_stack(caller))
-            self.refused = Effect(kind, action, error, self._advice(kind))
+            self.refused = Effect(kind, action, error, self._advice(kind, host))
 
-    def _advice(self, kind: str) -> str:
+    def _advice(self, kind: str, host: str | None) -> str:
+        narrowest = permission_for(host)
+        if narrowest is not None:
+            return (
+                f'{_HOW_TO_AVOID[kind]}, or permit that host for every example with effects=["{narrowest}"], '
+                f'or all hosts with effects=["{kind}"].'
+            )
         advice = f'{_HOW_TO_AVOID[kind]}, or permit it for every example with effects=["{kind}"].'
         if kind == "files" and self._folders.are_guessed:
             advice += " If that file is in tmp_path, run with `-p callsheet`: only the plugin knows where tmp_path is."
@@ -116,6 +134,7 @@ class Guard:
         return True
 
 
+_WATCHED_EVENTS = frozenset([*EVENTS, *network.EVENTS, sqlite.OPENING])
 _guards: list[Guard] = []
 _own_guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
 """Tells concurrent fuzzers apart. A new thread has none, and answers to the latest guard."""
@@ -126,7 +145,7 @@ def _install_hook() -> None:
     """An audit hook can't be removed, so there is one for the life of the process, idle unless a guard is active."""
 
     def hook(event: str, args: tuple[Any, ...]) -> None:
-        if _guards and (event in EVENTS or event == sqlite.OPENING):
+        if _guards and event in _WATCHED_EVENTS:
             guard = _guard_in_charge()
             if guard is not None:
                 own_frame = sys._getframe()
