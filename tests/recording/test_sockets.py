@@ -35,6 +35,14 @@ def request_for(server, path="/v1/responses", headers=""):
     return f"POST {path} HTTP/1.1\r\nHost: 127.0.0.1:{server.server_port}\r\n{headers}\r\n".encode()
 
 
+def trusting(server):
+    """Turns the server to TLS, and gives a context for its clients."""
+    authority, context = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(context)
+    server.use_tls(authority)
+    return context
+
+
 async def through_streams(server, content, context=None):
     reader, writer = await asyncio.open_connection(*address_of(server), ssl=context)
     try:
@@ -113,11 +121,7 @@ def test_an_async_client_that_goes_live_may_look_the_server_up(cassette, server,
 @pytest.mark.parametrize("is_tls", [False, True], ids=["http", "https"])
 @pytest.mark.slow
 def test_any_other_server_is_known_by_its_request(block, server, send, is_tls):
-    context = None
-    if is_tls:
-        authority, context = trustme.CA(), ssl.create_default_context()
-        authority.configure_trust(context)
-        server.use_tls(authority)
+    context = trusting(server) if is_tls else None
     with pytest.raises(AssertionError, match=r"POST \S+/v1/responses came from a bare socket"), block:
         with suppress(Exception):
             send(server, request_for(server), context)
@@ -278,9 +282,11 @@ def test_a_wide_fixtures_bare_socket_to_the_model_is_refused(project, server):
     "write",
     [
         lambda connection, content: connection.sendmsg([content]),
+        lambda connection, content: connection.sendmsg(iter([content[:2], content[2:]])),
         lambda connection, content: connection.sendall(content.replace(b"\r", b"")),
+        lambda connection, content: connection.sendall(b"\r\n" + content),
     ],
-    ids=["sendmsg", "bare line feeds"],
+    ids=["sendmsg", "sendmsg of an iterator", "bare line feeds", "a blank line first"],
 )
 def test_other_ways_to_write_a_request(cassette, server, write):
     with socket.create_connection(address_of(server)) as connection:
@@ -296,6 +302,92 @@ def test_uvloop_does_not_connect_to_the_named_server(cassette, server, monkeypat
     with pytest.raises(CassetteMismatch, match="bare socket"), use_cassette(cassette):
         pytest.importorskip("uvloop").run(connect())
     assert server.connections == 0
+
+
+@pytest.mark.parametrize("is_tls", [False, True], ids=["http", "https"])
+@pytest.mark.parametrize("opened", ["before", "inside"])
+@pytest.mark.parametrize("method", ["write", "writelines"])
+def test_a_uvloop_transport_is_known_by_its_request(cassette, server, method, opened, is_tls):
+    context = trusting(server) if is_tls else None
+
+    async def connect():
+        _, writer = await asyncio.open_connection(*address_of(server), ssl=context)
+        return writer
+
+    async def app():
+        earlier = await connect()
+        with pytest.raises(CassetteMismatch, match=f"POST {server.url}/responses came from a bare socket"):  # noqa: PT012
+            with use_cassette(cassette), suppress(Exception):
+                later = await connect()
+                transport = (earlier if opened == "before" else later).transport
+                content = request_for(server)
+                getattr(transport, method)(content if method == "write" else iter([content[:2], content[2:]]))
+        for writer in (earlier, later):
+            writer.transport.abort()
+
+    pytest.importorskip("uvloop").run(app())
+    assert server.received == []
+
+
+def test_a_uvloop_transport_to_a_database_works_and_is_put_back(cassette):
+    uvloop = pytest.importorskip("uvloop")
+    real_write = uvloop.loop.TCPTransport.write
+
+    async def query(database):
+        reader, writer = await asyncio.open_connection(*address_of(database))
+        writer.transport.writelines(bytes([byte]) for byte in request_for(database, "/rows"))
+        status_line = await reader.readline()
+        writer.close()
+        return status_line
+
+    with serving(lambda received: {}) as database, use_cassette(cassette):
+        assert uvloop.run(query(database)).startswith(b"HTTP/1.1 200")
+    assert uvloop.loop.TCPTransport.write is real_write
+
+
+def in_pieces(content, size):
+    return [content[start : start + size] for start in range(0, len(content), size)]
+
+
+@pytest.mark.parametrize("size", [1, 3, 10, 30])
+@pytest.mark.parametrize(("path", "headers"), [("/v1/responses", ""), ("/v1/files", f"Api-Key: {KEY}\r\n")])
+@pytest.mark.parametrize("earlier_body", [None, "", "ALLDONE"])
+def test_a_request_that_is_written_in_pieces_is_refused(cassette, monkeypatch, size, path, headers, earlier_body):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with serving(lambda received: {}) as server, socket.create_connection(address_of(server)) as connection:
+        content = request_for(server, path, headers)
+        if earlier_body is not None:
+            content = request_for(server, "/rows", f"Content-Length: {len(earlier_body)}\r\n") + (
+                earlier_body.encode() + content
+            )
+        with pytest.raises(CassetteMismatch, match=f"{path} came from a bare socket"), use_cassette(cassette):  # noqa: PT012
+            for piece in in_pieces(content, size):
+                connection.sendall(piece)
+        assert path not in [received.path for received in server.received]
+
+
+def test_a_request_behind_another_in_one_write_is_refused(cassette, server):
+    first = request_for(server, "/rows", "Content-Length: 20000\r\n") + b"x" * 20000
+    with pytest.raises(CassetteMismatch, match="/v1/responses came from a bare socket"), use_cassette(cassette):
+        through_a_socket(server, first + request_for(server))
+    assert server.received == []
+
+
+@pytest.mark.parametrize("size", [7, 1000])
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"GET responses\r\nSET log 'POST /v1/responses HTTP/1.1'\r\n",
+        b"PUT /log HTTP/1.1\r\nContent-Length: 31\r\n\r\nPOST /v1/responses HTTP/1.1\r\n\r\n",
+    ],
+    ids=["a command", "a body"],
+)
+def test_a_database_may_be_sent_the_text_of_a_request(cassette, content, size):
+    ours, theirs = socket.socketpair()
+    with ours, theirs, use_cassette(cassette):
+        for piece in in_pieces(content, size):
+            ours.sendall(piece)
+        assert theirs.recv(1000) == content
 
 
 @pytest.mark.parametrize("path", ["v1/responses", "feed"])

@@ -1,5 +1,6 @@
 """Putting patches on libraries that may not be installed, and taking them off."""
 
+import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -9,6 +10,8 @@ from types import ModuleType
 
 Patch = tuple[object, str, object]
 """An owner, the name of one of its attributes, and what stands in for that."""
+
+_INHERITED = object()
 
 
 @cache
@@ -22,19 +25,36 @@ def optional_module(name: str) -> ModuleType | None:
 @contextmanager
 def patched(patches: Iterable[Patch]) -> Iterator[None]:
     """Like `mock.patch.object` for each, which would be a third of the cost of a short block."""
-    with ExitStack() as undo:
+    displaced: list[Patch] = []
+    try:
         for owner, name, stand_in in patches:
-            if name in vars(owner):
-                undo.callback(setattr, owner, name, vars(owner)[name])
-            else:
-                undo.callback(_inherit_again, owner, name)
-            setattr(owner, name, stand_in)
+            displaced.append((owner, name, vars(owner).get(name, _INHERITED)))
+            _put(owner, name, stand_in)
         yield
+    finally:
+        for owner, name, original in reversed(displaced):
+            if original is not _INHERITED:
+                _put(owner, name, original)
+            elif name in vars(owner):
+                delattr(owner, name)
 
 
-def _inherit_again(owner: object, name: str) -> None:
-    if name in vars(owner):
-        delattr(owner, name)
+def _put(owner: object, name: str, value: object) -> None:
+    try:
+        setattr(owner, name, value)
+    except TypeError:
+        _put_on_extension_type(owner, name, value)
+
+
+def _put_on_extension_type(owner: object, name: str, value: object) -> None:
+    """Python won't change a type that is written in C. So change its dict, and have Python forget what it cached."""
+    import ctypes  # The plugin loads this file in every run.
+
+    (attributes,) = gc.get_referents(vars(owner))
+    displaced = attributes[name]  # The cache holds no reference, so this one must last until that is cleared.
+    attributes[name] = value
+    ctypes.pythonapi.PyType_Modified(ctypes.py_object(owner))
+    del displaced
 
 
 class Shared:

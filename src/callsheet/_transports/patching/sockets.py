@@ -1,15 +1,16 @@
 """Stops the clients that have no hook of ours from reaching a model's server. Every other socket is left alone.
 
 There are two nets. A server that is known by its address is refused before it is looked up or connected to. Any
-other, and any connection that was opened before the block, is known by the first bytes of each HTTP request.
+other, and any connection that was opened before the block, is known by the head of each HTTP request.
 """
 
 import asyncio
 import os
-import re
 import socket
 import ssl
 from collections.abc import Callable, Iterator
+from functools import cache
+from types import ModuleType
 from typing import Any
 
 from callsheet._text import brief
@@ -17,35 +18,48 @@ from callsheet._transports.patching.patches import Patch, optional_module
 from callsheet._transports.patching.scopes import has_gone_live, is_going_live, relay_for
 from callsheet._transports.patching.websockets import refuse_websocket
 from callsheet._wire.endpoints import is_trace_upload
+from callsheet._wire.request_heads import BETWEEN_REQUESTS, Data, Head, Progress, heads_in
 from callsheet._wire.servers import is_for_model, is_model_address
 
 # pytest-socket puts a class of its own at `socket.socket`.
 PlainSocket: Any = ssl.SSLSocket.__base__
 
-_REQUEST_LINE = re.compile(rb"([A-Z]{3,7}) ([!-~]{1,8192}) HTTP/[12]\.[01]\r?\n")
-_HEADER = re.compile(r"\n([\w-]+):[ \t]*([^\r\n]*)")
-_LONGEST_HEAD = 2**14
+_WRITERS = [
+    (PlainSocket, "send"),
+    (PlainSocket, "sendall"),
+    (PlainSocket, "sendmsg"),
+    (asyncio.StreamWriter, "write"),  # asyncio's loop on Windows does not write through the socket's methods.
+    (asyncio.StreamWriter, "writelines"),
+    (ssl.SSLSocket, "send"),
+    (ssl.SSLSocket, "write"),
+    (ssl.SSLObject, "write"),
+]
+_TAKE_MANY_PIECES = ("sendmsg", "writelines")
+
+_Midway = dict[int, Progress]
+"""The connections that are in the middle of a request, by their `id`. uvloop's take no weak reference."""
 
 
 def socket_patches() -> Iterator[Patch]:
     yield socket, "getaddrinfo", _checking_lookups(socket.getaddrinfo)
     for name in ("connect", "connect_ex"):
         yield PlainSocket, name, _checking_addresses(getattr(PlainSocket, name))
-    writers = [
-        (PlainSocket, "send", "http"),
-        (PlainSocket, "sendall", "http"),
-        (PlainSocket, "sendmsg", "http"),
-        (asyncio.StreamWriter, "writelines", "http"),
-        (asyncio.StreamWriter, "write", "http"),  # uvloop's sockets are not Python's.
-        (ssl.SSLSocket, "send", "https"),
-        (ssl.SSLSocket, "write", "https"),
-        (ssl.SSLObject, "write", "https"),
-    ]
-    for owner, name, scheme in writers:
-        if hasattr(owner, name):  # Windows has no `sendmsg`.
-            yield owner, name, _checking_requests(getattr(owner, name), scheme)
+    writers = _WRITERS
     if uvloop := optional_module("uvloop"):
         yield uvloop.Loop, "create_connection", _checking_uvloop(uvloop.Loop.create_connection)
+        writers = writers + _writers_of(uvloop.loop)
+    midway: _Midway = {}
+    for owner, name in writers:
+        if hasattr(owner, name):  # Windows has no `sendmsg`.
+            checking = _checking_pieces if name in _TAKE_MANY_PIECES else _checking_writes
+            yield owner, name, checking(getattr(owner, name), midway)
+
+
+@cache
+def _writers_of(module: ModuleType) -> list[tuple[Any, str]]:
+    """uvloop's transports write from C, where no socket of Python's sees it."""
+    transports = [kind for kind in vars(module).values() if isinstance(kind, type) and "writelines" in vars(kind)]
+    return [(transport, name) for transport in transports for name in ("write", "writelines")]
 
 
 def _checking_lookups(original: Callable[..., Any]) -> Callable[..., Any]:
@@ -94,36 +108,57 @@ def _checking_uvloop(original: Callable[..., Any]) -> Callable[..., Any]:
 def _check_address(host: str, port: int) -> None:
     __tracebackhide__ = True
     if is_model_address(host, port):
-        authority = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        authority = _authority(host, port)
         _refuse(f"a connection to the model's server at {authority}", f"tcp://{authority}", {})
 
 
-def _checking_requests(original: Callable[..., Any], scheme: str) -> Callable[..., Any]:
+def _checking_writes(original: Callable[..., Any], midway: _Midway) -> Callable[..., Any]:
     def write(connection: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        start = data[0] if isinstance(data, list | tuple) and data else data
-        if isinstance(start, bytes | bytearray | memoryview) and not is_going_live():
-            if request_line := _REQUEST_LINE.match(start):
-                head = bytes(start[:_LONGEST_HEAD]).partition(b"\r\n\r\n")[0].decode("latin-1")
-                _check_request(connection, scheme, request_line[1].decode(), request_line[2].decode(), head)
+        _check_write(connection, data, midway)
         return original(connection, data, *args, **kwargs)
 
     return write
 
 
-def _check_request(connection: Any, scheme: str, method: str, target: str, head: str) -> None:
+def _checking_pieces(original: Callable[..., Any], midway: _Midway) -> Callable[..., Any]:
+    def write(connection: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        pieces = list(data)  # An iterator can be read only once.
+        if all(isinstance(piece, Data) for piece in pieces):
+            _check_write(connection, b"".join(pieces), midway)
+        return original(connection, pieces, *args, **kwargs)
+
+    return write
+
+
+def _check_write(connection: Any, data: object, midway: _Midway) -> None:
     __tracebackhide__ = True
-    headers = {name.lower(): value for name, value in _HEADER.findall(head)}
+    if not isinstance(data, Data) or is_going_live():
+        return
+    heads, progress = heads_in(data, midway.get(id(connection), BETWEEN_REQUESTS))
+    for head in heads:
+        _check_request(connection, head)
+    if progress == BETWEEN_REQUESTS:
+        midway.pop(id(connection), None)
+    else:
+        midway[id(connection)] = progress
+
+
+def _check_request(connection: Any, head: Head) -> None:
+    __tracebackhide__ = True
+    method, target, headers = head
     if method == "CONNECT":  # To a proxy, which would pass on all that follows.
         host, _, port = target.rpartition(":")
         if port.isdigit():
             _check_address(host.strip("[]"), int(port))
         return
     if method == "PRI":  # HTTP/2, whose requests we can't read.
-        _check_address(getattr(connection, "server_hostname", None) or "", 443)
+        _check_address(getattr(_tls_of(connection), "server_hostname", None) or "", 443)
         return
     url = target
     if target.startswith("/"):
+        scheme = "https" if _tls_of(connection) else "http"
         url = f"{scheme}://{headers.get('host') or _peer_of(connection)}{target}"
     try:
         is_refused = is_for_model(url, headers) and not is_trace_upload(url)
@@ -135,11 +170,25 @@ def _check_request(connection: Any, scheme: str, method: str, target: str, head:
         _refuse(f"{method} {brief(url.partition('?')[0], 200)}", url, headers)
 
 
+def _tls_of(connection: Any) -> Any:
+    """None for a connection that is not encrypted."""
+    if hasattr(connection, "get_extra_info"):
+        return connection.get_extra_info("ssl_object")
+    return connection if isinstance(connection, ssl.SSLSocket | ssl.SSLObject) else None
+
+
 def _peer_of(connection: Any) -> str:
     try:
-        host, port, *_ = connection.getpeername()
-    except (AttributeError, OSError, ValueError):
+        if hasattr(connection, "get_extra_info"):
+            host, port, *_ = connection.get_extra_info("peername")
+        else:
+            host, port, *_ = connection.getpeername()
+    except (AttributeError, OSError, TypeError, ValueError):
         return getattr(connection, "server_hostname", None) or "unknown"
+    return _authority(getattr(_tls_of(connection), "server_hostname", None) or host, port)
+
+
+def _authority(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
