@@ -7,7 +7,7 @@ import re
 
 import httpx
 import pytest
-from loopback import TOOL, call, message, response
+from loopback import TOOL, call, response
 from redacting import SECRET, record_and_replay, send_output, stored_output
 
 from callsheet import CassetteMismatch, use_cassette
@@ -20,10 +20,7 @@ BASE64 = base64.b64encode(BYTES).decode()
 COIN = "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"
 UUID = "3f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c"
 
-
-@pytest.fixture(autouse=True)
-def plain_model(server):
-    server.respond = lambda received: response(1, [message("Done")])
+pytestmark = pytest.mark.usefixtures("plain_model")
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ import json
 
 import httpx
 import pytest
-from loopback import Send, call, message, response
+from loopback import Send, call, response
 from redacting import SECRET, record_and_replay, send_output
 
 from callsheet import CassetteMismatch, use_cassette
@@ -16,10 +16,7 @@ UUIDS = [f"{digit}f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c" for digit in "123"]
 COIN = "EPjFWdd5AufqSSqeM2qN1xzybapC8G4wEGGkZwyTDt1v"
 RECORDS = [{"key": ONE}, {"key": TWO}]
 
-
-@pytest.fixture(autouse=True)
-def plain_model(server):
-    server.respond = lambda received: response(1, [message("Done")])
+pytestmark = pytest.mark.usefixtures("plain_model")
 
 
 @pytest.fixture

@@ -19,10 +19,7 @@ from callsheet._redaction.secrets import may_name_secret
 
 PEM = f"-----BEGIN RSA PRIVATE KEY-----\nMIIB{SECRET}\nq1w2e3r4t5y6u7i8\n-----END RSA PRIVATE KEY-----"
 
-
-@pytest.fixture(autouse=True)
-def plain_model(server):
-    server.respond = lambda received: response(1, [message("Done")])
+pytestmark = pytest.mark.usefixtures("plain_model")
 
 
 @pytest.mark.parametrize(
