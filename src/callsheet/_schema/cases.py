@@ -9,7 +9,7 @@ from callsheet._schema.by_type.objects import rules_for
 from callsheet._schema.limits import Budget
 from callsheet._schema.negation import Intrusion, negated, ways_to_fail
 from callsheet._schema.reader import TYPES
-from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, all_of, gather, path_of
+from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, all_accept, all_of, gather, gather_denied, path_of
 from callsheet._schema.values import identity
 
 Fork = tuple[Subschema, ...]
@@ -61,7 +61,7 @@ def members_of(atoms: Sequence[Subschema]) -> list[Json] | None:
         return None
     judges = [atom for atom in atoms if atom is not ANYTHING]
     shortest = min(enums, key=len)
-    return [value for value in shortest if all(atom.accepts(value) for atom in judges)]
+    return [value for value in shortest if all_accept(judges, value)]
 
 
 class Splitter:
@@ -288,7 +288,7 @@ def _bounds_clash(atoms: Sequence[Subschema]) -> bool:
 
 
 def _are_all_denied(values: list[Json], atoms: Sequence[Subschema]) -> bool:
-    denied = {identity(value) for atom in atoms for value in atom.denies.get("enum", ())}
+    denied = {identity(value) for enum in gather_denied(atoms, "enum") for value in enum}
     return denied.issuperset(map(identity, values))
 
 

@@ -16,7 +16,7 @@ from callsheet._schema.by_type.unions import Alternative, Branches, Checked, Uni
 from callsheet._schema.cases import Case, Splitter, members_of, types_of
 from callsheet._schema.formats import FORMATS
 from callsheet._schema.limits import MAX_VALUE_DEPTH, MAX_VALUE_SIZE, Budget, refusal
-from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, gather, path_of
+from callsheet._schema.subschema import ANYTHING, NOTHING, Subschema, all_accept, gather, path_of
 
 _NUMERIC = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"}
 _KEYWORDS = {
@@ -150,7 +150,7 @@ class _Compiler:
         if members is not None:
             if "number" not in types:
                 members = [_as_int(member) for member in members]
-            yield Alternative(Constants(members), partial(_fits, atoms), toured=toured)
+            yield Alternative(Constants(members), partial(all_accept, atoms), toured=toured)
             return
         stated = _stated_keywords(atoms)
         meant = _meant_types(types, stated)
@@ -194,12 +194,8 @@ class _Compiler:
         return self._typed[key]
 
 
-def _fits(atoms: Sequence[Subschema], value: Json) -> bool:
-    return all(atom.accepts(value) for atom in atoms)
-
-
 def _fits_as(type_name: str, atoms: Sequence[Subschema], value: Json) -> bool:
-    return type(value) in _CLASSES[type_name] and _fits(atoms, value)
+    return type(value) in _CLASSES[type_name] and all_accept(atoms, value)
 
 
 def _stated_keywords(atoms: Sequence[Subschema]) -> set[str]:
@@ -217,7 +213,7 @@ def _meant_types(types: list[str], stated: set[str]) -> list[str]:
     if "type" in stated:
         return types
     hinted = [name for name in types if _KEYWORDS[name] & stated]
-    return hinted if hinted else types
+    return hinted or types
 
 
 def _unsatisfiable(atoms: Sequence[Subschema], path: str) -> UnsupportedSchema:

@@ -86,7 +86,7 @@ def _plain_copy(schema: object) -> Json:
     return copy(schema, ())
 
 
-class _Place(NamedTuple):
+class _Location(NamedTuple):
     path: str
     base: str
     """The URI that a reference here is relative to."""
@@ -104,8 +104,8 @@ class _Reader:
         self._document = document
         self._subschemas: dict[int, Subschema] = {}
         self._unread: list[tuple[Subschema, JsonObject]] = []
-        self._places: dict[int, _Place] = {}
-        """The place of each object in the document, by its `id()`."""
+        self._locations: dict[int, _Location] = {}
+        """The location of each object in the document, by its `id()`."""
         self._named: dict[str, Json] = {"": document}
         """What each `$id` and anchor names."""
         self._index(document, path="#", base="", is_schema=True)
@@ -120,7 +120,7 @@ class _Reader:
         return root
 
     def _index(self, value: Json, path: str, base: str, *, is_schema: bool) -> None:
-        """Note the place of each object in `value`, and what each `$id` and anchor names."""
+        """Note the location of each object in `value`, and what each `$id` and anchor names."""
         if isinstance(value, list):
             for index, child in enumerate(value):
                 self._index(child, extend(path, index), base, is_schema=is_schema)
@@ -135,7 +135,7 @@ class _Reader:
             for keyword in ("$anchor", "$dynamicAnchor"):
                 if keyword in value:
                     self._named.setdefault(f"{base}#{value[keyword]}", value)
-        self._places[id(value)] = _Place(path, base)
+        self._locations[id(value)] = _Location(path, base)
         for key, child in value.items():
             if isinstance(child, dict | list):
                 holds_names = is_schema and key in _HOLD_NO_KEYWORDS
@@ -147,7 +147,7 @@ class _Reader:
         if not isinstance(schema, dict):
             raise refusal(path, f"a schema must be an object or a boolean, not {reprlib.repr(schema)}")
         if id(schema) not in self._subschemas:
-            subschema = Subschema({}, self._places[id(schema)].path)
+            subschema = Subschema({}, self._locations[id(schema)].path)
             self._subschemas[id(schema)] = subschema
             self._unread.append((subschema, schema))
         return self._subschemas[id(schema)]
@@ -161,7 +161,7 @@ class _Reader:
                 is_well_formed, form = _FORMS[keyword]
                 if not is_well_formed(value):
                     raise refusal(path, f"must be {form}, not {reprlib.repr(value)}")
-                keywords[keyword] = self._convert(keyword, value, path, self._places[id(schema)].base)
+                keywords[keyword] = self._convert(keyword, value, path, self._locations[id(schema)].base)
         if "const" in keywords:
             [only] = keywords.pop("const")
             members = keywords.get("enum", [only])

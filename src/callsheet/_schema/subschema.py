@@ -69,6 +69,15 @@ def gather(subschemas: Iterable[Subschema], *keywords: str) -> list[Any]:
     ]
 
 
+def gather_denied(subschemas: Iterable[Subschema], keyword: str) -> list[Any]:
+    """As `gather`, for a keyword that must not hold."""
+    return [subschema.denies[keyword] for subschema in subschemas if keyword in subschema.denies]
+
+
+def all_accept(subschemas: Iterable[Subschema], value: Json) -> bool:
+    return all(subschema.accepts(value) for subschema in subschemas)
+
+
 def all_of(path: str, *subschemas: Subschema) -> Subschema:
     return Subschema({"allOf": list(subschemas)}, path)
 

@@ -15,7 +15,7 @@ from callsheet._schema.values import identity, size_of
 _MANY_ITEMS = 200
 
 
-class _Layout(NamedTuple):
+class _SlotPlan(NamedTuple):
     slots: list[ValueGenerator]
     """The generator of the item at each index. The last one stands for all later indexes too."""
     fewest: int
@@ -33,15 +33,15 @@ class Arrays(ValueGenerator):
         self._max_items = min(gather(atoms, "maxItems"), default=MAX_COUNT + 1)
         self._unique = any(gather(atoms, "uniqueItems"))
         self._prefix_length = max(map(len, gather(atoms, "prefixItems")), default=0)
-        self._layouts: dict[int, _Layout | None] = {}
+        self._plans: dict[int, _SlotPlan | None] = {}
 
     def _find_least(self, depth: int) -> Sample | None:
         if depth == 0:
             return None
-        layout = self._layout(depth)
-        if layout is None or layout.fewest > self._max_items:
+        plan = self._plan(depth)
+        if plan is None or plan.fewest > self._max_items:
             return None
-        samples = [self._slot(index, depth).least(depth - 1) for index in range(layout.fewest)]
+        samples = [self._slot(index, depth).least(depth - 1) for index in range(plan.fewest)]
         size = 2
         for sample in samples:
             if sample is None:
@@ -49,7 +49,7 @@ class Arrays(ValueGenerator):
             size += 1 + sample.size
         if size > MAX_VALUE_SIZE:
             return Sample(None, size)
-        items = self._build(layout.fewest, depth)
+        items = self._build(plan.fewest, depth)
         if items is None:
             return None
         return Sample(items, size)
@@ -64,10 +64,10 @@ class Arrays(ValueGenerator):
         return self.simplest(depth)
 
     def children(self) -> Iterable[ValueGenerator]:
-        layout = self._layout(MAX_VALUE_DEPTH)
-        if layout is None:
+        plan = self._plan(MAX_VALUE_DEPTH)
+        if plan is None:
             return []
-        return layout.slots
+        return plan.slots
 
     def draw(self, choices: Choices, depth: int) -> Json:
         choices.room -= 1
@@ -207,8 +207,7 @@ class Arrays(ValueGenerator):
 
     def _longest(self, depth: int) -> int:
         for index, slot in enumerate(self._slots(depth)):
-            sample = slot.least(depth - 1)
-            if sample is None or sample.size > MAX_VALUE_SIZE:
+            if not slot.is_usable(depth - 1):
                 return min(index, self._max_items)
         # A tuple that says nothing of further items is not asking for them.
         if self._prefix_length and not gather(self._atoms, "items", "unevaluatedItems", "maxItems"):
@@ -220,19 +219,19 @@ class Arrays(ValueGenerator):
         return slots[min(index, len(slots) - 1)]
 
     def _slots(self, depth: int) -> list[ValueGenerator]:
-        layout = self._layout(depth)
-        assert layout
-        return layout.slots
+        plan = self._plan(depth)
+        assert plan
+        return plan.slots
 
-    def _layout(self, depth: int) -> _Layout | None:
-        if depth not in self._layouts:
-            layout = self._lay_out(depth, overlap=False)
-            if layout is None:
-                layout = self._lay_out(depth, overlap=True)
-            self._layouts[depth] = layout
-        return self._layouts[depth]
+    def _plan(self, depth: int) -> _SlotPlan | None:
+        if depth not in self._plans:
+            plan = self._make_plan(depth, overlap=False)
+            if plan is None:
+                plan = self._make_plan(depth, overlap=True)
+            self._plans[depth] = plan
+        return self._plans[depth]
 
-    def _lay_out(self, depth: int, *, overlap: bool) -> _Layout | None:
+    def _make_plan(self, depth: int, *, overlap: bool) -> _SlotPlan | None:
         """Give each `contains` the first indexes at which its items fit. With `overlap`, two may share an index."""
         searches = [atom.keywords for atom in self._atoms if "contains" in atom.keywords]
         sought = sum(search.get("minContains", 1) for search in searches)
@@ -257,7 +256,7 @@ class Arrays(ValueGenerator):
                     rules.append(unwanted)
         slots = [self._generator_of(rules) for rules in rules_at]
         last_taken = max(taken, default=-1)
-        return _Layout(slots, fewest=max(self._min_items, last_taken + 1))
+        return _SlotPlan(slots, fewest=max(self._min_items, last_taken + 1))
 
     def _rules(self, index: int) -> list[Subschema]:
         """The subschemas that the item at `index` must fit."""

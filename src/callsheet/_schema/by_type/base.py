@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from callsheet._json import Json
 from callsheet._schema.choices import Choices
+from callsheet._schema.limits import MAX_VALUE_SIZE
 from callsheet._schema.subschema import Subschema
 from callsheet._schema.values import identity, size_of
 
@@ -37,7 +38,8 @@ class Tour:
 class ValueGenerator(ABC):
     """Builds a set of values. `depth` is how many levels of arrays and objects may still be opened.
 
-    Every method but `least` needs `least(depth)` to have found a value. Values may share parts: copy before changing.
+    Every method but `least` and `is_usable` needs `least(depth)` to have found a value.
+    Values may share parts: copy before changing.
     """
 
     def __init__(self) -> None:
@@ -48,6 +50,11 @@ class ValueGenerator(ABC):
         if depth not in self._least:
             self._least[depth] = self._find_least(depth)
         return self._least[depth]
+
+    def is_usable(self, depth: int) -> bool:
+        """Whether it has a value that is within the limit of size."""
+        sample = self.least(depth)
+        return sample is not None and sample.size <= MAX_VALUE_SIZE
 
     def simplest(self, depth: int) -> Json:
         sample = self.least(depth)

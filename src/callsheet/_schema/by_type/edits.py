@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from callsheet._json import Json
 
-Run = TypeVar("Run", str, list[Json])
+Sliceable = TypeVar("Sliceable", str, list[Json])
 
 _ROUND_NUMBERS = (0, 1, 2, 10, 100, 1000, 10**4, 10**6)
 _SURELY_TOO_LARGE = (2**63, 10**30, 10**100)
@@ -54,7 +54,7 @@ def plainer(text: str) -> Iterator[str]:
         yield from (text.replace(char, "0") for char in distinct if char in "123456789")
 
 
-def shorter(run: Run) -> Iterator[Run]:
+def shorter(run: Sliceable) -> Iterator[Sliceable]:
     """Nothing, then each element alone, then the whole without a half, without a quarter, and so on."""
     if not run:
         return

@@ -11,7 +11,7 @@ from callsheet._json import Json
 from callsheet._schema.by_type.base import Sample, Tour, ValueGenerator
 from callsheet._schema.by_type.edits import smaller
 from callsheet._schema.choices import Choices
-from callsheet._schema.subschema import Subschema, decimal, gather
+from callsheet._schema.subschema import Subschema, decimal, gather, gather_denied
 
 _HUGE = 1e308
 # The ways to draw a number, simplest first. For each of the first seven, how far from zero its multiples may lie.
@@ -39,9 +39,9 @@ class Numbers(ValueGenerator):
         super().__init__()
         self._whole = whole
         self._bounds = [(holds, bound) for keyword, holds in _BOUNDS.items() for bound in gather(atoms, keyword)]
-        denied = [value for atom in atoms for value in atom.denies.get("enum", ())]
+        denied = [value for enum in gather_denied(atoms, "enum") for value in enum]
         self._excluded = {value for value in denied if type(value) in (int, float)}
-        self._avoided_steps = [decimal(atom.denies["multipleOf"]) for atom in atoms if "multipleOf" in atom.denies]
+        self._avoided_steps = [decimal(step) for step in gather_denied(atoms, "multipleOf")]
 
         steps = [decimal(step) for step in gather(atoms, "multipleOf")]
         if whole:

@@ -10,9 +10,9 @@ from callsheet._json import Json, JsonObject
 from callsheet._schema.by_type.base import GeneratorOf, Sample, Tour, ValueGenerator
 from callsheet._schema.by_type.edits import shorter
 from callsheet._schema.choices import Choices
-from callsheet._schema.limits import MAX_COUNT, MAX_VALUE_DEPTH, MAX_VALUE_SIZE
+from callsheet._schema.limits import MAX_COUNT, MAX_VALUE_DEPTH
 from callsheet._schema.patterns import matches
-from callsheet._schema.subschema import NOTHING, Subschema, gather
+from callsheet._schema.subschema import NOTHING, Subschema, all_accept, gather
 
 _STRING = Subschema({"type": ["string"]})
 # Each boundary value changes one property. A wider object changes several, or the cost would be its width squared.
@@ -91,7 +91,7 @@ class Objects(ValueGenerator):
         for name, generator in self.named.items():
             if name in self.required:
                 value[name] = generator.draw(choices, depth - 1)
-            elif may_grow and places_left and _usable(generator, depth):
+            elif may_grow and places_left and generator.is_usable(depth - 1):
                 if choices.pick(2) == 1:
                     value[name] = generator.draw(choices, depth - 1)
                     places_left -= 1
@@ -104,7 +104,7 @@ class Objects(ValueGenerator):
             key = keys.draw(choices, 0)
             if key not in self.named:
                 generator = self._look_up(key)
-                if _usable(generator, depth):
+                if generator.is_usable(depth - 1):
                     value[key] = generator.draw(choices, depth - 1)
             return True
 
@@ -121,7 +121,7 @@ class Objects(ValueGenerator):
         base = self.typical(depth)
         yield self.simplest(depth)
         yield base
-        names = [name for name, generator in self.named.items() if _usable(generator, depth)]
+        names = [name for name, generator in self.named.items() if generator.is_usable(depth - 1)]
         for keys in self._key_generators:
             names.extend(islice(self._free_keys(keys, depth), 1))
         full = {name: self._property(name).typical(depth - 1, 2) for name in names}
@@ -152,7 +152,7 @@ class Objects(ValueGenerator):
             yield {name: child for name, child in value.items() if name in kept}
         for name, child in value.items():
             generator = self._property(name)
-            if _usable(generator, depth):
+            if generator.is_usable(depth - 1):
                 for simpler_child in generator.simpler(child, depth - 1, cautious=cautious):
                     yield value | {name: simpler_child}
 
@@ -183,7 +183,7 @@ class Objects(ValueGenerator):
                 if key in self.named:
                     continue
                 generator = self._look_up(key)
-                if _usable(generator, depth):
+                if generator.is_usable(depth - 1):
                     yield base | {key: generator.typical(depth - 1, 1)}
         if self._key_generators:
             yield self._fill(dict(base), min(len(base) + 3, self._most), depth)
@@ -213,7 +213,7 @@ class Objects(ValueGenerator):
         key_generators = self._key_generators
         if not key_generators and len(value) < self._fewest:
             key_generators = [self._any_key]
-        named = (name for name, generator in self.named.items() if _usable(generator, depth))
+        named = (name for name, generator in self.named.items() if generator.is_usable(depth - 1))
         unnamed = [self._free_keys(keys, depth) for keys in key_generators]
         for name in chain(named, *unnamed):
             # Keys that the schema does not ask for are used only to reach `minProperties`.
@@ -232,7 +232,7 @@ class Objects(ValueGenerator):
         seen = set(self.named)
         misses = 0
         for key in chain([keys.typical(0)], keys.distinct(0)):
-            if key not in seen and _usable(self._look_up(key), depth):
+            if key not in seen and self._look_up(key).is_usable(depth - 1):
                 seen.add(key)
                 yield key
                 continue
@@ -247,7 +247,7 @@ class Objects(ValueGenerator):
         return self._look_up(name)
 
     def _look_up(self, name: str) -> ValueGenerator:
-        if all(rule.accepts(name) for rule in self._key_rules):
+        if all_accept(self._key_rules, name):
             return self._generator_of(rules_for(self._atoms, name))
         return self._generator_of([NOTHING])
 
@@ -305,9 +305,3 @@ def _mostly_plain(column: list[Json], random: Random) -> Json:
         return random.choice(column)
     # The first few edges of a property are its plainest: null, empty, zero, the first members of an enum.
     return random.choice(column[:4])
-
-
-def _usable(generator: ValueGenerator, depth: int) -> bool:
-    """Whether a property of an object at `depth` can have a value from `generator`."""
-    sample = generator.least(depth - 1)
-    return sample is not None and sample.size <= MAX_VALUE_SIZE

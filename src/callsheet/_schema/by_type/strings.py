@@ -14,7 +14,7 @@ from callsheet._schema.choices import Choices
 from callsheet._schema.formats import FORMATS
 from callsheet._schema.limits import MAX_LENGTH, refusal
 from callsheet._schema.patterns import Language, language, matches, parse
-from callsheet._schema.subschema import Subschema, gather
+from callsheet._schema.subschema import Subschema, gather, gather_denied
 from callsheet._schema.text import AWKWARD, LONG, PALETTES
 from callsheet._wire.strict_formats import STRICT_FORMATS
 
@@ -36,7 +36,7 @@ def strings(atoms: Sequence[Subschema]) -> ValueGenerator:
     low = max(gather(atoms, "minLength"), default=0)
     high = min(gather(atoms, "maxLength"), default=MAX_LENGTH + 1)
     wanted = tuple(dict.fromkeys(gather(atoms, "pattern")))
-    unwanted = _denied_patterns(atoms)
+    unwanted = tuple(gather_denied(atoms, "pattern"))
     format_names = [name for name in dict.fromkeys(gather(atoms, "format")) if name in FORMATS]
     if not (wanted or unwanted or format_names):
         return FreeText(low, high)
@@ -65,10 +65,6 @@ def _attempts(format_names: list[str], max_length: int) -> Iterator[_Attempt]:
             yield _Attempt(grammars, longest, samples)
     if not any(name in STRICT_FORMATS for name in format_names):
         yield _Attempt((), max_length, ())
-
-
-def _denied_patterns(atoms: Sequence[Subschema]) -> tuple[str, ...]:
-    return tuple(atom.denies["pattern"] for atom in atoms if "pattern" in atom.denies)
 
 
 class FreeText(ValueGenerator):
@@ -137,7 +133,10 @@ class Patterned(ValueGenerator):
     ) -> None:
         super().__init__()
         self._texts = texts
-        self._atoms = atoms
+        self._wanted = gather(atoms, "pattern")
+        self._unwanted = gather_denied(atoms, "pattern")
+        self._states_a_length = bool(gather(atoms, "minLength", "maxLength"))
+        self._low = max(gather(atoms, "minLength"), default=0)
         self._high = attempt.longest
         self._exact = exact
         self._formatted = bool(attempt.grammars)
@@ -170,7 +169,7 @@ class Patterned(ValueGenerator):
 
     def edges(self, tour: Tour, depth: int) -> Iterator[Json]:
         yield from (self.simplest(depth), self.typical(depth), *self._samples)
-        if not self._formatted or gather(self._atoms, "minLength", "maxLength"):
+        if not self._formatted or self._states_a_length:
             for length in (self._lengths[0], self._longest):
                 yield from islice(self._spellings(length), 1)
         if tour.thorough:
@@ -204,9 +203,8 @@ class Patterned(ValueGenerator):
                 yield text
 
     def _allows(self, text: str) -> bool:
-        low = max(gather(self._atoms, "minLength"), default=0)
-        if not low <= len(text) <= self._high:
+        if not self._low <= len(text) <= self._high:
             return False
-        if not all(matches(pattern, text) for pattern in gather(self._atoms, "pattern")):
+        if not all(matches(pattern, text) for pattern in self._wanted):
             return False
-        return not any(matches(pattern, text) for pattern in _denied_patterns(self._atoms))
+        return not any(matches(pattern, text) for pattern in self._unwanted)

@@ -8,7 +8,7 @@ from callsheet._json import Json
 from callsheet._schema.by_type.base import Sample, Tour, ValueGenerator
 from callsheet._schema.choices import Choices
 from callsheet._schema.limits import MAX_VALUE_SIZE, Budget
-from callsheet._schema.subschema import Subschema
+from callsheet._schema.subschema import Subschema, all_accept
 from callsheet._schema.values import size_of
 
 # A definition is toured again at each place that uses it, within these limits, and elsewhere only the first time.
@@ -154,7 +154,7 @@ class Checked(ValueGenerator):
         self._budget = budget
 
     def _accepts(self, value: Json) -> bool:
-        return all(subschema.accepts(value) for subschema in self._subschemas)
+        return all_accept(self._subschemas, value)
 
     def _find_least(self, depth: int) -> Sample | None:
         least = self.inner.least(depth)
