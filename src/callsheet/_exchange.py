@@ -4,7 +4,7 @@ Each request of a tool loop repeats the conversation so far. Requests therefore 
 shared tree, so that memory, and any work that is remembered per node, grows with the items and not with their square.
 """
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from urllib.parse import urlsplit
@@ -37,6 +37,16 @@ class Items:
             items.append(node.item)
             node = node.parent
         return items[::-1]
+
+    def split(self, known: Container["Items"]) -> tuple["Items", list["Items"]]:
+        """The longest start of this list that is `known`, or else the empty one; and the nodes after it, in order."""
+        rest = []
+        node = self
+        while node.parent and node not in known:
+            rest.append(node)
+            node = node.parent
+        rest.reverse()
+        return node, rest
 
     def __reduce__(self) -> tuple[object, ...]:
         # Copying or pickling node by node would recurse once per item.
@@ -71,12 +81,9 @@ class Pool:
 
     def adopt(self, items: Items, change: Callable[[Items], Json] = lambda node: node.item) -> Items:
         """This pool's list for one from any pool. `change` gives each item, and is asked once for each node."""
-        pending = []
-        while items.parent and items not in self._adopted:
-            pending.append(items)
-            items = items.parent
-        own = self._adopted.get(items, self.empty)
-        for node in reversed(pending):
+        start, rest = items.split(self._adopted)
+        own = self._adopted.get(start, self.empty)
+        for node in rest:
             own = self._adopted[node] = self.extend(own, [change(node)])
         return own
 

@@ -1,6 +1,7 @@
 """Other people's text, made safe and short enough to print."""
 
 import re
+from urllib.parse import urlsplit
 
 from callsheet._json import Json, compact
 
@@ -28,6 +29,11 @@ def brief(value: Json, width: int = 80) -> str:
     text = value if isinstance(value, str) else compact(value)
     # A long text is cut before it is escaped, to save time. One spare character tells `clip` that there was more.
     return clip(plain(text[: width + 1]), width)
+
+
+def host_of(url: str) -> str:
+    """A URL's host and port, without the user part, which may hold a secret."""
+    return urlsplit(url).netloc.rpartition("@")[2]
 
 
 def listed(names: list[str], limit: int = 6) -> str:

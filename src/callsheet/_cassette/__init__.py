@@ -1,1 +1,1 @@
-"""Cassettes: the file format, matching, redaction and importers."""
+"""Cassettes: their format and names, saving them, matching requests to them, and what replay puts back."""

@@ -35,21 +35,25 @@ def failure_of(exchange: RawExchange) -> str | None:
     if _reports_failure(exchange.response):
         return "a failed response"
     is_page = "html" in reply.headers.get("content-type", "")
-    if is_page or (is_turn(exchange.sent) and reply.body is None and not reply.closed_early):
+    lacks_body = reply.body is None and not reply.closed_early
+    if is_page or (lacks_body and is_turn(exchange.sent)):
         return "no response in its reply"
     return None
 
 
 def first_outage(earlier: Sequence[RawExchange], new: Sequence[RawExchange]) -> int | None:
     """The index of the first failure in `new` that no retry made good, unless `earlier` shows that it is meant."""
-    failed_before = {_place(earlier[index]) for index in _lasting_failures(earlier)}
-    served_before, served_now = _served(earlier), _served(new)
+    failed_before = {_destination(earlier[index]) for index in _lasting_failures(earlier)}
+    served_before = _served_by_destination(earlier)
+    served_now = _served_by_destination(new)
     for index in _lasting_failures(new):
-        place = _place(new[index])
+        destination = _destination(new[index])
         if _may_be_an_answer(new[index]):
-            is_outage = served_before[place] > 0 and served_now[place] == 0
+            # It counts only if a destination that used to serve requests now serves none.
+            is_outage = served_before[destination] > 0 and served_now[destination] == 0
         else:
-            is_outage = place not in failed_before or served_now[place] < served_before[place]
+            # It is meant only if the earlier recording failed there too, and was served there no more often.
+            is_outage = destination not in failed_before or served_now[destination] < served_before[destination]
         if is_outage:
             return index
     return None
@@ -63,7 +67,9 @@ def _may_be_an_answer(exchange: RawExchange) -> bool:
     """Whether a failure is such as the 404 for an order that doesn't exist, which a healthy service gives too."""
     if exchange.reply.error or exchange.status in _UNAVAILABLE:
         return False
-    return not (is_with_model(exchange) and exchange.method == "POST") and (exchange.status or 0) >= 400
+    if exchange.method == "POST" and is_with_model(exchange):
+        return False
+    return exchange.status is not None and exchange.status >= 400
 
 
 def _failure_of_stream(reply: Reply) -> str | None:
@@ -73,7 +79,8 @@ def _failure_of_stream(reply: Reply) -> str | None:
     events = [event for event in map(event_of, frames) if event]
     if any(map(_reports_failure, [*events, reply.body])):
         return "a failed response"
-    if reply.events is not None and not reply.closed_early and not any(map(is_terminal, events)):
+    must_have_an_end = reply.events is not None and not reply.closed_early  # Other APIs' streams end in other ways.
+    if must_have_an_end and not any(map(is_terminal, events)):
         return "a stream with no end"
     return None
 
@@ -86,6 +93,7 @@ def _reports_failure(value: Json) -> bool:
 
 
 def _lasting_failures(exchanges: Sequence[RawExchange]) -> list[int]:
+    """The index of the first attempt of each request that failed, and was not served when it was tried again."""
     failures: dict[Hashable, int] = {}
     for index, exchange in enumerate(exchanges):
         if failure_of(exchange):
@@ -100,11 +108,13 @@ def _attempt(sent: Request) -> Hashable:
     return sent.method, sent.url, fingerprint(sent.fields), sent.input_list, without_boundary(sent.raw or b"")
 
 
-def _served(exchanges: Sequence[RawExchange]) -> Counter[Hashable]:
-    return Counter(_place(exchange) for exchange in exchanges if not failure_of(exchange))
+def _served_by_destination(exchanges: Sequence[RawExchange]) -> Counter[Hashable]:
+    return Counter(_destination(exchange) for exchange in exchanges if not failure_of(exchange))
 
 
-def _place(exchange: RawExchange) -> Hashable:
-    if speaks_api(exchange.sent) and (endpoint := endpoint_of(exchange.url)):
-        return exchange.method, endpoint.kind  # The ids in its path are new in each recording.
+def _destination(exchange: RawExchange) -> Hashable:
+    """Where a request went, in a form that is the same in each recording."""
+    endpoint = endpoint_of(exchange.url)
+    if endpoint and speaks_api(exchange.sent):
+        return exchange.method, endpoint.kind  # The ids in its path are new each time.
     return exchange.method, address(exchange.url, any_host=is_with_model(exchange)).place

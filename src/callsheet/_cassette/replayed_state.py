@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from callsheet._exchange import RawExchange, Request
-from callsheet._json import compact
+from callsheet._json import Json, compact
 from callsheet._wire.endpoints import conversation_of, endpoint_of
 from callsheet._wire.items import REDACTED, list_at, text_at
 
@@ -25,18 +25,23 @@ class ReplayedState:
             return None
         if REDACTED in unquote(f"{sent.url} {text}"):
             return "a redacted value in it"
-        while self._unread:
-            played = self._unread.pop()
-            body = played.reply.body
-            self._ids.add(conversation_of(played.sent))
-            self._ids.update(text_at(issued, "id") for issued in [body, *list_at(body, "output")])
+        self._read_ids()
         for what, name in _state_named_by(sent):
             if isinstance(name, str) and name in self._ids:
                 return f"its {what} {compact(name):.80}"
         return None
 
+    def _read_ids(self) -> None:
+        """Note the ids of the conversations, responses and items that have been played."""
+        while self._unread:
+            played = self._unread.pop()
+            body = played.reply.body
+            self._ids.add(conversation_of(played.sent))
+            self._ids.update(text_at(issued, "id") for issued in [body, *list_at(body, "output")])
+
 
 def _state_named_by(request: Request) -> Iterator[tuple[str, object]]:
+    """Each id that the server would have to look up, after the words for what it is."""
     endpoint = endpoint_of(request.url)
     if not endpoint:
         return
@@ -46,6 +51,13 @@ def _state_named_by(request: Request) -> Iterator[tuple[str, object]]:
     for name in endpoint.ids:
         yield "response", name
     yield "previous_response_id", text_at(request.fields, "previous_response_id")
-    for item in request.input_list.to_list() if request.input_list else ():
-        if isinstance(item, dict) and item.get("type", "item_reference") == "item_reference" and "role" not in item:
+    if request.input_list is not None:
+        for item in filter(_may_be_reference, request.input_list.to_list()):
             yield "item_reference", item.get("id")
+
+
+def _may_be_reference(item: Json) -> bool:
+    """A reference may leave out its `type`. So may a message, but that has a `role`."""
+    if not isinstance(item, dict) or "role" in item:
+        return False
+    return "type" not in item or item["type"] == "item_reference"

@@ -46,8 +46,8 @@ class RawHistory:
         received = 0
         total = 0
         for response in self.ledger.responses:
-            usage = response.body.get("usage")
-            if not isinstance(usage, dict):
+            usage = response.usage
+            if usage is None:
                 continue
             tokens_in = _count(usage, "input_tokens")
             tokens_out = _count(usage, "output_tokens")

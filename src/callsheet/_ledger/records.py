@@ -150,6 +150,11 @@ class Response:
         return self.status in FINAL_STATUSES
 
     @property
+    def usage(self) -> JsonObject | None:
+        usage = self.body.get("usage")
+        return usage if isinstance(usage, dict) else None
+
+    @property
     def why_unavailable(self) -> Unavailable | None:
         """Why a later request can't name it, if it can't."""
         if self.deleted:

@@ -194,7 +194,7 @@ def looks_secret(value: str) -> bool:
         return False
     if " " in value and len(value) >= 12:
         return True
-    return _has_digit(value) or bool(_SYMBOL.search(value)) or _is_scrambled(value)
+    return has_digit(value) or bool(_SYMBOL.search(value)) or _is_scrambled(value)
 
 
 def is_evident_secret(value: str) -> bool:
@@ -214,7 +214,7 @@ def looks_like_token(value: str) -> bool:
     chunks = _CHUNK.findall(value.lower())
     if not all(map(_READABLE.fullmatch, chunks)):
         return True
-    return _has_digit(value) and not _SECRET_WORDS.isdisjoint(chunks)
+    return has_digit(value) and not _SECRET_WORDS.isdisjoint(chunks)
 
 
 def looks_random(value: str) -> bool:
@@ -222,9 +222,11 @@ def looks_random(value: str) -> bool:
     if len(value) < 10 or not _could_be_generated(value):
         return False
     for chunk in _CHUNK.findall(value):
-        if len(chunk) >= 10 and _is_scrambled(chunk):
+        if len(chunk) < 10:
+            continue
+        if _is_scrambled(chunk):
             return True
-        if len(chunk) >= 10 and len(value) >= 20 and _has_digit(chunk) and not _READABLE.fullmatch(chunk):
+        if len(value) >= 20 and has_digit(chunk) and not _READABLE.fullmatch(chunk):
             return True
     return False
 
@@ -309,5 +311,5 @@ def _is_scrambled(chunk: str) -> bool:
     return runs >= 4 and len(chunk) / runs < 3.2
 
 
-def _has_digit(value: str) -> bool:
+def has_digit(value: str) -> bool:
     return any(map(str.isdigit, value))

@@ -13,18 +13,18 @@ _INDEXES = ("item_id", "index", "output_index", "content_index", "summary_index"
 _PLACE = ("type", *_INDEXES)
 """The fields that say which text a delta belongs to."""
 
-Path = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 
 class Delta(NamedTuple):
     """A string in an event, which may be a piece of a longer text."""
 
     event: int
-    path: Path
+    path: KeyPath
     text: str
 
 
-def rejoin(events: Sequence[Json], clean: Callable[[str, Json, Path], str]) -> list[Json]:
+def rejoin(events: Sequence[Json], clean: Callable[[str, Json, KeyPath], str]) -> list[Json]:
     """The events, with each text that their strings add up to cleaned.
 
     `clean` is given a whole text, the first event that has a piece of it, and the path to that piece.
@@ -46,7 +46,7 @@ def rejoin(events: Sequence[Json], clean: Callable[[str, Json, Path], str]) -> l
     return cleaned
 
 
-def _strings(value: Json, place: tuple[str, ...], path: Path) -> Iterator[tuple[Hashable, Path, str]]:
+def _strings(value: Json, place: tuple[str, ...], path: KeyPath) -> Iterator[tuple[Hashable, KeyPath, str]]:
     """Each string, with the place that it shares with the other pieces of its text."""
     if isinstance(value, str):
         yield place, path, value
@@ -62,7 +62,7 @@ def _strings(value: Json, place: tuple[str, ...], path: Path) -> Iterator[tuple[
                 yield from _strings(child, (*place, *marks, key), (*path, key))
 
 
-def _with_piece(value: Json, path: Path, piece: str) -> Json:
+def _with_piece(value: Json, path: KeyPath, piece: str) -> Json:
     """A copy with `piece` at `path`. The `logprobs` on the way go, since they spell the old piece."""
     if not path:
         return piece

@@ -219,9 +219,9 @@ def distinct_items(exchanges: Iterable[RawExchange]) -> Iterator[Json]:
     """The items of every `input` and `output`. Those that requests share come once."""
     seen: set[Items] = set()
     for exchange in exchanges:
-        node = exchange.sent.input_list
-        while node is not None and node not in seen:
-            seen.add(node)
-            yield node.item
-            node = node.parent
+        if exchange.sent.input_list is not None:
+            _, unseen = exchange.sent.input_list.split(seen)
+            seen.update(unseen)
+            for node in reversed(unseen):
+                yield node.item
         yield from list_at(exchange.reply.body, "output")

@@ -2,6 +2,7 @@
 
 from callsheet._json import Json, JsonObject
 from callsheet._redaction.cleaner import Cleaner
+from callsheet._redaction.credentials import has_digit
 from callsheet._redaction.fields import FoundIn, NamedFields, without_tool_secrets
 from callsheet._redaction.forms import clean_url
 from callsheet._redaction.json_text import changed_list, parse_container, respell
@@ -12,7 +13,7 @@ from callsheet._wire.items import REDACTED
 URL_FIELDS = ("image_url", "file_url")
 
 
-class Values:
+class ValueCleaner:
     """Cleans every string in a JSON value, and removes what a cursor selects.
 
     `with_numbers` lets patterns match numbers too. The API's own numbers are counts and times, and stay.
@@ -80,7 +81,7 @@ class Values:
             return clean_url(text, self._cleaner)
         value = parse_container(text) if cursor else None
         if value is not None:
-            cleaned = Values(self._cleaner, with_numbers=True).clean(value, cursor)
+            cleaned = ValueCleaner(self._cleaner, with_numbers=True).clean(value, cursor)
             return self._cleaner.around_json(respell(text, value, cleaned))
         return self._cleaner.text(text)
 
@@ -98,5 +99,4 @@ class Values:
 
 
 def _is_distinct(value: str) -> bool:
-    has_digit = any(map(str.isdigit, value))
-    return "@" in value or len(value) >= 16 or (len(value) >= 8 and has_digit)
+    return "@" in value or len(value) >= 16 or (len(value) >= 8 and has_digit(value))

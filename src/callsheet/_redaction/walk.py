@@ -9,7 +9,7 @@ from callsheet._exchange import Items, Pool, RawExchange, Reply, Request
 from callsheet._json import Json, JsonObject, to_bytes
 from callsheet._redaction import framing
 from callsheet._redaction.cleaner import Cleaner
-from callsheet._redaction.deltas import Path, rejoin
+from callsheet._redaction.deltas import KeyPath, rejoin
 from callsheet._redaction.fields import FoundIn, NamedFields
 from callsheet._redaction.forms import FORM, clean_form, clean_multipart, clean_url, is_multipart, without_parameters
 from callsheet._redaction.giveaways import is_bare_token
@@ -22,7 +22,7 @@ from callsheet._redaction.identity import (
 from callsheet._redaction.json_text import changed_list, changed_scalars, respell
 from callsheet._redaction.opaque import is_binary
 from callsheet._redaction.selectors import QUERY, Cursor, Selectors, Wild, enter, selects
-from callsheet._redaction.values import Values
+from callsheet._redaction.values import ValueCleaner
 from callsheet._wire.endpoints import is_turn
 from callsheet._wire.events import Frame
 from callsheet._wire.items import REDACTED
@@ -104,7 +104,7 @@ class _Service:
         self._pool = pool
         self._is_api = is_api
         self._root = _for_input_and_output(selectors.root)
-        self._values = Values(cleaner, with_numbers=not is_api)
+        self._values = ValueCleaner(cleaner, with_numbers=not is_api)
         self._done: dict[tuple[int, Cursor, str, _BodyKind, bool], tuple[Json, Json]] = {}
 
     def request(self, sent: Request) -> Request:
@@ -240,7 +240,7 @@ class _Service:
     # Streams
 
     def _other_events(self, events: list[Json], found_in: FoundIn) -> list[Json]:
-        def clean(text: str, event: Json, path: Path) -> str:
+        def clean(text: str, event: Json, path: KeyPath) -> str:
             if not path or "delta" in path or path[-1] in _STREAMED_TEXT:
                 return self._cleaner.text(text)
             # These may be ids that only happen to follow each other, so nothing but a known secret counts.
@@ -254,7 +254,7 @@ class _Service:
     def frames(self, frames: Sequence[Frame]) -> tuple[Frame, ...]:
         """A Responses stream."""
 
-        def clean(text: str, event: Json, path: Path) -> str:
+        def clean(text: str, event: Json, path: KeyPath) -> str:
             if "delta" not in path:
                 return text
             key = "arguments" if "arguments" in str(event.get("type")) else "text"

@@ -11,6 +11,7 @@ from callsheet._json import Json, JsonObject, fingerprint, parse_or, to_bytes
 from callsheet._ledger import Entry, RawHistory, Turn
 from callsheet._report.transcript import totals
 from callsheet._report.writer import Row, Writer
+from callsheet._rules.wording import name_or_type
 from callsheet._text import plain
 from callsheet._wire.endpoints import endpoint_of
 from callsheet._wire.items import result_of, text_at
@@ -115,8 +116,8 @@ class _ComparableWriter(Writer):
 
     def ending_rows(self, turn: Turn, reply: Reply) -> Iterator[Row]:
         yield from super().ending_rows(turn, reply)
-        usage = turn.response.body.get("usage") if turn.response else None
-        if isinstance(usage, dict):
+        usage = turn.response.usage if turn.response else None
+        if usage is not None:
             tokens_in = _canonical(usage.get("input_tokens"))
             tokens_out = _canonical(usage.get("output_tokens"))
             yield Row("note", "tokens", f"{tokens_in} in, {tokens_out} out")
@@ -140,7 +141,7 @@ class _ComparableWriter(Writer):
     def _changed_tools(self, turn: Turn) -> Iterator[Row]:
         tools = {}
         for tool in turn.tools():
-            name = tool.name or tool.type or "?"
+            name = name_or_type(tool)
             for field, value in sorted(tool.definition.items()):
                 if field not in ("name", "tools") and value is not None:
                     tools[name, field] = _canonical(value)

@@ -11,7 +11,7 @@ from callsheet._json import Json, compact
 from callsheet._python_source import string_or_pattern
 from callsheet._redaction.selectors import Key, Wild, spell
 from callsheet._settings import Selector
-from callsheet._text import brief, counted, plain
+from callsheet._text import brief, counted, host_of, plain
 
 _SHOWN = 3
 _WIDTH = 100
@@ -56,7 +56,7 @@ def unplayed(requests: Sequence[tuple[str, Request]]) -> list[str]:
 
 
 def cached_download(request: Request) -> list[str]:
-    host = compact(urlsplit(request.url).netloc.rpartition("@")[2])
+    host = compact(host_of(request.url))
     return [f"  If that is a download which only a cold cache makes, leave its host alone: passthrough=[{plain(host)}]"]
 
 

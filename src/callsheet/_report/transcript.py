@@ -8,6 +8,7 @@ from callsheet._json import Json, JsonObject, compact
 from callsheet._ledger import RawHistory, Turn
 from callsheet._report.grouping import grouped, one_line
 from callsheet._report.writer import Row, Writer
+from callsheet._rules.wording import name_or_type
 from callsheet._text import brief, clip, counted, listed, plain
 from callsheet._wire.items import result_of, text_at, text_of
 
@@ -107,15 +108,15 @@ class _ReadableWriter(Writer):
     def heading_rows(self, turn: Turn, *, is_retry: bool) -> Iterator[Row]:
         notes = [brief(text_at(turn.fields, "model") or "")]
         notes.append("retry" if is_retry else _what_it_builds_on(turn))
-        usage = turn.response.body.get("usage") if turn.response else None
-        if not self._short and isinstance(usage, dict) and type(usage.get("total_tokens")) is int:
+        usage = turn.response.usage if turn.response else None
+        if not self._short and usage and type(usage.get("total_tokens")) is int:
             notes.append(counted(usage["total_tokens"], "token"))
         yield Row("heading", f"turn {turn.number}", ", ".join(note for note in notes if note))
 
     def setup_rows(self, turn: Turn) -> Iterator[Row]:
         if self._short:
             return
-        tool_names = [brief(tool.name or tool.type or "?", 64) for tool in turn.tools()]
+        tool_names = [brief(name_or_type(tool), 64) for tool in turn.tools()]
         setup = {"instructions": turn.fields.get("instructions"), "tools": listed(tool_names, 20)}
         for label, value in setup.items():
             if value and value != self._last_setup.get(label):

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from callsheet._exchange import RawExchange, Reply
 from callsheet._json import Json, JsonObject
 from callsheet._ledger import Entry, Issued, RawHistory, Response, Turn
-from callsheet._text import brief
+from callsheet._text import brief, host_of
 from callsheet._wire.items import list_at, name_of, payload_of, text_at, text_of
 
 _LABEL_WIDTH = 12
@@ -116,10 +116,8 @@ class Writer(ABC):
 
     def other_request_rows(self, exchange: RawExchange) -> Iterator[Row]:
         """An exchange that is no turn."""
-        # The query and the user part are left out, since they may hold secrets.
-        url = urlsplit(exchange.url)
-        host = url.netloc.rpartition("@")[2]
-        target = brief(f"{exchange.method} {host}{url.path}", _URL_WIDTH)
+        path = urlsplit(exchange.url).path  # The query is left out, since it may hold secrets.
+        target = brief(f"{exchange.method} {host_of(exchange.url)}{path}", _URL_WIDTH)
         yield Row("heading", "http", f"{target}  {exchange.status or 'no reply'}")
 
     def _sent_rows(self, turn: Turn) -> Iterator[Row]:

@@ -41,7 +41,7 @@ def judge(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Fi
 
 def rulings_on(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Ruling]:
     """The rulings behind the findings that `judge` gives."""
-    collector = _Collector(policy)
+    collector = _RulingCollector(policy)
     for turn in history.ledger.turns:
         collector.judge_turn(turn)
     collector.judge_run(history.ledger, ended)
@@ -49,14 +49,14 @@ def rulings_on(history: RawHistory, policy: Policy, *, ended: bool = True) -> li
 
 
 def rulings_on_tools(tools: list[Json], policy: Policy) -> list[Ruling]:
-    collector = _Collector(policy)
+    collector = _RulingCollector(policy)
     collector.judge_tools(tools, "tools", turn=None)
     return collector.rulings
 
 
 def rejection(turn: Turn, policy: Policy) -> Ruling | None:
     """Why the API would refuse a turn from `Ledger.preview`, if it would."""
-    collector = _Collector(policy)
+    collector = _RulingCollector(policy)
     collector.judge_turn(turn)
     for ruling in collector.rulings:
         if ruling.finding.level == "rejected":
@@ -75,7 +75,7 @@ _ON_RUN = _detectors_on("run")
 _UNSPECIFIC_ERROR = ApiError("The request is invalid.")
 
 
-class _Collector:
+class _RulingCollector:
     """Gathers the rulings on one history, less the defects that are allowed, repeated or explained by another."""
 
     def __init__(self, policy: Policy) -> None:

@@ -6,6 +6,7 @@ from callsheet._ledger import Entry, Issued, Response, Turn
 from callsheet._python_source import sketch
 from callsheet._text import brief, listed, plain
 from callsheet._wire.items import name_of
+from callsheet._wire.tools import Tool
 
 _MOST_SENT_SHOWN = 5
 _MOST_LABELS = 6
@@ -17,6 +18,11 @@ def tool_of(entry: Entry) -> str | None:
         return name_of(entry.item)
     call = entry.call or entry.origin
     return name_of(call.item) if call else None
+
+
+def name_or_type(tool: Tool) -> str:
+    """A declared tool in one word. A hosted tool has no name."""
+    return tool.name or tool.type or "?"
 
 
 def label(call: Entry | Issued) -> str:

@@ -7,9 +7,7 @@ from functools import cache
 from callsheet._ledger import Issued, Ledger, Response, Turn
 from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, Rule, rule
-from callsheet._rules.subjects import (
-    UnansweredCall,
-)
+from callsheet._rules.subjects import UnansweredCall
 from callsheet._rules.wording import allowance, answered, called, label, place, tool_of, with_article
 from callsheet._text import brief
 from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_at, text_of

@@ -6,9 +6,7 @@ from collections.abc import Iterator
 from callsheet._json import Json
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.subjects import (
-    MalformedItem,
-)
+from callsheet._rules.subjects import MalformedItem
 from callsheet._rules.wording import label, tool_of
 from callsheet._settings import Settings
 from callsheet._text import brief

@@ -7,13 +7,7 @@ from callsheet._json import Json
 from callsheet._ledger import Entry, Turn
 from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.subjects import (
-    LostReasoning,
-    MalformedItem,
-    OpenCall,
-    OrphanOutput,
-    identity_of,
-)
+from callsheet._rules.subjects import LostReasoning, MalformedItem, OpenCall, OrphanOutput, identity_of
 from callsheet._rules.wording import noun, tool_of
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError, missing_parameter, too_long, unknown_parameter

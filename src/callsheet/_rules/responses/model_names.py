@@ -6,9 +6,7 @@ from functools import lru_cache
 
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.subjects import (
-    WrongModel,
-)
+from callsheet._rules.subjects import WrongModel
 from callsheet._settings import Settings
 from callsheet._text import brief
 from callsheet._wire.items import REDACTED, text_at

@@ -4,10 +4,7 @@ from collections.abc import Iterator
 
 from callsheet._ledger import Entry, Issued, Turn
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.subjects import (
-    LostReasoning,
-    UnansweredCall,
-)
+from callsheet._rules.subjects import LostReasoning, UnansweredCall
 from callsheet._rules.wording import label, noun, returned, sent, tool_of, when
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError

@@ -4,12 +4,7 @@ from collections.abc import Iterator
 
 from callsheet._ledger import Entry, Turn, Unavailable
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.subjects import (
-    OpenCall,
-    RepeatedId,
-    ResentItems,
-    Subject,
-)
+from callsheet._rules.subjects import OpenCall, RepeatedId, ResentItems, Subject
 from callsheet._rules.wording import noun, place, tool_of, when
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError

@@ -8,11 +8,9 @@ from callsheet._json import Json, JsonObject
 from callsheet._ledger import Turn
 from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.subjects import (
-    BadSchema,
-    NestedTool,
-)
+from callsheet._rules.subjects import BadSchema, NestedTool
 from callsheet._rules.tools.schema_walk import label, types_of, walk
+from callsheet._rules.wording import name_or_type
 from callsheet._text import brief, clip, listed
 from callsheet._wire.api_errors import ApiError, invalid_schema, missing_parameter, too_long
 from callsheet._wire.items import REDACTED, list_at, text_at
@@ -21,13 +19,14 @@ from callsheet._wire.tools import Tool
 
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 _NOT_AT_THE_ROOT = ("oneOf", "anyOf", "allOf", "enum", "not")
+_OWN_TYPES = ("function", "custom")
 _HOSTED = ("web_search", "file_search", "code_interpreter", "image_generation", "computer")
 
 
 def is_nested(definition: Json) -> bool:
     """Whether a tool, or a choice of one, has the shape of Chat Completions."""
     kind = text_at(definition, "type")
-    if kind not in ("function", "custom"):
+    if kind not in _OWN_TYPES:
         return False
     return "name" not in definition and isinstance(definition.get(kind), dict)
 
@@ -202,7 +201,7 @@ def _undeclared_choice(turn: Turn) -> Iterator[Defect]:
         return  # A stored prompt, or items that the history doesn't show, may declare the tool.
     tools = turn.tools()
     for name in _chosen_but_undeclared(choice, tools):
-        declared = listed([clip(tool.name or tool.type or "?", 64) for tool in tools], 12)
+        declared = listed([clip(name_or_type(tool), 64) for tool in tools], 12)
         yield Defect(
             what=f"turn {turn.number} has a tool_choice of {brief(name)}, which it doesn't declare",
             evidence=[f"declared  {declared or 'no tools'}"],
@@ -220,7 +219,7 @@ def _chosen_but_undeclared(choice: JsonObject, tools: list[Tool]) -> Iterator[st
     chosen_tools = list_at(choice, "tools") if choice.get("type") == "allowed_tools" else [choice]
     for chosen in chosen_tools:
         kind = text_at(chosen, "type") or ""
-        if kind in ("function", "custom"):
+        if kind in _OWN_TYPES:
             name = text_at(chosen, "name")
             if name is not None and name not in names:
                 yield name
@@ -260,7 +259,7 @@ def misspelt_tool_type(tools: list[Tool]) -> Iterator[Defect]:
     """
     for tool in tools:
         meant = re.sub(r"\W", "", normalize("NFKC", tool.type or "")).lower()
-        if meant != tool.type and meant in ("function", "custom"):
+        if meant != tool.type and meant in _OWN_TYPES:
             yield Defect(
                 what=f"{title(tool)} has the type {sketch(tool.type)}, so nothing else about it was checked",
                 fix="spell it exactly:",

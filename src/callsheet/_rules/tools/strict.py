@@ -8,9 +8,7 @@ from typing import NamedTuple
 from callsheet._json import Json, JsonObject, encoded
 from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
-from callsheet._rules.subjects import (
-    BadSchema,
-)
+from callsheet._rules.subjects import BadSchema
 from callsheet._rules.tools.declarations import bad_schema, own_tools, title
 from callsheet._rules.tools.schema_walk import NestedSchema, is_object, label, mapping_at, member_name, types_of, walk
 from callsheet._text import brief, clip, listed
