@@ -17,7 +17,7 @@ E = TypeVar("E", bound=BaseException)
 PACKAGE = __name__.partition(".")[0]
 
 _STDLIB = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(os.__file__) + os.sep, "<frozen ")
-_HTTP_CLIENTS = ("openai", "httpx", "httpx2", "requests", "urllib", "urllib3", "http", "aiohttp", "httplib2", "vcr")
+HTTP_CLIENTS = ("openai", "httpx", "httpx2", "requests", "urllib", "urllib3", "http", "aiohttp", "httplib2", "vcr")
 _NO_INSTRUCTION = -1
 """With this as its instruction, an entry of a traceback underlines no part of its line."""
 
@@ -97,12 +97,13 @@ def take_over(verdict: BaseException, error: BaseException | None) -> None:
     if error is None:
         _with_hops(verdict, [])
         return
-    for link in _chain(error):
+    for link in chain_of(error):
         _with_hops(link, _before_the_http_client(hops_of(link)))
     _with_hops(verdict, hops_of(error))
 
 
-def _chain(error: BaseException) -> list[BaseException]:
+def chain_of(error: BaseException) -> list[BaseException]:
+    """`error`, and then each that led to it, as its cause or else its context."""
     links: list[BaseException] = []
     link: BaseException | None = error
     while link is not None and not any(link is earlier for earlier in links):
@@ -113,7 +114,7 @@ def _chain(error: BaseException) -> list[BaseException]:
 
 def _before_the_http_client(hops: Sequence[Hop]) -> Sequence[Hop]:
     for index, hop in enumerate(hops):
-        if module_of(hop.frame).partition(".")[0] in _HTTP_CLIENTS:
+        if module_of(hop.frame).partition(".")[0] in HTTP_CLIENTS:
             return hops[:index]
     return hops
 

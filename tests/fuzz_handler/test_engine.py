@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from callsheet._fuzz import engine
+from callsheet._fuzz import drivers
 from callsheet._fuzz.engine import Engine, Plan
 from callsheet._fuzz.profile import settings_for
 from callsheet._fuzz.sources import Listed
@@ -63,7 +63,7 @@ def test_an_example_that_is_merely_slow_does_not_replace_a_timeout():
     assert (found.example, found.repeats) == (20, True)
 
 
-@pytest.mark.parametrize("module", [engine, runner])
+@pytest.mark.parametrize("module", [drivers, runner])
 def test_the_guard_knows_the_fuzzers_frames(module):
     assert is_the_fuzzers(SimpleNamespace(f_globals=vars(module)))
     assert not is_the_fuzzers(inspect.currentframe())

@@ -180,8 +180,9 @@ def test_any_other_error_on_a_failure_needs_raises():
     def app():
         try:
             return full_history()
-        except Exception as error:
-            raise LookupError from error
+        except Exception:
+            pass
+        raise LookupError
 
     assert repr(failure(app, faults=["rate-limit"]).example) == repr([HttpError(429)] * 3)
     quickly(app, faults=["rate-limit"], raises=LookupError)

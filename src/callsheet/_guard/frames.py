@@ -5,8 +5,8 @@ from types import FrameType
 
 from callsheet._tracebacks import PACKAGE, hops_of, module_of, owner
 
-# The engine is in a higher layer, so its name can't be imported here. A test holds this spelling to the real one.
-_FUZZERS = (f"{__package__}.", f"{PACKAGE}._fuzz.")
+# The drivers are in a higher layer, so their name can't be imported here. A test holds this spelling to the real one.
+_RUNNERS = (f"{__package__}.runner", f"{PACKAGE}._fuzz.drivers")
 
 
 def outwards(frame: FrameType | None) -> Iterator[FrameType]:
@@ -16,8 +16,13 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
 
 
 def is_the_fuzzers(frame: FrameType) -> bool:
-    """Whether a frame runs the fuzzer itself, and not the code that is being fuzzed."""
-    return module_of(frame).startswith(_FUZZERS)
+    """Whether a frame runs the fuzzer itself. A stand-in or a tracer that fuzzed code calls is part of that code."""
+    for caller in outwards(frame):
+        if module_of(caller) in _RUNNERS:
+            return True
+        if owner(caller) != "ours":
+            return False
+    return False
 
 
 def fuzzed_stack(frame: FrameType) -> list[FrameType]:

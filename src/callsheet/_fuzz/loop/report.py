@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from callsheet._errors import FuzzFailure, LoopViolation
 from callsheet._fuzz.loop.regression import regression_test, script_as_played
 from callsheet._fuzz.loop.scenario import Scenario
+from callsheet._fuzz.loop.swallowed import describe_crash
 from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
 from callsheet._fuzz.trials import Bug, BugKind, Found
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
 from callsheet._simulator.director import Step
-from callsheet._simulator.script import Script, calls_in
+from callsheet._simulator.script import Failure, Script, calls_in
 from callsheet._text import plain
 
 _STATE_LEAKS = [
@@ -29,13 +30,13 @@ def failure(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun], *, in_async_tes
     lines = []
     if not found.repeats or fuzzed.has_passed(found.example):
         lines += _STATE_LEAKS
-    lines += _what_happened(bug, run)
+    lines += _with_swallowed_crash(_what_happened(bug, run), run)
 
     hint = _hint(bug, run.director.steps, script)
     if hint is not None:
         lines += ["", hint]
 
-    if bug.kind not in (BugKind.NO_REQUEST, BugKind.NO_TOOLS):
+    if bug.kind not in (BugKind.NO_REQUEST, BugKind.NO_TOOLS) and not run.is_on_another_api:
         lines += ["", _heading_of_test(bug)]
         for line in regression_test(fuzzed, found, script, in_async_test=in_async_test):
             lines.append(f"    {line}".rstrip())
@@ -45,7 +46,7 @@ def failure(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun], *, in_async_tes
 def _what_happened(bug: Bug, run: LoopRun) -> list[str]:
     history = run.block.printable().history
     if isinstance(bug.cause, LoopViolation):
-        return [describe(bug.cause.findings, history)]
+        return describe(bug.cause.findings, history).split("\n")
     lines = [plain(line) for line in f"the app {bug.summary}".split("\n")]
     if bug.advice:
         lines.append(f"  Fix: {bug.advice}")
@@ -55,11 +56,20 @@ def _what_happened(bug: Bug, run: LoopRun) -> list[str]:
     return lines
 
 
+def _with_swallowed_crash(lines: list[str], run: LoopRun) -> list[str]:
+    if run.swallowed is None:
+        return lines
+    first, *rest = lines
+    return [first, f"  Likely cause: {plain(describe_crash(run.swallowed))}", *rest]
+
+
 def _hint(bug: Bug, steps: Sequence[Step], script: Script) -> str | None:
     """A way in which the app may be sound, and the fuzzer in need of telling."""
     left_a_call_open = bug.kind is BugKind.RULE and bug.identity == "unanswered-call"
     if left_a_call_open and len(steps) > 1 and calls_in(steps[-1].move):
         return f"If the app stopped at its own cap on rounds, pass max_rounds={len(steps) - 1}."
+    if bug.kind is BugKind.CRASH and steps and isinstance(steps[-1].move, Failure):
+        return "If the app means to give up when the server fails, raise its own error `from` the API's."
     asked_for_json = any(step.offer.wants_json for step in steps)
     if asked_for_json and not script and bug.cause is not None:
         return "The model's JSON answer was a plain default. If the app needs a particular one, give it with answer=."

@@ -1,30 +1,33 @@
 """What it means for a loop to survive one scenario."""
 
-import sys
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from openai import APIError
-
 from callsheet._blocks.block import Block, Options
-from callsheet._blocks.simulation import simulated_block
 from callsheet._errors import LoopViolation
 from callsheet._finding import Finding
 from callsheet._fuzz.loop.discovery import Discovery
+from callsheet._fuzz.loop.giving_up import may_end_with
+from callsheet._fuzz.loop.other_apis import NotingSource, as_refused_call, as_wrong_api
+from callsheet._fuzz.loop.retry_waits import RetryWaits
 from callsheet._fuzz.loop.scenario import Handlers, Question, Scenario
+from callsheet._fuzz.loop.swallowed import crash_behind, with_cause
+from callsheet._fuzz.loop.witness import Witness
 from callsheet._fuzz.snippets import class_name, headline
 from callsheet._fuzz.trials import Bug, BugKind, RunCode, Trial, guard_bug, invariant_bug, is_discarded
 from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
 from callsheet._history import History
+from callsheet._json import JsonObject
+from callsheet._relay.log import Log
 from callsheet._relay.verdict import Blame
 from callsheet._rules import Policy
 from callsheet._settings import as_list
-from callsheet._simulator.director import Answerer, FuzzDirector
-from callsheet._simulator.script import Failure
+from callsheet._simulator.director import Answerer, FuzzDirector, Step
+from callsheet._simulator.offer import Offer
 from callsheet._tracebacks import trimmed
 from callsheet._wire.endpoints import is_turn
 
@@ -41,13 +44,42 @@ class LoopRun:
     director: FuzzDirector
     app: Outcome
     """How the app's last question ended."""
+    witness: Witness
     invariant: Outcome | None = None
     """None if it did not run."""
+    swallowed: BaseException | None = None
+    """The crash that led to this run's bug, if the app swallowed one."""
+
+    @property
+    def called_the_model(self) -> bool:
+        return any(is_turn(passage.sent) for passage in self.block.log.passages)
+
+    @property
+    def source(self) -> NotingSource:
+        source = self.block.relay.source
+        assert isinstance(source, NotingSource)
+        return source
+
+    @property
+    def is_on_another_api(self) -> bool:
+        return self.source.loop_api is not None and not self.called_the_model
 
     @property
     def ran_to_its_end(self) -> bool:
         """False if we stopped the app, or if it turned the example down. Such a run can't be judged."""
         return isinstance(self.app, Returned | Raised) and not is_discarded(self.app)
+
+
+class _HeardDirector(FuzzDirector):
+    """Tells of each step as it is played, on the thread and in the task that sent the request."""
+
+    on_step: Callable[[Step], None] | None = None
+
+    def direct(self, offer: Offer, request_body: Callable[[], JsonObject]) -> Step:
+        step = super().direct(offer, request_body)
+        if self.on_step is not None:
+            self.on_step(step)
+        return step
 
 
 class FuzzedLoop:
@@ -95,7 +127,7 @@ class FuzzedLoop:
         __tracebackhide__ = True
         run = await self._play(scenario, run_code)
         if isinstance(run.app, Overran | Refused):
-            return Trial(scenario, run, guard_bug(run.app, _TIMEOUT_ADVICE))
+            return Trial(scenario, run, _explained(guard_bug(run.app, _TIMEOUT_ADVICE), run))
         if is_discarded(run.app):
             return Trial(scenario, run, None)
 
@@ -110,27 +142,33 @@ class FuzzedLoop:
 
         if bug is None:
             self._passed.add(repr(scenario))
-        return Trial(scenario, run, bug)
+            return Trial(scenario, run, None)
+        return Trial(scenario, run, _explained(bug, run))
 
-    def _new_director(self) -> FuzzDirector:
-        return FuzzDirector(self.answer, exclude=self.discovery.exclude, final=self._final_tools)
+    def _new_director(self) -> _HeardDirector:
+        return _HeardDirector(self.answer, exclude=self.discovery.exclude, final=self._final_tools)
 
     def _new_block(self, director: FuzzDirector) -> Block:
         options = Options(allow=self.allow, deny=self.deny)
+        log = Log(options.redactor)
         # Other HTTP is for the guard to judge, since `effects` may permit it.
-        return simulated_block(director, self.discovery.toolbox, options, only_api=True)
+        source = NotingSource(log, options.policy, director, self.discovery.toolbox, only_api=True)
+        return Block(source, log, options)
 
     async def _play(self, scenario: Scenario, run_code: RunCode) -> LoopRun:
         """Asks the questions in one block, until the app fails to return from one."""
         __tracebackhide__ = True
         director = self._new_director()
         block = self._new_block(director)
-        with block.active():
+        witness = Witness(lambda: len(block.log.passages))
+        waits = RetryWaits(witness)
+        director.on_step = waits.note_step
+        with waits.active(), witness.active(), block.active():
             for question in scenario.questions():
                 outcome = await self._ask(question, director, run_code)
                 if not isinstance(outcome, Returned):
                     break
-        return LoopRun(block, director, outcome)
+        return LoopRun(block, director, outcome, witness)
 
     async def _ask(self, question: Question, director: FuzzDirector, run_code: RunCode) -> Outcome:
         __tracebackhide__ = True
@@ -144,7 +182,8 @@ class FuzzedLoop:
         """The block's verdict says who is to blame, as it will in the regression test. This only words it."""
         __tracebackhide__ = True
         error = run.app.error if isinstance(run.app, Raised) else None
-        verdict = run.block.verdict(error, may_raise=self._may_raise(error, run.director))
+        may_raise = error is not None and may_end_with(error, self._raises, run.director.steps)
+        verdict = run.block.verdict(error, may_raise=may_raise)
         self._keep_advice(run.block, verdict.advice)
         match verdict.blame:
             case Blame.RULES:
@@ -157,15 +196,6 @@ class FuzzedLoop:
             case Blame.NOBODY:
                 return self._nothing_to_fuzz(run)
 
-    def _may_raise(self, error: BaseException | None, director: FuzzDirector) -> bool:
-        if error is None:
-            return False
-        permitted = self._raises
-        server_failed = any(isinstance(step.move, Failure) for step in director.steps)
-        if server_failed:
-            permitted += _client_errors()
-        return _is_only(error, permitted)
-
     def _keep_advice(self, block: Block, advice: list[Finding]) -> None:
         for finding in advice:
             if finding.rule == "oversized-output":
@@ -176,9 +206,13 @@ class FuzzedLoop:
 
     def _nothing_to_fuzz(self, run: LoopRun) -> Bug | None:
         """A run that tested no loop must not pass."""
-        if not any(is_turn(passage.sent) for passage in run.block.log.passages):
+        if not run.called_the_model:
+            summary = "never called the Responses API, so there is nothing to fuzz"
+            if isinstance(run.app, Raised):
+                advice = f"raises= lets it end with {headline(run.app.error)}, but not before its first request."
+                return Bug(BugKind.NO_REQUEST, summary, advice, trimmed(run.app.error, to_user=True))
             advice = "pass a function that runs the loop. It must not use a mock transport, or a cached answer."
-            return Bug(BugKind.NO_REQUEST, "never called the Responses API, so there is nothing to fuzz", advice)
+            return Bug(BugKind.NO_REQUEST, summary, advice)
         if not self.discovery.stages and not self.discovery.finds_tools_in(run.director.steps):
             summary = "never offered a tool that the model could call, so there is nothing to fuzz"
             advice = (
@@ -187,6 +221,19 @@ class FuzzedLoop:
             )
             return Bug(BugKind.NO_TOOLS, summary, advice)
         return None
+
+
+def _explained(bug: Bug, run: LoopRun) -> Bug:
+    """The bug with what lies behind it: another API, or a crash that the app swallowed."""
+    source = run.source
+    if run.is_on_another_api and source.loop_api is not None:
+        return as_wrong_api(bug, source.loop_api)
+    if isinstance(run.app, Refused) and run.app.effect.kind == "network" and source.latest_api is not None:
+        return as_refused_call(bug, source.latest_api)
+    run.swallowed = crash_behind(bug, run.witness.sightings(), run.director.steps, len(run.block.log.passages))
+    if run.swallowed is None:
+        return bug
+    return replace(bug, cause=with_cause(bug, run.swallowed))
 
 
 def _final_tools(policy: Policy) -> set[str]:
@@ -214,23 +261,3 @@ def _crash_bug(error: BaseException) -> Bug:
     advice = f"handle it, or if the app may end this way, pass raises={class_name(type(error))}."
     identity = origin(error)
     return Bug(BugKind.CRASH, f"raised {headline(error)}", advice, trimmed(error, to_user=True), identity)
-
-
-def _client_errors() -> tuple[type[BaseException], ...]:
-    errors: list[type[BaseException]] = [APIError]
-    # Older SDKs let the HTTP library's own error through when a stream is cut.
-    for name in ("httpx", "httpx2"):
-        library = sys.modules.get(name)
-        if library is not None:
-            errors.append(library.TransportError)
-    return tuple(errors)
-
-
-def _is_only(error: BaseException, kinds: tuple[type[BaseException], ...]) -> bool:
-    """Whether it is of these kinds, or is a task group's bundle of nothing else."""
-    if isinstance(error, kinds):
-        return True
-    if isinstance(error, BaseExceptionGroup):
-        _, others = error.split(kinds)
-        return others is None
-    return False

@@ -1,0 +1,72 @@
+"""Finds the crash that an app swallowed on its way to a failure. Such a crash is no failure in itself."""
+
+from collections.abc import Sequence
+
+from openai import BadRequestError
+
+from callsheet._errors import LoopViolation
+from callsheet._fuzz.loop.giving_up import may_end_with
+from callsheet._fuzz.loop.witness import Sighting
+from callsheet._fuzz.snippets import headline
+from callsheet._fuzz.trials import Bug, BugKind
+from callsheet._simulator.director import Step
+from callsheet._tracebacks import chain_of, hops_of, owner, trimmed
+
+
+def crash_behind(bug: Bug, sightings: Sequence[Sighting], steps: Sequence[Step], requests: int) -> BaseException | None:
+    """`requests` is how many the whole run sent."""
+    for error, requests_before in reversed(sightings):
+        if not _is_in_time(bug, requests_before, requests) or _is_shown(error, bug.cause):
+            continue
+        is_the_servers = may_end_with(error, (), steps) or _is_rejection(error)
+        if not is_the_servers and hops_of(error):
+            return trimmed(error, to_user=True)
+    return None
+
+
+def with_cause(bug: Bug, crash: BaseException) -> BaseException:
+    """The bug's cause, such that its traceback shows the crash too."""
+    if bug.cause is None:
+        return crash
+    if bug.cause.__cause__ is None and bug.cause.__context__ is None and bug.cause not in chain_of(crash):
+        bug.cause.__cause__ = crash
+    return bug.cause
+
+
+def describe_crash(crash: BaseException) -> str:
+    place = ""
+    for hop in hops_of(crash):
+        if owner(hop.frame) == "user":
+            place = f" (raised in {hop.frame.f_code.co_name}, {hop.frame.f_code.co_filename}:{hop.line})"
+    return f"the app swallowed {headline(crash)}{place}"
+
+
+def _is_in_time(bug: Bug, requests_before: int, requests: int) -> bool:
+    """An app that met an error, and then sent a sound request, has dealt with it."""
+    if isinstance(bug.cause, LoopViolation):
+        finding = bug.cause.findings[0]
+        if finding.exchange is None:
+            return requests_before == requests
+        if finding.rule == "unanswered-call":
+            return requests_before > finding.exchange
+        return requests_before == finding.exchange
+    if bug.kind in (BugKind.CRASH, BugKind.TIMEOUT):
+        return requests_before == requests
+    return bug.kind in (BugKind.INVARIANT, BugKind.NO_REQUEST, BugKind.NO_TOOLS)
+
+
+def _is_shown(error: BaseException, cause: BaseException | None) -> bool:
+    """Whether the app let it out in the end."""
+    if cause is None:
+        return False
+    for link in chain_of(cause):
+        if link is error:
+            return True
+        if isinstance(link, BaseExceptionGroup) and any(_is_shown(error, member) for member in link.exceptions):
+            return True
+    return False
+
+
+def _is_rejection(error: BaseException) -> bool:
+    """The simulator's answer to a broken rule follows from the failure, and is not its cause."""
+    return any(isinstance(link, BadRequestError | LoopViolation) for link in chain_of(error))
