@@ -23,7 +23,7 @@ from callsheet._relay.tap import Tap
 from callsheet._relay.verdict import Evidence
 from callsheet._settings import Mode
 from callsheet._wire.endpoints import endpoint_of, speaks_api
-from callsheet._wire.servers import is_for_model, is_from_sdk, loopback_port
+from callsheet._wire.servers import is_for_model, loopback_port
 
 open_fixtures: WeakSet["CassetteSource"] = WeakSet()
 """What these replayed is as unknown to a live server as what a test's own cassette did."""
@@ -72,8 +72,8 @@ class CassetteSource(Source):
         if _is_inside_given() and not self._opened_inside_given:
             return Refuse(self._mismatches.shared_by_examples())
 
-        sender = Sender(is_from_sdk(outgoing.headers), outgoing.through_aiohttp)
-        to_model = sender.is_sdk or speaks_api(sent) or is_for_model(outgoing.url, outgoing.headers)
+        sender = Sender(outgoing.headers, outgoing.through_aiohttp)
+        to_model = speaks_api(sent) or is_for_model(outgoing.url, outgoing.headers)
         if self._is_for_own_app(sent, outgoing, sender, to_model=to_model):
             return Forward(None)
         if not self.went_live:

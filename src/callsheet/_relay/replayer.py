@@ -1,13 +1,14 @@
 """The half of a cassette's source that answers from the recording."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 from callsheet._cassette.format import Recording
 from callsheet._cassette.matching.player import Player, Sender
 from callsheet._cassette.playback import Echoes, without_wait
 from callsheet._cassette.replayed_state import ReplayedState
 from callsheet._cassette.returned_secrets import has_lost_arguments, with_returned_secrets
-from callsheet._exchange import Request
+from callsheet._exchange import RawExchange, Request
 from callsheet._redaction.selectors import Selectors
 from callsheet._relay.log import Abort, Log
 from callsheet._relay.messages import Answer
@@ -22,13 +23,14 @@ class Replayer:
         self, recording: Recording | None, ignore: Selectors, log: Log, mismatches: Mismatches, *, is_offline: bool
     ) -> None:
         self.player = Player(recording, ignore, log.redactor)
-        self.pacer = Pacer(recording.order if recording else (), self._on_overdue)
+        # A bound method would make a cycle, and the whole recording would then wait for the garbage collector.
+        on_overdue = partial(_on_overdue, self.player.exchanges, log, mismatches, is_offline)
+        self.pacer = Pacer(recording.order if recording else (), on_overdue)
         self.state = ReplayedState()
         self.played: dict[int, Request] = {}
         """What this run sent, by the index of the recorded exchange that answered it."""
         self._log = log
         self._mismatches = mismatches
-        self._is_offline = is_offline
         self._echoes = Echoes()
 
     def answer(self, sent: Request, sender: Sender) -> Answer | None:
@@ -46,23 +48,33 @@ class Replayer:
             reply = without_wait(reply)
         reply = self._echoes.restore(reply, sent)
 
-        def overrun() -> BaseException:
-            return self._log.note_refusal(self._mismatches.overrun(sent))
-
-        hold = self.pacer.send(index + 1, reply)
-        return Answer(reply, overrun if reply.closed_early else None, hold, index)
+        overrun = None
+        if reply.closed_early:
+            overrun = partial(_on_overrun, sent, self._log, self._mismatches)
+        return Answer(reply, overrun, self.pacer.send(index + 1, reply), index)
 
     def played_pairs(self) -> Iterator[tuple[Request, Request]]:
         """Each recorded request that was played, with the one that this run sent."""
         for index, sent in self.played.items():
             yield self.player.exchanges[index].sent, sent
 
-    def _on_overdue(self, number: int, seconds: float | None) -> None:
-        """Where this returns, the client raises its own error for a timeout."""
-        __tracebackhide__ = True
-        if seconds is None:
-            # A client that retried now would reach the real server.
-            raise Abort("the block has ended, and this request had no reply while recording")
-        exchanges = self.player.exchanges
-        if self._is_offline and exchanges[number - 1].reply.deadline is not None:
-            raise self._log.note_refusal(self._mismatches.not_cancelled(exchanges, number - 1, seconds))
+
+def _on_overrun(sent: Request, log: Log, mismatches: Mismatches) -> BaseException:
+    return log.note_refusal(mismatches.overrun(sent))
+
+
+def _on_overdue(
+    exchanges: Sequence[RawExchange],
+    log: Log,
+    mismatches: Mismatches,
+    is_offline: bool,
+    number: int,
+    seconds: float | None,
+) -> None:
+    """Where this returns, the client raises its own error for a timeout."""
+    __tracebackhide__ = True
+    if seconds is None:
+        # A client that retried now would reach the real server.
+        raise Abort("the block has ended, and this request had no reply while recording")
+    if is_offline and exchanges[number - 1].reply.deadline is not None:
+        raise log.note_refusal(mismatches.not_cancelled(exchanges, number - 1, seconds))

@@ -24,6 +24,18 @@ from callsheet._wire.endpoints import endpoint_of, is_turn
 from callsheet._wire.servers import is_from_sdk
 
 
+class _Runaway:
+    """Remembers that the server stopped a loop. It is apart from the source, so that those two make no cycle."""
+
+    def __init__(self) -> None:
+        self.finding: Finding | None = None
+
+    def stop(self, finding: Finding) -> Exception:
+        if self.finding is None:
+            self.finding = finding
+        return LoopViolation(str(finding), [finding])
+
+
 class SimulatedSource(Source):
     is_offline = True
     refusal_type = AssertionError
@@ -33,8 +45,8 @@ class SimulatedSource(Source):
         self._log = log
         self._director = director
         self._only_api = only_api
-        self._server = Server(director, toolbox, policy, self._stop_runaway)
-        self._runaway: Finding | None = None
+        self._runaway = _Runaway()
+        self._server = Server(director, toolbox, policy, self._runaway.stop)
 
     def insists_on(self, url: str, headers: Mapping[str, str]) -> bool:
         # The model may share its host with a service that is let through.
@@ -48,8 +60,8 @@ class SimulatedSource(Source):
 
     def decide(self, sent: Request, outgoing: Outgoing) -> Decision:
         __tracebackhide__ = True
-        if self._runaway:
-            return Refuse(self._stop_runaway(self._runaway))
+        if self._runaway.finding:
+            return Refuse(self._runaway.stop(self._runaway.finding))
         endpoint = endpoint_of(sent.url)
         if endpoint is None or (endpoint.kind == "responses" and not is_turn(sent)):
             return Refuse(self._not_served(sent))
@@ -67,7 +79,7 @@ class SimulatedSource(Source):
         return Evidence(
             RawHistory(exchanges, omniscient=True, ledger=self._server.ledger),
             self._log.refusal,
-            findings=(self._runaway,) if self._runaway else (),
+            findings=(self._runaway.finding,) if self._runaway.finding else (),
             # An app that stops a model which would call for ever is right to leave its last call unanswered.
             excuses_open_calls=self._director.is_endless,
         )
@@ -102,8 +114,3 @@ class SimulatedSource(Source):
             f'  Mock that request, or let it out with passthrough=["{brief(urlsplit(sent.url).hostname)}"].'
         )
         return self.refusal_type(self._log.redactor.text(reason))
-
-    def _stop_runaway(self, runaway: Finding) -> Exception:
-        if self._runaway is None:
-            self._runaway = runaway
-        return LoopViolation(str(runaway), [runaway])

@@ -26,12 +26,12 @@ _scan = json.JSONDecoder().raw_decode
 class _Tip(NamedTuple):
     """The last request of a conversation, split after its last input item."""
 
-    start: bytes
-    """The body up to the end of its last item."""
+    start: memoryview
+    """The body up to the end of its last item. It is a view, since a copy would cost the length of the conversation."""
     before: JsonObject
     """The fields that come before `input`."""
     items: Items
-    end: str
+    end: bytes
     """The rest of the body, from the bracket that closes `input`."""
     fields: JsonObject
     """All the fields but `input`."""
@@ -62,25 +62,33 @@ class RequestParser:
         if index is None:
             text = content.decode()
             before, position = _fields_before_input(text)
-            last = _Tip(start=b"", before=self._pool.fields(before), items=self._pool.empty, end="", fields={})
+            empty = _Tip(memoryview(b""), self._pool.fields(before), self._pool.empty, end=b"", fields={})
+            tip = self._with_rest(empty, content, text, position)
         else:
             last = self._tips[index]
-            text = content[len(last.start) :].decode()
-            position = 0
-        added, position = _more_items(text, position, first=last.items.length == 0)
-        end = text[position:]
-        if end == last.end:
-            fields = last.fields
-        else:
-            fields = last.before | self._pool.fields(_fields_after_input(end))
-        start = content[: len(content) - len(end.encode())]
-        items = self._pool.extend(last.items, added)
-        tip = _Tip(start, last.before, items, end, fields)
-        if index is not None:
+            tip = self._with_items(last, content) or self._with_rest(last, content, content[len(last.start) :].decode())
             del self._tips[index]
-        if items.length:
+        if tip.items.length:
             self._tips.appendleft(tip)
         return tip
+
+    def _with_items(self, last: _Tip, content: bytes) -> _Tip | None:
+        """The usual case, in one call of the JSON parser. None unless `content` is `last` with more items."""
+        if not content.endswith(last.end, len(last.start)):
+            return None
+        start = memoryview(content)[: -len(last.end)]
+        added = content[len(last.start) : len(start)]
+        items = parse_or(b"[[]" + added + b"]")  # The inner list stands in for the earlier items.
+        if items is None:
+            return None
+        return _Tip(start, last.before, self._pool.extend(last.items, items[1:]), last.end, last.fields)
+
+    def _with_rest(self, last: _Tip, content: bytes, text: str, position: int = 0) -> _Tip:
+        """From `position` on, `text` is what `content` has after the items of `last`."""
+        added, position = _more_items(text, position, first=last.items.length == 0)
+        fields = last.before | self._pool.fields(_fields_after_input(text[position:]))
+        end = text[position:].encode()
+        return _Tip(memoryview(content)[: -len(end)], last.before, self._pool.extend(last.items, added), end, fields)
 
     def _continued_by(self, content: bytes) -> int | None:
         for index, tip in enumerate(self._tips):

@@ -72,8 +72,11 @@ def _carries_the_key(headers: Mapping[str, str]) -> bool:
 
 def _base_urls_at(host: str, port: int | None) -> Iterator[SplitResult]:
     for name in _BASE_URL_VARIABLES:
+        url = os.environ.get(name)
+        if not url:
+            continue
         try:
-            base_url = urlsplit(os.environ.get(name, ""))
+            base_url = urlsplit(url)
             is_same_port = port_of(base_url) == port
         except ValueError:
             continue  # No client could reach it either.

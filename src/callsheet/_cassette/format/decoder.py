@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import urlsplit
@@ -80,12 +81,16 @@ def _typed(value: Json, kind: type[T], name: str) -> T:
 
 
 def _field(stored: JsonObject, key: str, kind: type[T]) -> T:
-    return _typed(stored.get(key), kind, f'"{key}"')
+    value = stored.get(key)
+    if type(value) is kind:
+        return value
+    return _typed(value, kind, f'"{key}"')
 
 
 def _optional(stored: JsonObject, key: str, kind: type[T]) -> T | None:
-    if stored.get(key) is None:
-        return None
+    value = stored.get(key)
+    if value is None or type(value) is kind:
+        return value
     return _field(stored, key, kind)
 
 
@@ -99,20 +104,25 @@ def _raw(stored: JsonObject, side: str) -> bytes | None:
     return None
 
 
+def _has_marks(stored: JsonObject) -> bool:
+    """Whether a key may start with `@`. Most objects are written whole, and this is the quickest way to tell."""
+    return "@" in "".join(stored)
+
+
 def _patched(base: Json, stored: JsonObject) -> JsonObject:
     """The object that `stored` stands for, where `base` is what its `@like` names."""
-    if "@" not in "".join(stored):  # Most objects are written whole, and this is the quickest way to tell.
+    if not _has_marks(stored):
         return stored.copy()
-    value = dict(_typed(base, dict, f"what {LIKE} names"))
+    value = _typed(base, dict, f"what {LIKE} names").copy()
     for key in _optional(stored, WITHOUT, list) or ():
         value.pop(_typed(key, str, f"each of {WITHOUT}"), None)
     for key, child in stored.items():
-        if not key.startswith("@"):
+        if key[:1] != "@":
             value[key] = child
-        elif key.startswith("@@"):
-            value[key[1:]] = child
         elif key not in (LIKE, WITHOUT):
-            raise ValueError(f"the key {key!r} is unknown")
+            if not key.startswith("@@"):
+                raise ValueError(f"the key {key!r} is unknown")
+            value[key[1:]] = child
     return value
 
 
@@ -271,20 +281,27 @@ def _frames(stored: JsonObject, name: str, response: JsonObject | None) -> tuple
 
 
 def _events_of_row(stored: Json, name: str, response: JsonObject | None) -> list[JsonObject]:
-    row = dict(_typed(stored, dict, "an event"))
-    each = _typed(row.pop(EACH, {}), dict, EACH)
-    is_bare = row.pop(BARE, False)
-    common = _patched({}, row)
+    event = _typed(stored, dict, "an event").copy()
+    each = event.pop(EACH, {})
+    is_bare = event.pop(BARE, False)
+    if _has_marks(event):
+        event = _patched({}, event)
     if not is_bare:
-        _field(common, "type", str)
-    for key, value in common.items():
-        if isinstance(value, dict):
-            common[key] = _event_field(value, name, response)
+        _field(event, "type", str)
+    for key, value in event.items():
+        if type(value) is dict:
+            event[key] = _event_field(value, name, response)
+    if is_bare:
+        event = BareEvent(event)
+    if each == {}:
+        return [event]
+    return _one_for_each(event, _typed(each, dict, EACH))
 
-    columns = {key: _typed(column, list, f"each of {EACH}") for key, column in each.items()}
-    count = max(map(len, columns.values()), default=1)
-    make_event = BareEvent if is_bare else dict
-    events: list[JsonObject] = [make_event(common) for _ in range(count)]
+
+def _one_for_each(common: JsonObject, columns: JsonObject) -> list[JsonObject]:
+    count = max(len(_typed(column, list, f"each of {EACH}")) for column in columns.values())
+    make_event = type(common)
+    events = [make_event(common) for _ in range(count)]
     for key, column in columns.items():
         for event, value in zip(events, column, strict=True):
             event[key] = value
@@ -296,14 +313,20 @@ def _event_field(stored: JsonObject, name: str, response: Json) -> Json:
     if LIKE not in stored:
         return _patched({}, stored)
     reference = _field(stored, LIKE, str)
-    value = response
+    value: Json = response
     if response is None or not reference.startswith(name):
         raise _nothing_at(reference)
     try:
-        for key, index in _PART_STEP.findall(reference, len(name)):
-            value = value[key or int(index)]
+        for step in _steps_of(reference[len(name) :]):
+            value = value[step]
     except (LookupError, TypeError):
         raise _nothing_at(reference) from None
     if len(stored) == 1:
         return value  # With no change beside it, it may name a value of any kind.
     return _patched(value, stored)
+
+
+@lru_cache(maxsize=256)
+def _steps_of(place: str) -> tuple[str | int, ...]:
+    """The keys and indexes in a place such as `.output[1].arguments`."""
+    return tuple(key or int(index) for key, index in _PART_STEP.findall(place))

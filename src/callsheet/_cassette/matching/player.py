@@ -5,7 +5,7 @@ that are unplayed, then those that share its rarest words, and only then all the
 """
 
 from collections import OrderedDict, defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
@@ -21,6 +21,7 @@ from callsheet._json import fingerprint
 from callsheet._redaction.redactor import Redactor
 from callsheet._redaction.selectors import Selectors, tool_names
 from callsheet._wire.endpoints import endpoint_of, speaks_api
+from callsheet._wire.servers import is_from_sdk
 
 _DIFFERENCES_WEIGHED = 50
 _NEXT_FEW = 8
@@ -29,8 +30,13 @@ _NEXT_FEW = 8
 class Sender(NamedTuple):
     """What the client of a request says about how to match it."""
 
-    is_sdk: bool = False
-    is_aiohttp: bool = False
+    headers: Mapping[str, str]
+    is_aiohttp: bool
+
+    @property
+    def is_sdk(self) -> bool:
+        """Headers are slow to read, and a request that is identical to its recording never needs them."""
+        return is_from_sdk(self.headers)
 
 
 class Player:
@@ -142,7 +148,7 @@ class Player:
         return None
 
     def _is_any_host(self, index: int, sent: Request, sender: Sender) -> bool:
-        return sender.is_sdk or (self._went_to_api[index] and speaks_api(sent))
+        return (self._went_to_api[index] and speaks_api(sent)) or sender.is_sdk
 
     @cached_property
     def _comparison(self) -> Comparison:

@@ -102,7 +102,8 @@ def stubbing() -> Iterator[None]:
             patched([*_stub_patches(), *_connection_patches(), *_urllib_patches(), *_tornado_patches()])
         )
         real_get_conn = _urllib3_get_conn()
-        _pin(stack.enter_context(recorder.use_cassette("callsheet", record_mode="new_episodes")))
+        cassette = recorder.use_cassette("callsheet", record_mode="new_episodes", with_current_defaults=True)
+        _pin(stack.enter_context(cassette))
         stack.enter_context(patched(_pool_patches(real_get_conn)))
         yield
 
