@@ -28,8 +28,11 @@ def test_the_message_is_the_real_one():
     assert blocks("text")[0] == f"callsheet.FuzzFailure: {message}\n".replace("re.PatternError", "re.error")
 
 
+def test_the_message_for_a_typed_function_is_the_real_one():
+    assert blocks("text")[1] == f"callsheet.FuzzFailure: {failure_of_example('test_nightly_price_fails')}\n"
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["test_the_plain_function_fails", "test_the_wrapped_tool_fails"])
-def test_both_ways_past_a_framework_find_the_division_by_zero(name):
+def test_the_frameworks_tool_fails_on_the_division_by_zero():
     pytest.importorskip("agents")
-    assert failure_of_example(name).example == {"total": 0, "people": 0}
+    assert isinstance(failure_of_example("test_the_agents_tool_fails").__cause__, ZeroDivisionError)

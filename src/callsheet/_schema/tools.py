@@ -1,14 +1,30 @@
 """The many spellings of a tool, as one."""
 
-from collections.abc import Mapping
+import inspect
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from importlib import import_module
+from typing import Any, TypeGuard
 
 from callsheet._errors import UnsupportedSchema
 from callsheet._json import Json
+from callsheet._schema.foreign_classes import is_a
+from callsheet._schema.signatures import docstring_of, name_of_function
+from callsheet._schema.typed_functions import TypedFunction
+from callsheet._schema.unwrapping import function_beneath
 
 _SCHEMA_FIELDS = ("parameters", "inputSchema", "input_schema", "params_json_schema", "parameters_json_schema")
-_KINDS = "a Responses, Chat Completions, MCP or Agents SDK tool, or a Pydantic model"
+_KINDS = "a Responses, Chat Completions or MCP tool, a framework's tool, a typed function or a Pydantic model"
+
+_HOLDERS = {
+    "agents.AgentBase": "agent.tools",
+    "pydantic_ai.AbstractAgent": "[tool for toolset in agent.toolsets for tool in toolset.tools.values()]",
+    "pydantic_ai.FunctionToolset": "toolset.tools.values()",
+    "fastmcp.FastMCP": "asyncio.run(server.list_tools())",
+    "mcp.MCPServer": "the functions that you gave to server.tool()",
+    "mcp.FastMCP": "the functions that you gave to server.tool()",
+}
+"""What holds tools, and where they are."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +38,10 @@ class ToolSpec:
 
 def read_tool(tool: object) -> ToolSpec:
     """A tool's name and the schema of its arguments. A tool without one takes no arguments."""
+    _check_is_no_holder(tool)
+    tool = _definition_in(tool)
+    if is_typed_function(tool):
+        return ToolSpec(name_of_function(tool), TypedFunction(tool).schema, docstring_of(tool))
     if isinstance(tool, type) and hasattr(tool, "model_json_schema"):
         schema = tool.model_json_schema()
         return ToolSpec(tool.__name__, schema, _description_of(schema))
@@ -36,6 +56,34 @@ def read_tool(tool: object) -> ToolSpec:
     if not isinstance(name, str):
         raise _not_a_tool(tool)
     return ToolSpec(name, schema, _description_of(tool))
+
+
+def _definition_in(tool: object) -> object:
+    """What the model is shown of a framework's tool, where that is not the object itself."""
+    if is_a(tool, "pydantic_ai.Tool", "pydantic_ai.ToolsetTool"):
+        return _field(tool, "tool_def")
+    if is_a(tool, "langchain_core.RunnableBindingBase"):
+        return _definition_in(_field(tool, "bound"))
+    if is_a(tool, "langchain_core.BaseTool"):
+        return import_module("langchain_core.utils.function_calling").convert_to_openai_tool(tool)
+    if inspect.isroutine(tool) and hasattr(tool, "__fastmcp__"):  # Its decorator marks the function, and returns it.
+        return import_module("fastmcp.tools").FunctionTool.from_function(tool)
+    return tool
+
+
+def is_typed_function(tool: object) -> TypeGuard[Callable[..., Any]]:
+    """Whether `tool` is Python code that has only its signature for a schema."""
+    if isinstance(tool, type) or not callable(tool):
+        return False
+    if _schema_of(tool) is not None or _field(tool, "type") == "function":
+        return False
+    return function_beneath(tool) is not None
+
+
+def _check_is_no_holder(tool: object) -> None:
+    for name, tools in _HOLDERS.items():
+        if is_a(tool, name):
+            raise UnsupportedSchema(f"This {type(tool).__name__} holds tools, and is not one. Pass each of {tools}.")
 
 
 def _description_of(holder: object) -> str:
@@ -75,7 +123,8 @@ def _not_a_tool(value: object) -> UnsupportedSchema:
 def is_tool(value: object) -> bool:
     """Whether `value` is a tool rather than a schema."""
     if not isinstance(value, Mapping):
-        return any(hasattr(value, field) for field in (*_SCHEMA_FIELDS, "model_json_schema", "function"))
+        fields = (*_SCHEMA_FIELDS, "model_json_schema", "function", "tool_def")
+        return is_typed_function(value) or any(hasattr(value, field) for field in fields)
     if value.get("type") == "function":
         return True
     return "name" in value and any(field in value for field in _SCHEMA_FIELDS)

@@ -21,14 +21,24 @@ def failure(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], *, in_a
     if found.bug.advice:
         lines.append(f"  Fix: {found.bug.advice}")
     lines.append("  Regression test:")
-    lines.append(f"    {_regression_test(fuzzed, found, in_async_test)}")
+    lines += [f"    {line}" for line in _regression_test(fuzzed, found, in_async_test)]
     return FuzzFailure("\n".join(lines), found.example)
 
 
-def _regression_test(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], in_async_test: bool) -> str:
+def _regression_test(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], in_async_test: bool) -> list[str]:
+    if fuzzed.regressions is None:
+        call = f"{name_of(fuzzed.handler, 'handler')}({keywords(found.example)})"
+        return [_checked(call, fuzzed, found, in_async_test)]
+    direct = found.run.call
+    if direct is not None:
+        return [*sorted(direct.imports), _checked(direct.source, fuzzed, found, in_async_test)]
+    steered = fuzzed.regressions.steered_run(found.example, in_async_test=in_async_test)
+    return [*sorted(steered.imports), steered.source]
+
+
+def _checked(result: str, fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], in_async_test: bool) -> str:
     """The handler's call, inside whichever check it failed."""
     run = found.run
-    result = f"{name_of(fuzzed.handler, 'handler')}({keywords(found.example)})"
     if run.handler.awaited:
         result = awaiting(result, in_async_test=in_async_test)
 
