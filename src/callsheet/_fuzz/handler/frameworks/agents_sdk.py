@@ -33,6 +33,8 @@ def of_tool(tool: Any) -> Carried:
 
     invoker = function_beneath(tool.on_invoke_tool)
     if invoker is None or str(invoker.__module__).partition(".")[0] == "agents":
+        if "__wrapped__" not in vars(import_module("agents").FunctionTool):
+            raise TypeError("This Agents SDK hides a tool's function. Upgrade it, or pass the undecorated function.")
         raise carries_no_function(tool.name)  # An agent, or an MCP server's tool. Its errors would become text.
     # The user wrote `on_invoke_tool`, which gets the arguments as JSON text.
     return _carried(tool, tool.on_invoke_tool, ".on_invoke_tool", stand_in_for(tool.on_invoke_tool))
