@@ -15,6 +15,7 @@ MODULES = {".".join(path.relative_to(SOURCE).with_suffix("").parts): path for pa
 NAMED_TUPLES = {"_asdict", "_replace"}
 FOREIGN_NAMES = {
     "_guard.effects": {"_getframe"},
+    "_guard.patience": {"_current_frames"},
     "_guard.sqlite": {"_getframe"},
     "_guard.timeouts": {"_current_frames"},
     "_plugin.internals": {"_autouse", "_fixtureinfo"},

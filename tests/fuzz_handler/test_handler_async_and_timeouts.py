@@ -2,9 +2,11 @@
 
 import asyncio
 import contextvars
+import functools
 import re
 import signal
 import sqlite3
+import sys
 import threading
 import time
 import traceback
@@ -15,8 +17,16 @@ import pytest
 from fuzzing_tools import NO_ARGUMENTS, TEXT, WHOLE, failure_of, headline, tool
 
 from callsheet import FuzzFailure, afuzz_handler, fuzz_handler
+from callsheet._guard import patience
 
 needs_signals = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
+
+
+@pytest.fixture(autouse=True)
+def little_patience(monkeypatch):
+    """Each hang would get two seconds more, in case it was only warming up."""
+    monkeypatch.setattr(patience, "_LEAST_EXTRA", 0)
+    monkeypatch.setattr(patience, "_EXTRA_TIMEOUTS", 0)
 
 
 def spin():
@@ -82,6 +92,156 @@ def test_work_left_spinning_in_a_pool_is_ended():
 
     assert "outlasted" in headline(failure_of(NO_ARGUMENTS, lambda: asyncio.to_thread(work), timeout=0.2))
     assert ended.wait(10)
+
+
+class Retrier:
+    """Loops that swallow everything. Each ends by itself in time, so that a failure of the timeout hangs nothing."""
+
+    def __init__(self):
+        self.end = time.monotonic() + 15
+        self.lock = threading.Lock()
+        self.cleaned_up = threading.Event()
+        self.ran_out = False
+
+    def goes_on(self):
+        self.ran_out = self.ran_out or time.monotonic() > self.end
+        return not self.ran_out
+
+    def flat(self):
+        try:
+            with self.lock:
+                while True:
+                    try:
+                        time.sleep(0.02)
+                        if not self.goes_on():
+                            break
+                    except:  # noqa: E722
+                        pass
+        finally:
+            self.cleaned_up.set()
+
+    def nested(self):
+        while not self.ran_out:
+            try:
+                while not self.ran_out:
+                    with suppress(BaseException):
+                        self.flat()
+            except:  # noqa: E722
+                continue
+
+    def recursive(self):
+        self.cleaned_up.set()
+        try:
+            while self.goes_on():
+                time.sleep(0.02)
+        except:  # noqa: E722
+            self.recursive()
+
+    async def waiting(self):
+        try:
+            while self.goes_on():
+                with suppress(BaseException):
+                    await asyncio.sleep(0.02)
+        finally:
+            self.cleaned_up.set()
+
+    async def in_a_task(self):
+        await asyncio.gather(self.waiting())
+
+    async def blocking_a_task(self):
+        async def block():
+            self.flat()
+
+        await asyncio.gather(block())
+
+    async def in_a_pool(self):
+        await asyncio.to_thread(self.nested)
+
+    def on_its_own_loop(self):
+        asyncio.run(self.waiting())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("loop", "way"),
+    [
+        *[(loop, "sync") for loop in ("flat", "nested", "recursive", "waiting", "in_a_pool", "on_its_own_loop")],
+        *[(loop, "async") for loop in ("in_a_task", "blocking_a_task")],
+        ("nested", "thread"),
+    ],
+)
+def test_a_loop_that_swallows_everything_is_stopped_and_cleans_up(loop, way):
+    if loop == "on_its_own_loop" and not hasattr(signal, "setitimer"):
+        pytest.skip("needs SIGALRM")
+    retrier, tracer = Retrier(), sys.gettrace()
+    handler = getattr(retrier, loop)
+    with ThreadPoolExecutor(1) as pool, pytest.raises(FuzzFailure, match="outlasted"):
+        pool.submit(RUNNERS["sync"], handler).result() if way == "thread" else RUNNERS[way](handler)
+    assert retrier.cleaned_up.wait(5)
+    assert retrier.lock.acquire(timeout=5)
+    assert not retrier.ran_out
+    assert sys.gettrace() is tracer
+
+
+@pytest.mark.slow
+def test_a_tracer_of_ours_does_not_shield_a_hang_and_is_put_back():
+    source = "def trace(frame, event, argument):\n  if frame.f_code is slow: sleep(0.01)\n  return trace"
+    module = {"__name__": "callsheet._fuzz.a_tracer", "sleep": time.sleep, "slow": Retrier.flat.__code__}
+    exec(source, module)
+    retrier, before = Retrier(), sys.gettrace()
+    sys.settrace(module["trace"])
+    try:
+        failure_of(NO_ARGUMENTS, retrier.flat, timeout=0.1)
+        after = sys.gettrace()
+    finally:
+        sys.settrace(before)
+    assert not retrier.ran_out
+    assert after is module["trace"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_cold_cache_is_no_timeout_but_an_example_that_is_always_slow_is(monkeypatch, is_async):
+    monkeypatch.setattr(patience, "_LEAST_EXTRA", 20)
+    cache = []
+
+    def pause():
+        return asyncio.sleep(0.4) if is_async else time.sleep(0.4)
+
+    def fills_a_cache(on):
+        if on and not cache:
+            cache.append("warm")
+            return pause()
+        return None
+
+    fuzz_handler(tool(on={"type": "boolean"}), fills_a_cache, timeout=0.3, max_examples=0)
+    assert cache
+    assert "outlasted the timeout of 0.3 s" in headline(failure_of(NO_ARGUMENTS, pause, timeout=0.3))
+
+
+@pytest.mark.slow
+def test_a_cache_of_results_does_not_excuse_every_slow_example(monkeypatch):
+    monkeypatch.setattr(patience, "_LEAST_EXTRA", 20)
+    slow = functools.cache(lambda n: time.sleep(0.1))
+    assert "outlasted" in headline(failure_of(tool(n={"enum": [1, 2, 3, 4, 5]}), lambda n: slow(n), timeout=0.05))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("run", RUNNERS.values(), ids=RUNNERS)
+def test_an_import_is_waited_for_but_not_for_ever(tmp_path, monkeypatch, run):
+    (tmp_path / "slow_to_import.py").write_text("import time; time.sleep(0.3)")
+    (tmp_path / "stuck_in_import.py").write_text("import time\nfor _ in range(200): time.sleep(0.1)")
+    monkeypatch.syspath_prepend(tmp_path)
+
+    async def handler():
+        __import__("slow_to_import")
+        await asyncio.sleep(0.001)
+
+    run(handler)
+    del sys.modules["slow_to_import"]
+    monkeypatch.setattr(patience, "_MOST_FOR_IMPORTS", 0.5)
+    with pytest.raises(FuzzFailure, match="outlasted"):
+        run(lambda: __import__("stuck_in_import").__name__)
 
 
 @pytest.mark.slow

@@ -8,12 +8,15 @@ from contextlib import closing, suppress
 from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
-from typing import Generic
+from typing import Any, Generic
 
 from callsheet._fuzz.engine import Engine, Plan
 from callsheet._fuzz.trials import Example, Found, Run, Trial, effect_bug
 from callsheet._guard.effects import Guard
-from callsheet._guard.runner import BlockingRunner, Runner, awaiting_new_threads, run_now
+from callsheet._guard.runner import BlockingRunner, Outcome, Overran, Runner, awaiting_new_threads, run_now
+
+_MOST_WARM_UPS = 3
+"""Each tool may have a cache of its own to fill. But a cache of results would excuse every slow example."""
 
 
 def search(plan: Plan[Example, Run]) -> Found[Example, Run] | None:
@@ -71,11 +74,36 @@ class _GuardedTrials(Generic[Example, Run]):
         self._guard = guard
         self._runner = runner
         self._latest: Trial[Example, Run] | None = None
+        self._warm_ups_left = _MOST_WARM_UPS
 
     async def run(self, example: Example, timeout: float | None) -> Trial[Example, Run]:
         __tracebackhide__ = True
-        self._latest = await self._plan.run_trial(example, partial(self._runner.run, timeout=timeout))
-        return self._latest
+        may_be_cold = self._warm_ups_left > 0 and timeout == self._plan.timeout
+        trial, overrun = await self._run_once(example, timeout, may_be_cold=may_be_cold)
+        if overrun is not None and overrun.ended:
+            # It may have been slow only because it came first. A second run tells.
+            self._warm_ups_left -= 1
+            trial, overrun = await self._run_once(example, timeout, may_be_cold=False)
+        if overrun is not None:
+            self._warm_ups_left = 0
+        return trial
+
+    async def _run_once(
+        self, example: Example, timeout: float | None, *, may_be_cold: bool
+    ) -> tuple[Trial[Example, Run], Overran | None]:
+        __tracebackhide__ = True
+        overrun = None
+
+        async def run_code(function: Callable[[], Any]) -> Outcome:
+            __tracebackhide__ = True
+            nonlocal overrun
+            outcome = await self._runner.run(function, timeout, may_be_cold=may_be_cold)
+            if isinstance(outcome, Overran):
+                overrun = outcome
+            return outcome
+
+        self._latest = await self._plan.run_trial(example, run_code)
+        return self._latest, overrun
 
     def late_effect(self) -> Found[Example, Run] | None:
         """An effect from a thread or a task that outlived the last trial."""

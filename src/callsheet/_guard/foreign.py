@@ -54,6 +54,10 @@ def is_pool_worker(stack: Iterable[FrameType]) -> bool:
     return any(_is_in(frame, _POOL_MODULES) for frame in stack)
 
 
+def is_importing(stack: Iterable[FrameType]) -> bool:
+    return any(_is_in(frame, _IMPORT_SYSTEM) for frame in stack)
+
+
 def outlives_its_work(thread: threading.Thread) -> bool:
     """A pool's worker idles until the pool is closed, and a thread that `threading` did not start can't be joined."""
     return thread.name.startswith(_LASTING_THREADS)

@@ -1,5 +1,6 @@
 """What the fuzzers read from the stack, and from a traceback."""
 
+import inspect
 from collections.abc import Iterator
 from types import FrameType
 
@@ -33,6 +34,15 @@ def fuzzed_stack(frame: FrameType) -> list[FrameType]:
             break
         stack.append(caller)
     return stack[::-1]
+
+
+def waiting_frames(coroutine: object) -> list[FrameType]:
+    """Those of a suspended coroutine, and of each that it awaits in turn."""
+    frames = []
+    while inspect.iscoroutine(coroutine) and coroutine.cr_frame is not None:
+        frames.append(coroutine.cr_frame)
+        coroutine = coroutine.cr_await
+    return frames
 
 
 def origin(error: BaseException) -> tuple[object, ...]:

@@ -3,10 +3,11 @@
 import asyncio
 import inspect
 import threading
-import time
-from collections.abc import Awaitable, Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
+from time import monotonic
 from typing import Any, TypeVar
 from unittest import SkipTest
 
@@ -14,7 +15,10 @@ import pytest
 
 from callsheet._guard.effects import Effect, Guard
 from callsheet._guard.foreign import outlives_its_work
+from callsheet._guard.frames import waiting_frames
+from callsheet._guard.patience import Patience
 from callsheet._guard.timeouts import Alarm, TimedOut, interrupt_pools
+from callsheet._guard.unwinding import stop_unwinding, unwind
 from callsheet._tracebacks import hops_of, placed_like, trimmed
 
 T = TypeVar("T")
@@ -52,6 +56,8 @@ class Overran(_Ending):
     seconds: float | None
     error: BaseException | None = None
     """Its traceback shows where the code was interrupted, if that is known."""
+    ended: bool = False
+    """Whether it came to its end without being interrupted."""
 
 
 @dataclass(frozen=True)
@@ -72,15 +78,23 @@ class Runner:
         self._is_in_users_code = False
         self._earlier_threads = {thread.ident for thread in threading.enumerate()}
 
-    async def run(self, function: Callable[[], Any], timeout: float | None) -> Outcome:
-        """Call `function`, and await its result if that can be awaited."""
+    async def run(self, function: Callable[[], Any], timeout: float | None, *, may_be_cold: bool = False) -> Outcome:
+        """Call `function`, and await its result if that can be awaited.
+
+        Code that `may_be_cold` overruns as any other does, but is given longer to come to its end.
+        """
         __tracebackhide__ = True
+        patience = partial(Patience, timeout, may_be_cold=may_be_cold)
         outcome: Returned | Raised | Overran
         with self._guard.watching_this_thread(True):
             try:
-                outcome = self._call(function, timeout)
+                started = monotonic()
+                outcome = self._call(function, patience)
+                seconds = monotonic() - started
                 if isinstance(outcome, Returned) and inspect.isawaitable(outcome.value):
-                    outcome = await self._await(outcome.value, timeout)
+                    started = monotonic()
+                    outcome = await self._await(outcome.value, patience)
+                    seconds = max(seconds, monotonic() - started)
             except TimedOut:  # A watchdog's interruption can land just after the code has ended.
                 outcome = Overran(timeout)
 
@@ -93,13 +107,22 @@ class Runner:
             return Refused(self._guard.refused, awaited=outcome.awaited)
         if isinstance(outcome, Overran):
             return Overran(timeout, _interruption(outcome.error), awaited=outcome.awaited)
+        if may_be_cold and timeout is not None and seconds > timeout:
+            return Overran(timeout, ended=True, awaited=outcome.awaited)
         if isinstance(outcome, Raised):
             return Raised(trimmed(outcome.error), awaited=outcome.awaited)
         return outcome
 
-    def _call(self, function: Callable[[], Any], timeout: float | None) -> Returned | Raised | Overran:
+    def _call(self, function: Callable[[], Any], patience: Callable[[], Patience]) -> Returned | Raised | Overran:
         outcome: Returned | Raised
-        with Alarm(timeout, lambda: self._is_in_users_code) as alarm:
+        own_tasks: set[asyncio.Task[Any]] = set()
+
+        def may_interrupt() -> bool:
+            if _in_running_loop():  # The code may run an event loop of its own, which an interruption will end.
+                own_tasks.update(asyncio.all_tasks())
+            return self._is_in_users_code
+
+        with Alarm(patience(), may_interrupt) as alarm:
             try:
                 try:
                     self._is_in_users_code = True
@@ -109,10 +132,11 @@ class Runner:
             except BaseException as error:
                 outcome = Raised(error)
         if alarm.rang:
-            return _too_late(outcome, timeout)
+            _close_stranded(own_tasks)
+            return _too_late(outcome)
         return outcome
 
-    async def _await(self, awaitable: Awaitable[Any], timeout: float | None) -> Returned | Raised | Overran:
+    async def _await(self, awaitable: Awaitable[Any], patience: Callable[[], Patience]) -> Returned | Raised | Overran:
         async def capture() -> Returned | Raised:
             try:
                 return Returned(await awaitable, awaited=True)
@@ -127,20 +151,22 @@ class Runner:
 
         # Cancelling ends a task that waits. The alarm ends one that blocks the loop.
         task = loop.create_task(capture())
-        with Alarm(timeout, is_in_users_task) as alarm:
+        with Alarm(patience(), is_in_users_task) as alarm:
             try:
-                finished, _ = await asyncio.wait([task], timeout=timeout)
+                finished = await _wait_for(task, patience())
             finally:
                 task.cancel()
         if not finished:
-            with Alarm(_GRACE, is_in_users_task):
+            with Alarm(Patience(_GRACE), is_in_users_task):
                 await asyncio.wait([task], timeout=_GRACE)
+            with Alarm(Patience(_GRACE), is_in_users_task):
+                await _end_stubborn(asyncio.all_tasks() - bystanders)
 
         outcome: Returned | Raised = Returned(None, awaited=True)
         if task.done() and not task.cancelled():
             outcome = task.result()
         if alarm.rang or not finished:
-            return _too_late(outcome, timeout)
+            return _too_late(outcome)
         return outcome
 
 
@@ -151,14 +177,14 @@ class BlockingRunner(Runner):
         super().__init__(guard)
         self._loop: asyncio.AbstractEventLoop | None = None
 
-    async def _await(self, awaitable: Awaitable[Any], timeout: float | None) -> Returned | Raised | Overran:
+    async def _await(self, awaitable: Awaitable[Any], patience: Callable[[], Patience]) -> Returned | Raised | Overran:
         if _in_running_loop():
             if inspect.iscoroutine(awaitable):
                 awaitable.close()
             raise NeedsAwaiting
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
-        return self._loop.run_until_complete(super()._await(awaitable, timeout))
+        return self._loop.run_until_complete(super()._await(awaitable, patience))
 
     def close(self) -> None:
         # `asyncio.Runner` would wait for ever on a task or a thread that hangs.
@@ -170,12 +196,45 @@ class BlockingRunner(Runner):
             task.cancel()
         shutdown = loop.create_task(loop.shutdown_asyncgens())
         loop.run_until_complete(asyncio.wait([*tasks, shutdown], timeout=_GRACE))
+        loop.run_until_complete(_end_stubborn(tasks))
         loop.close()
 
 
-def _too_late(outcome: Returned | Raised, timeout: float | None) -> Overran:
+async def _wait_for(task: asyncio.Task[Any], patience: Patience) -> bool:
+    """Whether it finished."""
+    await asyncio.wait([task], timeout=patience.seconds)
+    while not task.done() and (more := patience.more()):
+        await asyncio.wait([task], timeout=more)
+    return task.done()
+
+
+async def _end_stubborn(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Ends those that were cancelled and go on. Such a task would swallow `GeneratorExit` too, and then spin."""
+    stubborn = [task for task in tasks if task.cancelling() and not task.done()]
+    if not stubborn:
+        return
+    try:
+        for task in stubborn:
+            unwind(waiting_frames(task.get_coro()), asyncio.CancelledError, are_running=False)
+            task.cancel()
+        await asyncio.wait(stubborn, timeout=_GRACE)
+    finally:
+        stop_unwinding()
+
+
+def _close_stranded(tasks: Iterable[asyncio.Task[Any]]) -> None:
+    """Ends those whose loop was closed over them. The garbage collector would try, with nothing to stop a spin."""
+    for task in tasks:
+        coroutine = task.get_coro()
+        if task.get_loop().is_closed() and inspect.iscoroutine(coroutine):
+            with suppress(Exception, TimedOut), Alarm(Patience(_GRACE), lambda: True):
+                unwind(waiting_frames(coroutine), GeneratorExit, are_running=False)
+                coroutine.close()
+
+
+def _too_late(outcome: Returned | Raised) -> Overran:
     error = outcome.error if isinstance(outcome, Raised) else None
-    return Overran(timeout, error, awaited=outcome.awaited)
+    return Overran(None, error, awaited=outcome.awaited)
 
 
 def _interruption(error: BaseException | None) -> TimedOut | None:
@@ -202,10 +261,10 @@ def awaiting_new_threads() -> Iterator[None]:
     """Gives threads that were started inside it a moment to finish, so that the guard sees what they do."""
     before = set(threading.enumerate())
     yield
-    deadline = time.monotonic() + _GRACE
+    deadline = monotonic() + _GRACE
     for thread in set(threading.enumerate()) - before:
         if thread.is_alive() and not outlives_its_work(thread):
-            thread.join(max(deadline - time.monotonic(), 0))
+            thread.join(max(deadline - monotonic(), 0))
 
 
 def _in_running_loop() -> bool:

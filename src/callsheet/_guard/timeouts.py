@@ -1,16 +1,21 @@
 """Interrupts code that runs too long, on the thread where it runs, so that thread-bound objects keep working."""
 
+import asyncio
 import ctypes
+import inspect
 import signal
 import sys
 import threading
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from time import monotonic
 from types import FrameType
 from typing import Any, NamedTuple, Self
 
 from callsheet._guard.foreign import is_pool_worker
 from callsheet._guard.frames import is_the_fuzzers, outwards
+from callsheet._guard.patience import Patience
+from callsheet._guard.unwinding import stop_unwinding, unwind
 from callsheet._tracebacks import PACKAGE, owner
 
 # Code may swallow the interruption, so it comes again.
@@ -23,40 +28,85 @@ class TimedOut(BaseException):
     __module__ = PACKAGE
 
 
+class _Insistent(TimedOut):
+    """Can't be swallowed. Python makes it on the thread that it interrupts, the only one that can trace that thread."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        own_frame = inspect.currentframe()
+        unwind(_interrupted_stack(own_frame and own_frame.f_back), TimedOut)
+
+
+def _interrupted_stack(frame: FrameType | None) -> list[FrameType]:
+    """The fuzzed code's frames, outermost first. Beyond them lies the runner, an event loop or a pool."""
+    stack = list(outwards(frame))
+    outside = [index for index, each in enumerate(stack) if is_the_fuzzers(each)]
+    if not outside:
+        outside = [index + 1 for index, each in enumerate(stack) if each is _first_frame_of_task()]
+    if not outside:
+        outside = [index for index, each in enumerate(stack) if is_pool_worker([each])]
+    return stack[: min(outside, default=0)][::-1]
+
+
+def _first_frame_of_task() -> object:
+    with suppress(RuntimeError):  # No event loop is running.
+        task = asyncio.current_task()
+        if task is not None:
+            return getattr(task.get_coro(), "cr_frame", None)
+    return None
+
+
 class Alarm:
-    """Raises `TimedOut` in this thread once `seconds` are up, whenever `may_interrupt` allows.
+    """Raises `TimedOut` in this thread once its patience is at an end, whenever `may_interrupt` allows.
 
     On the main thread of a Unix it uses SIGALRM, which also ends a sleep, a wait or a runaway regular expression.
     Elsewhere a call that blocks in C is interrupted only when it returns.
     """
 
-    def __init__(self, seconds: float | None, may_interrupt: Callable[[], bool]) -> None:
-        self._seconds = seconds
+    def __init__(self, patience: Patience, may_interrupt: Callable[[], bool]) -> None:
+        self.patience = patience
         self.may_interrupt = may_interrupt
         self._stop: Callable[[], None] = lambda: None
+        self._tracer = sys.gettrace()
+        self._has_interrupted = False
         self.rang = False
 
     def __enter__(self) -> Self:
-        if self._seconds is None:
+        seconds = self.patience.seconds
+        if seconds is None:
             return self
         if hasattr(signal, "setitimer") and threading.current_thread() is threading.main_thread():
-            self._stop = _clock.set(self, self._seconds)
+            self._stop = _clock.set(self, seconds)
         else:
-            self._stop = self._start_watchdog(self._seconds)
+            self._stop = self._start_watchdog(seconds)
         return self
 
     def __exit__(self, *error: object) -> None:
         self._stop()
+        stop_unwinding()
+        if self._has_interrupted and sys.gettrace() is None:
+            sys.settrace(self._tracer)  # The interruption landed in a tracer, which Python then turned off.
+
+    def next_interruption(self) -> type[TimedOut]:
+        if self._has_interrupted:
+            return _Insistent
+        self._has_interrupted = True
+        return TimedOut
 
     def _start_watchdog(self, seconds: float) -> Callable[[], None]:
         target = threading.get_ident()
         over = threading.Event()
 
         def watch() -> None:
-            while not over.wait(_AGAIN if self.rang else seconds):
+            wait = seconds
+            while not over.wait(wait):
+                wait = self.patience.more()
+                if wait:
+                    continue
+                wait = _AGAIN
                 self.rang = True
                 if self.may_interrupt():
-                    _interrupt(target)
+                    _interrupt(target, self.next_interruption())
 
         watchdog = threading.Thread(target=watch, name="callsheet-timeout", daemon=True)
         watchdog.start()
@@ -111,12 +161,19 @@ class _SignalClock:
     def _ring(self, number: int, frame: FrameType | None) -> None:
         # The earliest is due whatever the clock says, since a test may have frozen it.
         now = max(monotonic(), min(self._due.values(), default=0))
-        ringing = [alarm for alarm, due in self._due.items() if due <= now]
-        for alarm in ringing:
-            alarm.rang = True
-        in_our_code = frame is not None and is_the_fuzzers(frame)
-        if not in_our_code and any(alarm.may_interrupt() for alarm in ringing):
-            raise TimedOut
+        due_alarms = [alarm for alarm, due in self._due.items() if due <= now]
+        for alarm in due_alarms:
+            more = alarm.patience.more()
+            if more:
+                self._due[alarm] = now + more
+                self._wind(min(self._due.values()), _AGAIN)
+            else:
+                alarm.rang = True
+        if frame is not None and is_the_fuzzers(frame):
+            return
+        for alarm in due_alarms:
+            if alarm.rang and alarm.may_interrupt():
+                raise alarm.next_interruption()
 
 
 _clock = _SignalClock()
@@ -129,8 +186,8 @@ def interrupt_pools(spared: Collection[int | None]) -> None:
             continue
         stack = list(outwards(frame))
         if is_pool_worker(stack) and any(owner(each) == "user" for each in stack):
-            _interrupt(thread)
+            _interrupt(thread, _Insistent)
 
 
-def _interrupt(thread: int) -> None:
-    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(TimedOut))
+def _interrupt(thread: int, error: type[TimedOut]) -> None:
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread), ctypes.py_object(error))
