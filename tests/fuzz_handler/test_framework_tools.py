@@ -254,6 +254,15 @@ def test_agents_tool_that_is_written_by_hand_converts_nothing():
     check_advice_finds_the_bug(by_hand(invoke_with_context), RunContextWrapper=agents.RunContextWrapper, your_context=9)
 
 
+def test_agents_output_type():
+    def greet(known: bool):
+        return {"born": "2000-01-01" if known else "unknown"}
+
+    with pytest.raises(FuzzFailure, match="can't be sent") as caught:
+        fuzz_handler(need("agents").function_tool(greet, output_type=Guest))
+    assert caught.value.example == {"known": False}
+
+
 def test_an_agent_is_no_tool_and_carries_no_function():
     agent = need("agents").Agent(name="helper")
     with pytest.raises(UnsupportedSchema, match=r"each of agent\.tools"):

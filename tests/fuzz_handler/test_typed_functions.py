@@ -23,6 +23,7 @@ from pasting import paste, regression_test
 from pydantic import AfterValidator, BaseModel, Field, HttpUrl, field_validator
 
 from callsheet import FuzzFailure, UnsupportedSchema, afuzz_handler, boundaries, from_tool, fuzz_handler, scripts
+from callsheet._schema.tools import read_tool
 
 
 class Room(Enum):
@@ -115,6 +116,24 @@ def test_the_regression_test_has_the_arguments_as_they_came_and_no_defaults():
         fuzz_handler(book)
     assert caught.value.example == {"stay": {"room": "single"}, "guests": [{"name": ""}]}
     assert regression_test(caught.value) == "book(Stay(room=Room.SINGLE), guests=[Guest(name='')])"
+
+
+def test_the_regression_test_keeps_positional_arguments_in_their_places():
+    def divide(total: int = 5, people: int = 1, /):
+        return total // people
+
+    with pytest.raises(FuzzFailure) as caught:
+        fuzz_handler(divide)
+    with pytest.raises(ZeroDivisionError):
+        paste(caught.value)
+
+
+def test_descriptions_are_read():
+    def locate(depot: Annotated[str, "A depot's code."]):
+        """Find a depot."""
+
+    spec = read_tool(locate)
+    assert (spec.description, spec.schema["properties"]["depot"]["description"]) == ("Find a depot.", "A depot's code.")
 
 
 def test_the_regression_test_imports_what_the_test_lacks():

@@ -14,7 +14,7 @@ from callsheet._schema.typed_functions import TypedFunction
 from callsheet._schema.unwrapping import function_beneath
 
 _SCHEMA_FIELDS = ("parameters", "inputSchema", "input_schema", "params_json_schema", "parameters_json_schema")
-_KINDS = "a Responses, Chat Completions or MCP tool, a framework's tool, a typed function or a Pydantic model"
+_KINDS = "a Responses, Chat Completions or MCP tool, a framework's function tool, a typed function or a Pydantic model"
 
 _HOLDERS = {
     "agents.AgentBase": "agent.tools",

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable
 from importlib import import_module
 from inspect import Parameter, Signature
-from typing import Any
+from typing import Annotated, Any
 
 from callsheet._errors import UnsupportedSchema
 from callsheet._json import JsonObject
@@ -63,7 +63,7 @@ class TypedFunction:
             return keywords
 
         named = [
-            parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=readable_by_pydantic(parameter.annotation))
+            parameter.replace(kind=Parameter.KEYWORD_ONLY, annotation=_for_pydantic(parameter.annotation))
             for parameter in parameters
         ]
         disguise(collect, self._function, Signature(named))
@@ -75,3 +75,12 @@ class TypedFunction:
             # A default that is no JSON is left out of the schema, which does no harm.
             warnings.simplefilter("ignore", pydantic.json_schema.PydanticJsonSchemaWarning)
             return adapter, adapter.json_schema()
+
+
+def _for_pydantic(annotation: Any) -> Any:
+    """Several frameworks read the text in `Annotated[str, "A city"]` as a description, which Pydantic doesn't."""
+    annotation = readable_by_pydantic(annotation)
+    for mark in getattr(annotation, "__metadata__", ()):
+        if isinstance(mark, str):
+            return Annotated[annotation, import_module("pydantic").Field(description=mark)]
+    return annotation

@@ -41,16 +41,17 @@ def spell_arguments(function: Callable[..., Any], converted: Converted, sent: Js
                 raise Unspellable
             pieces.append(speller.keywords(value))
             continue
-        if name not in sent and _is_default(value, parameter.default):
+        is_named = parameter.kind is not parameter.POSITIONAL_ONLY
+        if is_named and name not in sent and _is_default(value, parameter.default):
             continue
         # Pydantic AI spreads the fields of a lone model over the tool's arguments.
         is_spread = bool(sent) and len(parameters) == 1
         if name not in sent and not is_spread and not isinstance(value, int | float | Enum | None):
             raise Unspellable
-        if parameter.kind is parameter.POSITIONAL_ONLY:
-            pieces.append(speller.spell(value))
-        else:
+        if is_named:
             pieces.append(speller.keywords({name: value}))
+        else:
+            pieces.append(speller.spell(value))
     return ", ".join(filter(None, pieces))
 
 
@@ -60,7 +61,12 @@ def _is_default(value: object, default: object) -> bool:
 
 class _Speller:
     def __init__(self, imports: Imports) -> None:
-        self._name = imports.name_of_class
+        self._imports = imports
+
+    def _name(self, kind: type) -> str:
+        if not is_name(kind.__name__):
+            raise Unspellable  # Such as `Page[Order]`, whose parts can't be found to import them.
+        return self._imports.name_of_class(kind)
 
     def keywords(self, values: dict[str, Any]) -> str:
         if all(is_name(name) for name in values):

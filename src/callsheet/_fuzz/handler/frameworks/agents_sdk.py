@@ -20,6 +20,8 @@ from callsheet._schema.tools import read_tool
 from callsheet._schema.unwrapping import function_beneath
 
 _CONTEXT = "RunContextWrapper(your_context)"
+_OUTPUT_TYPE = "_output_type_adapter"
+"""Private, since a tool's `output_type` has no public name. Without it, a result need only be a JSON object."""
 
 
 def of_tool(tool: Any) -> Carried:
@@ -58,6 +60,7 @@ def _carried(tool: Any, function: Callable[..., Any], attribute: str, on_invoke_
     options = {}
     if getattr(tool, "output_json_schema", None) is not None:
         options["output_json_schema"] = tool.output_json_schema
+        options["output_type_adapter"] = getattr(tool, _OUTPUT_TYPE, None)
 
     async def invoke(arguments: JsonObject) -> object:
         text = json.dumps(arguments)
