@@ -29,12 +29,15 @@ class TimedOut(BaseException):
 
 
 class _Insistent(TimedOut):
-    """Can't be swallowed. Python makes it on the thread that it interrupts, the only one that can trace that thread."""
+    """Makes a `TimedOut` that can't be swallowed.
 
-    def __init__(self) -> None:
-        super().__init__()
+    Only a thread itself can turn its tracing on, and Python calls this on the thread that it interrupts.
+    """
+
+    def __new__(cls) -> Any:
         own_frame = inspect.currentframe()
         unwind(_interrupted_stack(own_frame and own_frame.f_back), TimedOut)
+        return TimedOut()
 
 
 def _interrupted_stack(frame: FrameType | None) -> list[FrameType]:
