@@ -4,17 +4,20 @@ import argparse
 import gc
 import tempfile
 import tracemalloc
+from contextlib import contextmanager
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import cassetter
 import vcr
-from workload import Floor, client_for, cpu_seconds, replies, serving, tool_loop
+from workload import Floor, client_for, paired, replies, serving, tool_loop
 
 import callsheet
 
 BY_BODY = ("method", "scheme", "host", "port", "path", "query", "body")
+ABSENT = "\N{EN DASH}"
+KINDS = {False: "JSON", True: "streamed"}
 
 
 def with_vcrpy(path, recording, **options):
@@ -49,11 +52,12 @@ def peak_bytes(run):
         tracemalloc.stop()
 
 
-def measure(turns, stream, names, *, timed=True):
-    """For the floor and each recorder: CPU seconds, peak bytes and the file's bytes."""
+@contextmanager
+def recorded(turns, stream, names):
+    """Records the loop with each recorder. Yields the floor, each one's replay, and the bytes of each one's file."""
     bodies = replies(turns, stream)
-    runs, sizes = {"floor": Floor(bodies, stream)}, {"floor": 0}
-    expected = runs["floor"]()
+    floor, replays, sizes = Floor(bodies, stream), {}, {}
+    expected = floor()
     with tempfile.TemporaryDirectory() as folder:
         with serving(bodies, stream) as url:
             client = client_for(url)
@@ -65,13 +69,68 @@ def measure(turns, stream, names, *, timed=True):
             for name in names:
                 open_cassette, file, most_turns = RECORDERS[name]
                 if turns <= most_turns:
-                    if not (path := Path(folder, file)).exists():
+                    path = Path(folder, file)
+                    if not path.exists():
                         run(open_cassette, str(path), recording=True)
-                    runs[name], sizes[name] = partial(run, open_cassette, str(path)), path.stat().st_size
-        repeats = max(1500 // turns // 5, 7) if timed else 0
-        slow = "vcrpy, by body" if turns > 5 else None
-        seconds = cpu_seconds(runs, {name: min(repeats, 1) if name == slow else repeats for name in runs})
-        return {name: (seconds[name], peak_bytes(each), sizes[name]) for name, each in runs.items()}
+                    replays[name], sizes[name] = partial(run, open_cassette, str(path)), path.stat().st_size
+        yield floor, replays, sizes
+
+
+def pairs_for(name, turns):
+    if turns <= 5:
+        return 60
+    if turns > 50 or name == "vcrpy, by body":
+        return 3  # Each takes seconds.
+    return 60 if name == "callsheet" else 15
+
+
+def print_row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def print_head(*cells):
+    print()
+    print_row(*cells)
+    print_row(*["---"] * len(cells))
+
+
+def cpu_and_size(all_turns, names):
+    """Prints both tables. Gives each recorder's ratio and bytes, by turns and by whether the replies are streamed."""
+    results = {}
+    print_head("Turns", "Replies", "Floor, ms", *names)
+    for stream, kind in KINDS.items():
+        for turns in all_turns:
+            with recorded(turns, stream, names) as (floor, replays, sizes):
+                timed = {name: paired(replay, floor, pairs_for(name, turns)) for name, replay in replays.items()}
+            floor_ms = f"{timed['callsheet'].floor_seconds * 1e3:,.0f}"
+            print_row(turns, kind, floor_ms, *(timed.get(name, ABSENT) for name in names))
+            results[turns, stream] = {name: (timed[name].median, sizes[name]) for name in timed}
+    print_head("Turns", "Replies", *(f"{name}, KB" for name in names))
+    for (turns, stream), row in results.items():
+        print_row(turns, KINDS[stream], *(f"{row[name][1] / 1e3:,.0f}" if name in row else ABSENT for name in names))
+    return results
+
+
+def memory(all_turns, names):
+    names = [name for name in names if name != "vcrpy, by body"]
+    print_head("Turns", "Replies", "Floor, MB", *names)
+    for stream, kind in KINDS.items():
+        for turns in all_turns:
+            with recorded(turns, stream, names) as (floor, replays, _):
+                peaks = {name: f"{peak_bytes(run) / 1e6:.2f}" for name, run in {"floor": floor, **replays}.items()}
+            print_row(turns, kind, *(peaks.get(name, ABSENT) for name in ["floor", *names]))
+
+
+def growth():
+    print_head("Replies", "File, KB", "Growth", "Peak memory above the floor, MB", "Growth")
+    for stream, kind in KINDS.items():
+        files, peaks = [], []
+        for turns in (50, 500):
+            with recorded(turns, stream, ["callsheet"]) as (floor, replays, sizes):
+                files.append(sizes["callsheet"] / 1e3)
+                peaks.append((peak_bytes(replays["callsheet"]) - peak_bytes(floor)) / 1e6)
+        file_cells = f"{files[0]:,.0f}, {files[1]:,.0f}", f"{files[1] / files[0]:.1f}"
+        print_row(kind, *file_cells, f"{peaks[0]:.2f}, {peaks[1]:.2f}", f"{peaks[1] / peaks[0]:.1f}")
 
 
 def draw(results, path):
@@ -83,10 +142,10 @@ def draw(results, path):
         rows = {turns: row for (turns, streamed), row in results.items() if streamed == stream}
         for name, colour in colours.items():
             turns = [count for count, row in rows.items() if name in row]
-            cpu.plot(turns, [rows[n][name][0] / rows[n]["floor"][0] for n in turns], "o-", color=colour, label=name)
+            cpu.plot(turns, [rows[n][name][0] for n in turns], "o-", color=colour, label=name)
             if name != "vcrpy, by body":
-                size.plot(turns, [rows[n][name][2] / 1e6 for n in turns], "o-", color=colour)
-        kind = "streamed" if stream else "JSON"
+                size.plot(turns, [rows[n][name][1] / 1e6 for n in turns], "o-", color=colour)
+        kind = KINDS[stream]
         for axes, title in ((cpu, f"Replay CPU over the floor, {kind}"), (size, f"Cassette size in MB, {kind}")):
             axes.set(title=title, xscale="log", yscale="log", xlabel="turns" if stream else None)
             axes.set_xticks(list(rows), list(map(str, rows)))
@@ -100,35 +159,21 @@ def draw(results, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("what", choices=["cpu", "memory", "growth"], nargs="?", default="cpu")
     parser.add_argument("--turns", type=int, nargs="+", default=[5, 50, 200])
     parser.add_argument("--alone", action="store_true", help="leave the peers out")
-    parser.add_argument("--no-growth", action="store_true", help="leave out the comparison of 50 and 500 turns")
     parser.add_argument("--chart", type=Path, default=Path(__file__).parent.parent / "docs" / "replay.png")
     args = parser.parse_args()
+    names = ["callsheet"] if args.alone else ["callsheet", "vcrpy", "vcrpy, by body", "cassetter"]
     print(", ".join(f"{name} {version(name)}" for name in ("openai", "vcrpy", "cassetter")))
-    print(
-        "\n| Turns | Replies | Recorder | CPU, ms | Over the floor | Peak memory, MB | File, KB |\n"
-        + "| --- " * 7
-        + "|"
-    )
-    results = {}
-    for stream in (False, True):
-        for turns in args.turns:
-            row = results[turns, stream] = measure(turns, stream, ["callsheet"] if args.alone else RECORDERS)
-            for name, (seconds, peak, size) in row.items():
-                cells = [turns, "streamed" if stream else "JSON", name, f"{seconds * 1e3:,.1f}"]
-                cells += [f"{seconds / row['floor'][0]:.2f}", f"{peak / 1e6:.2f}", f"{size / 1e3:,.0f}" if size else ""]
-                print("| " + " | ".join(map(str, cells)) + " |", flush=True)
-    if not args.alone:
-        draw(results, args.chart)
-    for stream in () if args.no_growth else (False, True):
-        small, large = (measure(turns, stream, ["callsheet"], timed=False) for turns in (50, 500))
-        own = [row["callsheet"][1] - row["floor"][1] for row in (small, large)]
-        print(
-            f"\nFrom 50 to 500 turns, {'streamed' if stream else 'JSON'}: the file grows "
-            f"{large['callsheet'][2] / small['callsheet'][2]:.1f} times, and peak memory above the floor "
-            f"{own[1] / own[0]:.1f} times ({own[0] / 1e6:.2f} to {own[1] / 1e6:.2f} MB)."
-        )
+    if args.what == "memory":
+        memory(args.turns, names)
+    elif args.what == "growth":
+        growth()
+    else:
+        results = cpu_and_size(args.turns, names)
+        if not args.alone:
+            draw(results, args.chart)
 
 
 if __name__ == "__main__":

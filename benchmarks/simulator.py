@@ -1,30 +1,64 @@
-"""The CPU time of a simulated turn, beside the SDK's over a bare mock transport that sends the same bytes."""
+"""The CPU time of a simulated loop, beside the SDK's over a bare mock transport that sends the same bytes."""
 
-from workload import TOOLS, Floor, client_for, cpu_seconds, tool_loop
+from contextlib import nullcontext
+from functools import partial
+
+import httpx2
+import vcr
+from workload import TOOLS, Floor, client_for, paired, tool_loop
 
 from callsheet import Call, Reasoning, simulate
-from callsheet._history import raw_history
-from callsheet._wire.bodies import reply_content
+
+# Turns, tools, whether the replies are streamed, and whether the block is inside another, as a fuzzer's trials are.
+SHAPES = [
+    *((turns, 8, stream, False) for stream in (False, True) for turns in (2, 5, 50)),
+    (2, 8, False, True),
+    (2, 128, False, True),
+]
 
 
-def compare(turns, stream):
+def many_tools(count):
+    more = [TOOLS[n % len(TOOLS)] | {"name": f"search_{n}"} for n in range(len(TOOLS), count)]
+    return TOOLS + more
+
+
+def compare(turns, tools, stream):
     calls = (Call(TOOLS[n % len(TOOLS)]["name"], {"query": f"late delivery {n}", "limit": 5}) for n in range(turns - 1))
-    script, client = [[Reasoning(), call] for call in calls], client_for()
+    script = [[Reasoning(), call] for call in calls]
 
-    def simulated():
-        with simulate(script) as run:
-            tool_loop(client, stream)
-        return run
+    def simulated(client):
+        with simulate(script):
+            tool_loop(client, stream, tools)
 
-    floor = Floor([reply_content(exchange.reply) for exchange in raw_history(simulated().history).exchanges], stream)
-    runs = {"floor": floor, "simulated": simulated}
-    return cpu_seconds(runs, dict.fromkeys(runs, max(500 // turns, 10)))
+    bodies = []
+    copying = httpx2.Client(event_hooks={"response": [lambda response: bodies.append(response.read())]})
+    simulated(client_for(http_client=copying))
+    return paired(partial(simulated, client_for()), Floor(bodies, stream, tools), max(400 // turns, 20))
+
+
+def empty_block():
+    with simulate():
+        pass
+
+
+def empty_vcrpy_block():
+    """With only the patchers that callsheet has vcrpy apply."""
+    with vcr.use_cassette("absent.yaml", skip_patchers=("aiohttp", "boto3", "httpx", "httpx2", "requests", "tornado")):
+        pass
+
+
+def main():
+    print("| Turns | Tools | Replies | Block | Floor, ms a turn | Ratio |\n" + "| --- " * 6 + "|")
+    for turns, tools, stream, is_inner in SHAPES:
+        with simulate() if is_inner else nullcontext():
+            ratio = compare(turns, many_tools(tools), stream)
+        kind, block = "streamed" if stream else "JSON", "inner" if is_inner else "outermost"
+        print(f"| {turns} | {tools} | {kind} | {block} | {ratio.floor_seconds * 1e3 / turns:.1f} | {ratio} |")
+    empty = paired(empty_block, empty_vcrpy_block, 1000)
+    print(
+        f"\nAn empty block costs {empty} times an empty one of vcrpy's, which takes {empty.floor_seconds * 1e3:.2f} ms."
+    )
 
 
 if __name__ == "__main__":
-    print("| Turns | Replies | Floor, ms a turn | Simulated, ms a turn | Ratio |\n" + "| --- " * 5 + "|")
-    for stream in (False, True):
-        for turns in (2, 5, 50):
-            floor, simulated = (seconds * 1e3 / turns for seconds in compare(turns, stream).values())
-            kind = "streamed" if stream else "JSON"
-            print(f"| {turns} | {kind} | {floor:.2f} | {simulated:.2f} | {simulated / floor:.2f} |")
+    main()

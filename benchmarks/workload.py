@@ -2,11 +2,13 @@
 
 import json
 import random
+import statistics
 import string
 import threading
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import NamedTuple
 
 import httpx2
 from openai import OpenAI
@@ -31,11 +33,11 @@ TOOLS = [
 ]
 
 
-def tool_loop(client, stream):
+def tool_loop(client, stream, tools=TOOLS):
     """Carries plain dicts forward, which is the cheapest for the SDK and so the hardest floor to stay near."""
     items = [{"role": "user", "content": "Find everything about the late delivery."}]
     while True:
-        response = client.responses.create(model="gpt-5.5", input=items, tools=TOOLS, store=False, stream=stream)
+        response = client.responses.create(model="gpt-5.5", input=items, tools=tools, store=False, stream=stream)
         if stream:
             *_, last = response
             response = last.response
@@ -54,8 +56,8 @@ def client_for(url="http://127.0.0.1:9/v1", **options):
 class Floor:
     """The SDK over a bare mock transport, which hands out ready bytes."""
 
-    def __init__(self, replies, stream):
-        self._replies, self._stream = replies, stream
+    def __init__(self, replies, stream, tools=TOOLS):
+        self._replies, self._stream, self._tools = replies, stream, tools
         self._client = client_for(http_client=httpx2.Client(transport=httpx2.MockTransport(self._answer)))
 
     def _answer(self, request):
@@ -63,23 +65,40 @@ class Floor:
 
     def __call__(self):
         self._pending = iter(self._replies)
-        return tool_loop(self._client, self._stream)
+        return tool_loop(self._client, self._stream, self._tools)
 
 
 def content_type(stream):
     return "text/event-stream; charset=utf-8" if stream else "application/json"
 
 
-def cpu_seconds(runs, repeats):
-    """The least CPU time of each run. They take turns, so that a busy spell hits all alike."""
-    best = dict.fromkeys(runs, float("inf"))
-    for repeat in range(max(repeats.values())):
-        for name, run in runs.items():
-            if repeat < repeats[name]:
-                started = time.process_time()
-                run()
-                best[name] = min(best[name], time.process_time() - started)
-    return best
+def cpu_seconds(run):
+    started = time.process_time()
+    run()
+    return time.process_time() - started
+
+
+class Paired(NamedTuple):
+    """A run's CPU time over its floor's: the quartiles of that ratio, and the floor's own median."""
+
+    low: float
+    median: float
+    high: float
+    floor_seconds: float
+
+    def __str__(self):
+        return f"{self.median:.2f} ({self.low:.2f}, {self.high:.2f})"
+
+
+def paired(run, floor, pairs):
+    """Times the two side by side, again and again, so that a drift in the machine's speed hits both."""
+    times = []
+    for number in range(pairs):
+        order = (floor, run) if number % 2 else (run, floor)  # The second pays for some of the first's garbage.
+        seconds = {each: cpu_seconds(each) for each in order}
+        times.append((seconds[run], seconds[floor]))
+    ratios = [own / least for own, least in times]
+    return Paired(*statistics.quantiles(ratios, method="inclusive"), statistics.median(least for _, least in times))
 
 
 def replies(turns, stream):
