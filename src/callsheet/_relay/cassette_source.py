@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections import deque
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from weakref import WeakSet
@@ -60,7 +61,8 @@ class CassetteSource(Source):
         self._only_model = only_model
         self._unreadable = log.refusal
         self._began = time.monotonic()
-        self._open_taps: list[Tap] = []
+        self._open_taps: deque[Tap] = deque()
+        """From the oldest that is still open on."""
         self._opened_inside_given = _is_inside_given()
 
     def leaves_alone(self, url: str, headers: Mapping[str, str]) -> bool:
@@ -132,7 +134,7 @@ class CassetteSource(Source):
 
     def on_deadline(self, *, in_task: bool) -> None:
         self.replayer.pacer.on_deadline(in_task=in_task)
-        for tap in self._open_taps:
+        for tap in self._open_taps.copy():  # Another thread may be sending.
             tap.note_deadline(in_task=in_task)
 
     def on_handoff(self, port: int) -> None:
@@ -163,7 +165,9 @@ class CassetteSource(Source):
         self._log.redactor.learn_environment()  # A fixture may take its secrets away again before we save.
 
         tap = Tap(sent.url, self._began)
-        self._open_taps = [*(earlier for earlier in self._open_taps if not earlier.is_over), tap]
+        while self._open_taps and self._open_taps[0].is_over:
+            self._open_taps.popleft()
+        self._open_taps.append(tap)
         self.app_finder.note(len(self._log.passages), sent, tap, outgoing.master, to_model=to_model)
         return Forward(tap)
 

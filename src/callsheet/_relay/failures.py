@@ -8,7 +8,7 @@ import sys
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from callsheet._exchange import Reply
+from callsheet._exchange import CANCELLED, Reply
 from callsheet._json import Json, JsonObject
 
 # The values of `Reply.error`. They are httpx's names, whichever client failed.
@@ -93,6 +93,15 @@ def _describe_value(value: object, surroundings: Surroundings, depth: int) -> Js
         if type(value) is type(known):
             return {"today's": name}
     return {"str": str(value), "repr": repr(value)}
+
+
+def error_for(reply: Reply, fallback: type[Exception], surroundings: Surroundings = _NOTHING) -> BaseException:
+    """The error that a client other than httpx raises for a reply. `fallback` is for one that is known by its text."""
+    if error := rebuild(reply.exception, surroundings):
+        return error
+    if reply.error in (CONNECT_TIMEOUT, READ_TIMEOUT, CANCELLED):
+        return TimeoutError(failure_text(reply))
+    return fallback(failure_text(reply))
 
 
 def rebuild(description: Json, surroundings: Surroundings = _NOTHING) -> Exception | None:

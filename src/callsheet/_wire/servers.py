@@ -31,6 +31,11 @@ def port_of(url: SplitResult) -> int | None:
     return url.port or DEFAULT_PORTS.get(url.scheme)
 
 
+def authority_of(host: str, port: int) -> str:
+    """A host and a port, as they stand in a URL."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
 def loopback_port(url: str) -> int | None:
     """The port that a URL names on this machine, or None for any other host."""
     parts = urlsplit(url)

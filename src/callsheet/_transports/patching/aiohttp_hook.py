@@ -15,7 +15,7 @@ import aiohttp
 from aiohttp.client_proto import ResponseHandler
 from aiohttp.connector import Connection
 
-from callsheet._exchange import CANCELLED, Reply
+from callsheet._exchange import Reply
 from callsheet._relay import failures
 from callsheet._relay.messages import Answer, Outgoing
 from callsheet._relay.tap import Tap
@@ -160,11 +160,7 @@ async def _play(answer: Answer, connector: aiohttp.BaseConnector, request: Any) 
 
 
 def _error(reply: Reply, request: Any) -> BaseException:
-    if error := failures.rebuild(reply.exception, _surroundings(request)):
-        return error
-    if reply.error in (failures.CONNECT_TIMEOUT, failures.READ_TIMEOUT, CANCELLED):
-        return TimeoutError(failures.failure_text(reply))
-    return aiohttp.ClientConnectionError(failures.failure_text(reply))
+    return failures.error_for(reply, aiohttp.ClientConnectionError, _surroundings(request))
 
 
 def _on_the_wire(reply: Reply) -> bytes:

@@ -19,7 +19,7 @@ from callsheet._transports.patching.scopes import has_gone_live, is_going_live, 
 from callsheet._transports.patching.websockets import refuse_websocket
 from callsheet._wire.endpoints import is_trace_upload
 from callsheet._wire.request_heads import BETWEEN_REQUESTS, Data, Head, Progress, heads_in
-from callsheet._wire.servers import is_for_model, is_model_address
+from callsheet._wire.servers import authority_of, is_for_model, is_model_address
 
 # pytest-socket puts a class of its own at `socket.socket`.
 PlainSocket: Any = ssl.SSLSocket.__base__
@@ -108,7 +108,7 @@ def _checking_uvloop(original: Callable[..., Any]) -> Callable[..., Any]:
 def _check_address(host: str, port: int) -> None:
     __tracebackhide__ = True
     if is_model_address(host, port):
-        authority = _authority(host, port)
+        authority = authority_of(host, port)
         _refuse(f"a connection to the model's server at {authority}", f"tcp://{authority}", {})
 
 
@@ -185,11 +185,7 @@ def _peer_of(connection: Any) -> str:
             host, port, *_ = connection.getpeername()
     except (AttributeError, OSError, TypeError, ValueError):
         return getattr(connection, "server_hostname", None) or "unknown"
-    return _authority(getattr(_tls_of(connection), "server_hostname", None) or host, port)
-
-
-def _authority(host: str, port: int) -> str:
-    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+    return authority_of(getattr(_tls_of(connection), "server_hostname", None) or host, port)
 
 
 def _refuse(what: str, url: str, headers: dict[str, str]) -> None:

@@ -20,7 +20,6 @@ from urllib.error import URLError
 import vcr
 from vcr.stubs import VCRConnection
 
-from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
 from callsheet._relay.messages import Answer, Outgoing
 from callsheet._relay.relay import Relay
@@ -29,6 +28,7 @@ from callsheet._transports.patching.holding import wait_until_due
 from callsheet._transports.patching.patches import Patch, optional_module, patched
 from callsheet._transports.patching.scopes import ask, going_live, relay_for
 from callsheet._transports.patching.stub_responses import broken_response_for, response_for
+from callsheet._wire.servers import authority_of
 
 # vcrpy would search the path for each of these whenever a block opens.
 _OPTIONAL_PATCHERS = {"boto3": "botocore", "httplib2": "httplib2", "urllib3": "urllib3"}
@@ -181,8 +181,7 @@ def _connection_patches() -> Iterator[Patch]:
 
     def putrequest(connection: Any, method: str, url: str, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
-        host = f"[{connection.host}]" if ":" in connection.host else connection.host
-        _refuse_unless_let_go(f"http://{host}:{connection.port}{url}")
+        _refuse_unless_let_go(f"http://{authority_of(connection.host, connection.port)}{url}")
         real_putrequest(connection, method, url, *args, **kwargs)
 
     def getresponse(*args: Any, **kwargs: Any) -> Any:
@@ -337,19 +336,11 @@ def _play(answer: Answer, url: str, preloads: bool | None) -> Any:
     __tracebackhide__ = True
     reply = answer.reply
     wait_until_due(answer)
-    if reply.status is None or (reply.error and preloads):
-        error = _error(reply)
-        if reply.error in failures.WHILE_CONNECTING:
-            _connecting_error.set(error)
-        raise error
-    if reply.error:
-        return broken_response_for(reply, url, _error(reply))
-    return response_for(reply, url, may_be_compressed=preloads is None)
-
-
-def _error(reply: Reply) -> BaseException:
-    if error := failures.rebuild(reply.exception):
-        return error
-    if reply.error in (failures.CONNECT_TIMEOUT, failures.READ_TIMEOUT, CANCELLED):
-        return TimeoutError(failures.failure_text(reply))
-    return failures.PlayedFailure(failures.failure_text(reply))
+    if reply.status is not None and not reply.error:
+        return response_for(reply, url, may_be_compressed=preloads is None)
+    error = failures.error_for(reply, failures.PlayedFailure)
+    if reply.status is not None and not preloads:
+        return broken_response_for(reply, url, error)
+    if reply.error in failures.WHILE_CONNECTING:
+        _connecting_error.set(error)
+    raise error

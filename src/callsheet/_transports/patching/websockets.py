@@ -6,7 +6,7 @@ from typing import Any
 from callsheet._text import brief
 from callsheet._transports.patching.patches import Patch, optional_module
 from callsheet._transports.patching.scopes import relay_for
-from callsheet._wire.servers import is_for_model
+from callsheet._wire.servers import authority_of, is_for_model
 
 
 def websocket_patches() -> Iterator[Patch]:
@@ -26,8 +26,8 @@ def _websockets_patches(uri_class: Any) -> Iterator[Patch]:
     def parse(uri: Any, *args: Any, **kwargs: Any) -> None:
         __tracebackhide__ = True
         original(uri, *args, **kwargs)
-        host = f"[{uri.host}]" if ":" in uri.host else uri.host
-        refuse_websocket(f"{'wss' if uri.secure else 'ws'}://{host}:{uri.port}{uri.path}", {})
+        scheme = "wss" if uri.secure else "ws"
+        refuse_websocket(f"{scheme}://{authority_of(uri.host, uri.port)}{uri.path}", {})
 
     yield uri_class, "__init__", parse
 
