@@ -16,7 +16,7 @@ NAMED_TUPLES = {"_asdict", "_replace"}
 FOREIGN_NAMES = {
     "_guard.effects": {"_getframe"},
     "_guard.patience": {"_current_frames"},
-    "_guard.sqlite": {"_getframe"},
+    "_guard.sqlite_writes": {"_getframe"},
     "_guard.timeouts": {"_current_frames"},
     "_plugin.internals": {"_autouse", "_fixtureinfo"},
 }

@@ -65,3 +65,60 @@ def test_a_fuzzer_that_ends_first_leaves_the_stand_in_to_the_other(database):
     asyncio.run(both())
     assert rows[0] == ("kept",)
     assert sqlite3.connect is connect_bound_early
+
+
+def in_memory(*statements):
+    """Each is a statement, or a statement with its parameter."""
+
+    def handler():
+        with closing(sqlite3.connect(":memory:", isolation_level=None)) as connection:
+            for statement in statements:
+                connection.execute(*([statement] if isinstance(statement, str) else [statement[0], statement[1:]]))
+
+    return handler
+
+
+THROUGH_ANOTHER_CONNECTION = {
+    "attach": lambda db: in_memory(f"attach '{db}' as o", "delete from o.orders"),
+    "no schema named": lambda db: in_memory(f"ATTACH DATABASE '{db}' AS \"O\";", "drop table orders"),
+    "parameter": lambda db: in_memory(("attach ? as o", db), "alter table o.orders add note"),
+    "expression": lambda db: in_memory(("attach ? || '' as o", db), "update orders set state = 'lost'"),
+    "name used again": lambda db: in_memory("attach '' as o", "detach o", f"attach '{db}' as o", "drop table orders"),
+    "new file": lambda db: in_memory(f"attach '{db}.new' as o"),
+    "new file by parameter": lambda db: in_memory(("attach ? as o", f"{db}.new")),
+    "vacuum into": lambda db: in_memory(f"vacuum into '{db}.copy'"),
+    "vacuum into a parameter": lambda db: in_memory(("vacuum into ?", f"{db}.copy")),
+    "vacuum": lambda db: in_memory(f"attach '{db}' as o", "vacuum o"),
+    "pragma": lambda db: in_memory(f"attach '{db}' as o", "pragma o.user_version = 2"),
+}
+
+
+@pytest.mark.parametrize("make_handler", THROUGH_ANOTHER_CONNECTION.values(), ids=THROUGH_ANOTHER_CONNECTION)
+def test_a_write_through_another_connection_is_refused_before_it_happens(database, make_handler):
+    before = database.read_bytes()
+    assert "tried to write to" in headline(failure_of(NO_ARGUMENTS, make_handler(str(database))))
+    assert list(database.parent.iterdir()) == [database]
+    assert database.read_bytes() == before
+
+
+def test_an_attached_database_may_be_read_and_copied_to_a_temporary_one(database, tmp_path):
+    scratch, copy = tmp_path / "scratch.db", tmp_path / "copy.db"
+    work = in_memory(
+        ("attach ? as shop", str(database)),
+        ("attach ? as scratch", str(scratch)),
+        "create table if not exists scratch.seen as select * from shop.orders",
+        "create temp table t as select * from shop.orders",
+        "alter table t add note",
+        "pragma shop.user_version",
+        "vacuum scratch",
+        f"vacuum shop into '{copy}'",
+    )
+    fuzz_handler(NO_ARGUMENTS, lambda: copy.unlink(missing_ok=True) or work(), max_examples=0)
+    assert run(sqlite3.connect(scratch), "select * from seen") == run(sqlite3.connect(copy), "select * from orders")
+
+
+def test_a_connection_that_one_fuzzer_opened_is_watched_by_the_next_and_free_between_them(database):
+    kept = []
+    fuzz_handler(NO_ARGUMENTS, lambda: kept.append(sqlite3.connect(database)), max_examples=0)
+    assert "tried to write to" in headline(failure_of(NO_ARGUMENTS, lambda: kept[0].execute("delete from orders")))
+    assert run(kept[0], "drop table orders") == []

@@ -108,3 +108,11 @@ def test_what_is_no_host_is_an_error(host):
 )
 def test_only_loopback_hosts_are_harmless(effects, are_harmless):
     assert Permissions(effects).are_harmless is are_harmless
+
+
+def test_a_name_that_resolves_differently_each_time_is_still_that_host(monkeypatch):
+    resolve(monkeypatch, "stock.invalid", ["127.0.0.2", "127.0.0.3"])
+    with listening("127.0.0.2") as server:
+        handler = connecting("stock.invalid", server)
+        fuzz_handler(NO_ARGUMENTS, handler, effects=["network:stock.invalid"], max_examples=0)
+        assert was_reached(server)

@@ -6,17 +6,19 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from types import FrameType
 from typing import Any
 
-from callsheet._guard import network, sqlite
+from callsheet._guard import audit_hook, network, sockets, sqlite
 from callsheet._guard.audit_events import EVENTS, Judge
 from callsheet._guard.folders import Folders
 from callsheet._guard.foreign import is_housekeeping
-from callsheet._guard.frames import fuzzed_stack
+from callsheet._guard.frames import fuzzed_stack, past_stand_ins
 from callsheet._guard.permissions import Permissions, permission_for
 from callsheet._tracebacks import PACKAGE, placed_on_stack
+from callsheet._transports.patching.patches import Shared
+from callsheet._wire.request_heads import Head
 
 _HOW_TO_AVOID = {
     "subprocess": "mock the call that starts it",
@@ -45,7 +47,7 @@ class Guard:
     """While it is `active`, every thread is watched, since fuzzed code may hand its work to any."""
 
     def __init__(self, permitted: Iterable[str] | str = ()) -> None:
-        self._permissions = Permissions(permitted)
+        self.permissions = Permissions(permitted)
         self._folders = Folders()
         self._thread = threading.local()
         self.refused: Effect | None = None
@@ -53,11 +55,10 @@ class Guard:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        _install_hook()
         _guards.append(self)
         token = _own_guard.set(self)
         try:
-            with sqlite.watching(self._refuses_sqlite_write):
+            with _hooks.used():
                 yield
         finally:
             _own_guard.reset(token)
@@ -80,6 +81,18 @@ class Guard:
         else:
             self._judge_change(event, args, caller)
 
+    def judge_request(self, connection: Any, head: Head, caller: FrameType) -> None:
+        """Raises `EffectRefused` if an HTTP request is for a host that is not permitted."""
+        if self._watches("network"):
+            self._refuse_contact(network.request(self.permissions, connection, head), caller)
+
+    def refuses_sqlite_write(self, file: str | None, caller: FrameType) -> bool:
+        if not self._watches("files") or (file and self._folders.may_write(file)) or is_housekeeping(caller):
+            return False
+        database = f"the database {file!r}" if file else "an attached database whose file is unknown"
+        self._remember("files", f"write to {database}", caller)
+        return True
+
     def _judge_change(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
         describe: Judge
         if event == sqlite.OPENING:
@@ -98,17 +111,20 @@ class Guard:
     def _judge_contact(self, event: str, args: tuple[Any, ...], caller: FrameType) -> None:
         if not self._watches("network"):
             return
-        contact = network.EVENTS[event](self._permissions, args)
-        if contact and not is_housekeeping(caller):
-            self._remember("network", contact.action, caller, contact.host)
+        try:
+            self._refuse_contact(network.EVENTS[event](self.permissions, args), caller)
+        except EffectRefused:
             if event == "socket.connect":
                 args[0].close()  # Most callers close it only after an `OSError`.
+            raise
+
+    def _refuse_contact(self, contact: network.Contact | None, caller: FrameType) -> None:
+        if contact and not is_housekeeping(past_stand_ins(caller)):
+            self._remember("network", contact.action, caller, contact.host)
             raise EffectRefused(f"refused to {contact.action}")
 
     def _watches(self, kind: str) -> bool:
-        if self not in _guards:
-            return False  # A database connection can outlive the guard, and still ask.
-        return not self._permissions.cover(kind) and getattr(self._thread, "watched", True)
+        return not self.permissions.cover(kind) and getattr(self._thread, "watched", True)
 
     def _remember(self, kind: str, action: str, caller: FrameType, host: str | None = None) -> None:
         if self.refused is None:
@@ -127,12 +143,6 @@ class Guard:
             advice += " If that file is in tmp_path, run with `-p callsheet`: only the plugin knows where tmp_path is."
         return advice
 
-    def _refuses_sqlite_write(self, file: str, caller: FrameType) -> bool:
-        if not self._watches("files") or self._folders.may_write(file) or is_housekeeping(caller):
-            return False
-        self._remember("files", f"write to the database {file!r}", caller)
-        return True
-
 
 _WATCHED_EVENTS = frozenset([*EVENTS, *network.EVENTS, sqlite.OPENING])
 _guards: list[Guard] = []
@@ -140,18 +150,38 @@ _own_guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
 """Tells concurrent fuzzers apart. A new thread has none, and answers to the latest guard."""
 
 
-@cache
-def _install_hook() -> None:
-    """An audit hook can't be removed, so there is one for the life of the process, idle unless a guard is active."""
+@contextmanager
+def _installed() -> Iterator[None]:
+    with audit_hook.listening(_on_event), sqlite.watching(_on_sqlite_write), sockets.watching(_on_request, _on_lookup):
+        yield
 
-    def hook(event: str, args: tuple[Any, ...]) -> None:
-        if _guards and event in _WATCHED_EVENTS:
-            guard = _guard_in_charge()
-            if guard is not None:
-                own_frame = sys._getframe()
-                guard.judge(event, args, own_frame.f_back or own_frame)
 
-    sys.addaudithook(hook)
+_hooks = Shared(_installed)
+"""Fuzzers that overlap may end in any order, so they share one set."""
+
+
+def _on_event(event: str, args: tuple[Any, ...]) -> None:
+    if event in _WATCHED_EVENTS:
+        guard = _guard_in_charge()
+        if guard is not None:
+            own_frame = sys._getframe()
+            guard.judge(event, args, own_frame.f_back or own_frame)
+
+
+def _on_sqlite_write(file: str | None, caller: FrameType) -> bool:
+    guard = _guard_in_charge()  # A connection can outlive the guard, and still ask.
+    return guard is not None and guard.refuses_sqlite_write(file, caller)
+
+
+def _on_request(connection: Any, head: Head) -> None:
+    guard = _guard_in_charge()
+    if guard is not None:
+        guard.judge_request(connection, head, sys._getframe())
+
+
+def _on_lookup(name: str, addresses: list[str]) -> None:
+    for guard in list(_guards):
+        guard.permissions.note_lookup(name, addresses)
 
 
 def _guard_in_charge() -> Guard | None:

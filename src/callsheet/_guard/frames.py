@@ -26,11 +26,18 @@ def is_the_fuzzers(frame: FrameType) -> bool:
     return False
 
 
+def past_stand_ins(frame: FrameType) -> FrameType:
+    """The frame that made a call which functions of ours have passed on."""
+    while owner(frame) == "ours" and frame.f_back and not is_the_fuzzers(frame):
+        frame = frame.f_back
+    return frame
+
+
 def fuzzed_stack(frame: FrameType) -> list[FrameType]:
     """The way from the fuzzed call down to `frame`."""
     stack = []
     for caller in outwards(frame):
-        if is_the_fuzzers(caller):
+        if module_of(caller) in _RUNNERS:
             break
         stack.append(caller)
     return stack[::-1]
