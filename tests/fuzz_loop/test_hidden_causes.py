@@ -98,14 +98,21 @@ def test_a_crash_that_was_dealt_with_fails_nothing_and_is_not_blamed_for_a_later
 
     def stops_after_one_round():
         items = question()
-        for _ in range(2):
-            response = create(items, tools=[CLOCK])
-            if len(items) == 1:
-                items += response.output + [answering_with_the_error(call)[0] for call in calls_in(response)]
+        response = create(items, tools=[CLOCK])
+        if outputs := [answering_with_the_error(call)[0] for call in calls_in(response)]:
+            create(items + response.output + outputs, tools=[CLOCK])
 
     message = str(failure(stops_after_one_round, max_rounds=2))
     assert message.startswith("unanswered-call")
     assert "swallowed" not in message
+
+
+@pytest.mark.slow
+def test_the_error_that_stops_a_runaway_is_not_taken_for_its_cause():
+    def app():
+        catching(lambda error: log.exception("failed"), lambda: ask(lambda call: [output(call.call_id, "nine")]))
+
+    assert "swallowed" not in str(failure(app, faults=["endless-calls"]))
 
 
 def test_a_crash_that_is_logged_and_raised_was_not_swallowed():

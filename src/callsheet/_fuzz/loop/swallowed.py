@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-from openai import BadRequestError
-
 from callsheet._errors import LoopViolation
 from callsheet._fuzz.loop.giving_up import may_end_with
 from callsheet._fuzz.loop.witness import Sighting
@@ -18,8 +16,7 @@ def crash_behind(bug: Bug, sightings: Sequence[Sighting], steps: Sequence[Step],
     for error, requests_before in reversed(sightings):
         if not _is_in_time(bug, requests_before, requests) or _is_shown(error, bug.cause):
             continue
-        is_the_servers = may_end_with(error, (), steps) or _is_rejection(error)
-        if not is_the_servers and hops_of(error):
+        if not may_end_with(error, (), steps) and hops_of(error):
             return trimmed(error, to_user=True)
     return None
 
@@ -42,11 +39,11 @@ def describe_crash(crash: BaseException) -> str:
 
 
 def _is_in_time(bug: Bug, requests_before: int, requests: int) -> bool:
-    """An app that met an error, and then sent a sound request, has dealt with it."""
+    """An error before a sound request was dealt with, and one after a bad request only follows from that."""
     if isinstance(bug.cause, LoopViolation):
         finding = bug.cause.findings[0]
         if finding.exchange is None:
-            return requests_before == requests
+            return False
         if finding.rule == "unanswered-call":
             return requests_before > finding.exchange
         return requests_before == finding.exchange
@@ -65,8 +62,3 @@ def _is_shown(error: BaseException, cause: BaseException | None) -> bool:
         if isinstance(link, BaseExceptionGroup) and any(_is_shown(error, member) for member in link.exceptions):
             return True
     return False
-
-
-def _is_rejection(error: BaseException) -> bool:
-    """The simulator's answer to a broken rule follows from the failure, and is not its cause."""
-    return any(isinstance(link, BadRequestError | LoopViolation) for link in chain_of(error))
