@@ -15,6 +15,7 @@ SHAPES = [
     (2, 8, False, True),
     (2, 128, False, True),
 ]
+BLOCKS = 50
 
 
 def many_tools(count):
@@ -36,15 +37,17 @@ def compare(turns, tools, stream):
     return paired(partial(simulated, client_for()), Floor(bodies, stream, tools), max(400 // turns, 20))
 
 
-def empty_block():
-    with simulate():
-        pass
+def empty_blocks(open_block):
+    """Many in a row, so that each kind pays for collecting its own garbage."""
+    for _ in range(BLOCKS):
+        with open_block():
+            pass
 
 
-def empty_vcrpy_block():
+def vcrpy_block():
     """With only the patchers that callsheet has vcrpy apply."""
-    with vcr.use_cassette("absent.yaml", skip_patchers=("aiohttp", "boto3", "httpx", "httpx2", "requests", "tornado")):
-        pass
+    skipped = ("aiohttp", "boto3", "httpx", "httpx2", "requests", "tornado")
+    return vcr.use_cassette("absent.yaml", skip_patchers=skipped)
 
 
 def main():
@@ -54,10 +57,8 @@ def main():
             ratio = compare(turns, many_tools(tools), stream)
         kind, block = "streamed" if stream else "JSON", "inner" if is_inner else "outermost"
         print(f"| {turns} | {tools} | {kind} | {block} | {ratio.floor_seconds * 1e3 / turns:.1f} | {ratio} |")
-    empty = paired(empty_block, empty_vcrpy_block, 1000)
-    print(
-        f"\nAn empty block costs {empty} times an empty one of vcrpy's, which takes {empty.floor_seconds * 1e3:.2f} ms."
-    )
+    empty = paired(partial(empty_blocks, simulate), partial(empty_blocks, vcrpy_block), 40)
+    print(f"\nAn empty block costs {empty} times vcrpy's, which takes {empty.floor_seconds * 1e3 / BLOCKS:.2f} ms.")
 
 
 if __name__ == "__main__":
