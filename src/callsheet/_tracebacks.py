@@ -14,7 +14,11 @@ from typing import Literal, NamedTuple, TypeVar
 
 E = TypeVar("E", bound=BaseException)
 
+Owner = Literal["ours", "library", "stdlib", "user"]
+
 PACKAGE = __name__.partition(".")[0]
+OUR_MADE_UP_FILE = f"<{PACKAGE}>"
+"""Starts the file name of code that we compile to run in the user's modules."""
 
 _STDLIB = (sysconfig.get_path("stdlib") + os.sep, os.path.dirname(os.__file__) + os.sep, "<frozen ")
 HTTP_CLIENTS = ("openai", "httpx", "httpx2", "requests", "urllib", "urllib3", "http", "aiohttp", "httplib2", "vcr")
@@ -34,11 +38,14 @@ def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
 
-def owner(frame: FrameType) -> Literal["ours", "library", "stdlib", "user"]:
+def owner(frame: FrameType) -> Owner:
     """Whose code a frame runs."""
-    if module_of(frame).startswith(f"{PACKAGE}."):
+    return owner_of(module_of(frame), frame.f_code.co_filename)
+
+
+def owner_of(module: str, file: str) -> Owner:
+    if module.startswith(f"{PACKAGE}.") or file.startswith(OUR_MADE_UP_FILE):
         return "ours"
-    file = frame.f_code.co_filename
     if not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts):
         return "library"
     if file.startswith(_STDLIB):

@@ -56,5 +56,5 @@ def origin(error: BaseException) -> tuple[object, ...]:
     """What tells one bug from another: the type of the error, and the user's last line."""
     for hop in reversed(hops_of(error)):
         if owner(hop.frame) == "user":
-            return (type(error), hop.frame.f_code, hop.line)
+            return (type(error), hop.frame.f_code.co_filename, hop.line)
     return (type(error),)

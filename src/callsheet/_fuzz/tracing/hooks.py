@@ -1,0 +1,150 @@
+"""Trace functions that share their thread with coverage.py or a debugger."""
+
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from functools import wraps
+from types import FrameType
+from typing import Any
+
+from callsheet._transports.patching.patches import Shared, patched
+
+TraceFunction = Callable[..., Any]
+OnEvent = Callable[[FrameType, str, Any], None]
+OnCall = Callable[[FrameType], OnEvent | None]
+"""Hears that a frame begins or resumes. It gives what should hear of that frame's events, if they matter."""
+
+
+class Tracer:
+    """Takes over one thread's trace function, and passes every event on to the one that was there."""
+
+    def __init__(self, on_call: OnCall) -> None:
+        self._on_call = on_call
+        self._own: TraceFunction = self._trace_call  # Each look-up of a method makes a new object.
+        self._theirs: TraceFunction | None = None
+        self._is_on = False
+
+    def start(self) -> None:
+        self._theirs = sys.gettrace()
+        self._is_on = True
+        sys.settrace(self._own)
+
+    def stop(self) -> None:
+        """Call it on the tracer's own thread."""
+        if not self._is_on:
+            return
+        self._is_on = False
+        # Python removes a trace function that raises, as ours does at a timeout. Any other has come since, and stays.
+        if sys.gettrace() in (self._own, None):
+            sys.settrace(self._theirs)
+
+    def expire(self) -> None:
+        """`stop` for any other thread. The tracer takes itself off at its next event."""
+        self._is_on = False
+
+    def _trace_call(self, frame: FrameType, event: str, argument: Any) -> TraceFunction | None:
+        theirs = None
+        if self._theirs is not None:
+            theirs = self._pass_on(self._theirs, frame, event, argument)
+        if not self._is_on:
+            if sys.gettrace() is self._own:
+                sys.settrace(self._theirs)
+            return theirs
+        ours = self._on_call(frame)
+        if ours is None:
+            return theirs
+
+        def trace_frame(frame: FrameType, event: str, argument: Any) -> TraceFunction:
+            nonlocal theirs
+            if self._is_on:
+                ours(frame, event, argument)
+            if theirs is not None:
+                theirs = self._pass_on(theirs, frame, event, argument)
+            return trace_frame
+
+        return trace_frame
+
+    def _pass_on(self, theirs: TraceFunction, frame: FrameType, event: str, argument: Any) -> TraceFunction | None:
+        before = sys.gettrace()
+        result: TraceFunction | None = theirs(frame, event, argument)
+        # coverage.py installs itself again at each call, and a debugger removes itself at "continue".
+        if before is self._own and sys.gettrace() is not before:
+            self._theirs = sys.gettrace()
+            sys.settrace(before)
+        return result
+
+
+class _Everywhere:
+    """One tracer for each thread that has asked for it."""
+
+    def __init__(self, on_call: OnCall) -> None:
+        self._on_call = on_call
+        self._thread = threading.local()
+        self.tracers: list[Tracer] = []
+
+    def cover_this_thread(self) -> None:
+        if hasattr(self._thread, "tracer"):
+            return
+        self._thread.tracer = tracer = Tracer(self._on_call)
+        self.tracers.append(tracer)
+        tracer.start()
+        if self not in _wanted:  # It ended on another thread just now.
+            tracer.stop()
+
+
+_wanted: list[_Everywhere] = []
+
+
+@contextmanager
+def tracing_every_thread(on_call: OnCall) -> Iterator[None]:
+    """Traces this thread, each new one, and each worker that takes a job from a pool or a queue."""
+    everywhere = _Everywhere(on_call)
+    _wanted.append(everywhere)
+    try:
+        with _thread_hooks.used():
+            everywhere.cover_this_thread()
+            yield
+    finally:
+        _wanted.remove(everywhere)
+        for tracer in everywhere.tracers[:1]:
+            tracer.stop()
+        for tracer in everywhere.tracers:
+            tracer.expire()
+
+
+def _cover_this_thread() -> None:
+    for everywhere in list(_wanted):
+        everywhere.cover_this_thread()
+
+
+@contextmanager
+def _hooked_threads() -> Iterator[None]:
+    """On Python 3.11 only a thread itself can set its trace function, so each does so on its way to a job."""
+    earlier_profiler = threading.getprofile()
+
+    def on_new_thread(frame: FrameType, event: str, argument: Any) -> None:
+        sys.setprofile(earlier_profiler)
+        _cover_this_thread()
+
+    # A pool's worker calls the first before each job. Taking a job from a `queue.Queue` calls the second.
+    on_the_way = [(Future, "set_running_or_notify_cancel"), (threading.Condition, "notify")]
+    threading.setprofile(on_new_thread)  # coverage.py has `threading.settrace`.
+    try:
+        with patched((owner, name, _covering(getattr(owner, name))) for owner, name in on_the_way):
+            yield
+    finally:
+        threading.setprofile(earlier_profiler)
+
+
+def _covering(original: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(original)
+    def cover_then_call(*args: Any, **kwargs: Any) -> Any:
+        _cover_this_thread()
+        return original(*args, **kwargs)
+
+    return cover_then_call
+
+
+_thread_hooks = Shared(_hooked_threads)

@@ -1,0 +1,71 @@
+"""Gives functions a stand-in's code, and gives them their own back.
+
+A closure is made anew each time that its maker runs, so its code is also swapped among the constants of that maker.
+Code is keyed by `id()` throughout, since code from two files can be equal.
+"""
+
+import gc
+import threading
+from collections import Counter
+from collections.abc import Collection, Iterable
+from types import CodeType, FunctionType
+
+from callsheet._fuzz.tracing.stand_in_code import RunReal, stand_in_for
+
+
+class Swaps:
+    """There is one for the process, since two fuzzers may watch one function at the same time."""
+
+    def __init__(self, run: RunReal) -> None:
+        self._run = run
+        self._lock = threading.RLock()
+        self._watchers: Counter[int] = Counter()
+        self._originals: dict[int, tuple[CodeType, CodeType]] = {}
+        """Each code that we made, with the user's own. Holding both keeps their ids from being used again."""
+
+    def original(self, code: CodeType) -> CodeType:
+        """The user's own code, of which `code` may be our copy or our stand-in."""
+        _, original = self._originals.get(id(code), (None, code))
+        return original
+
+    def add(self, codes: Collection[CodeType], functions: Iterable[FunctionType]) -> None:
+        """`functions` are those that may hold the codes."""
+        with self._lock:
+            self._watchers.update(map(id, codes))
+            self._bring_up_to_date(functions)
+
+    def remove(self, codes: Collection[CodeType], functions: Iterable[FunctionType]) -> None:
+        with self._lock:
+            self._watchers -= Counter(map(id, codes))
+            self._bring_up_to_date(functions)
+            if not self._watchers:
+                self._originals.clear()
+
+    def _bring_up_to_date(self, functions: Iterable[FunctionType]) -> None:
+        rewritten: dict[int, CodeType] = {}
+        for function in functions:
+            code = self._rewritten(self.original(function.__code__), rewritten)
+            if code is not function.__code__:
+                function.__code__ = code
+
+    def _rewritten(self, original: CodeType, done: dict[int, CodeType]) -> CodeType:
+        """`original` itself, unless it is watched or holds code that is."""
+        if id(original) in done:
+            return done[id(original)]
+        code = original
+        constants = [self._rewritten(each, done) if isinstance(each, CodeType) else each for each in code.co_consts]
+        if any(new is not old for new, old in zip(constants, code.co_consts, strict=True)):
+            code = code.replace(co_consts=tuple(constants))
+            self._originals[id(code)] = (code, original)
+        if id(original) in self._watchers:
+            code = stand_in_for(code, self._run)
+            self._originals[id(code)] = (code, original)
+        done[id(original)] = code
+        return code
+
+
+def functions_from(files: Collection[str]) -> list[FunctionType]:
+    """Every function that exists now and was written in one of these files, those with a stand-in included."""
+    endings = tuple(files)
+    functions = [each for each in gc.get_objects() if type(each) is FunctionType]
+    return [function for function in functions if function.__code__.co_filename.endswith(endings)]
