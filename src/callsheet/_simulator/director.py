@@ -7,9 +7,11 @@ such as a guardrail's. So the next turn waits, and the model plays a default, un
 import re
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from callsheet._json import JsonObject
+from callsheet._simulator.links import BrokenLink, has_links, resolved
 from callsheet._simulator.offer import Offer
 from callsheet._simulator.script import (
     Call,
@@ -43,6 +45,8 @@ class Step(NamedTuple):
     offer: Offer
     move: Move
     scripted: bool
+    as_written: Move
+    """The move, with each `FromOutput` that its script had."""
 
 
 class Director:
@@ -71,14 +75,14 @@ class Director:
         if self._answer is not None:
             reply = self._answer(request_body())
             if reply is not None:
-                return Step(offer, move_of(reply, "the reply of answer="), scripted=False)
+                return self._step(offer, move_of(reply, "the reply of answer="), scripted=False)
 
         move = self._scripted_move(offer)
         if move is None:
-            step = Step(offer, self._default_move(offer), scripted=False)
+            step = self._step(offer, self._default_move(offer), scripted=False)
         else:
             self.heard = True
-            step = Step(offer, move, scripted=True)
+            step = self._step(offer, move, scripted=True)
         self.steps.append(step)
         return step
 
@@ -88,6 +92,11 @@ class Director:
             if self._may_choose(tool):
                 return (tool.typical,)
         return (FINAL_ANSWER,)
+
+    def _step(self, offer: Offer, move: Move, *, scripted: bool) -> Step:
+        if isinstance(move, Failure):
+            return Step(offer, move, scripted, move)
+        return Step(offer, tuple(_with_links_followed(offer, part) for part in move), scripted, move)
 
     def _scripted_move(self, offer: Offer) -> Move | None:
         """Takes the script's next turn, unless that must wait."""
@@ -161,6 +170,15 @@ class Director:
         return tool.can_generate
 
 
+def _with_links_followed(offer: Offer, part: Part) -> Part:
+    """Raises `BrokenLink` if an output lacks what a link names."""
+    call = whole(part)
+    if not isinstance(call, Call) or not has_links(call.arguments):
+        return part
+    call = replace(call, arguments=resolved(call.arguments, offer.outputs_of))
+    return Truncated(call) if isinstance(part, Truncated) else call
+
+
 def _is_text_for_another_request(offer: Offer, parts: tuple[Part, ...]) -> bool:
     """Whether a request with no tools, such as a guardrail's, wants a format that this text doesn't have."""
     if offer.declared or calls_in(parts):
@@ -190,11 +208,38 @@ class FuzzDirector(Director):
         self.knew_better = False
         """Whether a default differed from the one that `simulate` would play."""
 
+    def _scripted_move(self, offer: Offer) -> Move | None:
+        if self.pending and offer.tools:
+            self._drop_calls_that_lead_nowhere(offer)
+        return super()._scripted_move(offer)
+
+    def _drop_calls_that_lead_nowhere(self, offer: Offer) -> None:
+        """A link leads nowhere if the call that it follows went another way this time."""
+        while self.pending:
+            move = self.pending[0]
+            if isinstance(move, Failure):
+                return
+            parts = tuple(part for part in move if self._leads_somewhere(offer, part))
+            if len(parts) == len(move) or calls_in(parts):
+                self.pending[0] = parts
+                return
+            self.pending.popleft()
+
+    def _leads_somewhere(self, offer: Offer, part: Part) -> bool:
+        if not isinstance(part, Call) or not has_links(part.arguments):
+            return True
+        tool = offer.tool_for(part)
+        try:
+            call = replace(part, arguments=resolved(part.arguments, offer.outputs_of))
+        except BrokenLink:
+            return False
+        return tool is None or tool.accepts(call)
+
     def _can_call(self, offer: Offer, call: Call) -> bool:
         if call.name == STRAY_TOOL:
             return super()._can_call(offer, call)
         tool = offer.tool_for(call)
-        return tool is not None and tool.accepts(call)
+        return tool is not None and (has_links(call.arguments) or tool.accepts(call))
 
     def _defer(self, parts: tuple[Part, ...]) -> None:
         """They are dropped, since more rounds could pass `max_rounds`."""

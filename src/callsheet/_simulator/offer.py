@@ -1,13 +1,14 @@
 """What one request lets the model do."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from callsheet._json import JsonObject, compact, parse_or
+from callsheet._ledger import Entry
 from callsheet._simulator.script import Call
 from callsheet._simulator.tools import PlayableTool, generator_of
-from callsheet._wire.items import list_at, text_at
+from callsheet._wire.items import list_at, name_of, result_of, text_at, text_of
 
 _KNOWN_NOT_TO_REASON = re.compile(r"(^|[:/])(gpt-3|gpt-4|chatgpt-|gpt-[\d.]+-chat)")
 
@@ -16,6 +17,7 @@ _KNOWN_NOT_TO_REASON = re.compile(r"(^|[:/])(gpt-3|gpt-4|chatgpt-|gpt-[\d.]+-cha
 class Offer:
     fields: JsonObject
     declared: Sequence[PlayableTool]
+    context: Entry
     is_aside: bool = False
     """Whether a handler is asking something of its own: a call is open, and this request has no tools or history."""
 
@@ -78,6 +80,12 @@ class Offer:
         if named and call.namespace is None:
             return named[0]
         return None
+
+    def outputs_of(self, tool: str) -> Iterator[str]:
+        """The text of each output of a tool that the model can see, the latest first."""
+        for entry in reversed(self.context.entries()):
+            if entry.call is not None and name_of(entry.call.item) == tool:
+                yield text_of(result_of(entry.item))
 
     def conformed(self, text: str) -> str:
         """`text` if it conforms to the request's `text.format`, or else a plain answer that does."""

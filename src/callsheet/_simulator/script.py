@@ -5,6 +5,8 @@ from dataclasses import KW_ONLY, dataclass, field
 from json import dumps
 from typing import Any
 
+from callsheet._simulator.links import FromOutput
+
 
 @dataclass(frozen=True, repr=False)
 class Call:
@@ -13,7 +15,8 @@ class Call:
     Args:
         name: The tool's name. The call waits for a request that offers that tool. A name that no request has declared
             is played as written.
-        arguments: A mapping is sent as JSON. A `str` is sent as it is, as malformed JSON or as a custom tool's input.
+        arguments: A mapping is sent as JSON, and any value in it may be a `FromOutput`. A `str` is sent as it is, as
+            malformed JSON or as a custom tool's input.
         namespace: Needed only where two namespaces have a tool of this name.
         forever: Whether the model makes this call again in every later turn.
     """
@@ -38,7 +41,8 @@ class Call:
         """The arguments as they travel."""
         if isinstance(self.arguments, str):
             return self.arguments
-        return dumps(dict(self.arguments), ensure_ascii=False, separators=(",", ":"), allow_nan=False)
+        arguments = dict(self.arguments)
+        return dumps(arguments, ensure_ascii=False, separators=(",", ":"), allow_nan=False, default=_unresolved)
 
     def __repr__(self) -> str:
         options = ""
@@ -47,6 +51,12 @@ class Call:
         if self.forever:
             options += f", forever={self.forever!r}"
         return f"Call({self.name!r}, {self.arguments!r}{options})"
+
+
+def _unresolved(value: object) -> None:
+    """A link stands for null until the director puts its value in its place."""
+    if not isinstance(value, FromOutput):
+        raise TypeError(f"Object of type {type(value).__name__} is not JSON serializable")
 
 
 @dataclass(frozen=True)

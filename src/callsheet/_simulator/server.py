@@ -93,7 +93,7 @@ class Server:
             self._declared[key] = self._toolbox.playable(turn.tools())
         declared = self._declared[key]
         is_aside = not declared and not turn.follows and self._a_call_waits()
-        return Offer(turn.fields, declared, is_aside)
+        return Offer(turn.fields, declared, turn.context, is_aside)
 
     def _a_call_waits(self) -> bool:
         """Whether the app still owes an output, and so may be inside a handler."""

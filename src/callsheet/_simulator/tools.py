@@ -52,6 +52,12 @@ class PlayableTool:
     values: Values | None = None
     ends_runs: bool = False
     """Whether the app has been seen to stop at it."""
+    changes_tools: bool = False
+    """Whether the app has been seen to withdraw tools after it, as at a handoff."""
+
+    @property
+    def leaves_the_stage(self) -> bool:
+        return self.ends_runs or self.changes_tools
 
     @property
     def is_custom(self) -> bool:
@@ -66,15 +72,25 @@ class PlayableTool:
         """Not for a Lark grammar, unless `values` supplies the input."""
         return bool(self.values) or text_at(self.definition.get("format"), "syntax") != "lark"
 
-    @cached_property
-    def _generator(self) -> Generator:
+    @property
+    def spec(self) -> ToolSpec:
         if self.is_custom:
             schema = _schema_of_input(self.definition.get("format"))
         else:
             schema = self.definition.get("parameters") or {}
+        return ToolSpec(self.name, schema, text_at(self.definition, "description") or "")
+
+    @cached_property
+    def generator(self) -> Generator:
         if self.values:
-            return Generator.of_tool(ToolSpec(self.name, schema), self.values)
-        return _unsteered(self.name, compact(schema))
+            return Generator.of_tool(self.spec, self.values)
+        return _unsteered(self.name, compact(self.spec.schema))
+
+    def arguments_of(self, call: Call) -> JsonObject | None:
+        """None where they are malformed."""
+        if isinstance(call.arguments, str):
+            return {"input": call.arguments} if self.is_custom else None
+        return dict(call.arguments)
 
     def call(self, arguments: JsonObject) -> Call:
         return Call(self.name, arguments["input"] if self.is_custom else arguments, namespace=self.namespace)
@@ -83,26 +99,26 @@ class PlayableTool:
         """Whether a model could make this call. Raw text is a custom tool's input, or else malformed arguments."""
         if isinstance(call.arguments, str):
             return self.is_custom or self.may_be_malformed
-        return not self.is_custom and self._generator.accepts(dict(call.arguments))
+        return not self.is_custom and self.generator.accepts(dict(call.arguments))
 
     @cached_property
     def typical(self) -> Call:
-        return self.call(self._generator.typical())
+        return self.call(self.generator.typical())
 
     @cached_property
     def boundaries(self) -> list[Call]:
-        return [self.call(arguments) for arguments in self._generator.boundaries()]
+        return [self.call(arguments) for arguments in self.generator.boundaries()]
 
     def awkward(self) -> list[Call]:
-        return [self.call(arguments) for arguments in self._generator.awkward()]
+        return [self.call(arguments) for arguments in self.generator.awkward()]
 
     def strategy(self) -> SearchStrategy[Call]:
-        return self._generator.strategy().map(self.call)
+        return self.generator.strategy().map(self.call)
 
     def simpler(self, call: Call, *, cautious: bool) -> Iterator[Call]:
-        arguments = {"input": call.arguments} if self.is_custom else call.arguments
-        if not isinstance(arguments, str):
-            yield from map(self.call, self._generator.simpler(dict(arguments), cautious=cautious))
+        arguments = self.arguments_of(call)
+        if arguments is not None:
+            yield from map(self.call, self.generator.simpler(arguments, cautious=cautious))
 
     def malformed(self) -> list[Call]:
         """Invalid JSON, nothing at all, and JSON that is off the schema."""
@@ -114,7 +130,7 @@ class PlayableTool:
 
         texts = [valid[:-1], ""]
         for spoilt in ({}, with_an_extra, all_null, all_lists):
-            if not self._generator.accepts(spoilt):
+            if not self.generator.accepts(spoilt):
                 texts.append(compact(spoilt))
         return [Call(self.name, text, namespace=self.namespace) for text in dict.fromkeys(texts)]
 
