@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from callsheet._finding import Finding
     from callsheet._fuzz.handler.api import afuzz_handler, fuzz_handler
     from callsheet._fuzz.loop.api import afuzz_loop, fuzz_loop
+    from callsheet._fuzz.reach.result import Reach
     from callsheet._guard.effects import EffectRefused
     from callsheet._guard.timeouts import TimedOut
     from callsheet._history import Exchange, History, ToolCall, Usage
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from callsheet._relay.failures import PlayedFailure
     from callsheet._rules import check, check_tools
     from callsheet._schema import boundaries, from_schema, from_tool
+    from callsheet._simulator.links import FromOutput
     from callsheet._simulator.script import Call, Disconnect, HttpError, Reasoning, Refusal, Script, Truncated
     from callsheet._simulator.strategy import scripts
 
@@ -29,11 +31,13 @@ __all__ = [
     "EffectRefused",
     "Exchange",
     "Finding",
+    "FromOutput",
     "FuzzFailure",
     "History",
     "HttpError",
     "LoopViolation",
     "PlayedFailure",
+    "Reach",
     "Reasoning",
     "Refusal",
     "Run",
@@ -65,6 +69,8 @@ _HOMES = {
     "_finding": ("Finding",),
     "_fuzz.handler.api": ("afuzz_handler", "fuzz_handler"),
     "_fuzz.loop.api": ("afuzz_loop", "fuzz_loop"),
+    "_fuzz.reach.result": ("Reach",),
+    "_simulator.links": ("FromOutput",),
     "_guard.effects": ("EffectRefused",),
     "_guard.timeouts": ("TimedOut",),
     "_history": ("Exchange", "History", "ToolCall", "Usage"),

@@ -23,13 +23,19 @@ class LoopViolation(AssertionError):
 
 
 class FuzzFailure(AssertionError):
-    """A fuzzer broke the code. `example` holds the shrunk arguments or script."""
+    """A fuzzer broke the code.
+
+    Attributes:
+        example: The shrunk arguments or script. It is None where no one example failed, as for `must_reach`.
+        others: A `FuzzFailure` for each further bug that the same search found.
+    """
 
     __module__ = "callsheet"
 
     def __init__(self, message: str, example: Any = None) -> None:
         super().__init__(message)
         self.example = example
+        self.others: list[FuzzFailure] = []
 
 
 class CassetteError(ValueError):

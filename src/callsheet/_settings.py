@@ -1,11 +1,12 @@
 """What a pytest run sets for every block and fuzzer in it. Outside pytest, the defaults hold."""
 
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, TypeVar, cast
+from typing import Literal, TextIO, TypeVar, cast
 
 from callsheet._finding import Finding
 
@@ -40,10 +41,14 @@ class Settings:
     """The project's models, each with its reason. Empty means that any model will do."""
     max_output: int = 20_000
     """The characters in a tool's output past which `oversized-output` speaks."""
+    seconds: float | None = None
+    """The budget of each fuzzer that has none of its own."""
     shows_advice: bool = False
     """Whether advice is printed in full, and so needs its secrets removed."""
     on_advice: Callable[[Sequence[Finding]], None] = lambda findings: None
     """Told of the advice from each block or fuzzer that ends, for pytest's summary."""
+    on_gaps: Callable[[Sequence[str]], None] = lambda gaps: None
+    """Told of what each fuzzer that passes has left out, if anything."""
     on_cassette: Callable[[Path], None] = lambda path: None
     """Told of each cassette that is opened, which is then known to be in use."""
     on_recorded: Callable[[Path, int, int], None] = lambda path, exchanges, tokens: None
@@ -54,6 +59,10 @@ class Settings:
     """Gives the command that runs just the current test."""
     test_id: Callable[[], str] = lambda: ""
     """Gives the node id of the current test."""
+    module_cassettes: Callable[[], Path | None] = lambda: None
+    """Gives the folder of the cassettes of the current test's module."""
+    terminal: Callable[[], TextIO | None] = lambda: sys.stderr if sys.stderr and sys.stderr.isatty() else None
+    """Gives the terminal on which to show progress, if there is one."""
     folders: PytestFolders | None = None
     """None outside pytest, and where the plugin is disabled."""
 

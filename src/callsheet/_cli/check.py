@@ -10,11 +10,12 @@ import argparse
 from pathlib import Path
 
 from callsheet._cli.check_results import FileResult, print_json, print_text
-from callsheet._cli.inputs import InputFile, add_policy_arguments, find, policy_of, printable_history
+from callsheet._cli.inputs import add_policy_arguments, policy_of, printable_history
 from callsheet._cli.terminal import CLEAN, FAILING, UNUSABLE, Terminal
 from callsheet._errors import CassetteError
 from callsheet._exchange import Pool, RawExchange, Reply
 from callsheet._importers.detect import NotACassette, read_document
+from callsheet._importers.searching import InputFile, find
 from callsheet._json import Json
 from callsheet._redaction.redactor import Redactor
 from callsheet._rules import Policy

@@ -15,10 +15,10 @@ from pathlib import Path
 from callsheet._cassette import files
 from callsheet._cassette.format import Recording
 from callsheet._cassette.names import cassette_path
-from callsheet._cli.inputs import InputFile, find
 from callsheet._cli.terminal import CLEAN, UNUSABLE, Terminal
 from callsheet._errors import CassetteError
 from callsheet._importers.detect import NotACassette, read_document, recognise
+from callsheet._importers.searching import InputFile, find
 from callsheet._redaction.redactor import Redactor
 from callsheet._text import counted, plain
 from callsheet._wire.endpoints import is_trace_upload

@@ -1,58 +1,13 @@
-"""From the command line's paths and names to files, histories and a policy."""
+"""From the command line's paths and names to histories and a policy."""
 
 import argparse
-import os
-from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 from callsheet._importers.detect import read_document, recognise
 from callsheet._json import Json
 from callsheet._ledger import RawHistory
 from callsheet._redaction.redactor import Redactor
 from callsheet._rules import Policy
-
-_SUFFIXES = (".json", ".yaml", ".yml", ".har")
-_NEVER_SEARCHED = ("node_modules", "__pycache__", "site-packages")
-
-
-class InputFile(NamedTuple):
-    path: Path
-    folder: Path | None
-    """The folder in which it was found, if it was not named itself."""
-
-
-def find(paths: Iterable[Path]) -> list[InputFile]:
-    """Each file once: those named, and those under the folders named that could be recordings."""
-    by_real_path: dict[str, InputFile] = {}
-    for path in paths:
-        if os.path.isdir(path):
-            for found in _search(path):
-                by_real_path.setdefault(os.path.realpath(found), InputFile(found, folder=path))
-        else:
-            # This replaces the same file from a search, since a file that was named must not be passed over.
-            by_real_path[os.path.realpath(path)] = InputFile(path, folder=None)
-    return list(by_real_path.values())
-
-
-def _search(root: Path) -> Iterator[Path]:
-    unreadable: list[OSError] = []
-    for folder, subfolders, names in os.walk(root, onerror=unreadable.append):
-        subfolders[:] = sorted(name for name in subfolders if _is_searched(Path(folder, name)))
-        for name in sorted(names):
-            path = Path(folder, name)
-            if name.lower().endswith(_SUFFIXES) and not name.startswith(".") and os.path.isfile(path):
-                yield path
-    # The command will fail to read these too, and will then say why.
-    for error in unreadable:
-        yield Path(error.filename)
-
-
-def _is_searched(folder: Path) -> bool:
-    if folder.name.startswith(".") or folder.name in _NEVER_SEARCHED:
-        return False
-    is_virtual_environment = os.path.exists(folder / "pyvenv.cfg")
-    return not is_virtual_environment
 
 
 def printable_history(path: Path, document: Json = None) -> RawHistory:

@@ -11,7 +11,7 @@ from queue import SimpleQueue
 from typing import Any, Generic
 
 from callsheet._fuzz.engine import Engine, Plan
-from callsheet._fuzz.trials import Example, Found, Run, Trial, effect_bug
+from callsheet._fuzz.trials import Example, Found, Record, Trial, effect_bug
 from callsheet._guard.effects import Guard
 from callsheet._guard.runner import BlockingRunner, Outcome, Overran, Runner, awaiting_new_threads, run_now
 
@@ -19,14 +19,14 @@ _MOST_WARM_UPS = 3
 """Each tool may have a cache of its own to fill. But a cache of results would excuse every slow example."""
 
 
-def search(plan: Plan[Example, Run]) -> Found[Example, Run] | None:
+def search(plan: Plan[Example, Record]) -> Found[Example, Record] | None:
     """The shrunk example that breaks the code, if there is one. Async code runs on one private event loop."""
     __tracebackhide__ = True
     guard = Guard(plan.effects)
     runner = BlockingRunner(guard)
     trials = _GuardedTrials(plan, guard, runner)
 
-    def run_trial(example: Example, timeout: float | None) -> Trial[Example, Run]:
+    def run_trial(example: Example, timeout: float | None) -> Trial[Example, Record]:
         __tracebackhide__ = True
         return run_now(trials.run(example, timeout))
 
@@ -37,13 +37,13 @@ def search(plan: Plan[Example, Run]) -> Found[Example, Run] | None:
     return trials.late_effect()
 
 
-async def asearch(plan: Plan[Example, Run]) -> Found[Example, Run] | None:
+async def asearch(plan: Plan[Example, Record]) -> Found[Example, Record] | None:
     """`search` on the running loop. Hypothesis can't await, so the engine runs in a thread and sends examples here."""
     __tracebackhide__ = True
     guard = Guard(plan.effects)
     trials = _GuardedTrials(plan, guard, Runner(guard))
-    bridge: _Bridge[Example, Run] = _Bridge()
-    result: Future[Found[Example, Run] | None] = Future()
+    bridge: _Bridge[Example, Record] = _Bridge()
+    result: Future[Found[Example, Record] | None] = Future()
 
     def run_engine() -> None:
         __tracebackhide__ = True
@@ -68,15 +68,15 @@ def _start_thread(function: Callable[[], None]) -> None:
     threading.Thread(target=partial(copy_context().run, function), name="callsheet-search", daemon=True).start()
 
 
-class _GuardedTrials(Generic[Example, Run]):
-    def __init__(self, plan: Plan[Example, Run], guard: Guard, runner: Runner) -> None:
+class _GuardedTrials(Generic[Example, Record]):
+    def __init__(self, plan: Plan[Example, Record], guard: Guard, runner: Runner) -> None:
         self._plan = plan
         self._guard = guard
         self._runner = runner
-        self._latest: Trial[Example, Run] | None = None
+        self._latest: Trial[Example, Record] | None = None
         self._warm_ups_left = _MOST_WARM_UPS
 
-    async def run(self, example: Example, timeout: float | None) -> Trial[Example, Run]:
+    async def run(self, example: Example, timeout: float | None) -> Trial[Example, Record]:
         __tracebackhide__ = True
         may_be_cold = self._warm_ups_left > 0 and timeout == self._plan.timeout
         trial, overrun = await self._run_once(example, timeout, may_be_cold=may_be_cold)
@@ -90,7 +90,7 @@ class _GuardedTrials(Generic[Example, Run]):
 
     async def _run_once(
         self, example: Example, timeout: float | None, *, may_be_cold: bool
-    ) -> tuple[Trial[Example, Run], Overran | None]:
+    ) -> tuple[Trial[Example, Record], Overran | None]:
         __tracebackhide__ = True
         overrun = None
 
@@ -105,7 +105,7 @@ class _GuardedTrials(Generic[Example, Run]):
         self._latest = await self._plan.run_trial(example, run_code)
         return self._latest, overrun
 
-    def late_effect(self) -> Found[Example, Run] | None:
+    def late_effect(self) -> Found[Example, Record] | None:
         """An effect from a thread or a task that outlived the last trial."""
         if self._guard.refused is None or self._latest is None:
             return None
@@ -116,16 +116,16 @@ class _Abandoned(BaseException):
     """The test was cancelled or skipped, so the engine's thread has no one left to run its trials."""
 
 
-class _Bridge(Generic[Example, Run]):
+class _Bridge(Generic[Example, Record]):
     """Carries examples from the engine's thread to the test's event loop, and their trials back."""
 
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
         self._examples: asyncio.Queue[tuple[Example, float | None] | None] = asyncio.Queue()
         """Each comes with its timeout. None says that the engine has finished."""
-        self._trials: SimpleQueue[Trial[Example, Run] | _Abandoned] = SimpleQueue()
+        self._trials: SimpleQueue[Trial[Example, Record] | _Abandoned] = SimpleQueue()
 
-    def run_trial(self, example: Example, timeout: float | None) -> Trial[Example, Run]:
+    def run_trial(self, example: Example, timeout: float | None) -> Trial[Example, Record]:
         """For the engine's thread, which it blocks."""
         self._send((example, timeout))
         reply = self._trials.get()
@@ -136,7 +136,7 @@ class _Bridge(Generic[Example, Run]):
     def finish(self) -> None:
         self._send(None)
 
-    async def serve(self, trials: _GuardedTrials[Example, Run]) -> None:
+    async def serve(self, trials: _GuardedTrials[Example, Record]) -> None:
         """For the event loop. Runs trials until the engine has finished."""
         __tracebackhide__ = True
         try:

@@ -11,9 +11,11 @@ The engine has three phases:
 
 1. Search. Each source of examples has its turn, until one finds a bug. Known examples go before drawn ones, so that
    finding a classic bug is never luck. Every source hears of every trial, and may make new examples from it: that is
-   how `fuzz_loop` gets to the tools behind a handoff.
+   how `fuzz_loop` gets to the tools behind a handoff, and to the code behind a lookup.
 2. Shrink. The first simpler example that shows the same bug takes the place of the failing one, until none does.
 3. Confirm. The result is run once more. If it passes now, the report says that state leaks between examples.
+
+The search then goes on from where it was, and passes over the bugs that it has found already.
 
 Suppose that a handler crashes whenever `limit` is above 10:
 
@@ -33,75 +35,109 @@ An example that tried an effect is never shrunk or run again, since the guard is
 """
 
 import time
-from collections.abc import Callable, Coroutine, Iterable, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Generic
 
 from hypothesis import Phase, settings
 
 from callsheet._fuzz.sources import ExampleSource
-from callsheet._fuzz.trials import BugKind, Example, Found, Run, RunCode, Trial, found_in
+from callsheet._fuzz.trials import Bug, BugKind, Example, Found, Record, RunCode, Trial, found_in
 
+_MOST_BUGS = 10
 _MOST_SHRINKS = 2000
+_MOST_SHRINKS_OF_A_CAP = 80
 _SHRINK_SECONDS = 20.0
 _LEAST_SHRINK_SECONDS = 2.0
 _LEAST_TIMEOUT = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
-class Plan(Generic[Example, Run]):
+class Plan(Generic[Example, Record]):
     """What a fuzzer asks of the engine."""
 
-    sources: Sequence[ExampleSource[Example, Run]]
-    run_trial: Callable[[Example, RunCode], Coroutine[Any, Any, Trial[Example, Run]]]
+    sources: Sequence[ExampleSource[Example, Record]]
+    run_trial: Callable[[Example, RunCode], Coroutine[Any, Any, Trial[Example, Record]]]
     """It may await nothing but the `RunCode`, so that it serves sync and async tests alike."""
     simpler: Callable[[Example, bool], Iterable[Example]]
     """Strictly simpler examples, boldest first. The flag asks it to leave out any that might exhaust the machine."""
     profile: settings
     effects: Iterable[str]
     timeout: float | None
+    on_cap: Callable[[Bug], None] = lambda bug: None
+    """Told of each bug that was let off, as no short run showed it."""
 
 
-class Engine(Generic[Example, Run]):
+class Engine(Generic[Example, Record]):
     def __init__(
-        self, plan: Plan[Example, Run], run_trial: Callable[[Example, float | None], Trial[Example, Run]]
+        self, plan: Plan[Example, Record], run_trial: Callable[[Example, float | None], Trial[Example, Record]]
     ) -> None:
         """`run_trial` is the plan's own, which a driver has made blocking. It takes an example and a timeout."""
         self._plan = plan
         self._run_trial = run_trial
+        self._found: list[Found[Example, Record]] = []
+        self._caps: list[Bug] = []
 
-    def run(self) -> Found[Example, Run] | None:
+    def run(self) -> Found[Example, Record] | None:
+        """The first bug, which holds the others."""
         __tracebackhide__ = True
-        found = self._search()
-        if found is None:
+        for found in self._search():
+            found = self._settle(found)
+            if found.bug.may_be_a_cap:
+                self._caps.append(found.bug)
+                self._plan.on_cap(found.bug)
+                continue
+            is_known = self._is_known(found.bug)
+            if not is_known:
+                self._found.append(found)
+            # Where state leaks, one example's failure may be another's doing.
+            if found.bug.ends_the_search or is_known or not found.repeats or len(self._found) == _MOST_BUGS:
+                break
+        if not self._found:
             return None
-        if found.bug.kind is BugKind.EFFECT or Phase.shrink not in self._plan.profile.phases:
+        return replace(self._found[0], others=self._found[1:])
+
+    def _search(self) -> Iterator[Found[Example, Record]]:
+        __tracebackhide__ = True
+        for source in self._plan.sources:
+            while found := source.search(self._try_for_a_new_bug):
+                yield found
+
+    def _try_for_a_new_bug(self, example: Example) -> Found[Example, Record] | None:
+        __tracebackhide__ = True
+        found = self._try_in_full(example)
+        if found is None or self._is_known(found.bug):
+            return None
+        return found
+
+    def _is_known(self, bug: Bug) -> bool:
+        known = [found.bug for found in self._found]
+        if bug.may_be_a_cap:
+            known += self._caps
+        return any(map(bug.is_same_as, known))
+
+    def _settle(self, found: Found[Example, Record]) -> Found[Example, Record]:
+        __tracebackhide__ = True
+        must_shrink = found.bug.may_be_a_cap or Phase.shrink in self._plan.profile.phases
+        if found.bug.kind is BugKind.EFFECT or not must_shrink:
             return found
         shrunk = self._shrink(found)
-        if shrunk.bug.kind is BugKind.EFFECT:
+        if shrunk.bug.kind is BugKind.EFFECT or shrunk.bug.may_be_a_cap:
             return shrunk
         return self._confirm(found, shrunk)
 
-    def _try(self, example: Example, timeout: float | None) -> Found[Example, Run] | None:
+    def _try(self, example: Example, timeout: float | None) -> Found[Example, Record] | None:
         __tracebackhide__ = True
         trial = self._run_trial(example, timeout)
         for source in self._plan.sources:
             source.learn(trial)
         return found_in(trial)
 
-    def _try_in_full(self, example: Example) -> Found[Example, Run] | None:
+    def _try_in_full(self, example: Example) -> Found[Example, Record] | None:
         __tracebackhide__ = True
         return self._try(example, self._plan.timeout)
 
-    def _search(self) -> Found[Example, Run] | None:
-        __tracebackhide__ = True
-        for source in self._plan.sources:
-            found = source.search(self._try_in_full)
-            if found is not None:
-                return found
-        return None
-
-    def _shrink(self, found: Found[Example, Run]) -> Found[Example, Run]:
+    def _shrink(self, found: Found[Example, Record]) -> Found[Example, Record]:
         __tracebackhide__ = True
         timeout = self._plan.timeout
         seconds = _SHRINK_SECONDS
@@ -114,6 +150,8 @@ class Engine(Generic[Example, Run]):
         tried = {repr(found.example)}
         candidates = iter(self._plan.simpler(found.example, found.bug.is_costly))
         while len(tried) < _MOST_SHRINKS and time.monotonic() < deadline:
+            if found.bug.may_be_a_cap and len(tried) > _MOST_SHRINKS_OF_A_CAP:
+                break
             try:
                 candidate = next(candidates)
             except StopIteration:
@@ -128,12 +166,12 @@ class Engine(Generic[Example, Run]):
                 continue
             if smaller.bug.kind is BugKind.EFFECT:
                 return smaller
-            if smaller.bug.is_same_as(found.bug):
+            if smaller.bug.is_same_as(found.bug) and (found.bug.may_be_a_cap or not smaller.bug.may_be_a_cap):
                 found = smaller
                 candidates = iter(self._plan.simpler(found.example, found.bug.is_costly))
         return found
 
-    def _confirm(self, original: Found[Example, Run], shrunk: Found[Example, Run]) -> Found[Example, Run]:
+    def _confirm(self, original: Found[Example, Record], shrunk: Found[Example, Record]) -> Found[Example, Record]:
         __tracebackhide__ = True
         is_timeout = original.bug.kind is BugKind.TIMEOUT
         if is_timeout and shrunk is original:

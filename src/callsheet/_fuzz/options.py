@@ -31,3 +31,11 @@ def checked_timeout(timeout: object) -> float | None:
     if not isinstance(timeout, int | float) or not 0 < timeout < math.inf:
         raise ValueError(f"timeout must be a number of seconds above 0, or None for no limit, not {timeout!r}")
     return timeout
+
+
+def checked_seconds(seconds: object) -> float | None:
+    if seconds is None:
+        return None
+    if not isinstance(seconds, int | float) or not 0 < seconds < math.inf:
+        raise ValueError(f"seconds must be a number above 0, or None to go by max_examples, not {seconds!r}")
+    return seconds

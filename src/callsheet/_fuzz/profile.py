@@ -4,10 +4,15 @@ import hashlib
 from collections.abc import Iterable
 from functools import partial
 
-from hypothesis import HealthCheck, Phase, Verbosity, settings
+from hypothesis import HealthCheck, Phase, Verbosity, given, settings
+from hypothesis import strategies as st
 from hypothesis.database import ExampleDatabase
 
 from callsheet import _settings
+
+_SEED = b"the grounded search's seed"
+ENDLESS = 10**9
+"""As `max_examples`, for a search that the clock ends."""
 
 
 def settings_for(key: str, max_examples: int | None) -> settings:
@@ -33,6 +38,33 @@ def settings_for(key: str, max_examples: int | None) -> settings:
         print_blob=False,
         verbosity=verbosity,
     )
+
+
+def seed_for(profile: settings) -> bytes:
+    """A seed that follows Hypothesis's own. It is saved until `forget_seed`, so a search that failed is run again."""
+    database = profile.database if Phase.reuse in profile.phases else None
+    saved = sorted(database.fetch(_SEED)) if database is not None else []
+    if saved:
+        return saved[0]
+    drawn = []
+
+    # The first example is always the simplest.
+    @settings(profile, max_examples=3, phases=[Phase.generate], database=None, verbosity=Verbosity.quiet)
+    @given(st.binary(min_size=8, max_size=8))
+    def draw(seed: bytes) -> None:
+        drawn.append(seed)
+
+    draw()
+    seed = b"".join(drawn)
+    if database is not None:
+        database.save(_SEED, seed)
+    return seed
+
+
+def forget_seed(profile: settings) -> None:
+    if profile.database is not None:
+        for seed in list(profile.database.fetch(_SEED)):
+            profile.database.delete(_SEED, seed)
 
 
 def key_for(*parts: object) -> str:

@@ -1,6 +1,6 @@
 """The result of trying one example: what ran, and the bug that it showed."""
 
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Generic, TypeVar
@@ -8,13 +8,14 @@ from typing import Any, Generic, TypeVar
 from hypothesis.errors import UnsatisfiedAssumption
 
 from callsheet._fuzz.snippets import headline
+from callsheet._fuzz.tracing.visits import Visit
 from callsheet._guard.effects import Effect
 from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
 
 Example = TypeVar("Example")
 """What a fuzzer varies: a handler's arguments, or a loop's scenario."""
-Run = TypeVar("Run")
+Record = TypeVar("Record")
 """What a fuzzer keeps of one trial, to learn from and to report."""
 
 RunCode = Callable[[Callable[[], Any]], Awaitable[Outcome]]
@@ -48,34 +49,51 @@ class Bug:
     identity: Hashable = None
     """Tells two bugs of one kind apart, as a rule's name or the line of a crash does. It is only ever compared."""
 
+    place_in_handler: Hashable = None
+    """Where a watched handler raised. It tells apart the crashes in an installed package, which `identity` can't."""
+    may_be_a_cap: bool = False
+    """Whether the app may only have stopped a long run on purpose. It counts only if a short run shows it too."""
+
     def is_same_as(self, other: "Bug") -> bool:
-        return self.kind is other.kind and self.identity == other.identity
+        places = {self.place_in_handler, other.place_in_handler} - {None}
+        return self.kind is other.kind and self.identity == other.identity and len(places) < 2
 
     @property
     def is_costly(self) -> bool:
         """Whether examples near this one would take long, or would allocate all the memory that there is."""
         return self.kind is BugKind.TIMEOUT or isinstance(self.cause, MemoryError | OverflowError)
 
+    @property
+    def ends_the_search(self) -> bool:
+        """Whether looking for other bugs would be slow, unsafe or pointless."""
+        pointless = (BugKind.SIGNATURE, BugKind.NO_REQUEST, BugKind.NO_TOOLS)
+        is_slow = self.kind is BugKind.TIMEOUT or isinstance(self.cause, MemoryError)
+        return is_slow or self.kind is BugKind.EFFECT or self.kind in pointless
+
 
 @dataclass(frozen=True)
-class Trial(Generic[Example, Run]):
+class Trial(Generic[Example, Record]):
     example: Example
-    run: Run
+    run: Record
     bug: Bug | None
+    visits: Sequence[Visit] = ()
+    """The runs of the handlers that are watched."""
 
 
 @dataclass(frozen=True)
-class Found(Generic[Example, Run]):
+class Found(Generic[Example, Record]):
     """A trial that showed a bug."""
 
     example: Example
-    run: Run
+    run: Record
     bug: Bug
     repeats: bool = True
     """False where the example passed on being run again, as when state leaks from one example to the next."""
+    others: Sequence["Found[Example, Record]"] = ()
+    """The further bugs of the same search."""
 
 
-def found_in(trial: Trial[Example, Run]) -> Found[Example, Run] | None:
+def found_in(trial: Trial[Example, Record]) -> Found[Example, Record] | None:
     if trial.bug is None:
         return None
     return Found(trial.example, trial.run, trial.bug)

@@ -15,6 +15,7 @@ from callsheet import _settings
 from callsheet._plugin import options, places
 from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.summary import Summary
+from callsheet._plugin.terminal import own_terminal
 from callsheet._transports.patching.key import VARIABLES, placeholder_key
 
 if TYPE_CHECKING:
@@ -80,17 +81,21 @@ def pytest_configure(config: pytest.Config) -> None:
     summary = Summary(config, cassettes)
     config.pluginmanager.register(cassettes, "callsheet-cassettes")
     config.pluginmanager.register(summary, "callsheet-summary")
+    stack = ExitStack()
+    terminal = stack.enter_context(own_terminal(config))
     settings = replace(
         options.settings_from(config),
         on_advice=summary.note_advice,
+        on_gaps=summary.note_gaps,
         on_cassette=summary.note_opened,
         on_recorded=summary.note_recorded,
         on_changed=summary.note_changed,
         test_command=cassettes.test_command,
         test_id=cassettes.test_id,
+        module_cassettes=cassettes.folder_of_module,
+        terminal=lambda: terminal,
         folders=places.folders_of_run(config),
     )
-    stack = ExitStack()
     stack.enter_context(_settings.applied(settings))
     config.add_cleanup(stack.close)
 

@@ -15,6 +15,7 @@ import sys
 from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -75,6 +76,9 @@ class Cassettes:
         if not target.isprintable():
             target = file
         return f"pytest {shlex.quote(target)}"
+
+    def folder_of_module(self) -> Path | None:
+        return places.test_cassette(self._test.item).parent if self._test else None
 
     def test_id(self) -> str:
         return self._test.item.nodeid if self._test else ""

@@ -1,5 +1,7 @@
 """The command-line options, ini keys and marker arguments."""
 
+import argparse
+import math
 import re
 from contextlib import suppress
 from typing import Any, get_args
@@ -25,6 +27,12 @@ def add_to(parser: pytest.Parser) -> None:
     )
     group.addoption("--callsheet-advice", action="store_true", help="show each piece of advice in full")
     group.addoption("--callsheet-prune", action="store_true", help="delete the cassettes that this run proves unused")
+    group.addoption(
+        "--callsheet-seconds",
+        type=_seconds,
+        metavar="SECONDS",
+        help="how long each fuzzer searches, in place of its max_examples",
+    )
     parser.addini("callsheet_dir", "the folder of cassettes, under the root directory", default="cassettes")
     parser.addini("callsheet_allow", "rules to silence, each as RULE or RULE:TOOL", "linelist")
     parser.addini("callsheet_deny", "advice that should fail the test", "linelist")
@@ -35,6 +43,13 @@ def add_to(parser: pytest.Parser) -> None:
     parser.addini("callsheet_models", "the project's models, each on a line as MODEL: REASON", "linelist")
     parser.addini("callsheet_max_output", "the most characters in a tool's output", "int", Settings.max_output)
     parser.addini("callsheet_placeholder_key", "in replay, set a stand-in API key before collection", "bool", False)
+
+
+def _seconds(text: str) -> float:
+    with suppress(ValueError):
+        if 0 < float(text) < math.inf:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"it must be a number above 0, not {text!r}")
 
 
 def settings_from(config: pytest.Config) -> Settings:
@@ -52,6 +67,7 @@ def settings_from(config: pytest.Config) -> Settings:
             keep_headers=words("callsheet_keep_headers"),
             models=dict(map(_model, config.getini("callsheet_models"))),
             max_output=_max_output(config),
+            seconds=config.option.callsheet_seconds,
             shows_advice=config.option.callsheet_advice,
         )
         _validate(settings)

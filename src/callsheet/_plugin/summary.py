@@ -1,4 +1,4 @@
-"""What a run recorded, changed, was advised and left unused.
+"""What a run recorded, changed, was advised, left unreached and left unused.
 
 Under pytest-xdist, the controller adds up the workers' tallies.
 """
@@ -19,6 +19,7 @@ from callsheet._plugin.unused import find_unused
 from callsheet._text import counted, plain
 
 _LISTED = 10
+_GAPS_SHOWN = 2
 _CHANGES = "callsheet_changes"
 
 
@@ -28,6 +29,8 @@ class _Tally:
 
     advice: set[tuple[str, str, str]] = field(default_factory=set)
     """Rule, message and test."""
+    gaps: list[tuple[str, list[str]]] = field(default_factory=list)
+    """For each fuzzer that left something out: its test, and what that was."""
     recorded: list[tuple[str, int, int]] = field(default_factory=list)
     """Cassette, live exchanges and tokens."""
     changed: set[tuple[str, str]] = field(default_factory=set)
@@ -64,6 +67,9 @@ class Summary:
 
     def note_advice(self, findings: Sequence[Finding]) -> None:
         self._tally.advice.update((f.rule, f.message, self._cassettes.test_id()) for f in findings)
+
+    def note_gaps(self, gaps: Sequence[str]) -> None:
+        self._tally.gaps.append((self._cassettes.test_id(), list(gaps)))
 
     def note_opened(self, path: Path) -> None:
         self._tally.opened.add(os.path.normpath(path))
@@ -164,7 +170,8 @@ class Summary:
                 self._undeleted[path] = error.strerror
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        for line in (*self._recorded_lines(), *self._changed_lines(), *self._advice_lines(), *self._unused_lines()):
+        parts = [self._recorded_lines, self._changed_lines, self._advice_lines, self._gap_lines, self._unused_lines]
+        for line in (line for part in parts for line in part()):
             terminalreporter.write_line(plain(line))
 
     def _recorded_lines(self) -> Iterator[str]:
@@ -205,6 +212,17 @@ class Summary:
                 yield f"  In: {names[0]}"
             else:
                 yield f"  In: {names[0]} and {counted(len(names) - 1, 'other test')}"
+
+    def _gap_lines(self) -> Iterator[str]:
+        if not self._tally.gaps:
+            return
+        yield f"callsheet: {counted(len(self._tally.gaps), 'fuzzer')} passed, but left something out"
+        for test, gaps in sorted(self._tally.gaps):
+            if self._config.option.verbose > 0:
+                yield from (f"  {test}", *(f"    {gap}" for gap in gaps))
+                continue
+            more = f"; and {len(gaps) - _GAPS_SHOWN} more (-v lists them)" if len(gaps) > _GAPS_SHOWN else ""
+            yield f"  {test}: {'; '.join(gaps[:_GAPS_SHOWN])}{more}"
 
     def _unused_lines(self) -> Iterator[str]:
         if not self._unused:

@@ -55,6 +55,11 @@ class Generator:
     def accepts(self, value: Json) -> bool:
         return self._root.accepts(value)
 
+    @property
+    def steered(self) -> dict[str, list[Json]]:
+        """The arguments that `values` names, each with some of its values."""
+        return self._steering.samples
+
     def strategy(self) -> st.SearchStrategy[Json]:
         @st.composite
         def valid_values(draw: st.DrawFn) -> Json:

@@ -12,6 +12,7 @@ from callsheet._fuzz.handler.outputs import flaw_in
 from callsheet._fuzz.handler.passages import Converted
 from callsheet._fuzz.handler.regression import Regressions, Snippet
 from callsheet._fuzz.snippets import class_name, headline
+from callsheet._fuzz.tracing.watcher import original
 from callsheet._fuzz.trials import Bug, BugKind, RunCode, Trial, guard_bug, invariant_bug, is_discarded
 from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
@@ -236,8 +237,10 @@ class FuzzedHandler:
 
     def _was_entered(self, error: BaseException) -> bool:
         """Whether `error` came from inside the user's function."""
-        code = getattr(self.function, "__code__", None)
-        return any(hop.frame.f_code is code for hop in hops_of(error))
+        if self.function is None:
+            return False
+        code = original(self.function.__code__)
+        return any(original(hop.frame.f_code) is code for hop in hops_of(error))
 
     def _is_signature_mismatch(self, given: Converted, error: TypeError) -> bool:
         """Asked only after a failed call, since a decorator may supply parameters that the signature shows."""

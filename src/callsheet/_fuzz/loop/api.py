@@ -5,18 +5,24 @@ from functools import partial
 from typing import Any
 
 from callsheet import _settings
+from callsheet._fuzz.budget import Budget
 from callsheet._fuzz.drivers import asearch, search
 from callsheet._fuzz.engine import Plan
+from callsheet._fuzz.failures import with_others
 from callsheet._fuzz.loop import report
+from callsheet._fuzz.loop.caps import with_caps_in_mind
 from callsheet._fuzz.loop.discovery import Discovery
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.shrinking import simpler_scenarios
-from callsheet._fuzz.loop.sources import KnownScenarios, drawn_scenarios
+from callsheet._fuzz.loop.sources import ChosenScenarios, drawn_scenarios
 from callsheet._fuzz.loop.trial import FuzzedLoop, LoopInvariant, LoopRun
-from callsheet._fuzz.options import Raises, checked_max_examples, checked_raises, checked_timeout
-from callsheet._fuzz.profile import key_for, settings_for
+from callsheet._fuzz.options import Raises, checked_raises, checked_timeout
+from callsheet._fuzz.profile import key_for
+from callsheet._fuzz.reach.result import Reach
+from callsheet._fuzz.recordings import Recordings
 from callsheet._fuzz.sources import Drawn
-from callsheet._fuzz.trials import Found
+from callsheet._fuzz.survey import MustReach, Survey
+from callsheet._fuzz.trials import Bug, Found, RunCode, Trial
 from callsheet._guard.runner import NeedsAwaiting
 from callsheet._schema.limits import ShortRefusals
 from callsheet._simulator.director import Answerer
@@ -37,9 +43,12 @@ def fuzz_loop(
     deny: Iterable[str] = (),
     effects: Iterable[str] = (),
     timeout: float | None = 10,
-    max_rounds: int = 3,
+    max_rounds: int | None = None,
     max_examples: int | None = None,
-) -> None:
+    seconds: float | None = None,
+    recordings: Recordings | None = None,
+    must_reach: MustReach = (),
+) -> Reach:
     """Call `app()` once for each script of a simulated model: known dangerous ones, then those that Hypothesis finds.
 
     The tools are learnt from the app's requests, and its real handlers run. It raises `FuzzFailure`, with the shrunk
@@ -59,22 +68,39 @@ def fuzz_loop(
             false value other than None.
         allow: Rules to silence, each as `"rule"` or `"rule:tool"`.
         deny: Advice that should fail the test, in the same spelling.
-        effects: What the code may really do, of "subprocess", "files" and "network". Any other effect is refused.
+        effects: What the code may really do, of "subprocess", "files", "network" and "network:HOST". Any other effect
+            is refused. With any but a loopback host, real values come only from the user's messages.
         timeout: The seconds that one example may take, or None for no limit.
-        max_rounds: The most turns with calls in one script. Keep it below the app's own cap.
+        max_rounds: The most turns with calls in one script. None is three, and more where a handoff or a chain
+            of ids needs it. Past three, the app may stop at a cap of its own.
         max_examples: How many examples Hypothesis adds to the known ones. None follows the Hypothesis profile.
+        seconds: A budget for the search, which then ignores `max_examples`. None follows `--callsheet-seconds`.
+        recordings: Cassettes, folders or `History` objects to learn calls from. Under pytest, None stands for the
+            cassettes of the test's module.
+        must_reach: Functions that must have run. If one has not, it raises `FuzzFailure`.
+
+    Returns:
+        What was reached, and what was left out.
     """
     __tracebackhide__ = True
     discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds)
     fuzzed = FuzzedLoop(
         app, discovery, answer=answer, raises=checked_raises(raises), invariant=invariant, allow=allow, deny=deny
     )
+    survey = Survey(
+        key_for(app, invariant),
+        is_loop=True,
+        budget=Budget(max_examples, seconds),
+        effects=effects,
+        recordings=recordings,
+        must_reach=must_reach,
+    )
     try:
-        with ShortRefusals(), fuzzed.between_trials():
-            found = search(_plan(fuzzed, effects=effects, timeout=timeout, max_examples=max_examples))
+        with ShortRefusals(), fuzzed.between_trials(), survey.active():
+            found = search(_plan(fuzzed, survey, timeout))
     except NeedsAwaiting:
         raise TypeError("An event loop is already running, so use `await afuzz_loop(...)` here.") from None
-    _conclude(fuzzed, found, in_async_test=False)
+    return _conclude(fuzzed, survey, found, in_async_test=False)
 
 
 async def afuzz_loop(
@@ -90,9 +116,12 @@ async def afuzz_loop(
     deny: Iterable[str] = (),
     effects: Iterable[str] = (),
     timeout: float | None = 10,
-    max_rounds: int = 3,
+    max_rounds: int | None = None,
     max_examples: int | None = None,
-) -> None:
+    seconds: float | None = None,
+    recordings: Recordings | None = None,
+    must_reach: MustReach = (),
+) -> Reach:
     """`fuzz_loop` for an async test. Every example runs on the test's own asyncio event loop.
 
     Args:
@@ -108,43 +137,69 @@ async def afuzz_loop(
             false value other than None.
         allow: Rules to silence, each as `"rule"` or `"rule:tool"`.
         deny: Advice that should fail the test, in the same spelling.
-        effects: What the code may really do, of "subprocess", "files" and "network". Any other effect is refused.
+        effects: What the code may really do, of "subprocess", "files", "network" and "network:HOST". Any other effect
+            is refused. With any but a loopback host, real values come only from the user's messages.
         timeout: The seconds that one example may take, or None for no limit.
-        max_rounds: The most turns with calls in one script. Keep it below the app's own cap.
+        max_rounds: The most turns with calls in one script. None is three, and more where a handoff or a chain
+            of ids needs it. Past three, the app may stop at a cap of its own.
         max_examples: How many examples Hypothesis adds to the known ones. None follows the Hypothesis profile.
+        seconds: A budget for the search, which then ignores `max_examples`. None follows `--callsheet-seconds`.
+        recordings: Cassettes, folders or `History` objects to learn calls from. Under pytest, None stands for the
+            cassettes of the test's module.
+        must_reach: Functions that must have run. If one has not, it raises `FuzzFailure`.
+
+    Returns:
+        What was reached, and what was left out.
     """
     __tracebackhide__ = True
     discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds)
     fuzzed = FuzzedLoop(
         app, discovery, answer=answer, raises=checked_raises(raises), invariant=invariant, allow=allow, deny=deny
     )
-    with ShortRefusals(), fuzzed.between_trials():
-        found = await asearch(_plan(fuzzed, effects=effects, timeout=timeout, max_examples=max_examples))
-    _conclude(fuzzed, found, in_async_test=True)
-
-
-def _plan(
-    fuzzed: FuzzedLoop, *, effects: Iterable[str], timeout: float | None, max_examples: int | None
-) -> Plan[Scenario, LoopRun]:
-    discovery = fuzzed.discovery
-    profile = settings_for(key_for(fuzzed.app, fuzzed.invariant), checked_max_examples(max_examples))
-    return Plan(
-        sources=[KnownScenarios(discovery), Drawn(drawn_scenarios(discovery), profile)],
-        run_trial=fuzzed.run_trial,
-        simpler=partial(simpler_scenarios, discovery),
-        profile=profile,
+    survey = Survey(
+        key_for(app, invariant),
+        is_loop=True,
+        budget=Budget(max_examples, seconds),
         effects=effects,
+        recordings=recordings,
+        must_reach=must_reach,
+    )
+    with ShortRefusals(), fuzzed.between_trials(), survey.active():
+        found = await asearch(_plan(fuzzed, survey, timeout))
+    return _conclude(fuzzed, survey, found, in_async_test=True)
+
+
+def _plan(fuzzed: FuzzedLoop, survey: Survey, timeout: float | None) -> Plan[Scenario, LoopRun]:
+    discovery = fuzzed.discovery
+    run_watched = survey.watched(fuzzed.run_trial)
+
+    async def run_trial(scenario: Scenario, run_code: RunCode) -> Trial[Scenario, LoopRun]:
+        __tracebackhide__ = True
+        return with_caps_in_mind(await run_watched(scenario, run_code), discovery.max_rounds)
+
+    def remark_on_cap(bug: Bug) -> None:
+        survey.remarks.append(f"only in long runs, the app {bug.summary}, which was taken for its own cap")
+
+    return Plan(
+        sources=[ChosenScenarios(discovery, survey), Drawn(drawn_scenarios(discovery), survey.profile, survey.budget)],
+        run_trial=run_trial,
+        simpler=partial(simpler_scenarios, discovery, lasting_values=survey.explorer.origins.lasting_values),
+        profile=survey.profile,
+        effects=survey.permissions,
         timeout=checked_timeout(timeout),
+        on_cap=remark_on_cap,
     )
 
 
-def _conclude(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun] | None, *, in_async_test: bool) -> None:
+def _conclude(
+    fuzzed: FuzzedLoop, survey: Survey, found: Found[Scenario, LoopRun] | None, *, in_async_test: bool
+) -> Reach:
     __tracebackhide__ = True
     _settings.current().on_advice(fuzzed.advice())
     if found is None:
         fuzzed.discovery.check_names()
-        return
-    failure = report.failure(fuzzed, found, in_async_test=in_async_test)
+        return survey.conclude()
+    failure = with_others(found, partial(report.failure, fuzzed, in_async_test=in_async_test))
     try:
         fuzzed.discovery.check_names()
     except ValueError as typo:

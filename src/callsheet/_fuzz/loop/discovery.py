@@ -11,6 +11,7 @@ tool opens a second stage with `refund`, whose way there is `[Call("to_billing")
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from callsheet._simulator.director import Step
 from callsheet._simulator.faults import Faults, fault_names
@@ -18,6 +19,12 @@ from callsheet._simulator.script import Call, Move, calls_in
 from callsheet._simulator.strategy import checked_max_rounds
 from callsheet._simulator.tools import LoopValues, PlayableTool, Toolbox
 
+USUAL_ROUNDS = 3
+USUAL_CALLS = 5
+"""In one round. Every app must bear this many, and the usual rounds. Past either, it may stop at a cap of its own."""
+
+_DEEPEST = 100
+"""Rounds on the way to a stage. An app may make up a new tool for every request."""
 _MOST_SCHEMAS = 4
 """For one tool's name. A tool that is built afresh for each request would otherwise be new for ever."""
 _MOST_QUESTIONS = 4
@@ -31,6 +38,8 @@ class Stage:
     tools: list[PlayableTool]
     """The new ones come first."""
     new_tools: list[PlayableTool]
+    tools_before: Sequence[PlayableTool]
+    """Those on offer at the last move of the way there."""
     rounds_left: int
     allows_several: bool
     """Whether one turn may hold more than one call."""
@@ -52,13 +61,18 @@ class _Opening:
 
 class Discovery:
     def __init__(
-        self, *, values: LoopValues | None = None, exclude: Iterable[str] = (), faults: Faults = (), max_rounds: int = 3
+        self,
+        *,
+        values: LoopValues | None = None,
+        exclude: Iterable[str] = (),
+        faults: Faults = (),
+        max_rounds: int | None = None,
     ) -> None:
         self.toolbox = Toolbox(values or {})
         self.exclude = frozenset([exclude] if isinstance(exclude, str) else exclude)
         self.faults = fault_names(faults)
         self.stages: list[Stage] = []
-        self._max_rounds = checked_max_rounds(max_rounds)
+        self.max_rounds = None if max_rounds is None else checked_max_rounds(max_rounds)
         self._staged: dict[PlayableTool, None] = {}
         """The tools that are in some stage, as a set that keeps its order."""
         self._staged_in_parallel: set[PlayableTool] = set()
@@ -76,6 +90,7 @@ class Discovery:
             new_tools = [tool for tool in opening.tools if self._is_new(tool)]
             if is_question or new_tools or self._frees_a_tool(opening):
                 opened.append(self._open_stage(opening, new_tools))
+        self._note_handoffs(_without_asides(steps))
         if returned:
             self._note_the_ending(_without_asides(steps))
         return opened
@@ -90,25 +105,28 @@ class Discovery:
                 return tool
         return None
 
+    def tools_named(self, name: str) -> list[PlayableTool]:
+        return [tool for tool in self._staged if tool.name == name]
+
     def check_names(self) -> None:
         """Raises `ValueError` if `values` or `exclude` has a typo, to judge by the tools seen so far."""
         self.toolbox.check_names(self.exclude)
 
     def _openings(self, steps: Sequence[Step]) -> Iterator[_Opening]:
         steps = _without_asides(steps)
-        rounds_left = self._max_rounds
+        rounds = 0
         for index, step in enumerate(steps):
-            if rounds_left == 0:
+            if rounds == (self.max_rounds or _DEEPEST):
                 return
             offer = step.offer
             tools = [tool for tool in offer.tools if tool.name not in self.exclude and tool.can_generate]
             if tools:
+                rounds_left = max((self.max_rounds or USUAL_ROUNDS) - rounds, 1)
                 yield _Opening(
                     earlier=steps[:index], tools=tools, rounds_left=rounds_left, allows_several=offer.allows_several
                 )
-            # A call that the app forced is its own choice, so it uses up none of our rounds.
-            if calls_in(step.move) and not offer.forces_one:
-                rounds_left -= 1
+            if uses_a_round(step):
+                rounds += 1
 
     def _is_new(self, tool: PlayableTool) -> bool:
         return tool not in self._staged and self._schemas[tool.name] < _MOST_SCHEMAS
@@ -126,24 +144,47 @@ class Discovery:
             self._staged_in_parallel.update(opening.tools)
         other_tools = [tool for tool in opening.tools if tool not in new_tools]
         stage = Stage(
-            way_there=[step.move for step in opening.earlier],
+            way_there=[step.as_written for step in opening.earlier],
             tools=new_tools + other_tools,
             new_tools=new_tools,
+            tools_before=opening.earlier[-1].offer.tools if opening.earlier else (),
             rounds_left=opening.rounds_left,
             allows_several=opening.allows_several,
         )
         self.stages.append(stage)
         return stage
 
+    def _note_handoffs(self, steps: Sequence[Step]) -> None:
+        """A lone call is a handoff if other tools then take the place of those that were on offer."""
+        for step, following in pairwise(steps):
+            calls = calls_in(step.move)
+            if len(calls) != 1 or step.offer.declared is following.offer.declared:
+                continue
+            before = {tool.name for tool in step.offer.tools}
+            after = {tool.name for tool in following.offer.tools}
+            tool = step.offer.tool_for(calls[0])
+            if tool is not None and before - after and (after - before or _is_named_as_a_handoff(tool)):
+                tool.changes_tools = True
+
     def _note_the_ending(self, steps: Sequence[Step]) -> None:
         """If the app returned straight after a lone call, that tool is one that ends its runs."""
-        if not steps or len(steps) > self._max_rounds:
+        if not steps or len(steps) > (self.max_rounds or USUAL_ROUNDS):
             return  # A long run may have stopped at the app's cap on rounds instead.
         last = steps[-1]
         for tool in last.offer.tools:
             # With other parts beside the call, the stop may be the app's bug.
             if tool in self._staged and last.move == (tool.typical,):
                 tool.ends_runs = True
+
+
+def uses_a_round(step: Step) -> bool:
+    """A call that the app forced is its own choice, so it uses up none of our rounds."""
+    return bool(calls_in(step.move)) and not step.offer.forces_one
+
+
+def _is_named_as_a_handoff(tool: PlayableTool) -> bool:
+    """The agent behind it may have no tools, and an app that ends its rounds withdraws its tools too."""
+    return tool.name.startswith(("transfer_to", "handoff", "to_"))
 
 
 def _without_asides(steps: Sequence[Step]) -> list[Step]:

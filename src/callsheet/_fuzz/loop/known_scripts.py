@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, islice, product
+from math import ceil
 from typing import NamedTuple
 
 from callsheet._fuzz.loop.discovery import Stage
@@ -13,6 +14,8 @@ from callsheet._simulator.tools import PlayableTool
 _CALLS_AT_ONCE = 3
 _ARGUMENTS_IN_ALL = 240  # Shared among the tools. `fuzz_handler` is the thorough search of arguments.
 _LEAST_PER_TOOL = 6
+_MOST_GROUPS = 12
+"""Requests are dear and calls are cheap. So with more tools than this, what is done for each is done for a group."""
 _TEXT = TEXTS[0]
 _REASONING = Reasoning()
 
@@ -45,19 +48,23 @@ def for_stage(stage: Stage, faults: Iterable[str]) -> Iterator[list[Move]]:
     yield from _with_faults(stage, faults)
 
 
+def groups_of(stage: Stage) -> list[list[PlayableTool]]:
+    size = ceil(len(stage.tools) / _MOST_GROUPS) if stage.allows_several else 1
+    return [stage.tools[start : start + size] for start in range(0, len(stage.tools), size)]
+
+
 def _single_turns(stage: Stage) -> Iterator[Move]:
     tools = stage.tools
     first = tools[0].typical
-    for tool in tools:
-        yield (tool.typical,)
-
     if stage.allows_several:
-        for tool in tools:
-            yield (tool.typical, _untypical(tool))
-            yield (tool.typical, tool.typical)
-        for tool in tools[1:]:
-            yield (first, tool.typical)
-            yield (tool.typical, first)
+        for group in groups_of(stage):
+            yield tuple(call for tool in group for call in (tool.typical, _untypical(tool)))
+            yield tuple(call for tool in group for call in (tool.typical, tool.typical))
+        for group in groups_of(stage):
+            others = [tool.typical for tool in group if tool is not tools[0]]
+            if others:
+                yield (first, *others)
+                yield (*others, first)
 
     for layout in _MIXED_LAYOUTS:
         yield layout.around([first])
@@ -75,15 +82,20 @@ def _boundary_arguments(stage: Stage) -> Iterator[list[Move]]:
     if not stage.new_tools:
         return
     share = max(_ARGUMENTS_IN_ALL // len(stage.new_tools), _LEAST_PER_TOOL)
-    batch_size = _CALLS_AT_ONCE if stage.allows_several else stage.rounds_left
-    for tool in stage.new_tools:
-        calls = _evenly_sampled(tool.boundaries, share) + _evenly_sampled(tool.awkward(), share // 4)
+    for group in groups_of(stage):
+        tools = [tool for tool in group if tool in stage.new_tools]
+        calls = [call for tool in tools for call in _boundary_calls(tool, share)]
+        batch_size = _CALLS_AT_ONCE * len(group) if stage.allows_several else stage.rounds_left
         for start in range(0, len(calls), batch_size):
             batch = calls[start : start + batch_size]
             if stage.allows_several:
                 yield [tuple(batch)]
             else:
                 yield [(call,) for call in batch]
+
+
+def _boundary_calls(tool: PlayableTool, share: int) -> list[Call]:
+    return _evenly_sampled(tool.boundaries, share) + _evenly_sampled(tool.awkward(), share // 4)
 
 
 def _several_turns(stage: Stage) -> Iterator[list[Move]]:

@@ -9,6 +9,7 @@ from callsheet._fuzz.trials import BugKind, Found
 from callsheet._guard.runner import Returned
 from callsheet._python_source import literal
 from callsheet._simulator.director import FuzzDirector, Step
+from callsheet._simulator.links import FromOutput, has_links
 from callsheet._simulator.script import Call, Move, Script, Truncated, calls_in, is_endless, script_of
 
 _WIDEST_SCRIPT = 90
@@ -25,7 +26,7 @@ def script_as_played(director: FuzzDirector) -> Script:
         if is_endless(step.move):
             later = [step.move]  # Whatever followed was only its repetition.
         else:
-            later.insert(0, step.move)
+            later.insert(0, step.as_written)
     return script_of(later)
 
 
@@ -107,4 +108,6 @@ def _classes_in(piece: object) -> set[str]:
         return {name for member in piece for name in _classes_in(member)}
     if isinstance(piece, Truncated):
         return {Truncated.__name__, *_classes_in(piece.part)}
+    if isinstance(piece, Call) and has_links(piece.arguments):
+        return {Call.__name__, FromOutput.__name__}
     return {type(piece).__name__}

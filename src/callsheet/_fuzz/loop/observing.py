@@ -1,0 +1,86 @@
+"""Reads one run of a loop for the explorer: what the model was told, and how each call went."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from callsheet._fuzz.grounding.knowledge import Knowledge
+from callsheet._fuzz.grounding.slots import scalars_of
+from callsheet._fuzz.loop.trial import LoopRun
+from callsheet._fuzz.tracing.peeking import folded
+from callsheet._fuzz.tracing.visits import OwnCode, Visit
+from callsheet._json import JsonObject
+from callsheet._simulator.script import calls_in
+from callsheet._simulator.tools import PlayableTool
+from callsheet._wire.items import payload_of, result_of, text_at, text_of
+
+
+class PlayedCall(NamedTuple):
+    tool: PlayableTool
+    arguments: JsonObject
+    call_id: str
+    output: str | None
+
+
+def played_calls(run: LoopRun) -> list[PlayedCall]:
+    """The well-formed calls of a run, in order."""
+    issued = defaultdict(list)
+    for turn in run.block.relay.evidence().history.ledger.turns:
+        for sent in turn.response.calls if turn.response else ():
+            issued[text_at(sent.item, "name"), payload_of(sent.item)].append(sent)
+
+    played = []
+    for step in run.director.steps:
+        for call in calls_in(step.move):
+            tool = step.offer.tool_for(call)
+            arguments = None if tool is None else tool.arguments_of(call)
+            same = issued[call.name, call.text()]
+            if tool is None or arguments is None or not same:
+                continue
+            item = same.pop(0)
+            output = None if item.output is None else text_of(result_of(item.output.item))
+            played.append(PlayedCall(tool, arguments, text_at(item.item, "call_id") or "", output))
+    return played
+
+
+def visits_by_call(
+    calls: Sequence[PlayedCall], visits: Sequence[Visit], watched: Mapping[str, set[OwnCode]]
+) -> list[list[Visit]]:
+    """Handlers may run in any order, so each visit goes to the first call that has the most of its values."""
+    by_call: list[list[Visit]] = [[] for _ in calls]
+    values = [{folded(value) for _, value in scalars_of(call.arguments)} for call in calls]
+    waiting: dict[OwnCode, list[int]] = defaultdict(list)
+    for index, call in enumerate(calls):
+        for entry in watched.get(call.tool.name, ()):
+            waiting[entry].append(index)
+
+    for visit in visits:
+        indexes = waiting[visit.entry]
+        if indexes and not visit.is_nested:
+            best = max(indexes, key=lambda index: _likeness(values[index], visit.received))
+            indexes.remove(best)
+            by_call[best].append(visit)
+    return by_call
+
+
+def _likeness(arguments: set[str], received: set[str]) -> tuple[int, int]:
+    return len(arguments & received), -len(arguments - received)
+
+
+def read_requests(run: LoopRun, knowledge: Knowledge) -> None:
+    """After a call, a message in the user's role may hold an output, so only earlier ones count as the user's."""
+    has_called = False
+    for step in run.director.steps:
+        knowledge.read_instructions(text_at(step.offer.fields, "instructions") or "")
+        for value in _prompt_variables(step.offer.fields):
+            knowledge.read_instructions(value)
+        for item in step.offer.context.items():
+            if item.get("role") == "user" and not has_called:
+                knowledge.read_message(text_of(item.get("content")))
+            elif "role" in item:
+                knowledge.read_instructions(text_of(item.get("content")))
+        has_called = has_called or bool(calls_in(step.move))
+
+
+def _prompt_variables(fields: JsonObject) -> Iterator[str]:
+    return (str(value) for _, value in scalars_of(fields.get("prompt")))

@@ -1,0 +1,83 @@
+"""The runs in which `fuzz_loop` locates each tool's function, so that it can watch it from then on."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from callsheet._fuzz.grounding.slots import scalars_of
+from callsheet._fuzz.loop.discovery import Stage
+from callsheet._fuzz.loop.observing import PlayedCall
+from callsheet._fuzz.loop.scenario import Scenario
+from callsheet._fuzz.survey import Survey
+from callsheet._fuzz.tracing.locating import ProbeCall, locate
+from callsheet._fuzz.tracing.lookout import Invocation, Lookout
+from callsheet._fuzz.tracing.peeking import folded
+from callsheet._fuzz.tracing.visits import OwnCode
+from callsheet._simulator.script import Call
+from callsheet._simulator.tools import PlayableTool
+
+_CALLS_AT_ONCE = 32
+_COMMON = {"", "0", "1", "a"}
+
+
+class Probes:
+    def __init__(self, survey: Survey, watched: dict[str, set[OwnCode]]) -> None:
+        """It adds to `watched` the functions that it finds for each tool."""
+        self._survey = survey
+        self._watched = watched
+        self._probe: Scenario | None = None
+        self._tools: set[PlayableTool] = set()
+        self._lookout: Lookout | None = None
+        self._settled: set[PlayableTool] = set()
+        """The tools of which another probe would show no more."""
+        self._found: list[Invocation] = []
+
+    def for_stage(self, stage: Stage, calls: Mapping[PlayableTool, Call]) -> Iterator[Scenario]:
+        """First many tools in a run, since tracing all of a run is slow. Then alone, each that is still in doubt."""
+        together = [tool for tool in calls if not tool.leaves_the_stage]
+        if stage.allows_several and len(together) > 1:
+            for start in range(0, len(together), _CALLS_AT_ONCE):
+                yield self._probe_of(stage, {tool: calls[tool] for tool in together[start : start + _CALLS_AT_ONCE]})
+        for tool, call in calls.items():
+            if tool not in self._settled:
+                yield self._probe_of(stage, {tool: call})
+        self._survey.watcher.watch_codes(each.code for each in self._found)
+
+    def learn(self, scenario: Scenario, played: list[PlayedCall]) -> None:
+        if scenario is not self._probe or self._lookout is None:
+            return
+        played = [call for call in played if call.tool in self._tools]
+        counts = Counter(value for call in played for value in _values_of(call))
+        calls = [_as_probe_call(call, counts) for call in played]
+        for call, probe_call in zip(played, calls, strict=True):
+            function, others = locate(probe_call, calls, self._lookout.invocations)
+            if function is not None or (call.output is not None and probe_call.marks):
+                self._settled.add(call.tool)
+            if function is not None:
+                self._survey.watcher.adopt_package(function.module)
+                self._survey.tally.tools[call.tool.name].entries.add(self._watch(call.tool, function))
+            for other in others:
+                self._watch(call.tool, other)
+        self._lookout = None
+
+    def _watch(self, tool: PlayableTool, invocation: Invocation) -> OwnCode:
+        self._found.append(invocation)
+        own = self._survey.watcher.own_code(invocation.code)
+        self._watched[tool.name].add(own)
+        return own
+
+    def _probe_of(self, stage: Stage, calls: Mapping[PlayableTool, Call]) -> Scenario:
+        names = [frozenset(tool.arguments_of(call) or ()) for tool, call in calls.items()]
+        self._survey.lookout = self._lookout = Lookout([tool.name for tool in calls], names)
+        self._tools = set(calls)
+        self._probe = Scenario.of_script([*stage.way_there, tuple(calls.values())])
+        return self._probe
+
+
+def _values_of(call: PlayedCall) -> set[str]:
+    return {folded(value) for _, value in scalars_of(call.arguments)}
+
+
+def _as_probe_call(call: PlayedCall, counts: Counter[str]) -> ProbeCall:
+    marks = frozenset(value for value in _values_of(call) - _COMMON if counts[value] == 1)
+    output = (call.output or "").casefold()
+    return ProbeCall(call.tool.name, call.call_id, frozenset(call.arguments), marks, output)

@@ -1,0 +1,1 @@
+"""What a fuzzer reached, and what it left out."""

@@ -1,0 +1,69 @@
+"""Adds up the calls and the lines of all the trials."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from callsheet._fuzz.grounding.attempts import Observation
+from callsheet._fuzz.grounding.outputs import Output
+from callsheet._fuzz.tracing.source import Statement
+from callsheet._fuzz.tracing.visits import OwnCode
+
+
+@dataclass
+class ToolTally:
+    calls: int = 0
+    arguments: list[str] = field(default_factory=list)
+    """The names of those that `values=` could help with."""
+    why_not_called: str = ""
+    needs_no_function: bool = False
+    """Whether calling it is all that it does, as with a handoff."""
+    functions: dict[OwnCode, None] = field(default_factory=dict)
+    """Its own function, and then each that ran within it. It is empty unless its own was found."""
+    entries: set[OwnCode] = field(default_factory=set)
+    """The functions that are known to be its own. A dispatcher may be watched too, but is not counted."""
+    exits: dict[OwnCode, set[int]] = field(default_factory=lambda: defaultdict(set))
+    was_cut_short: bool = False
+    has_result: bool = False
+    """Whether any output did not sound like an error."""
+    error: str | None = None
+    """Its last output that did."""
+
+
+class Tally:
+    def __init__(self) -> None:
+        self.runs = 0
+        self.tools: dict[str, ToolTally] = defaultdict(ToolTally)
+        self._lines: dict[OwnCode, set[int]] = defaultdict(set)
+        self._unrun: dict[OwnCode, list[Statement]] = {}
+
+    def add(self, observation: Observation) -> None:
+        tool = self.tools[observation.target.name]
+        if observation.output is not None and not tool.has_result:
+            tool.has_result = not Output(observation.output).is_error
+            tool.error = observation.output
+        if not any(visit.entry in tool.entries for visit in observation.visits):
+            return
+        for visit in observation.visits:
+            tool.was_cut_short = tool.was_cut_short or visit.was_cut_short
+            for own, line in visit.lines():
+                tool.functions[own] = None
+                self._lines[own].add(line)
+            for own, line in list(visit.last_lines.items()):
+                tool.exits[own].add(line)
+
+    def unrun(self, own: OwnCode) -> list[Statement]:
+        statements = self._unrun.get(own)
+        if statements is None:
+            statements = own.source.statements_of(own.code)
+        lines = self._lines[own]
+        self._unrun[own] = [each for each in statements if lines.isdisjoint(range(each.first, each.last + 1))]
+        return self._unrun[own]
+
+    def is_open(self, name: str) -> bool:
+        """Whether more of a tool may be there to reach."""
+        tool = self.tools[name]
+        if not tool.has_result:
+            return True
+        if not tool.functions:
+            return not tool.needs_no_function
+        return any(self.unrun(own) for own in tool.functions)

@@ -1,0 +1,180 @@
+"""What both fuzzers do around their trials: watch the handlers, learn from each call, and say what was reached."""
+
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
+from functools import cached_property
+from random import Random
+from types import FunctionType
+from typing import Any
+
+from callsheet import _settings
+from callsheet._errors import FuzzFailure
+from callsheet._fuzz.budget import Budget
+from callsheet._fuzz.grounding.attempts import Attempt, Observation, Target
+from callsheet._fuzz.grounding.explorer import Explorer
+from callsheet._fuzz.profile import ENDLESS, forget_seed, seed_for, settings_for
+from callsheet._fuzz.progress import Progress
+from callsheet._fuzz.reach.gaps import Gaps
+from callsheet._fuzz.reach.result import Reach
+from callsheet._fuzz.reach.tally import Tally
+from callsheet._fuzz.recordings import Recordings, recorded_calls
+from callsheet._fuzz.tracing.lookout import Lookout
+from callsheet._fuzz.tracing.visits import Visit
+from callsheet._fuzz.tracing.watcher import Watcher, original
+from callsheet._fuzz.trials import Bug, BugKind, Example, Record, RunCode, Trial
+from callsheet._guard.frames import origin
+from callsheet._guard.permissions import Permissions
+from callsheet._redaction.redactor import Redactor
+from callsheet._schema.unwrapping import function_beneath
+from callsheet._text import counted, listed, plain
+from callsheet._tracebacks import chain_of, owner_of
+
+RunTrial = Callable[[Example, RunCode], Coroutine[Any, Any, Trial[Example, Record]]]
+MustReach = Callable[..., Any] | Iterable[Callable[..., Any]]
+
+_ONLY_FROM_THE_USER = "effects are permitted, so real values came only from the user's messages"
+_ALL_LISTED = 1000
+_SUMMARY_LISTED = 3
+
+
+class Survey:
+    def __init__(
+        self,
+        key: str,
+        *,
+        is_loop: bool,
+        budget: Budget,
+        effects: Iterable[str],
+        recordings: Recordings | None,
+        must_reach: MustReach,
+    ) -> None:
+        """`key` tells this fuzzer from others in Hypothesis's database."""
+        __tracebackhide__ = True
+        self.budget = budget
+        self.profile = settings_for(key, budget.examples if budget.seconds is None else ENDLESS)
+        self.permissions = permissions = Permissions(effects)
+        self.watcher = Watcher(reads_values=permissions.are_harmless)
+        self.explorer = Explorer(effects_are_harmless=permissions.are_harmless)
+        self.tally = Tally()
+        self.remarks: list[str] = []
+        """What was left out, besides tools and lines."""
+        self.lookout: Lookout | None = None
+        """If it is set, the next trial is a probe."""
+        self._is_loop = is_loop
+        self._must_reach = _checked_functions(must_reach)
+        self._progress = Progress(budget)
+        for call in recorded_calls(recordings, self.remarks):
+            arguments = call.arguments
+            self.explorer.add_recorded(call.name, arguments if isinstance(arguments, dict) else {"input": arguments})
+
+    @cached_property
+    def random(self) -> Random:
+        return Random(seed_for(self.profile))
+
+    @contextmanager
+    def active(self) -> Iterator[None]:
+        with self.watcher.active():
+            self.watcher.watch_functions(self._must_reach)
+            try:
+                yield
+            finally:
+                self._progress.wipe()
+
+    def watch_handler(self, tool: str, function: FunctionType) -> None:
+        """A function of Python's own is left alone, since we may be running it too."""
+        module = str(function.__globals__.get("__name__"))
+        if owner_of(module, original(function.__code__).co_filename) in ("user", "library"):
+            self.watcher.adopt_package(module)
+            self.watcher.watch_functions([function])
+            self.tally.tools[tool].entries.add(self.watcher.own_code(function.__code__))
+
+    def add_target(self, target: Target) -> Attempt:
+        """Gives its first attempt."""
+        attempt = self.explorer.add_target(target)
+        self.tally.tools[target.name].arguments = self.explorer.open_arguments(target)
+        return attempt
+
+    def watched(self, run_trial: RunTrial[Example, Record]) -> RunTrial[Example, Record]:
+        """`run_trial`, whose trials also hold their visits."""
+
+        async def run_watched(example: Example, run_code: RunCode) -> Trial[Example, Record]:
+            __tracebackhide__ = True
+            lookout, self.lookout = self.lookout, None
+            with nullcontext() if lookout is None else lookout.looking():
+                trial = await run_trial(example, run_code)
+            visits = self.watcher.take_visits()
+            self.tally.runs += 1
+            self._progress.show(counted(self.tally.runs, "run"))
+            return replace(trial, visits=visits, bug=trial.bug and _placed_in_a_handler(trial.bug, visits))
+
+        return run_watched
+
+    def learn(self, observations: Sequence[Observation]) -> None:
+        for observation in observations:
+            self.tally.add(observation)
+        self.explorer.learn(observations)
+
+    def conclude(self) -> Reach:
+        """For a search that found no bug. Raises `FuzzFailure` unless all of `must_reach` ran."""
+        __tracebackhide__ = True
+        forget_seed(self.profile)
+        redact = Redactor(_settings.current().redact).text
+        gaps = Gaps(self.tally, redact, is_loop=self._is_loop)
+        remarks = [plain(redact(remark)) for remark in dict.fromkeys(self.remarks)]
+        limits = [] if self.permissions.are_harmless else [_ONLY_FROM_THE_USER]
+
+        calls = {name: tool.calls for name, tool in self.tally.tools.items()}
+        sentences = gaps.sentences(_ALL_LISTED) + remarks
+        heading = f"{counted(self.tally.runs, 'run')} made {counted(sum(calls.values()), 'call')}, and "
+        heading += "left something out:" if sentences else "reached every line."
+        report = "\n".join([heading, *(f"  {plain(sentence)}" for sentence in sentences + limits)])
+
+        unreached = [function.__qualname__ for function in self._must_reach if not self.watcher.has_run(function)]
+        if unreached:
+            raise FuzzFailure(f"must_reach: {plain(listed(unreached))} never ran\n{report}")
+        if sentences:
+            _settings.current().on_gaps(gaps.sentences(_SUMMARY_LISTED) + remarks + limits)
+        return Reach(self.tally.runs, calls, gaps.missed(), report)
+
+
+def _checked_functions(must_reach: MustReach) -> list[FunctionType]:
+    __tracebackhide__ = True
+    functions = []
+    for member in must_reach if isinstance(must_reach, Iterable) and not isinstance(must_reach, str) else [must_reach]:
+        function = function_beneath(member)
+        if function is None:
+            raise TypeError(f"must_reach takes functions that are written in Python, not {member!r:.80}")
+        functions.append(function)
+    return functions
+
+
+def _placed_in_a_handler(bug: Bug, visits: Sequence[Visit]) -> Bug:
+    """A framework raises all its handlers' errors from one line of its own, but each is a bug of its own."""
+    if bug.kind is not BugKind.CRASH or bug.cause is None:
+        return bug
+    errors = [error for link in chain_of(bug.cause) for error in _members_of(link)]
+    raised_by_the_user = [error for error in _stated_causes(bug.cause) if len(origin(error)) > 1]
+    if raised_by_the_user:
+        bug = replace(bug, identity=origin(raised_by_the_user[-1]))
+    for visit in visits:
+        if any(visit.error is error for error in errors):
+            return replace(bug, place_in_handler=visit.error_place)
+    return bug
+
+
+def _stated_causes(error: BaseException) -> Iterator[BaseException]:
+    """The error, what it was raised `from`, and so on. Of a group, it follows the first."""
+    for link in chain_of(error):
+        yield link
+        if isinstance(link, BaseExceptionGroup):
+            yield from _stated_causes(link.exceptions[0])
+        if link.__cause__ is None:
+            return
+
+
+def _members_of(error: BaseException) -> Iterator[BaseException]:
+    yield error
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _members_of(member)
