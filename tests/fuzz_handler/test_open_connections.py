@@ -87,9 +87,9 @@ def test_another_protocol_on_an_open_connection_is_left_alone():
 
 def test_after_a_fuzzer_no_code_of_the_guards_runs(monkeypatch):
     events, sendall = [], socket.socket.sendall
-    monkeypatch.setattr(effects, "_on_event", lambda event, args: events.append(event))
-    fuzz_handler(NO_ARGUMENTS, lambda: sys.audit("test.during"), max_examples=0)
-    sys.audit("test.after")
+    monkeypatch.setattr(effects, "_on_event", lambda event, args, caller: events.append(args[0]))
+    fuzz_handler(NO_ARGUMENTS, lambda: sys.audit("open", "test.during"), max_examples=0)
+    sys.audit("open", "test.after")
     assert "test.during" in events
     assert "test.after" not in events
     assert socket.socket.sendall is sendall

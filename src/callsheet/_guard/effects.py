@@ -152,7 +152,11 @@ _own_guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
 
 @contextmanager
 def _installed() -> Iterator[None]:
-    with audit_hook.listening(_on_event), sqlite.watching(_on_sqlite_write), sockets.watching(_on_request, _on_lookup):
+    with (
+        audit_hook.listening(_WATCHED_EVENTS, _on_event),
+        sqlite.watching(_on_sqlite_write),
+        sockets.watching(_on_request, _on_lookup),
+    ):
         yield
 
 
@@ -160,12 +164,10 @@ _hooks = Shared(_installed)
 """Fuzzers that overlap may end in any order, so they share one set."""
 
 
-def _on_event(event: str, args: tuple[Any, ...]) -> None:
-    if event in _WATCHED_EVENTS:
-        guard = _guard_in_charge()
-        if guard is not None:
-            own_frame = sys._getframe()
-            guard.judge(event, args, own_frame.f_back or own_frame)
+def _on_event(event: str, args: tuple[Any, ...], caller: FrameType) -> None:
+    guard = _guard_in_charge()
+    if guard is not None:
+        guard.judge(event, args, caller)
 
 
 def _on_sqlite_write(file: str | None, caller: FrameType) -> bool:
