@@ -122,3 +122,22 @@ def test_a_connection_that_one_fuzzer_opened_is_watched_by_the_next_and_free_bet
     fuzz_handler(NO_ARGUMENTS, lambda: kept.append(sqlite3.connect(database)), max_examples=0)
     assert "tried to write to" in headline(failure_of(NO_ARGUMENTS, lambda: kept[0].execute("delete from orders")))
     assert run(kept[0], "drop table orders") == []
+
+
+def test_a_database_that_is_loaded_into_memory_may_be_changed(database, guarded_folder, monkeypatch):
+    monkeypatch.chdir(guarded_folder)
+    image = database.read_bytes()
+
+    def handler():
+        connection = sqlite3.connect(":memory:")
+        connection.deserialize(image)
+        run(connection, "delete from orders")
+
+    assert fuzz_handler(NO_ARGUMENTS, handler, max_examples=0).runs == 1
+
+
+@pytest.mark.parametrize("statement", ["attach 'x' as other", "vacuum into 'x'"])
+def test_a_file_with_the_name_that_loading_uses_is_still_guarded(guarded_folder, monkeypatch, statement):
+    monkeypatch.chdir(guarded_folder)
+    failure_of(NO_ARGUMENTS, lambda: run(sqlite3.connect(":memory:"), statement))
+    assert not (guarded_folder / "x").exists()

@@ -20,6 +20,9 @@ _FLAGS = re.IGNORECASE | re.DOTALL
 _ATTACH = re.compile(rf"{_GAP}attach\s*(?:database\s*)?'(?P<file>(?:[^']|'')*)'\s*as\s*{_SCHEMA}{_END}", _FLAGS)
 _DETACH = re.compile(rf"{_GAP}detach\s*(?:database\s+)?{_SCHEMA}{_END}", _FLAGS)
 _VACUUM = re.compile(rf"{_GAP}vacuum(?:\s+{_SCHEMA})?{_END}", _FLAGS)
+_ANY_VACUUM = re.compile(rf"{_GAP}vacuum\b", _FLAGS)
+_DESERIALIZE = re.compile(r"ATTACH x AS '(?P<schema>.*)'")
+"""`Connection.deserialize` runs this, but opens no file named x. It puts the database in memory."""
 _CHANGES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _STORED_PRAGMAS = ("user_version", "schema_version", "application_id")
 _VACUUMS_COPY = "vacuum_"
@@ -42,6 +45,7 @@ class Watch:
         """All that were ever attached, for a schema that we could not tie to its file. None is an unknown one."""
         self._latest: str | None = None
         self._vacuumed: str | None = None
+        self._is_vacuuming = False
         self._connection: Callable[[], sqlite3.Connection | None] = lambda: None
 
     def begin(self, connection: sqlite3.Connection) -> None:
@@ -63,6 +67,9 @@ class Watch:
 
     def _changed_by_attaching(self, name: str | None) -> list[str | None]:
         if name is None:  # It is a parameter, or an expression.
+            self._attached.append(None)
+            return []
+        if name == "x" and not self._is_vacuuming:  # It may be `deserialize`. The trace will tell.
             self._attached.append(None)
             return []
         if self._vacuumed is not None and not name:
@@ -89,7 +96,10 @@ class Watch:
         """Is given each statement as it starts, with its parameters filled in."""
         vacuum = _VACUUM.fullmatch(statement)
         self._vacuumed = (vacuum["schema"] or "main") if vacuum else None
-        if detach := _DETACH.fullmatch(statement):
+        self._is_vacuuming = bool(_ANY_VACUUM.match(statement))
+        if loaded := _DESERIALIZE.fullmatch(statement):
+            self._files[loaded["schema"].lower()] = None
+        elif detach := _DETACH.fullmatch(statement):
             self._forget(detach["schema"].lower())
         elif attach := _ATTACH.fullmatch(statement):
             file = self._writable_file(attach["file"].replace("''", "'"))
