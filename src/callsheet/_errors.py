@@ -13,7 +13,12 @@ class CassetteMismatch(AssertionError):
 
 
 class LoopViolation(AssertionError):
-    """The app broke a rule of the tool loop. `findings` holds those that fail the test."""
+    """The app broke a rule of the tool loop.
+
+    Args:
+        message: The whole report.
+        findings: Those that fail the test. They are kept in `.findings`.
+    """
 
     __module__ = "callsheet"
 
@@ -25,8 +30,12 @@ class LoopViolation(AssertionError):
 class FuzzFailure(AssertionError):
     """A fuzzer broke the code.
 
+    Args:
+        message: The whole report.
+        example: The shrunk arguments or script, which is kept in `.example`. It is None where no one example failed,
+            as for `must_reach`.
+
     Attributes:
-        example: The shrunk arguments or script. It is None where no one example failed, as for `must_reach`.
         others: A `FuzzFailure` for each further bug that the same search found.
     """
 

@@ -44,7 +44,7 @@ def test_every_source_hears_of_every_trial():
     sources = [Listening([1]), Listening([4, 9]), Listening([7])]
     found = run(lambda number, timeout: CRASH if number >= 3 else None, *sources)
     assert (found.example, found.run, found.repeats) == (3, "run of 3", True)
-    assert [source.heard for source in sources] == [[1, 4, 0, 1, 2, 3, 3]] * 3
+    assert [source.heard for source in sources] == [[1, 4, 0, 1, 2, 3, 3, 9, 7]] * 3
 
 
 def test_shrinking_keeps_to_one_bug():

@@ -264,7 +264,11 @@ def test_text_in_the_message_stays_text():
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"effects": ["disk"]}, ValueError, "effects may hold 'subprocess', 'files', 'network', not 'disk'"),
+        (
+            {"effects": ["disk"]},
+            ValueError,
+            "effects may hold 'subprocess', 'files', 'network', 'network:HOST', not 'disk'",
+        ),
         ({"timeout": 0}, ValueError, "timeout must be"),
         ({"max_examples": -1}, ValueError, "max_examples must be"),
         ({"raises": "ValueError"}, TypeError, "raises must be"),

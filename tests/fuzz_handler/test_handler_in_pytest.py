@@ -129,12 +129,12 @@ def test_with_the_plugin_disabled_the_shells_folder_is_protected(run, monkeypatc
 def test_the_profile_and_the_seed_are_followed(run, pytester):
     pytester.makeconftest("import hypothesis; hypothesis.settings.register_profile('few', max_examples=7)")
     source = """
-from callsheet import boundaries
+from hypothesis import currently_in_test_context
 
 def test_calls():
     calls = []
-    fuzz_handler(TOOL, lambda n: calls.append(n))
-    print("\\ndrawn", *calls[len(boundaries(TOOL)):])
+    fuzz_handler(TOOL, lambda n: calls.append((n, currently_in_test_context())))
+    print("\\ndrawn", *[n for n, is_drawn in calls if is_drawn])
 """
 
     def drawn(seed):
@@ -153,7 +153,7 @@ def sound(n):
     return n
 
 def rare(n):
-    assert not 11 < n < 99
+    assert n // 10 not in (4, 5, 6, 7, 8)
 
 def test_both():
     fuzz_handler(TOOL, sound, max_examples=5)
@@ -161,14 +161,14 @@ def test_both():
 """
     run(source.replace("COUNT", "1")).assert_outcomes(passed=1)
     run(source.replace("COUNT", "2000")).assert_outcomes(failed=1)
-    run(source.replace("COUNT", "1")).stdout.fnmatch_lines(["E * rare(n=12)"])
+    run(source.replace("COUNT", "1")).stdout.fnmatch_lines(["E * rare(n=40)"])
 
 
 @pytest.mark.slow
 def test_the_database_keeps_tests_apart(run):
     source = """
 def rare(n):
-    assert not 11 < n < 99
+    assert n // 10 not in (4, 5, 6, 7, 8)
 
 @pytest.mark.parametrize("count", [COUNT, 1], ids=["first", "second"])
 def test_it(count):

@@ -94,16 +94,16 @@ def test_the_regression_test_passes_the_same_value(annotation):
     def crash_unless_empty(value):
         seen.append(value)
         if value not in (None, []):
-            raise LookupError
+            raise LookupError(value)
 
     probe = typed(annotation, crash_unless_empty)
     with pytest.raises(FuzzFailure) as caught:
         fuzz_handler(probe, max_examples=0)
     assert "fuzz_handler" not in regression_test(caught.value)
-    last = seen[-1]
+    [failing] = caught.value.__cause__.args
     with pytest.raises(LookupError):
         exec(regression_test(caught.value), dict(globals(), probe=probe))
-    assert (seen[-1], type(seen[-1])) == (last, type(last))
+    assert (seen[-1], type(seen[-1])) == (failing, type(failing))
 
 
 def book(stay: Stay, /, guests: Annotated[list[Guest], Field(min_length=1)], key: str = "hunter2") -> int:

@@ -1,4 +1,4 @@
-"""Find faults in the tool loops of recordings.
+"""Check the tool loops of recordings.
 
 Reads callsheet cassettes, vcrpy cassettes, HAR files, and JSON lists of tools.
 Folders are searched; files in them that hold something else are passed over.

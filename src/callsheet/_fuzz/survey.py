@@ -11,6 +11,7 @@ from typing import Any
 from callsheet import _settings
 from callsheet._errors import FuzzFailure
 from callsheet._fuzz.budget import Budget
+from callsheet._fuzz.crash_places import placed_in_a_handler
 from callsheet._fuzz.grounding.attempts import Attempt, Observation, Target
 from callsheet._fuzz.grounding.explorer import Explorer
 from callsheet._fuzz.profile import ENDLESS, forget_seed, seed_for, settings_for
@@ -20,15 +21,13 @@ from callsheet._fuzz.reach.result import Reach
 from callsheet._fuzz.reach.tally import Tally
 from callsheet._fuzz.recordings import Recordings, recorded_calls
 from callsheet._fuzz.tracing.lookout import Lookout
-from callsheet._fuzz.tracing.visits import Visit
 from callsheet._fuzz.tracing.watcher import Watcher, original
-from callsheet._fuzz.trials import Bug, BugKind, Example, Record, RunCode, Trial
-from callsheet._guard.frames import origin
+from callsheet._fuzz.trials import Example, Record, RunCode, Trial
 from callsheet._guard.permissions import Permissions
 from callsheet._redaction.redactor import Redactor
 from callsheet._schema.unwrapping import function_beneath
 from callsheet._text import counted, listed, plain
-from callsheet._tracebacks import chain_of, owner_of
+from callsheet._tracebacks import owner_of
 
 RunTrial = Callable[[Example, RunCode], Coroutine[Any, Any, Trial[Example, Record]]]
 MustReach = Callable[..., Any] | Iterable[Callable[..., Any]]
@@ -105,8 +104,11 @@ class Survey:
                 trial = await run_trial(example, run_code)
             visits = self.watcher.take_visits()
             self.tally.runs += 1
+            self.tally.discarded_runs += trial.was_discarded
             self._progress.show(counted(self.tally.runs, "run"))
-            return replace(trial, visits=visits, bug=trial.bug and _placed_in_a_handler(trial.bug, visits))
+            if trial.bug is not None:
+                trial = replace(trial, bug=placed_in_a_handler(trial.bug, visits))
+            return replace(trial, visits=visits)
 
         return run_watched
 
@@ -116,9 +118,14 @@ class Survey:
         self.explorer.learn(observations)
 
     def conclude(self) -> Reach:
-        """For a search that found no bug. Raises `FuzzFailure` unless all of `must_reach` ran."""
+        """For a search that found no bug. Raises `FuzzFailure` if it tested nothing, or missed any of `must_reach`."""
         __tracebackhide__ = True
         forget_seed(self.profile)
+        if self.tally.discarded_runs == self.tally.runs:
+            raise FuzzFailure(
+                f"assume() turned down all {counted(self.tally.runs, 'example')}, so nothing was tested\n"
+                "  Fix: loosen the condition, or pass values= with arguments that meet it."
+            )
         redact = Redactor(_settings.current().redact).text
         gaps = Gaps(self.tally, redact, is_loop=self._is_loop)
         remarks = [plain(redact(remark)) for remark in dict.fromkeys(self.remarks)]
@@ -127,7 +134,10 @@ class Survey:
         calls = {name: tool.calls for name, tool in self.tally.tools.items()}
         sentences = gaps.sentences(_ALL_LISTED) + remarks
         heading = f"{counted(self.tally.runs, 'run')} made {counted(sum(calls.values()), 'call')}, and "
-        heading += "left something out:" if sentences else "reached every line."
+        if sentences:
+            heading += "left something out:"
+        else:
+            heading += "reached every line."
         report = "\n".join([heading, *(f"  {plain(sentence)}" for sentence in sentences + limits)])
 
         unreached = [function.__qualname__ for function in self._must_reach if not self.watcher.has_run(function)]
@@ -140,41 +150,13 @@ class Survey:
 
 def _checked_functions(must_reach: MustReach) -> list[FunctionType]:
     __tracebackhide__ = True
+    members: Iterable[object] = [must_reach]
+    if isinstance(must_reach, Iterable) and not isinstance(must_reach, str):
+        members = must_reach
     functions = []
-    for member in must_reach if isinstance(must_reach, Iterable) and not isinstance(must_reach, str) else [must_reach]:
+    for member in members:
         function = function_beneath(member)
         if function is None:
             raise TypeError(f"must_reach takes functions that are written in Python, not {member!r:.80}")
         functions.append(function)
     return functions
-
-
-def _placed_in_a_handler(bug: Bug, visits: Sequence[Visit]) -> Bug:
-    """A framework raises all its handlers' errors from one line of its own, but each is a bug of its own."""
-    if bug.kind is not BugKind.CRASH or bug.cause is None:
-        return bug
-    errors = [error for link in chain_of(bug.cause) for error in _members_of(link)]
-    raised_by_the_user = [error for error in _stated_causes(bug.cause) if len(origin(error)) > 1]
-    if raised_by_the_user:
-        bug = replace(bug, identity=origin(raised_by_the_user[-1]))
-    for visit in visits:
-        if any(visit.error is error for error in errors):
-            return replace(bug, place_in_handler=visit.error_place)
-    return bug
-
-
-def _stated_causes(error: BaseException) -> Iterator[BaseException]:
-    """The error, what it was raised `from`, and so on. Of a group, it follows the first."""
-    for link in chain_of(error):
-        yield link
-        if isinstance(link, BaseExceptionGroup):
-            yield from _stated_causes(link.exceptions[0])
-        if link.__cause__ is None:
-            return
-
-
-def _members_of(error: BaseException) -> Iterator[BaseException]:
-    yield error
-    if isinstance(error, BaseExceptionGroup):
-        for member in error.exceptions:
-            yield from _members_of(member)

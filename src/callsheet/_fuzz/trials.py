@@ -78,6 +78,8 @@ class Trial(Generic[Example, Record]):
     bug: Bug | None
     visits: Sequence[Visit] = ()
     """The runs of the handlers that are watched."""
+    was_discarded: bool = False
+    """Whether the user's code turned the example down with `assume`."""
 
 
 @dataclass(frozen=True)

@@ -32,6 +32,18 @@ class Tool(NamedTuple):
     def is_handled_by_app(self) -> bool:
         return self.type in ("function", "custom")
 
+    @property
+    def is_built_in_for_the_app(self) -> bool:
+        """Whether it is one of the API's own tools, whose calls the app must still run or approve."""
+        match self.type:
+            case "mcp":
+                return self.definition.get("require_approval") != "never"
+            case "tool_search":
+                return self.definition.get("execution") == "client"
+            case "shell":
+                return text_at(self.definition.get("environment"), "type") in (None, "local")
+        return self.type in ("apply_patch", "computer", "computer_use_preview", "local_shell")
+
 
 def flatten(tools: Iterable[Json], path: str = "tools", namespace: str | None = None) -> Iterator[Tool]:
     """Each tool in a list, with a namespace followed by the tools inside it."""

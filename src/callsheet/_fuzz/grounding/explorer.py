@@ -166,7 +166,7 @@ class Explorer:
         scalars = scalars_of(observation.arguments)
         for visit in observation.visits:
             for names, value in visit.visible:
-                if not self.origins.is_redundant(value):
+                if self.knowledge.is_usable(value) and not self.origins.is_redundant(value):
                     self.knowledge.add_visible(search.target.name, names, value)
             for own, line, clue in list(visit.clues):
                 changes = changes_for(clue, scalars, own.source.reads.get(line, ()))

@@ -76,11 +76,9 @@ class Origins:
 
     def lasting_values(self, link: FromOutput) -> list[Scalar]:
         """Some of those that the link has given in more than one run, and that a script could therefore spell out."""
-        return (
-            self._lasting[FromOutput(link.tool, *link.path, pattern=link.pattern)][:_MOST_LASTING]
-            if link.convert is None
-            else []
-        )
+        if link.convert is not None:
+            return []
+        return self._lasting[FromOutput(link.tool, *link.path, pattern=link.pattern)][:_MOST_LASTING]
 
 
 def _is_common(value: Scalar) -> bool:

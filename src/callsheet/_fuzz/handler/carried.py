@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from callsheet._errors import FuzzFailure
-from callsheet._fuzz.handler.passages import NotCalled, Passage
+from callsheet._fuzz.handler.deliveries import Delivery, NotCalled
 from callsheet._fuzz.snippets import headline
 from callsheet._json import JsonObject
 from callsheet._python_source import literal
@@ -28,7 +28,7 @@ class Carried:
     """What the framework would call, with any wrappers of the user's."""
     attribute: str
     """Where the tool keeps `function`, such as ".func". Empty if the tool is the function."""
-    new_passage: Callable[[], Passage]
+    new_delivery: Callable[[], Delivery]
     messages: tuple[str, ...] = ()
     """The errors with which a function speaks to the model, as `is_a` names them."""
     rejections: tuple[str, ...] = VALIDATION_ERRORS

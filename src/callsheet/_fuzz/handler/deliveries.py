@@ -5,12 +5,12 @@ Theory of operation
 
 A framework converts a call's arguments, calls the function, and serialises its result. On the way it may catch the
 function's errors, or move the function to a thread where no timeout can stop it. We want the first and the last step
-exactly as they are, and the middle one for ourselves. So the framework runs a copy of the tool, in which a *stand-in*
+exactly as they are, and the middle one for ourselves. So the framework runs a copy of the tool, in which a *catcher*
 has the function's place:
 
-    enter    the framework converts the arguments and calls the stand-in, which hands them over and waits
+    enter    the framework converts the arguments and calls the catcher, which hands them over and waits
              the fuzzer calls the real function with them, as it calls any handler
-    leave    the stand-in returns the real result, and the framework serialises it
+    leave    the catcher returns the real result, and the framework serialises it
 
 A typed function has no framework, so Pydantic does both steps.
 """
@@ -45,7 +45,7 @@ class Converted:
     """The context variables that a framework had set for the function."""
 
 
-class Passage(Protocol):
+class Delivery(Protocol):
     """Each method that gives something may give an awaitable of it."""
 
     def enter(self, arguments: JsonObject) -> Converted | Awaitable[Converted]: ...
@@ -56,14 +56,14 @@ class Passage(Protocol):
         """What is sent to the model."""
 
     def close(self) -> object:
-        """Ends a passage that was not left."""
+        """Ends a delivery that was not left."""
 
     @property
     def was_async(self) -> bool:
         """Whether the function's result had to be awaited."""
 
 
-class DirectPassage:
+class DirectDelivery:
     def __init__(self, typed: TypedFunction) -> None:
         self._typed = typed
         self.was_async = False
@@ -83,7 +83,7 @@ class DirectPassage:
         pass
 
 
-class FrameworkPassage:
+class FrameworkDelivery:
     def __init__(self, invoke: Invoke) -> None:
         self._invoke = invoke
         self._task: asyncio.Task[object] | None = None
@@ -96,7 +96,7 @@ class FrameworkPassage:
         self._arrival = loop.create_future()
         self._result = loop.create_future()
         variables = copy_context()
-        variables.run(_passage.set, self)
+        variables.run(_delivery.set, self)
         self._task = loop.create_task(self._invoke(arguments), context=variables)
         either: list[asyncio.Future[Any]] = [self._arrival, self._task]
         await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
@@ -146,17 +146,17 @@ class FrameworkPassage:
         return asyncio.wait([self._task])
 
 
-_passage: ContextVar[FrameworkPassage] = ContextVar("passage")
+_delivery: ContextVar[FrameworkDelivery] = ContextVar("delivery")
 
 
-def stand_in_for(function: Callable[..., Any]) -> Callable[..., Awaitable[object]]:
+def catcher_for(function: Callable[..., Any]) -> Callable[..., Awaitable[object]]:
     """An async function that looks like `function`, without the parameters that a partial has bound."""
 
-    async def stand_in(*positional: Any, **keywords: Any) -> object:
-        return await _passage.get().hand_over(Converted(positional, keywords, copy_context()))
+    async def catcher(*positional: Any, **keywords: Any) -> object:
+        return await _delivery.get().hand_over(Converted(positional, keywords, copy_context()))
 
-    disguise(stand_in, function, open_signature(function))
-    return stand_in
+    disguise(catcher, function, open_signature(function))
+    return catcher
 
 
 def is_in_event_loop() -> bool:

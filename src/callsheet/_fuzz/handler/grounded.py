@@ -13,7 +13,7 @@ from callsheet._fuzz.tracing.peeking import as_scalar, fields_of
 from callsheet._fuzz.tracing.watcher import is_record
 from callsheet._fuzz.trials import Trial
 from callsheet._guard.runner import Returned
-from callsheet._json import JsonObject, clone
+from callsheet._json import JsonObject, clone, fingerprint
 
 _CHEAPNESS = 10
 """A handler's run is about this many times cheaper than a loop's."""
@@ -26,8 +26,10 @@ class GroundedArguments(Listed[JsonObject, HandlerRun]):
         self._survey = survey
         self._target = target
         self._first = survey.add_target(target)
+        self._tried: set[str] = set()
 
     def learn(self, trial: Trial[JsonObject, HandlerRun]) -> None:
+        self._tried.add(fingerprint(trial.example))
         if not trial.run.was_entered:
             return
         self._survey.tally.tools[self._target.name].calls += 1
@@ -42,7 +44,8 @@ class GroundedArguments(Listed[JsonObject, HandlerRun]):
         pace = Pace(survey.explorer, survey.budget, survey.tally, cheapness=_CHEAPNESS)
         attempts = [self._first]
         while attempts and pace.allows_a_run():
-            yield clone(attempts[0].arguments)
+            if fingerprint(attempts[0].arguments) not in self._tried:
+                yield clone(attempts[0].arguments)
             attempts = list(pace.attempts([self._target], survey.random, 1))
 
 

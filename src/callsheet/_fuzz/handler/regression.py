@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from callsheet._fuzz.handler.carried import Carried
-from callsheet._fuzz.handler.passages import Converted
+from callsheet._fuzz.handler.deliveries import Converted
 from callsheet._fuzz.handler.scope import Imports, Scope
 from callsheet._fuzz.handler.spelling import Unspellable, spell_arguments
 from callsheet._fuzz.snippets import name_of

@@ -1,5 +1,6 @@
 """The `FuzzFailure` of a handler, whose message ends in a line to paste into a test."""
 
+from callsheet import _settings
 from callsheet._errors import FuzzFailure
 from callsheet._fuzz.handler.outputs import is_dataclass_instance, is_model
 from callsheet._fuzz.handler.trial import FuzzedHandler, HandlerRun
@@ -8,6 +9,7 @@ from callsheet._fuzz.trials import BugKind, Found
 from callsheet._guard.runner import Returned
 from callsheet._json import JsonObject
 from callsheet._python_source import keywords, literal
+from callsheet._redaction.redactor import Redactor
 from callsheet._text import clip, plain
 
 
@@ -22,7 +24,8 @@ def failure(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], *, in_a
         lines.append(f"  Fix: {found.bug.advice}")
     lines.append("  Regression test:")
     lines += [f"    {line}" for line in _regression_test(fuzzed, found, in_async_test)]
-    return FuzzFailure("\n".join(lines), found.example)
+    redactor = Redactor(_settings.current().redact)
+    return FuzzFailure(redactor.text("\n".join(lines)), found.example)
 
 
 def _regression_test(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], in_async_test: bool) -> list[str]:

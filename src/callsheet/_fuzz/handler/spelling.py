@@ -10,8 +10,8 @@ from enum import Enum
 from pathlib import Path
 from typing import Any
 
+from callsheet._fuzz.handler.deliveries import Converted
 from callsheet._fuzz.handler.outputs import is_dataclass_instance, is_model
-from callsheet._fuzz.handler.passages import Converted
 from callsheet._fuzz.handler.scope import Imports
 from callsheet._json import JsonObject
 from callsheet._python_source import is_name, literal

@@ -7,9 +7,9 @@ from types import FunctionType
 from typing import Any, Self
 
 from callsheet._fuzz.handler.carried import Carried, UnboundContext, never_entered
+from callsheet._fuzz.handler.deliveries import Converted
 from callsheet._fuzz.handler.frameworks import carried_by
 from callsheet._fuzz.handler.outputs import flaw_in
-from callsheet._fuzz.handler.passages import Converted
 from callsheet._fuzz.handler.regression import Regressions, Snippet
 from callsheet._fuzz.snippets import class_name, headline
 from callsheet._fuzz.tracing.watcher import original
@@ -40,6 +40,11 @@ class HandlerRun:
     """False where the arguments were turned down, or broke their conversion."""
     call: Snippet | None = None
     """For a bug in a tool that carries its function: a call that shows it, if one can be written."""
+
+    @property
+    def was_discarded(self) -> bool:
+        outcomes = (self.handler, self.encode, self.invariant)
+        return any(outcome is not None and is_discarded(outcome) for outcome in outcomes)
 
 
 @dataclass
@@ -113,8 +118,14 @@ class FuzzedHandler:
 
     async def run_trial(self, arguments: JsonObject, run_code: RunCode) -> Trial[JsonObject, HandlerRun]:
         __tracebackhide__ = True
-        if self.carried is not None:
-            return await self._run_carried(self.carried, arguments, run_code)
+        if self.carried is None:
+            trial = await self._run_plain(arguments, run_code)
+        else:
+            trial = await self._run_carried(self.carried, arguments, run_code)
+        return replace(trial, was_discarded=trial.run.was_discarded)
+
+    async def _run_plain(self, arguments: JsonObject, run_code: RunCode) -> Trial[JsonObject, HandlerRun]:
+        __tracebackhide__ = True
         # The handler gets a copy, so that it can't change the example by changing its arguments.
         run = HandlerRun(await run_code(lambda: self.handler(**clone(arguments))))
         if not isinstance(run.handler, Returned):
@@ -130,27 +141,27 @@ class FuzzedHandler:
         self, carried: Carried, arguments: JsonObject, run_code: RunCode
     ) -> Trial[JsonObject, HandlerRun]:
         __tracebackhide__ = True
-        passage = carried.new_passage()
+        delivery = carried.new_delivery()
         try:
-            entry = await run_code(lambda: passage.enter(clone(arguments)))
+            entry = await run_code(lambda: delivery.enter(clone(arguments)))
             if not isinstance(entry, Returned):
                 bug = self._conversion_bug(carried, arguments, entry)
                 return Trial(arguments, HandlerRun(entry, was_entered=False), bug)
 
             self._entries.any_entered = True
-            outcome = await run_code(lambda: passage.call(self.handler, entry.value))
-            run = HandlerRun(replace(outcome, awaited=passage.was_async))
+            outcome = await run_code(lambda: delivery.call(self.handler, entry.value))
+            run = HandlerRun(replace(outcome, awaited=delivery.was_async))
             if not isinstance(outcome, Returned):
                 bug = self._ending_bug(outcome, entry.value)
             else:
-                sent = await run_code(lambda: passage.leave(outcome.value))
+                sent = await run_code(lambda: delivery.leave(outcome.value))
                 if self.encode is None:
                     bug = self._sending_bug(carried, sent)
                     if bug is not None:
                         return Trial(arguments, run, bug)  # No direct call would show it.
                 bug = await self._check_result(arguments, outcome.value, run, run_code)
         finally:
-            await run_code(passage.close)
+            await run_code(delivery.close)
 
         if bug is not None and bug.kind is not BugKind.EFFECT:
             run.call = await self._direct_call(carried, arguments, run_code)
@@ -160,9 +171,9 @@ class FuzzedHandler:
         """The arguments are converted afresh, since the function may have changed those that it got."""
         __tracebackhide__ = True
         regressions = self.regressions
-        passage = carried.new_passage()
-        entry = await run_code(lambda: passage.enter(clone(arguments)))
-        await run_code(passage.close)
+        delivery = carried.new_delivery()
+        entry = await run_code(lambda: delivery.enter(clone(arguments)))
+        await run_code(delivery.close)
         if regressions is None or not isinstance(entry, Returned):
             return None
         spelled = await run_code(lambda: regressions.direct_call(arguments, entry.value))

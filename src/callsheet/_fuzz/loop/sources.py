@@ -12,11 +12,13 @@ from callsheet._fuzz.loop.observing import PlayedCall, played_calls
 from callsheet._fuzz.loop.probes import Probes
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
+from callsheet._fuzz.loop.uncalled import UncalledTools
 from callsheet._fuzz.sources import Listed
 from callsheet._fuzz.survey import Survey
 from callsheet._fuzz.trials import Trial
 from callsheet._guard.runner import Returned
 from callsheet._simulator import strategy
+from callsheet._simulator.director import Step
 from callsheet._simulator.script import calls_in
 from callsheet._simulator.tools import PlayableTool
 
@@ -35,6 +37,7 @@ class ChosenScenarios(Listed[Scenario, LoopRun]):
         self._survey = survey
         self._grounded = GroundedScenarios(survey, may_run_long=discovery.max_rounds is None)
         self._probes = Probes(survey, self._grounded.watched)
+        self._uncalled = UncalledTools(discovery, survey.tally)
         self._waiting: deque[Stage] = deque()
         self._quiet_tools: set[PlayableTool] = set()
         """Those that have been answered in a run that changed nothing else."""
@@ -42,10 +45,8 @@ class ChosenScenarios(Listed[Scenario, LoopRun]):
     def learn(self, trial: Trial[Scenario, LoopRun]) -> None:
         run = trial.run
         steps = run.director.steps
-        for step in steps:
-            for call in calls_in(step.move):
-                if step.offer.tool_for(call) is not None:
-                    self._survey.tally.tools[call.name].calls += 1
+        self._uncalled.learn(steps)
+        self._count_calls(steps)
 
         opened = []
         # An app's first run may differ from all that follow, as when it warms a cache.
@@ -56,6 +57,12 @@ class ChosenScenarios(Listed[Scenario, LoopRun]):
         self._note_quiet_tools(trial, calls)
         self._probes.learn(trial.example, calls)
         self._grounded.learn(trial, calls, is_news=bool(opened))
+
+    def _count_calls(self, steps: list[Step]) -> None:
+        for step in steps:
+            for call in calls_in(step.move):
+                if step.offer.tool_for(call) is not None:
+                    self._survey.tally.tools[call.name].calls += 1
 
     def _note_quiet_tools(self, trial: Trial[Scenario, LoopRun], calls: list[PlayedCall]) -> None:
         steps = [step for step in trial.run.director.steps if not step.offer.is_aside]

@@ -129,7 +129,7 @@ class FuzzedLoop:
         if isinstance(run.app, Overran | Refused):
             return Trial(scenario, run, _explained(guard_bug(run.app, _TIMEOUT_ADVICE), run))
         if is_discarded(run.app):
-            return Trial(scenario, run, None)
+            return Trial(scenario, run, None, was_discarded=True)
 
         bug = self._judge(run)
         invariant = self.invariant
@@ -137,7 +137,7 @@ class FuzzedLoop:
             result = run.app.value
             run.invariant = await run_code(lambda: invariant(run.block.history(), result))
             if is_discarded(run.invariant):
-                return Trial(scenario, run, None)
+                return Trial(scenario, run, None, was_discarded=True)
             bug = invariant_bug(run.invariant, _TIMEOUT_ADVICE)
 
         if bug is None:

@@ -49,6 +49,8 @@ class Gaps:
         remarks = []
         if stuck := self._where_stuck(tool, incomplete):
             remarks.append(stuck)
+        elif tool.always_raised:
+            remarks.append(f"every call raised {tool.raised}")
         elif tool.error is not None and not tool.has_result:
             remarks.append(f"every output was an error, such as {brief(self._redact(tool.error), 50)}")
         if incomplete:
@@ -73,7 +75,8 @@ class Gaps:
         """It names the arguments that the conditions before the unrun lines read or, for a tool that is stuck, any."""
         guards = {variable for own in incomplete for each in self._tally.unrun(own) for variable in each.guard}
         arguments = [argument for argument in tool.arguments if argument in guards]
-        if not arguments and (not tool.has_result or self._where_stuck(tool, incomplete)):
+        is_stuck = not tool.has_result or tool.always_raised or self._where_stuck(tool, incomplete)
+        if not arguments and is_stuck:
             arguments = tool.arguments
         if not arguments:
             return ""

@@ -27,11 +27,25 @@ class ToolTally:
     """Whether any output did not sound like an error."""
     error: str | None = None
     """Its last output that did."""
+    has_returned: bool = False
+    raised: str | None = None
+    """The name of the last exception that its function raised."""
+
+    @property
+    def always_raised(self) -> bool:
+        return self.raised is not None and not self.has_returned
+
+    def note_ending(self, error: BaseException | None) -> None:
+        if error is None:
+            self.has_returned = True
+        else:
+            self.raised = type(error).__name__
 
 
 class Tally:
     def __init__(self) -> None:
         self.runs = 0
+        self.discarded_runs = 0
         self.tools: dict[str, ToolTally] = defaultdict(ToolTally)
         self._lines: dict[OwnCode, set[int]] = defaultdict(set)
         self._unrun: dict[OwnCode, list[Statement]] = {}
@@ -44,6 +58,8 @@ class Tally:
         if not any(visit.entry in tool.entries for visit in observation.visits):
             return
         for visit in observation.visits:
+            if visit.entry in tool.entries:
+                tool.note_ending(visit.error)
             tool.was_cut_short = tool.was_cut_short or visit.was_cut_short
             for own, line in visit.lines():
                 tool.functions[own] = None
@@ -62,7 +78,7 @@ class Tally:
     def is_open(self, name: str) -> bool:
         """Whether more of a tool may be there to reach."""
         tool = self.tools[name]
-        if not tool.has_result:
+        if not tool.has_result or tool.always_raised:
             return True
         if not tool.functions:
             return not tool.needs_no_function

@@ -6,8 +6,8 @@ from functools import partial
 from typing import Any
 
 from callsheet._fuzz.handler.carried import Carried, carries_no_function
+from callsheet._fuzz.handler.deliveries import DirectDelivery
 from callsheet._fuzz.handler.frameworks import agents_sdk, fastmcp, langchain, mcp, pydantic_ai
-from callsheet._fuzz.handler.passages import DirectPassage
 from callsheet._schema.foreign_classes import is_a
 from callsheet._schema.signatures import framework_that_fills, open_signature, without_partials
 from callsheet._schema.tools import is_typed_function, read_tool
@@ -51,7 +51,7 @@ def carried_by(tool: object) -> Carried:
         spec=read_tool(tool),
         function=tool,
         attribute="",
-        new_passage=partial(DirectPassage, TypedFunction(tool)),
+        new_delivery=partial(DirectDelivery, TypedFunction(tool)),
         # These frameworks' decorators hand the function back as it was, so it may be a tool of theirs.
         messages=(*pydantic_ai.MESSAGES, *mcp.MESSAGES, *fastmcp.MESSAGES),
     )

@@ -14,7 +14,7 @@ from callsheet._fuzz.handler.carried import (
     check_takes_no_context,
     unbound,
 )
-from callsheet._fuzz.handler.passages import FrameworkPassage, stand_in_for
+from callsheet._fuzz.handler.deliveries import FrameworkDelivery, catcher_for
 from callsheet._json import JsonObject
 from callsheet._schema.tools import read_tool
 from callsheet._schema.unwrapping import function_beneath
@@ -39,7 +39,7 @@ def of_tool(tool: Any) -> Carried:
             raise TypeError("This Agents SDK hides a tool's function. Upgrade it, or pass the undecorated function.")
         raise carries_no_function(tool.name)  # An agent, or an MCP server's tool. Its errors would become text.
     # The user wrote `on_invoke_tool`, which gets the arguments as JSON text.
-    return _carried(tool, tool.on_invoke_tool, ".on_invoke_tool", stand_in_for(tool.on_invoke_tool))
+    return _carried(tool, tool.on_invoke_tool, ".on_invoke_tool", catcher_for(tool.on_invoke_tool))
 
 
 def of_function(function: Callable[..., Any]) -> Carried:
@@ -51,7 +51,7 @@ def of_function(function: Callable[..., Any]) -> Carried:
 
 def _function_tool(function: Callable[..., Any], **options: object) -> Any:
     agents = import_module("agents")
-    return agents.function_tool(stand_in_for(function), failure_error_function=None, **options)
+    return agents.function_tool(catcher_for(function), failure_error_function=None, **options)
 
 
 def _carried(tool: Any, function: Callable[..., Any], attribute: str, on_invoke_tool: Callable[..., Any]) -> Carried:
@@ -72,7 +72,7 @@ def _carried(tool: Any, function: Callable[..., Any], attribute: str, on_invoke_
         spec=read_tool(tool),
         function=function,
         attribute=attribute,
-        new_passage=partial(FrameworkPassage, invoke),
+        new_delivery=partial(FrameworkDelivery, invoke),
         rejections=("agents.ModelBehaviorError",),
     )
 

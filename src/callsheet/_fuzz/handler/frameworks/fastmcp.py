@@ -13,8 +13,8 @@ from callsheet._fuzz.handler.carried import (
     check_takes_no_context,
     unbound,
 )
+from callsheet._fuzz.handler.deliveries import FrameworkDelivery, catcher_for
 from callsheet._fuzz.handler.frameworks import mcp
-from callsheet._fuzz.handler.passages import FrameworkPassage, stand_in_for
 from callsheet._json import JsonObject
 from callsheet._schema.signatures import without_partials
 from callsheet._schema.tools import read_tool
@@ -34,16 +34,16 @@ def of_tool(tool: Any) -> Carried:
 def of_function(function: Callable[..., Any]) -> Carried:
     __tracebackhide__ = True
     check_takes_no_context(function, "", mcp.CONTEXT)
-    stand_in = stand_in_for(function)
+    catcher = catcher_for(function)
     options = getattr(without_partials(function), "__fastmcp__", None)
     if options is not None:
-        vars(stand_in)["__fastmcp__"] = options
-    return _carried(import_module("fastmcp.tools").FunctionTool.from_function(stand_in), function, "")
+        vars(catcher)["__fastmcp__"] = options
+    return _carried(import_module("fastmcp.tools").FunctionTool.from_function(catcher), function, "")
 
 
 def _carried(tool: Any, function: Callable[..., Any], attribute: str) -> Carried:
     # The fuzzer has a timeout of its own.
-    copy = tool.model_copy(update={"fn": stand_in_for(function), "timeout": None})
+    copy = tool.model_copy(update={"fn": catcher_for(function), "timeout": None})
     output_validator = None
     if tool.output_schema is not None:
         output_validator = jsonschema_rs.validator_for(
@@ -60,7 +60,7 @@ def _carried(tool: Any, function: Callable[..., Any], attribute: str) -> Carried
         spec=read_tool(tool),
         function=function,
         attribute=attribute,
-        new_passage=partial(FrameworkPassage, invoke),
+        new_delivery=partial(FrameworkDelivery, invoke),
         messages=MESSAGES,
         check_context=partial(_check_needs_no_request, tool.name),
     )

@@ -7,7 +7,7 @@ from inspect import Parameter
 from typing import Any, get_args, get_origin
 
 from callsheet._fuzz.handler.carried import Carried, carries_no_function, unbound
-from callsheet._fuzz.handler.passages import FrameworkPassage, is_in_event_loop, stand_in_for
+from callsheet._fuzz.handler.deliveries import FrameworkDelivery, catcher_for, is_in_event_loop
 from callsheet._json import JsonObject
 from callsheet._schema.foreign_classes import derives_from, is_a
 from callsheet._schema.signatures import open_signature
@@ -44,13 +44,13 @@ def _carried(tool: Any, path: str, injected: Mapping[str, Any], config: Mapping[
     # With its errors handled, the copy would not say that it had turned arguments down.
     quiet = {"handle_validation_error": False, "handle_tool_error": False, "callbacks": None, "verbose": False}
     copy = tool.model_copy(update=quiet)
-    stand_in = stand_in_for(function)
+    catcher = catcher_for(function)
     if attribute == _METHODS[0]:
-        stand_in = _with_sync_manager(stand_in)
+        catcher = _with_sync_manager(catcher)
     if hasattr(copy, _FIELDS[1]):
-        setattr(copy, _FIELDS[1], stand_in)
+        setattr(copy, _FIELDS[1], catcher)
     if attribute in _METHODS:
-        object.__setattr__(copy, _METHODS[1], stand_in)  # Pydantic would not let a method be hidden.
+        object.__setattr__(copy, _METHODS[1], catcher)  # Pydantic would not let a method be hidden.
     langsmith = import_module("langsmith")
 
     async def invoke(arguments: JsonObject) -> object:
@@ -63,20 +63,20 @@ def _carried(tool: Any, path: str, injected: Mapping[str, Any], config: Mapping[
         spec=read_tool(tool),
         function=function,
         attribute=f"{path}.{attribute}",
-        new_passage=partial(FrameworkPassage, invoke),
+        new_delivery=partial(FrameworkDelivery, invoke),
         messages=("langchain_core.ToolException",) if tool.handle_tool_error else (),
         check_context=partial(_check_config, tool.name, config),
     )
 
 
-def _with_sync_manager(stand_in: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
-    """The stand-in is async, so it is given an async run manager. A sync method needs the other kind."""
+def _with_sync_manager(catcher: Callable[..., Awaitable[object]]) -> Callable[..., Awaitable[object]]:
+    """The catcher is async, so it is given an async run manager. A sync method needs the other kind."""
 
-    @wraps(stand_in)
+    @wraps(catcher)
     async def run(*positional: Any, **keywords: Any) -> object:
         if keywords.get("run_manager") is not None:
             keywords["run_manager"] = keywords["run_manager"].get_sync()
-        return await stand_in(*positional, **keywords)
+        return await catcher(*positional, **keywords)
 
     return run
 

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from callsheet._fuzz.handler.carried import Carried, carries_no_function, check_takes_no_context, unbound
-from callsheet._fuzz.handler.passages import FrameworkPassage, stand_in_for
+from callsheet._fuzz.handler.deliveries import FrameworkDelivery, catcher_for
 from callsheet._json import JsonObject
 from callsheet._schema.foreign_classes import is_a
 from callsheet._schema.tools import read_tool
@@ -25,7 +25,7 @@ def of_tool(tool: Any) -> Carried:
         keywords = ", ".join(f"{name}=your_{name}" for name in resolved)
         example = f"fuzz_handler(functools.partial(tool.fn, {keywords}))"
         raise TypeError(unbound(tool.name, f"takes the resolved argument {resolved[0]!r}", example))
-    return _carried(tool.model_copy(update={"fn": stand_in_for(tool.fn), "is_async": True}), tool.fn, ".fn")
+    return _carried(tool.model_copy(update={"fn": catcher_for(tool.fn), "is_async": True}), tool.fn, ".fn")
 
 
 def of_function(function: Callable[..., Any]) -> Carried:
@@ -33,7 +33,7 @@ def of_function(function: Callable[..., Any]) -> Carried:
     check_takes_no_context(function, "", CONTEXT)
     # The function's context came from one of these, so that one has been imported.
     tools = sys.modules.get("mcp.server.mcpserver.tools") or sys.modules["mcp.server.fastmcp.tools"]
-    return _carried(tools.Tool.from_function(stand_in_for(function)), function, "")
+    return _carried(tools.Tool.from_function(catcher_for(function)), function, "")
 
 
 def _carried(copy: Any, function: Callable[..., Any], attribute: str) -> Carried:
@@ -52,7 +52,7 @@ def _carried(copy: Any, function: Callable[..., Any], attribute: str) -> Carried
         spec=read_tool(copy),
         function=function,
         attribute=attribute,
-        new_passage=partial(FrameworkPassage, invoke),
+        new_delivery=partial(FrameworkDelivery, invoke),
         messages=MESSAGES,
     )
 

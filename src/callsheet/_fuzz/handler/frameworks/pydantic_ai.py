@@ -15,7 +15,7 @@ from callsheet._fuzz.handler.carried import (
     check_takes_no_context,
     unbound,
 )
-from callsheet._fuzz.handler.passages import FrameworkPassage, stand_in_for
+from callsheet._fuzz.handler.deliveries import FrameworkDelivery, catcher_for
 from callsheet._json import JsonObject
 from callsheet._schema.foreign_classes import is_a
 from callsheet._schema.tools import ToolSpec, read_tool
@@ -46,7 +46,7 @@ def of_toolset_tool(tool: Any) -> Carried:
 def of_function(function: Callable[..., Any]) -> Carried:
     __tracebackhide__ = True
     check_takes_no_context(function, "", _CONTEXT)
-    tool = import_module("pydantic_ai").Tool(stand_in_for(function))
+    tool = import_module("pydantic_ai").Tool(catcher_for(function))
     return _carried(read_tool(tool), function, "", tool.function_schema, None)
 
 
@@ -57,7 +57,7 @@ def _of_schema(spec: ToolSpec, schema: Any, attribute: str, validator: Callable[
         name = next(iter(inspect.signature(schema.function).parameters))
         example = f"fuzz_handler(functools.partial(tool{attribute}, {_CONTEXT}))"
         raise TypeError(unbound(spec.name, f"takes the context {name!r}", example))
-    copy = dataclasses.replace(schema, function=stand_in_for(schema.function), is_async=True)
+    copy = dataclasses.replace(schema, function=catcher_for(schema.function), is_async=True)
     return _carried(spec, schema.function, attribute, copy, validator)
 
 
@@ -82,7 +82,7 @@ def _carried(
         spec=spec,
         function=function,
         attribute=attribute,
-        new_passage=partial(FrameworkPassage, invoke),
+        new_delivery=partial(FrameworkDelivery, invoke),
         messages=MESSAGES,
     )
 
