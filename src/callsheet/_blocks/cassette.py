@@ -8,17 +8,19 @@ from typing import Any, get_args
 
 from callsheet._blocks.block import Block, Options, Run, WithStatement
 from callsheet._cassette import files, outage, saving
+from callsheet._cassette.format import Recording
 from callsheet._errors import CassetteError
 from callsheet._ledger import RawHistory
 from callsheet._redaction.selectors import Selectors
-from callsheet._relay.cassette_source import CassetteSource, open_fixtures
+from callsheet._relay.cassette_source import CassetteSource, Selection
 from callsheet._relay.log import Log, Passage
 from callsheet._relay.mismatches import Mismatches
 from callsheet._relay.recorder import recording_of
 from callsheet._relay.tap import Tap
 from callsheet._settings import Mode, Selector, as_list
 from callsheet._text import plain
-from callsheet._transports.patching.watching import listening_ports, watching
+from callsheet._transports.patching.ports import listening_ports
+from callsheet._transports.patching.watching import watching
 
 
 def use_cassette(
@@ -53,9 +55,6 @@ def use_cassette(
 
 
 class CassetteBlock(Block):
-    only_model = False
-    """Whether HTTP that is not for the model is left alone."""
-
     def __init__(
         self, path: Path, mode: Mode | None = None, *, ignore: Iterable[Selector] = (), **arguments: Any
     ) -> None:
@@ -82,7 +81,7 @@ class CassetteBlock(Block):
         self._own_ports: set[int] = set()
         if self.mode != "replay" or (recording and recording.own_apps):
             self._own_ports |= listening_ports()
-        self._source = CassetteSource(
+        self.source = CassetteSource(
             log,
             recording,
             self.mode,
@@ -90,31 +89,34 @@ class CassetteBlock(Block):
             passthrough=options.passthrough,
             mismatches=self._mismatches,
             own_ports=self._own_ports,
-            only_model=self.only_model,
+            selection=self.selection(recording),
         )
-        super().__init__(self._source, log, options)
+        super().__init__(self.source, log, options)
+
+    def selection(self, recording: Recording | None) -> Selection:
+        return Selection()
 
     @contextmanager
     def active(self, *, ambient: bool = False) -> Iterator[None]:
         with super().active(ambient=ambient), ExitStack() as stack:
-            if self._source.needs_to_watch_threads:
-                stack.enter_context(watching(self._source))
-            stack.enter_context(self._source.replayer.pacer.pacing())
+            if self.source.needs_to_watch_threads:
+                stack.enter_context(watching(self.source))
+            stack.enter_context(self.source.replayer.pacer.pacing())
             yield
 
     def leftover(self) -> Exception | None:
         if self._went_without_model():
             return self._mismatches.no_key()
-        if self._source.went_live:
+        if self.source.went_live:
             return self._outage()
-        if self._source.unplayed():
+        if self.source.unplayed():
             self._own_ports |= listening_ports()  # One of them may be an app that was replayed and so never ran.
         return super().leftover()
 
     def close(self, error: BaseException | None) -> BaseException | None:
         if self.mode == "replay":
             return error
-        if self._source.went_live:
+        if self.source.went_live:
             live = RawHistory(passage.exchange() for passage in self._live_passages())
             self.settings.on_recorded(self.path, len(live.exchanges), live.tokens.total)
         if error is None:
@@ -129,32 +131,32 @@ class CassetteBlock(Block):
     def keep_aside(self, error: BaseException) -> None:
         """Save what a failed run paid for, and say where on its error."""
         if any(passage.exchange().status for passage in self._live_passages()):
-            note = plain(saving.keep_aside(self.path, recording_of(self._source, self.log.redactor)))
+            note = plain(saving.keep_aside(self.path, recording_of(self.source, self.log.redactor)))
             if note not in getattr(error, "__notes__", ()):
                 error.add_note(note)
 
     def _save(self) -> None:
-        if change := saving.save(self.path, recording_of(self._source, self.log.redactor)):
+        if change := saving.save(self.path, recording_of(self.source, self.log.redactor)):
             self.settings.on_changed(self.path, change)
         saving.discard_aside(self.path)
 
     def _live_passages(self) -> list[Passage]:
-        return [passage for passage in self._source.kept().values() if isinstance(passage.outcome, Tap)]
+        return [passage for passage in self.source.kept().values() if isinstance(passage.outcome, Tap)]
 
     def _went_without_model(self) -> bool:
         """Whether the app fell back on something else for want of a key, and would so empty its cassette."""
-        if self.mode == "replay" or not self._source.lacked_key:
+        if self.mode == "replay" or not self.source.lacked_key:
             return False
         if any(outage.is_with_model(passage.exchange()) for passage in self.log.passages):
             return False
-        earlier = self._source.recording or saving.stored_at(self.path)
+        earlier = self.source.recording or saving.stored_at(self.path)
         return earlier is not None and any(map(outage.is_with_model, earlier.exchanges))
 
     def _outage(self) -> Exception | None:
-        exchanges = [passage.exchange() for passage in self._source.kept().values() if not _may_yet_finish(passage)]
+        exchanges = [passage.exchange() for passage in self.source.kept().values() if not _may_yet_finish(passage)]
         if not any(map(outage.failure_of, exchanges)):
             return None
-        earlier = self._source.recording or saving.stored_at(self.path)
+        earlier = self.source.recording or saving.stored_at(self.path)
         if earlier is None:
             return None
         due = [exchange for exchange in earlier.exchanges if self.log.in_teardown or not exchange.in_teardown]
@@ -163,21 +165,6 @@ class CassetteBlock(Block):
         if index is None:
             return None
         return self._mismatches.outage(safe, index)
-
-
-class FixtureBlock(CassetteBlock):
-    """Around a fixture that serves many tests. Such fixtures start containers and servers: that HTTP is left alone."""
-
-    only_model = True
-
-    def __init__(self, path: Path, *, needs_key: bool, **arguments: Any) -> None:
-        super().__init__(path, **arguments)
-        self.sets_key = self.sets_key and needs_key
-        open_fixtures.add(self._source)
-
-    def close(self, error: BaseException | None) -> BaseException | None:
-        open_fixtures.discard(self._source)
-        return super().close(error)
 
 
 def _as_shown(path: Path, options: Options) -> Path:

@@ -15,6 +15,7 @@ import sys
 from collections.abc import Generator
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,7 @@ class Cassettes:
         self._test: _Test | None = None
         self._used_with_cassette: set[pytest.FixtureDef[Any]] = set()
         self._used_without_cassette: set[pytest.FixtureDef[Any]] = set()
+        self._vacant_ports: set[int] = set()
         self._passes = 0
         """How many tests have passed so far."""
 
@@ -256,14 +258,20 @@ class Cassettes:
     ) -> Generator[None, object, object]:
         """A wider fixture serves many tests, so its model requests can't belong to whichever of them comes first."""
         __tracebackhide__ = True
-        from callsheet._blocks.cassette import FixtureBlock
+        from callsheet._blocks.fixture import FixtureBlock
 
         marked = options.marker_options(request.node)
         marked["redact"] = options.marker_options(test.item).get("redact", [])
         # A fixture that every test gets may be loading the real key, for those that go live.
         loads_settings = internals.is_autouse(fixture) and fixture in self._used_without_cassette
         path = places.fixture_cassette(fixture, request, test.item)
-        block = FixtureBlock(path, needs_key=not loads_settings, **marked)
+        block = FixtureBlock(
+            path,
+            needs_key=not loads_settings,
+            serves_live_tests=partial(_serves_live_tests, fixture, request.session),
+            vacant_ports=self._vacant_ports,
+            **marked,
+        )
         patches = ExitStack()
         passes_before = self._passes
 
@@ -303,6 +311,14 @@ class Cassettes:
         if self._test:
             point_at_test(outcome, self._test.item)
         raise outcome
+
+
+def _serves_live_tests(fixture: "pytest.FixtureDef[Any]", session: pytest.Session) -> bool:
+    """Whether this run has selected a test that uses the fixture and has no cassette."""
+    for item in session.items:
+        if not asks_for_cassette(item) and fixture in internals.definitions(item).get(fixture.argname, ()):
+            return True
+    return False
 
 
 def _is_unittest_case(item: pytest.Item) -> bool:

@@ -23,11 +23,22 @@ from callsheet._relay.source import Source
 from callsheet._relay.tap import Tap
 from callsheet._relay.verdict import Evidence
 from callsheet._settings import Mode
-from callsheet._wire.endpoints import endpoint_of, speaks_api
-from callsheet._wire.servers import is_for_model, loopback_port
+from callsheet._wire.endpoints import speaks_api
+from callsheet._wire.servers import is_at_model_address, is_for_model, loopback_port
 
 open_fixtures: WeakSet["CassetteSource"] = WeakSet()
 """What these replayed is as unknown to a live server as what a test's own cassette did."""
+
+
+class Selection:
+    """Which requests belong in a cassette. This one takes them all."""
+
+    def leaves_alone(self, url: str, headers: Mapping[str, str]) -> bool:
+        return False
+
+    def went_live_instead(self, recorded_url: str) -> bool:
+        """Whether this run has left alone a request that the recording took."""
+        return False
 
 
 class CassetteSource(Source):
@@ -41,9 +52,9 @@ class CassetteSource(Source):
         passthrough: Hosts,
         mismatches: Mismatches,
         own_ports: set[int],
-        only_model: bool,
+        selection: Selection,
     ) -> None:
-        """`own_ports` are those that this process listens on. With `only_model`, other HTTP is left alone."""
+        """`own_ports` are those that this process listens on."""
         self.recording = recording
         self.is_offline = mode == "replay"
         self.replayer = Replayer(recording, ignore, log, mismatches, is_offline=self.is_offline)
@@ -58,7 +69,7 @@ class CassetteSource(Source):
         self._passthrough = passthrough
         self._mismatches = mismatches
         self._own_ports = own_ports
-        self._only_model = only_model
+        self._selection = selection
         self._unreadable = log.refusal
         self._began = time.monotonic()
         self._open_taps: deque[Tap] = deque()
@@ -66,7 +77,7 @@ class CassetteSource(Source):
         self._opened_inside_given = _is_inside_given()
 
     def leaves_alone(self, url: str, headers: Mapping[str, str]) -> bool:
-        return self._only_model and not (endpoint_of(url) or is_for_model(url, headers))
+        return self._selection.leaves_alone(url, headers)
 
     def decide(self, sent: Request, outgoing: Outgoing) -> Decision:
         if self._unreadable:
@@ -184,10 +195,13 @@ class CassetteSource(Source):
         if self._replayed_state_needed(sent, compact(sent.body)):
             cure = "rerecord"
         player, played = self.replayer.player, list(self.replayer.played)
+        to_model = to_model or is_at_model_address(sent.url)  # Its health check is no download for `passthrough`.
         return self._mismatches.miss(self.history(), sent, sender, player, played, cure, to_model=to_model)
 
     def _is_due(self, recorded: RawExchange) -> bool:
         if recorded.in_teardown and not self._log.in_teardown:
+            return False
+        if self._selection.went_live_instead(recorded.url):
             return False
         # A request may be cancelled before it is sent, and a host may have joined `passthrough` since.
         return recorded.reply.error != CANCELLED and recorded.url not in self._passthrough

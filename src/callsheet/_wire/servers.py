@@ -70,6 +70,12 @@ def is_model_address(host: str, port: int | None) -> bool:
     return bool(_PUBLIC_HOST.fullmatch(host)) or any(_base_urls_at(host, port))
 
 
+def is_at_model_address(url: str) -> bool:
+    """Whether a URL is on the model's server, whatever its path."""
+    parts = urlsplit(url)
+    return is_model_address(parts.hostname or "", port_of(parts))
+
+
 def _carries_the_key(headers: Mapping[str, str]) -> bool:
     credential = headers.get("authorization", "").removeprefix("Bearer ") or headers.get("api-key")
     return bool(credential) and any(credential == os.environ.get(name) for name in _KEY_VARIABLES)

@@ -19,7 +19,7 @@ from callsheet._transports.patching.scopes import has_gone_live, is_going_live, 
 from callsheet._transports.patching.websockets import refuse_websocket
 from callsheet._wire.endpoints import is_trace_upload
 from callsheet._wire.request_heads import BETWEEN_REQUESTS, Data, Head, Progress, heads_in
-from callsheet._wire.servers import authority_of, is_for_model, is_model_address
+from callsheet._wire.servers import authority_of, is_at_model_address, is_for_model, is_model_address
 
 # pytest-socket puts a class of its own at `socket.socket`.
 PlainSocket: Any = ssl.SSLSocket.__base__
@@ -161,12 +161,15 @@ def _check_request(connection: Any, head: Head) -> None:
         scheme = "https" if _tls_of(connection) else "http"
         url = f"{scheme}://{headers.get('host') or _peer_of(connection)}{target}"
     try:
-        is_refused = is_for_model(url, headers) and not is_trace_upload(url)
+        is_for_a_model = is_for_model(url, headers)
+        is_to_its_server = is_at_model_address(url)
     except ValueError:
         return  # It only looked like a request.
-    if is_refused and headers.get("upgrade", "").lower() == "websocket":
+    if is_trace_upload(url):
+        return
+    if is_for_a_model and headers.get("upgrade", "").lower() == "websocket":
         refuse_websocket(url, headers)
-    elif is_refused:
+    elif is_for_a_model or is_to_its_server:
         _refuse(f"{method} {brief(url.partition('?')[0], 200)}", url, headers)
 
 

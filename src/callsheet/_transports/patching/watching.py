@@ -43,16 +43,6 @@ _watchers: list[Watcher] = []
 _hooks = Shared(lambda: patched(_patches()))
 
 
-def listening_ports() -> set[int]:
-    """The ports that this process had taken before we began to watch."""
-    import psutil  # Most replays never need it.
-
-    with suppress(psutil.Error, OSError):
-        connections = psutil.Process().net_connections("tcp")
-        return {connection.laddr.port for connection in connections if connection.status == psutil.CONN_LISTEN}
-    return set()
-
-
 @contextmanager
 def watching(watcher: Watcher) -> Iterator[None]:
     """The code inside it, and all that this starts, works for the test."""
