@@ -21,6 +21,10 @@ from openai import OpenAI
 
 from callsheet import CassetteMismatch, simulate, use_cassette
 
+# If a pytester run were the first to import it, pytester would forget it, and the patches would go on a stale copy.
+with suppress(ImportError):
+    import uvloop  # noqa: F401
+
 
 @pytest.fixture(params=["replay", "record", "rerecord", "simulate"])
 def block(request, cassette):
