@@ -17,10 +17,46 @@ from typing import Any
 Listener = Callable[[str, tuple[Any, ...], FrameType], None]
 """Is given an event, its arguments, and the frame that caused it."""
 
-_IDLE = operator.is_
+_IDLE: Callable[[Any, Any], Any] = operator.is_
 """Any function in C would do that takes two arguments and has no effect."""
 
-_WITH_LIVE_OBJECTS = ["code.__new__", "compile", "exec", "function.__new__", "gc.get_referents", "gc.get_referrers", "marshal.dumps", "mmap.__new__", "object.__delattr__", "object.__getattr__", "object.__setattr__", "sys._getframe", "sys.excepthook", "sys.unraisablehook", "_thread.start_joinable_thread", "_thread.start_new_thread", "ctypes.call_function", "ctypes.dlsym", "ctypes.PyObj_FromPtr", "ftplib.connect", "ftplib.sendcmd", "http.client.connect", "http.client.send", "imaplib.open", "imaplib.send", "poplib.connect", "poplib.putline", "smtplib.connect", "smtplib.send", "socket.__new__", "socket.bind", "sqlite3.connect/handle", "sqlite3.enable_load_extension", "sqlite3.load_extension", "urllib.Request"]
+_WITH_LIVE_OBJECTS = [
+    "code.__new__",
+    "compile",
+    "exec",
+    "function.__new__",
+    "gc.get_referents",
+    "gc.get_referrers",
+    "marshal.dumps",
+    "mmap.__new__",
+    "object.__delattr__",
+    "object.__getattr__",
+    "object.__setattr__",
+    "sys._getframe",
+    "sys.excepthook",
+    "sys.unraisablehook",
+    "_thread.start_joinable_thread",
+    "_thread.start_new_thread",
+    "ctypes.call_function",
+    "ctypes.dlsym",
+    "ctypes.PyObj_FromPtr",
+    "ftplib.connect",
+    "ftplib.sendcmd",
+    "http.client.connect",
+    "http.client.send",
+    "imaplib.open",
+    "imaplib.send",
+    "poplib.connect",
+    "poplib.putline",
+    "smtplib.connect",
+    "smtplib.send",
+    "socket.__new__",
+    "socket.bind",
+    "sqlite3.connect/handle",
+    "sqlite3.enable_load_extension",
+    "sqlite3.load_extension",
+    "urllib.Request",
+]
 """An event with no property leaves its latest arguments on the switchboard. For these, that would keep a frame, a
 thread or a connection alive, so they get a property that does nothing."""
 
