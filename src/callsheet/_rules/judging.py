@@ -56,12 +56,9 @@ def rulings_on_tools(tools: list[Json], policy: Policy) -> list[Ruling]:
 
 def rejection(turn: Turn, policy: Policy) -> Ruling | None:
     """Why the API would refuse a turn from `Ledger.preview`, if it would."""
-    collector = _RulingCollector(policy)
+    collector = _RulingCollector(policy, only_rejections=True)
     collector.judge_turn(turn)
-    for ruling in collector.rulings:
-        if ruling.finding.level == "rejected":
-            return ruling
-    return None
+    return next(iter(collector.rulings), None)
 
 
 def _detectors_on(*inputs: RuleInput) -> list[tuple[Rule, RuleInput, Detector]]:
@@ -78,7 +75,8 @@ _UNSPECIFIC_ERROR = ApiError("The request is invalid.")
 class _RulingCollector:
     """Gathers the rulings on one history, less the defects that are allowed, repeated or explained by another."""
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, *, only_rejections: bool = False) -> None:
+        self._only_rejections = only_rejections
         self.rulings: list[Ruling] = []
         self._policy = policy
         self._reported_causes: set[tuple[Rule, Hashable]] = set()
@@ -120,6 +118,8 @@ class _RulingCollector:
         is_explained = defect.subject in self._explained
         # This comes before the policy is asked, so that what follows from an allowed defect is allowed with it.
         self._explained.update(defect.explains)
+        if self._only_rejections and rule.level != "rejected":
+            return  # Wording it would be wasted, at every request.
         if is_explained or (rule, defect.cause) in self._reported_causes:
             return
         if self._policy.allows(rule.name, defect.tool):

@@ -79,10 +79,10 @@ class Explorer:
             if output is not None and (observation.writes or not (observation.visits or output.is_error)):
                 made.append((observation, attempt))
 
-    def directed(self, target: Target) -> Attempt | None:
+    def directed(self, target: Target, *, is_thorough: bool) -> Attempt | None:
         """The next hint or the next of the sweep, if there is one."""
         search = self._searches[target]
-        return search.hinted() or search.swept()
+        return search.hinted() or search.swept(is_thorough=is_thorough)
 
     def wandered(self, target: Target, among: Sequence[Target], random: Random) -> Attempt:
         """It may come after calls to any of `among` that change what this tool reads."""
@@ -158,6 +158,8 @@ class Explorer:
 
     def _build_on(self, observation: Observation, attempt: Attempt, output: Output | None) -> None:
         search = self._searches[observation.target]
+        if observation.visits:
+            search.note_played(observation.arguments)
         is_kept = self._is_new(observation, output)
         if is_kept:
             self.gains += 1

@@ -16,6 +16,8 @@ _PATIENCE_PER_OPEN_TOOL = 0.03
 _SHARE_FOCUSED = 0.5
 """Of runs, those that keep to a few tools. In the others, calls to one tool may undo what another needs."""
 _MOST_IN_FOCUS = 3
+_FEW_TARGETS = 12
+"""With more, a tool whose every line has run gets only the likelier values."""
 _SHARE_OF_THE_TIME = 0.6
 """With `seconds`, the rest is for Hypothesis."""
 
@@ -68,7 +70,8 @@ class Pace:
     def _next_directed(self, waiting: list[Target]) -> Attempt | None:
         while waiting:
             target = waiting.pop(0)
-            attempt = self._explorer.directed(target)
+            is_thorough = len(self._turns) <= _FEW_TARGETS or self._tally.is_open(target.name)
+            attempt = self._explorer.directed(target, is_thorough=is_thorough)
             if attempt is not None:
                 waiting.append(target)
                 self._turns.remove(target)

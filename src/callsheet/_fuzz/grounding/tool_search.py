@@ -17,6 +17,7 @@ from callsheet._json import Json, JsonObject
 _SWEPT = {Kind.SLOT: 24, Kind.NAME: 24, Kind.USER: 40, Kind.TOOL: 16, Kind.WORD: 6, Kind.INSTRUCTIONS: 12}
 _SWEPT |= {Kind.OUTPUTS: 6, Kind.CODE: 6, Kind.PROSE: 3}
 """How many values the sweep takes from a shelf of each kind."""
+_LONG_SHOTS = (Kind.OUTPUTS, Kind.CODE, Kind.PROSE)
 _WEIGHTS = {Kind.SLOT: 6, Kind.NAME: 5, Kind.USER: 4, Kind.TOOL: 2, Kind.WORD: 2, Kind.INSTRUCTIONS: 1}
 _WEIGHTS |= {Kind.OUTPUTS: 2, Kind.CODE: 2, Kind.PROSE: 2, Kind.OTHER_PROSE: 1}
 """How likely wandering is to take from it."""
@@ -47,6 +48,9 @@ class ToolSearch:
         self._identify = identify
         self._recorded: list[Attempt] = []
         self._tried: set[Hashable] = set()
+        self._played: set[Hashable] = set()
+        """What has been watched running, whoever proposed it."""
+        self._is_thorough = True
         self._hints: list[tuple[int, int, Attempt]] = []
         self._hint_order = count(0, -1)
         self._hinted: set[tuple[Hashable, Change]] = set()
@@ -61,6 +65,9 @@ class ToolSearch:
     def push(self, attempt: Attempt, rank: int = 0) -> None:
         """Among equals, the newest goes first."""
         heapq.heappush(self._hints, (rank, next(self._hint_order), attempt))
+
+    def note_played(self, arguments: JsonObject) -> None:
+        self._played.add(self._identify(arguments))
 
     def forget(self, attempt: Attempt) -> None:
         """It was proposed, but not played."""
@@ -88,8 +95,12 @@ class ToolSearch:
                 return attempt
         return None
 
-    def swept(self) -> Attempt | None:
-        """The sweep begins again when there is a new kept call, and after its end if more is known by then."""
+    def swept(self, *, is_thorough: bool) -> Attempt | None:
+        """The sweep begins again when there is a new kept call, and after its end if more is known by then.
+
+        One that is not thorough leaves out the long shots.
+        """
+        self._is_thorough = is_thorough
         state = (len(self.kept), self._knowledge.size)
         attempt = None
         if self._swept_at is not None and self._swept_at[0] == state[0]:
@@ -135,10 +146,17 @@ class ToolSearch:
         )
 
     def _sweep_slot(self, base: Attempt, slot: Slot) -> Iterator[Attempt]:
-        shelves = [values[: _SWEPT.get(kind, 0)] for kind, values in self._likely_values(slot)]
-        values = _in_turns([*map(iter, shelves), iter(self.shape.boundaries_of(slot)[:_SWEPT_BOUNDARIES])])
-        for value in [*values, OMITTED] if isinstance(slot[-1], str) else values:
-            yield Attempt(self.target, changed(base.arguments, slot, value), base.after)
+        shelves = []
+        for kind, shelved in self._likely_values(slot):
+            if self._is_thorough or kind not in _LONG_SHOTS:
+                shelves.append(iter(shelved[: _SWEPT.get(kind, 0)]))
+        values = list(_in_turns([*shelves, iter(self.shape.boundaries_of(slot)[:_SWEPT_BOUNDARIES])]))
+        if isinstance(slot[-1], str):
+            values.append(OMITTED)
+        for value in values:
+            arguments = changed(base.arguments, slot, value)
+            if base.after or self._identify(arguments) not in self._played:
+                yield Attempt(self.target, arguments, base.after)
 
     def _likely_values(self, slot: Slot) -> list[tuple[Kind, Sequence[Scalar]]]:
         shelves = self._knowledge.shelves_for(self.target.name, name_of_slot(slot))

@@ -22,6 +22,8 @@ from callsheet._simulator.tools import LoopValues, PlayableTool, Toolbox
 USUAL_ROUNDS = 3
 USUAL_CALLS = 5
 """In one round. Every app must bear this many, and the usual rounds. Past either, it may stop at a cap of its own."""
+FEW_TOOLS = 12
+"""Each request carries every tool, so with more than this, requests are dear and the search makes fewer."""
 
 _DEEPEST = 100
 """Rounds on the way to a stage. An app may make up a new tool for every request."""
@@ -43,6 +45,10 @@ class Stage:
     rounds_left: int
     allows_several: bool
     """Whether one turn may hold more than one call."""
+
+    @property
+    def has_many_tools(self) -> bool:
+        return len(self.tools) > FEW_TOOLS
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,7 +5,7 @@ from itertools import cycle, islice, product
 from math import ceil
 from typing import NamedTuple
 
-from callsheet._fuzz.loop.discovery import Stage
+from callsheet._fuzz.loop.discovery import FEW_TOOLS, Stage
 from callsheet._simulator.faults import faulty_scripts
 from callsheet._simulator.script import Call, Move, Part, Reasoning, is_endless
 from callsheet._simulator.strategy import TEXTS
@@ -14,8 +14,6 @@ from callsheet._simulator.tools import PlayableTool
 _CALLS_AT_ONCE = 3
 _ARGUMENTS_IN_ALL = 240  # Shared among the tools. `fuzz_handler` is the thorough search of arguments.
 _LEAST_PER_TOOL = 6
-_MOST_GROUPS = 12
-"""Requests are dear and calls are cheap. So with more tools than this, what is done for each is done for a group."""
 _TEXT = TEXTS[0]
 _REASONING = Reasoning()
 
@@ -49,7 +47,10 @@ def for_stage(stage: Stage, faults: Iterable[str]) -> Iterator[list[Move]]:
 
 
 def groups_of(stage: Stage) -> list[list[PlayableTool]]:
-    size = ceil(len(stage.tools) / _MOST_GROUPS) if stage.allows_several else 1
+    """With many tools, what would be done for each is done for a group."""
+    size = 1
+    if stage.allows_several:
+        size = ceil(len(stage.tools) / FEW_TOOLS)
     return [stage.tools[start : start + size] for start in range(0, len(stage.tools), size)]
 
 
@@ -57,14 +58,7 @@ def _single_turns(stage: Stage) -> Iterator[Move]:
     tools = stage.tools
     first = tools[0].typical
     if stage.allows_several:
-        for group in groups_of(stage):
-            yield tuple(call for tool in group for call in (tool.typical, _untypical(tool)))
-            yield tuple(call for tool in group for call in (tool.typical, tool.typical))
-        for group in groups_of(stage):
-            others = [tool.typical for tool in group if tool is not tools[0]]
-            if others:
-                yield (first, *others)
-                yield (*others, first)
+        yield from _parallel_calls(stage)
 
     for layout in _MIXED_LAYOUTS:
         yield layout.around([first])
@@ -77,6 +71,22 @@ def _single_turns(stage: Stage) -> Iterator[Move]:
                 yield layout.around(calls)
 
 
+def _parallel_calls(stage: Stage) -> Iterator[Move]:
+    """Each tool twice, with other arguments and with the same. Then each after the first tool, and before it."""
+    first, *others = stage.tools
+    if stage.has_many_tools:
+        for group in groups_of(stage):
+            thrice = [call for tool in group for call in (tool.typical, _untypical(tool), tool.typical)]
+            yield (first.typical, *thrice, first.typical)
+        return
+    for tool in stage.tools:
+        yield (tool.typical, _untypical(tool))
+        yield (tool.typical, tool.typical)
+    for tool in others:
+        yield (first.typical, tool.typical)
+        yield (tool.typical, first.typical)
+
+
 def _boundary_arguments(stage: Stage) -> Iterator[list[Move]]:
     """Only for the new tools, since an earlier stage has done this for the others."""
     if not stage.new_tools:
@@ -85,13 +95,21 @@ def _boundary_arguments(stage: Stage) -> Iterator[list[Move]]:
     for group in groups_of(stage):
         tools = [tool for tool in group if tool in stage.new_tools]
         calls = [call for tool in tools for call in _boundary_calls(tool, share)]
-        batch_size = _CALLS_AT_ONCE * len(group) if stage.allows_several else stage.rounds_left
+        batch_size = _batch_size(stage, group)
         for start in range(0, len(calls), batch_size):
             batch = calls[start : start + batch_size]
             if stage.allows_several:
                 yield [tuple(batch)]
             else:
                 yield [(call,) for call in batch]
+
+
+def _batch_size(stage: Stage, group: list[PlayableTool]) -> int:
+    if not stage.allows_several:
+        return stage.rounds_left
+    if stage.has_many_tools:
+        return _LEAST_PER_TOOL * len(group)
+    return _CALLS_AT_ONCE
 
 
 def _boundary_calls(tool: PlayableTool, share: int) -> list[Call]:
@@ -120,7 +138,10 @@ def _rounds_in_a_row(stage: Stage, rounds: int) -> Iterator[list[Move]]:
             calls = _varied_calls(stage.tools)
             yield [tuple(islice(calls, count)) for count in counts]
 
-    for count, layout in product(call_counts, _ALL_LAYOUTS):
+    layouts = list(product(call_counts, _ALL_LAYOUTS))
+    if stage.has_many_tools:
+        layouts = layouts[rounds % 2 :: 2]  # Scripts of two rounds take one half, and those of three the other.
+    for count, layout in layouts:
         calls = _varied_calls(stage.tools)
         yield [layout.around(islice(calls, count)) for _ in range(rounds)]
 
