@@ -19,22 +19,22 @@ os.environ["OPENAI_API_KEY"] = "unused"
 
 import orders
 
-REPEATS = 3
+REPEATS = 5
 PLAIN_RUNS = 30
 
 
-def plain_client(tool, arguments):
-    """Its model makes one call, and then answers."""
+def plain_client(tool, arguments, echoed_tools):
+    """Its model makes one call, and then answers. The API lists the request's tools in each response."""
     call = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": tool}
     call["arguments"] = json.dumps(arguments)
     text = {"type": "output_text", "text": "Done.", "annotations": []}
     message = {"type": "message", "id": "msg_1", "role": "assistant", "status": "completed", "content": [text]}
+    response = {"id": "resp_1", "object": "response", "status": "completed", "tools": echoed_tools}
+    calling, answering = (json.dumps(response | {"output": [item]}) for item in (call, message))
 
     def answer(request):
-        item = message if b"function_call_output" in request.content else call
-        return httpx2.Response(
-            200, json={"id": "resp_1", "object": "response", "status": "completed", "output": [item]}
-        )
+        body = answering if b"function_call_output" in request.content else calling
+        return httpx2.Response(200, headers={"content-type": "application/json"}, content=body)
 
     return client_for(http_client=httpx2.Client(transport=httpx2.MockTransport(answer)))
 
@@ -75,25 +75,31 @@ def ask_for_an_order(client):
     return orders.ask("Where is ORD-1042?")
 
 
-def report(name, app, plain):
-    """The plain run is timed before and after each search, so that a drift in the machine's speed hits both."""
-
-    def plain_seconds():
-        return [cpu_seconds(partial(app, plain)) for _ in range(PLAIN_RUNS)]
-
+def report(name, app, tools, arguments):
+    """The plain runs are timed before and after each search, so that a drift in the machine's speed hits both."""
+    mocks = {
+        "replies as the API's": plain_client(tools[0]["name"], arguments, tools),
+        "bare replies": plain_client(tools[0]["name"], arguments, []),
+    }
     simulated = client_for()
-    ratios = []
+
+    def plain_seconds(mock):
+        return [cpu_seconds(partial(app, mocks[mock])) for _ in range(PLAIN_RUNS)]
+
+    ratios = {mock: [] for mock in mocks}
     for _ in range(REPEATS):
-        before = plain_seconds()
+        before = {mock: plain_seconds(mock) for mock in mocks}
         fuzzing = cpu_seconds(lambda: fuzz_loop(lambda: app(simulated)))
-        ratios.append(fuzzing / statistics.median(before + plain_seconds()))
-    print(f"{name}: {statistics.median(ratios):.0f} plain runs ({min(ratios):.0f} to {max(ratios):.0f})")
+        for mock in mocks:
+            ratios[mock].append(fuzzing / statistics.median(before[mock] + plain_seconds(mock)))
+    for mock, own in ratios.items():
+        print(f"{name}, {mock}: {statistics.median(own):.0f} plain runs ({min(own):.0f} to {max(own):.0f})")
 
 
 if __name__ == "__main__":
     settings.register_profile("benchmark", settings.get_profile("default"), database=None)
     settings.load_profile("benchmark")
-    report("the README's example", ask_for_an_order, plain_client("lookup_order", {"order_id": "ORD-1042"}))
+    report("the README's example", ask_for_an_order, [orders.LOOKUP_ORDER], {"order_id": "ORD-1042"})
     many = ManyTools(128)
-    report("128 tools", many.run, plain_client("tool_0", {"text": "a"}))
+    report("128 tools", many.run, many.tools, {"text": "a"})
     print(f"{len(many.called)} of the 128 tools were called")

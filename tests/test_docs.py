@@ -87,6 +87,14 @@ def test_the_failure_shown_is_the_real_one(run_as_user, pytester, page, test, ol
 
 
 @pytest.mark.slow
+def test_the_failure_and_the_summary_of_reach_are_the_real_ones(run_as_user):
+    result = run_as_user("\n\n".join(blocks("reach.md", "python")), "-k", "test_price_fails or test_cancel")
+    printed = [line.removeprefix("E").strip() for line in result.outlines]
+    for line in "".join(blocks("reach.md", "text")).splitlines():
+        assert line.strip() in printed
+
+
+@pytest.mark.slow
 def test_the_settings_shown_are_accepted(run_as_user, pytester):
     pytester.makepyprojecttoml(blocks("reference.md", "toml")[0])
     run_as_user(blocks("recording.md", "python")[0], "--strict-config").assert_outcomes(passed=1)

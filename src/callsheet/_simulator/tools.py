@@ -8,7 +8,7 @@ from json import loads
 
 from hypothesis.strategies import SearchStrategy
 
-from callsheet._json import Json, JsonObject, compact
+from callsheet._json import Json, JsonObject, compact, encoded
 from callsheet._rules.tools.strict import is_strict
 from callsheet._schema.generator import Generator
 from callsheet._schema.steering import Values
@@ -140,7 +140,7 @@ class Toolbox:
     """Gives one `PlayableTool` for each distinct tool, so that its generator is built once."""
 
     values: LoopValues = field(default_factory=dict)
-    _known: dict[tuple[str | None, str], PlayableTool] = field(default_factory=dict)
+    _known: dict[tuple[str | None, bytes], PlayableTool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.values, Mapping) or not all(isinstance(each, Mapping) for each in self.values.values()):
@@ -151,7 +151,7 @@ class Toolbox:
 
     def _playable(self, tool: Tool, name: str) -> PlayableTool:
         # An app may put the time or other news in a description, and that doesn't make it another tool.
-        key = (tool.namespace, compact(tool.definition | {"description": None}))
+        key = (tool.namespace, encoded(tool.definition | {"description": None}))
         if key not in self._known:
             self._known[key] = PlayableTool(name, tool.namespace, tool.definition, self.values.get(name))
         return self._known[key]

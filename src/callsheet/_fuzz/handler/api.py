@@ -47,7 +47,7 @@ def fuzz_handler(
     recordings: Recordings | None = None,
     must_reach: MustReach = (),
 ) -> Reach:
-    """Call a tool's handler with the schema's boundary values, then with those that Hypothesis finds.
+    """Call a tool's handler with the schema's boundary values, real values, and those that Hypothesis finds.
 
     It raises `FuzzFailure`, with the shrunk arguments, if the handler crashes, returns what can't be sent as a tool's
     output, breaks the invariant, outlasts the timeout or tries an effect. An async handler runs on one private event

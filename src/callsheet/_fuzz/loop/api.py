@@ -51,9 +51,11 @@ def fuzz_loop(
 ) -> Reach:
     """Call `app()` once for each script of a simulated model: known dangerous ones, then those that Hypothesis finds.
 
-    The tools are learnt from the app's requests, and its real handlers run. It raises `FuzzFailure`, with the shrunk
-    script, if the app breaks a rule or the invariant, crashes, outlasts the timeout or tries an effect. An async app
-    runs on one private event loop; in an async test, await `afuzz_loop` instead.
+    The tools are learnt from the app's requests, and its real handlers run with real ids, so any database that they
+    can reach must be a disposable one. It raises `FuzzFailure`, with the shrunk script, if the app breaks a rule or the
+    invariant, crashes, outlasts the timeout or tries an effect.
+
+    An async app runs on one private event loop; in an async test, await `afuzz_loop` instead.
 
     Args:
         app: Runs the tool loop once, from a fresh start. It takes no arguments, and may be async.
@@ -63,7 +65,8 @@ def fuzz_loop(
             request to the script. Use it for a router's or a guardrail's request.
         faults: Failures to play, of "truncated", "malformed-arguments", "unknown-tool", "refusal", "rate-limit",
             "server-error", "disconnect" and "endless-calls". True is all of them.
-        raises: The exceptions that the app may end with. After a failure of the server, so may the SDK's own.
+        raises: The exceptions that the app may end with. After a failure of the server, it may also end with the
+            SDK's error, or with its own if that is raised from the SDK's.
         invariant: Is given the history and the app's result. It fails the example by raising, or by returning a
             false value other than None.
         allow: Rules to silence, each as `"rule"` or `"rule:tool"`.
@@ -132,7 +135,8 @@ async def afuzz_loop(
             request to the script. Use it for a router's or a guardrail's request.
         faults: Failures to play, of "truncated", "malformed-arguments", "unknown-tool", "refusal", "rate-limit",
             "server-error", "disconnect" and "endless-calls". True is all of them.
-        raises: The exceptions that the app may end with. After a failure of the server, so may the SDK's own.
+        raises: The exceptions that the app may end with. After a failure of the server, it may also end with the
+            SDK's error, or with its own if that is raised from the SDK's.
         invariant: Is given the history and the app's result. It fails the example by raising, or by returning a
             false value other than None.
         allow: Rules to silence, each as `"rule"` or `"rule:tool"`.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from callsheet._fuzz.loop.discovery import Discovery
 from callsheet._fuzz.reach.tally import Tally
+from callsheet._json import Json
 from callsheet._simulator.director import Step
 from callsheet._simulator.offer import Offer
 from callsheet._simulator.tools import PlayableTool
@@ -21,11 +22,18 @@ class UncalledTools:
         """Those whose reason can no longer change."""
 
     def learn(self, steps: Sequence[Step]) -> None:
+        lists_read = set()
         for step in steps:
             self._note_playable_tools(step.offer)
-            for tool in flatten(list_at(step.offer.fields, "tools")):
-                if tool.is_built_in_for_the_app:
-                    self._tally.tools[str(tool.type)].why_not_called = "the simulated model can't call this kind"
+            definitions = list_at(step.offer.fields, "tools")
+            if id(definitions) not in lists_read:  # Equal lists in one run are one object.
+                lists_read.add(id(definitions))
+                self._note_built_in_tools(definitions)
+
+    def _note_built_in_tools(self, definitions: list[Json]) -> None:
+        for tool in flatten(definitions):
+            if tool.is_built_in_for_the_app:
+                self._tally.tools[str(tool.type)].why_not_called = "the simulated model can't call this kind"
 
     def _note_playable_tools(self, offer: Offer) -> None:
         if self._settled.issuperset(offer.declared):
