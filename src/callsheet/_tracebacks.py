@@ -64,11 +64,15 @@ def hops_of(error: BaseException) -> list[Hop]:
 
 
 def trimmed(error: E, *, to_user: bool = False) -> E:
-    """`error` with none of our frames. `to_user` keeps only those from the user's first to their last."""
-    hops = _without_ours(hops_of(error))
+    """`error` with none of our frames. `to_user` keeps only those from the user's first to their last.
+
+    The errors that are printed with it lose our frames too: a framework raises its own from that of a watched handler.
+    """
+    for related in _printed_with(error):
+        _with_hops(related, _without_ours(hops_of(related)))
     if to_user:
-        hops = _within_the_users(hops)
-    return _with_hops(error, hops)
+        _with_hops(error, _within_the_users(hops_of(error)))
+    return error
 
 
 def placed_like(error: E, other: BaseException) -> E:
@@ -117,6 +121,21 @@ def chain_of(error: BaseException) -> list[BaseException]:
         links.append(link)
         link = link.__cause__ or link.__context__
     return links
+
+
+def _printed_with(error: BaseException) -> list[BaseException]:
+    """`error`, its cause, its context and the members of its group, and theirs in turn."""
+    found: dict[int, BaseException] = {}
+    waiting: list[BaseException | None] = [error]
+    while waiting:
+        each = waiting.pop()
+        if each is None or id(each) in found:
+            continue
+        found[id(each)] = each
+        waiting += [each.__cause__, each.__context__]
+        if isinstance(each, BaseExceptionGroup):
+            waiting += each.exceptions
+    return list(found.values())
 
 
 def _before_the_http_client(hops: Sequence[Hop]) -> Sequence[Hop]:

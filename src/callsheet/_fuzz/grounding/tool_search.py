@@ -55,6 +55,8 @@ class ToolSearch:
         self._hint_order = count(0, -1)
         self._hinted: set[tuple[Hashable, Change]] = set()
         self._hints_made: Counter[Hashable] = Counter()
+        self._fruitless: Counter[Hashable] = Counter()
+        """For each comparison, the calls since the last kept one that have led to new hints."""
         self._sweep: Iterator[Attempt] = iter(())
         self._swept_at: tuple[int, int] | None = None
 
@@ -74,7 +76,13 @@ class ToolSearch:
         self._tried.discard(self._identify(attempt.arguments))
 
     def add_hints(self, base: Attempt, place: Hashable, changes: Iterator[Change], *, is_kept: bool) -> None:
-        """The changes that one comparison suggests. Each is made once, and once more to each kept call."""
+        """The changes that one comparison suggests. Each is made once, and once more to each kept call.
+
+        One hint can lead to another without end, as at `low < high`. So each that gains nothing delays the next.
+        """
+        if is_kept:
+            self._fruitless[place] = 0
+        delay = self._fruitless[place]
         for rank, change in enumerate(changes):
             if (place, change) in self._hinted and not is_kept:
                 continue
@@ -84,7 +92,8 @@ class ToolSearch:
                 return
             arguments = self._with_change(base.arguments, change)
             if arguments is not None:
-                self.push(Attempt(self.target, arguments, base.after), rank)
+                self.push(Attempt(self.target, arguments, base.after), rank + delay)
+                self._fruitless[place] = delay + 1
                 for slot, value in change:
                     self._knowledge.add_argument(self.target.name, name_of_slot(slot), value)
 

@@ -8,7 +8,7 @@ from callsheet._fuzz.loop.discovery import Stage
 from callsheet._fuzz.loop.observing import PlayedCall
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.survey import Survey
-from callsheet._fuzz.tracing.locating import ProbeCall, locate
+from callsheet._fuzz.tracing.locating import Located, ProbeCall, locate
 from callsheet._fuzz.tracing.lookout import Invocation, Lookout
 from callsheet._fuzz.tracing.peeking import folded
 from callsheet._fuzz.tracing.visits import OwnCode
@@ -30,6 +30,7 @@ class Probes:
         self._settled: set[PlayableTool] = set()
         """The tools of which another probe would show no more."""
         self._found: list[Invocation] = []
+        """What is to be watched when the stage's probes are over."""
 
     def for_stage(self, stage: Stage, calls: Mapping[PlayableTool, Call]) -> Iterator[Scenario]:
         """First many tools in a run, since tracing all of a run is slow. Then alone, each that is still in doubt."""
@@ -40,7 +41,8 @@ class Probes:
         for tool, call in calls.items():
             if tool not in self._settled:
                 yield self._probe_of(stage, {tool: call})
-        self._survey.watcher.watch_codes(each.code for each in self._found)
+        found, self._found = self._found, []
+        self._survey.watcher.watch_codes(each.code for each in found)
 
     def learn(self, scenario: Scenario, played: list[PlayedCall]) -> None:
         if scenario is not self._probe or self._lookout is None:
@@ -49,15 +51,23 @@ class Probes:
         counts = Counter(value for call in played for value in _values_of(call))
         calls = [_as_probe_call(call, counts) for call in played]
         for call, probe_call in zip(played, calls, strict=True):
-            function, others = locate(probe_call, calls, self._lookout.invocations)
-            if function is not None or (call.output is not None and probe_call.marks):
+            located = locate(probe_call, calls, self._lookout.invocations)
+            had_its_chance = call.output is not None and probe_call.marks and not self._lookout.gave_up
+            if located.function is not None or had_its_chance:
                 self._settled.add(call.tool)
-            if function is not None:
-                self._survey.watcher.adopt_package(function.module)
-                self._survey.tally.tools[call.tool.name].entries.add(self._watch(call.tool, function))
-            for other in others:
-                self._watch(call.tool, other)
+            self._take_in(call.tool, located)
         self._lookout = None
+
+    def _take_in(self, tool: PlayableTool, located: Located) -> None:
+        watcher = self._survey.watcher
+        for module in located.modules:
+            watcher.adopt_package(module)
+        if located.function is not None:
+            own = self._watch(tool, located.function)
+            watcher.note_handler(own)
+            self._survey.tally.tools[tool.name].entries.add(own)
+        for other in located.others:
+            self._watch(tool, other)
 
     def _watch(self, tool: PlayableTool, invocation: Invocation) -> OwnCode:
         self._found.append(invocation)

@@ -31,46 +31,49 @@ class Tracer:
         self._is_on = True
         sys.settrace(self._own)
 
+    @property
+    def was_displaced(self) -> bool:
+        """Python removes a trace function that raises, as ours does at a timeout, and `breakpoint()` sets another."""
+        return self._is_on and sys.gettrace() is not self._own
+
     def stop(self) -> None:
-        """Call it on the tracer's own thread."""
-        if not self._is_on:
-            return
+        """Call it on the tracer's own thread. A trace function that has come since stays."""
+        was_removed = self._is_on and sys.gettrace() is None
         self._is_on = False
-        # Python removes a trace function that raises, as ours does at a timeout. Any other has come since, and stays.
-        if sys.gettrace() in (self._own, None):
+        if was_removed or sys.gettrace() is self._own:
             sys.settrace(self._theirs)
 
     def expire(self) -> None:
-        """`stop` for any other thread. The tracer takes itself off at its next event."""
+        """`stop` for any thread. The tracer takes itself off at its next event."""
         self._is_on = False
 
     def _trace_call(self, frame: FrameType, event: str, argument: Any) -> TraceFunction | None:
+        if not self._is_on:
+            self.stop()
         theirs = None
         if self._theirs is not None:
             theirs = self._pass_on(self._theirs, frame, event, argument)
-        if not self._is_on:
-            if sys.gettrace() is self._own:
-                sys.settrace(self._theirs)
-            return theirs
-        ours = self._on_call(frame)
+        ours = self._on_call(frame) if self._is_on else None
         if ours is None:
             return theirs
 
-        def trace_frame(frame: FrameType, event: str, argument: Any) -> TraceFunction:
+        def trace_frame(frame: FrameType, event: str, argument: Any) -> TraceFunction | None:
             nonlocal theirs
             if self._is_on:
                 ours(frame, event, argument)
+            else:
+                self.stop()
             if theirs is not None:
-                theirs = self._pass_on(theirs, frame, event, argument)
-            return trace_frame
+                theirs = self._pass_on(theirs, frame, event, argument) or theirs  # As for Python, None is no change.
+            return trace_frame if self._is_on else theirs
 
         return trace_frame
 
     def _pass_on(self, theirs: TraceFunction, frame: FrameType, event: str, argument: Any) -> TraceFunction | None:
-        before = sys.gettrace()
+        before = sys.gettrace()  # It is another of ours if that one began later, and is passing the event on to us.
         result: TraceFunction | None = theirs(frame, event, argument)
         # coverage.py installs itself again at each call, and a debugger removes itself at "continue".
-        if before is self._own and sys.gettrace() is not before:
+        if self._is_on and sys.gettrace() is not before:
             self._theirs = sys.gettrace()
             sys.settrace(before)
         return result
@@ -82,36 +85,47 @@ class _Everywhere:
     def __init__(self, on_call: OnCall) -> None:
         self._on_call = on_call
         self._thread = threading.local()
-        self.tracers: list[Tracer] = []
+        self._tracers: list[Tracer] = []
+        self._is_over = False
 
     def cover_this_thread(self) -> None:
         if hasattr(self._thread, "tracer"):
             return
         self._thread.tracer = tracer = Tracer(self._on_call)
-        self.tracers.append(tracer)
+        self._tracers.append(tracer)
         tracer.start()
-        if self not in _wanted:  # It ended on another thread just now.
+        if self._is_over:  # It may have ended on another thread just now.
             tracer.stop()
+
+    def expire(self) -> None:
+        self._is_over = True
+        for tracer in self._tracers:
+            tracer.expire()
+
+    def stop(self) -> None:
+        if hasattr(self._thread, "tracer"):
+            self._thread.tracer.stop()
+        self.expire()
 
 
 _wanted: list[_Everywhere] = []
 
 
 @contextmanager
-def tracing_every_thread(on_call: OnCall) -> Iterator[None]:
-    """Traces this thread, each new one, and each worker that takes a job from a pool or a queue."""
+def tracing_every_thread(on_call: OnCall) -> Iterator[Callable[[], None]]:
+    """Traces this thread, each new one, and each worker that takes a job from a pool or a queue.
+
+    It gives a function that ends the tracing early.
+    """
     everywhere = _Everywhere(on_call)
     _wanted.append(everywhere)
     try:
         with _thread_hooks.used():
             everywhere.cover_this_thread()
-            yield
+            yield everywhere.expire
     finally:
         _wanted.remove(everywhere)
-        for tracer in everywhere.tracers[:1]:
-            tracer.stop()
-        for tracer in everywhere.tracers:
-            tracer.expire()
+        everywhere.stop()
 
 
 def _cover_this_thread() -> None:
@@ -124,8 +138,10 @@ def _hooked_threads() -> Iterator[None]:
     """On Python 3.11 only a thread itself can set its trace function, so each does so on its way to a job."""
     earlier_profiler = threading.getprofile()
 
-    def on_new_thread(frame: FrameType, event: str, argument: Any) -> None:
+    def on_new_thread(frame: FrameType, event: Any, argument: Any) -> None:
         sys.setprofile(earlier_profiler)
+        if earlier_profiler is not None:
+            earlier_profiler(frame, event, argument)
         _cover_this_thread()
 
     # A pool's worker calls the first before each job. Taking a job from a `queue.Queue` calls the second.

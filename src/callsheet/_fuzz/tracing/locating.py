@@ -7,9 +7,13 @@ The choices, best first:
    are, or else it runs for this tool alone and adds something of its own to the output.
 3. For a call with no values of its own, the one function that added something to its output.
 4. A function of the tool's name.
+
+The choice may be only the last step of a handler, as `bank.refund` is of `handle_refund`. So the outermost of its
+callers that is named after the tool, or after its arguments, takes its place.
 """
 
-from collections.abc import Sequence
+import json
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -31,19 +35,23 @@ class ProbeCall:
 class Located(NamedTuple):
     function: Invocation | None
     """The tool's own function, if it has one."""
+    modules: set[str]
+    """Where its code lies, which may be in an installed package."""
     others: list[Invocation]
-    """More that is worth watching: what the function handed to a thread or a task or, failing it, a dispatcher."""
+    """More that is worth watching: what the function handed to another thread or, failing it, a dispatcher."""
 
 
 def locate(call: ProbeCall, calls: Sequence[ProbeCall], invocations: Sequence[Invocation]) -> Located:
     """`calls` are all those of the probe."""
     evidence = _Evidence(call, calls, invocations)
-    function = evidence.by_name() or evidence.by_values() or evidence.by_result() or evidence.by_name_alone()
-    receivers = [each for each in evidence.receivers if each.is_users]
-    if function is None:
-        return Located(None, receivers[:1])
-    handed_on = [each for each in receivers if function.began < each.began < function.ended]
-    return Located(function, [each for each in handed_on if not _is_within(each, function)])
+    chosen = evidence.by_name() or evidence.by_values() or evidence.by_result() or evidence.by_name_alone()
+    receivers = [each for each in evidence.receivers if each.is_users and not each.runs_the_loop]
+    if chosen is None:
+        return Located(None, set(), receivers[:1])
+    function = evidence.whole_of(chosen)
+    meanwhile = [each for each in receivers if function.began < each.began < function.ended]
+    handed_on = [each for each in meanwhile if function not in _callers_of(each)]
+    return Located(function, {function.module, chosen.module}, handed_on)
 
 
 class _Evidence:
@@ -52,13 +60,19 @@ class _Evidence:
         self._other_calls = [other for other in calls if other.tool != call.tool]
         self._other_marks = {mark for other in self._other_calls for mark in other.marks}
         self._invocations = invocations
-        self._namesakes = [each for each in invocations if name_key(each.code.co_name) == name_key(call.tool)]
-        self.receivers = [each for each in invocations if self._got_the_values(each)]
+        self._name = name_key(call.tool)
+        receivers = [each for each in invocations if self._got_the_values(each)]
+        self._around_the_users = {caller for each in receivers if each.is_users for caller in _callers_of(each)}
+        self.receivers = [each for each in receivers if not self._is_a_frameworks(each)]
+        namesakes = [each for each in invocations if name_key(each.code.co_name) == self._name]
+        self._namesakes = [each for each in namesakes if not self._is_a_frameworks(each)]
 
     def by_name(self) -> Invocation | None:
-        """A wrapper may share the name, so this is the innermost."""
-        proven = [each for each in self._namesakes if each in self.receivers or self._reached_the_output(each)]
-        return max(proven, key=lambda each: (each.is_users, each in self.receivers, each.began), default=None)
+        """The innermost, since that one may show which installed package is the user's own."""
+        proven = [each for each in self._namesakes if each in self.receivers]
+        if not proven:
+            proven = [each for each in self._likely_namesakes() if _shows_in(self._call.output, each.returned)]
+        return max(proven, key=lambda each: (each.is_users, each.began), default=None)
 
     def by_values(self) -> Invocation | None:
         named_alike = [each for each in self.receivers if self._is_named_as_the_arguments(each)]
@@ -67,7 +81,7 @@ class _Evidence:
         for candidates in (
             [each for each in named_alike if each in adding and each.is_users],
             [each for each in dedicated if each in adding],
-            [each for each in dedicated if each in named_alike],
+            [each for each in dedicated if each in named_alike or self._is_named_after_the_tool(each)],
             [each for each in named_alike if each in adding],
         ):
             if candidates:
@@ -84,7 +98,30 @@ class _Evidence:
         return None
 
     def by_name_alone(self) -> Invocation | None:
-        return next((each for each in reversed(self._namesakes) if each.is_users or not self._call.marks), None)
+        return next((each for each in reversed(self._likely_namesakes()) if not each.runs_the_loop), None)
+
+    def whole_of(self, chosen: Invocation) -> Invocation:
+        whole = chosen
+        for caller in _callers_of(chosen):
+            is_named = self._is_named_after_the_tool(caller) or self._is_named_as_the_arguments(caller)
+            has_the_values = caller in self.receivers or not (self._call.marks or caller.runs_the_loop)
+            if caller.is_users and is_named and has_the_values and self._serves_this_tool_alone(caller):
+                whole = caller
+        return whole
+
+    def _is_a_frameworks(self, invocation: Invocation) -> bool:
+        """A framework has functions such as `run` and `invoke(input)`, which any tool's names may happen to match."""
+        if invocation.is_users:
+            return False
+        passes_it_on = invocation in self._around_the_users and not self._is_named_as_the_arguments(invocation)
+        return passes_it_on or self._dispatches(invocation)
+
+    def _likely_namesakes(self) -> list[Invocation]:
+        """Where the call has values to show, an installed function that did not get them has the name by chance."""
+        return [each for each in self._namesakes if each.is_users or not self._call.marks]
+
+    def _is_named_after_the_tool(self, invocation: Invocation) -> bool:
+        return self._name in name_key(invocation.code.co_name)
 
     def _got_the_values(self, invocation: Invocation) -> bool:
         if self._call.marks.isdisjoint(invocation.given):
@@ -95,15 +132,14 @@ class _Evidence:
     def _is_named_as_the_arguments(self, invocation: Invocation) -> bool:
         return bool(self._call.argument_names) and self._call.argument_names <= set(parameters_of(invocation.code))
 
-    def _reached_the_output(self, invocation: Invocation) -> bool:
-        return any(value and value in self._call.output for value in invocation.returned)
-
     def _adds_to_the_output(self, invocation: Invocation) -> bool:
-        added = invocation.returned - invocation.given
-        return any(value and value in self._call.output for value in added)
+        return _shows_in(self._call.output, invocation.returned - invocation.given)
 
     def _dispatches(self, invocation: Invocation) -> bool:
-        return not invocation.given.isdisjoint({self._call.tool.casefold(), self._call.call_id.casefold()})
+        """A handler is not told its tool's name, and never sees the call's id."""
+        if self._call.tool.casefold() in invocation.given:
+            return True
+        return self._call.call_id.casefold() in invocation.given | invocation.returned
 
     def _serves_this_tool_alone(self, invocation: Invocation) -> bool:
         same_code = [each for each in self._invocations if each.code is invocation.code]
@@ -111,8 +147,13 @@ class _Evidence:
         return not serves_others and not self._dispatches(invocation)
 
 
-def _is_within(inner: Invocation, outer: Invocation) -> bool:
-    caller = inner.caller
-    while caller is not None and caller is not outer:
+def _shows_in(output: str, values: set[str]) -> bool:
+    """The output may be JSON, in which quotes and other alphabets are escaped."""
+    return any(value in output or json.dumps(value)[1:-1] in output for value in values if value)
+
+
+def _callers_of(invocation: Invocation) -> Iterator[Invocation]:
+    caller = invocation.caller
+    while caller is not None:
+        yield caller
         caller = caller.caller
-    return caller is outer

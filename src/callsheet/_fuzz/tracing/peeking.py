@@ -1,32 +1,36 @@
-"""Reads values from a running frame without running any of the user's code."""
+"""Reads the user's data without running any of the user's code, and without changing it.
 
-import ast
-import inspect
-import operator
-from collections import deque
-from collections.abc import Callable, Iterator, Mapping
-from datetime import date, time
+So nothing here asks an object for anything. It goes to the built-in class beneath, as in `dict.items(value)`.
+"""
+
+import gc
+import heapq
+from collections import UserDict, deque, namedtuple
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import date, datetime, time
 from decimal import Decimal
 from enum import Enum, EnumType
 from itertools import islice
-from pathlib import PurePath
-from types import FrameType, MappingProxyType, MemberDescriptorType
+from pathlib import PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
+from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType
 from typing import Any
 from uuid import UUID
 
 Scalar = str | int | float
+Names = tuple[str, ...]
 
 MOST_MEMBERS = 200
 """Of one container."""
+_LARGEST_SET = 50_000
+"""A set must be sorted to be read, since its own order differs from one process to the next."""
 
-_SEQUENCES = (list, tuple, deque)
-_TEXT_METHODS = frozenset(
-    {"lower", "upper", "casefold", "title", "capitalize", "strip", "lstrip", "rstrip", "replace", "split"}
-    | {"removeprefix", "removesuffix", "partition", "rpartition", "rsplit"}
-)
-_CONVERSIONS: dict[str, Callable[[Any], Any]] = {"str": str, "int": int, "float": float, "abs": abs}
-_COPIES = ("list", "set", "tuple", "sorted", "frozenset")
-_ARITHMETIC: dict[type, Callable[[Any, Any], Any]] = {ast.Add: operator.add, ast.Sub: operator.sub}
+_ORDERED: tuple[Any, ...] = (dict, list, tuple, deque, type({}.keys()), type({}.values()))
+_SPELT_BY_STR = (UUID, PosixPath, WindowsPath, PurePosixPath, PureWindowsPath)
+_TUPLE_FIELD = type(vars(namedtuple("Sample", "field"))["field"])
+_HEAP_TYPE = 1 << 9
+"""The flag of a class that a `class` statement may have made."""
+_MISSING: Any = object()
 
 
 class Unknown(Exception):
@@ -38,20 +42,39 @@ def is_a(value: object, kinds: type | tuple[type, ...]) -> bool:
     return issubclass(type(value), kinds)
 
 
+def is_exactly(value: object, *kinds: type) -> bool:
+    """`type(value) in kinds` would call the `__eq__` of a metaclass."""
+    return id(type(value)) in map(id, kinds)
+
+
 def as_scalar(value: Any) -> Scalar | None:
     """A value as a model would spell it in an argument. Booleans need no grounding, so they give None."""
-    if type(value) in (str, int, float):
-        scalar: Scalar = value
-        return scalar
-    if is_a(value, Enum):
-        return as_scalar(value.value)
-    if is_a(value, (date, time)):
-        return str(value.isoformat())
-    if is_a(value, Decimal):
-        return float(value)
-    if is_a(value, (UUID, PurePath)):
+    kind = type(value)
+    if issubclass(kind, Enum):
+        return as_scalar(_own_dict(value).get("_value_"))
+    if issubclass(kind, str):
+        return str.__str__(value)
+    if issubclass(kind, int) and kind is not bool:
+        return int.__int__(value)
+    if issubclass(kind, float):
+        return float.__float__(value)
+    if issubclass(kind, Decimal) and Decimal.is_finite(value):
+        return Decimal.__float__(value)
+    if issubclass(kind, (date, time)):
+        return _iso_format(value)
+    if is_exactly(value, *_SPELT_BY_STR):
         return str(value)
     return None
+
+
+def _iso_format(moment: Any) -> str | None:
+    for kind in (datetime, time):
+        if is_a(moment, kind):
+            zone = vars(kind)["tzinfo"].__get__(moment)
+            if type(class_attribute(type(zone), "utcoffset")) is FunctionType:
+                return None
+            return kind.isoformat(moment)
+    return date.isoformat(moment)
 
 
 def folded(value: Scalar) -> str:
@@ -63,161 +86,164 @@ def folded(value: Scalar) -> str:
     return str(value).strip().casefold()
 
 
+def unwrapped(container: Any) -> Any:
+    """The mapping behind a read-only view or a `UserDict`. Anything else is itself."""
+    if type(container) is MappingProxyType:
+        [container] = gc.get_referents(container)
+    if type.__subclasscheck__(UserDict, type(container)):  # An abstract class would run hooks of its own.
+        return _own_dict(container).get("data")
+    return container
+
+
 def members_of(container: Any) -> list[Any]:
-    """What `in` would look among. A set's come sorted, as its own order differs from one process to the next."""
+    """The first of what `in` would look among."""
+    container = unwrapped(container)
     if is_a(container, EnumType):
         return list(container.__members__.values())
-    if is_a(container, (set, frozenset)):
-        return sorted(islice(container, 50 * MOST_MEMBERS), key=_sort_key)[:MOST_MEMBERS]
-    if type(container) is MappingProxyType:
-        return list(islice(container, MOST_MEMBERS))
-    for kind in (dict, *_SEQUENCES):
-        if is_a(container, kind):
-            return list(islice(kind.__iter__(container), MOST_MEMBERS))
     if type(container) is range:
         return [*container[:1], *container[-1:]]
+    for kind in _ORDERED:
+        if is_a(container, kind):
+            return list(islice(kind.__iter__(container), MOST_MEMBERS))
+    for kind in (set, frozenset):
+        if is_a(container, kind) and kind.__len__(container) <= _LARGEST_SET:
+            return _least_of(list(kind.__iter__(container)))
     return []
 
 
-def _sort_key(member: Any) -> str:
-    parts = member if type(member) is tuple else (member,)
-    return repr([as_scalar(part) for part in parts])
+def _least_of(members: list[Any]) -> list[Any]:
+    kinds = set(map(id, map(type, members)))
+    if kinds in ({id(str)}, {id(int)}):
+        return heapq.nsmallest(MOST_MEMBERS, members)
+    return heapq.nsmallest(MOST_MEMBERS, members, key=lambda member: list(map(folded, parts_of(member))))
+
+
+def parts_of(value: Any) -> tuple[Scalar, ...]:
+    """One value, or the parts of a key such as `(origin, destination)`. Empty unless all could stand in arguments."""
+    parts = members_of(value) if is_a(value, tuple) else [value]
+    scalars = tuple(scalar for scalar in map(as_scalar, parts) if scalar is not None)
+    return scalars if len(scalars) == len(parts) else ()
+
+
+def items_of(mapping: Any) -> list[tuple[Any, Any]]:
+    mapping = unwrapped(mapping)
+    if not is_a(mapping, dict):
+        raise Unknown
+    return list(islice(dict.items(mapping), MOST_MEMBERS))
+
+
+def member_at(container: Any, key: Any) -> Any:
+    """`container[key]`. It raises `LookupError` if there is none, and a `defaultdict` does not grow."""
+    container = unwrapped(container)
+    if is_a(container, dict):
+        return _value_at(container, key)
+    if type(key) is not slice:
+        key = as_scalar(key)
+    for kind in (list, tuple, str):
+        if is_a(container, kind):
+            return kind.__getitem__(container, key)
+    raise Unknown
+
+
+def _value_at(mapping: dict[Any, Any], key: Any) -> Any:
+    """Hashing calls `__hash__` and `__eq__`, so keys of any other class than `str` and `int` are gone through."""
+    kinds = set(map(id, map(type, [key, *members_of(mapping)])))
+    if kinds <= {id(str), id(int)}:
+        found = dict.get(mapping, key, _MISSING)
+    elif parts := parts_of(key):
+        found = next((value for other, value in items_of(mapping) if parts_of(other) == parts), _MISSING)
+    else:
+        raise Unknown
+    if found is _MISSING:
+        raise KeyError
+    return found
+
+
+def class_attribute(kind: type, name: str, default: Any = None) -> Any:
+    """As it stands in the class or in a base. Neither a descriptor nor a metaclass is asked."""
+    for namespace in _namespaces_of(kind):
+        if name in namespace:
+            return namespace[name]
+    return default
+
+
+def _namespaces_of(kind: type) -> Iterator[MappingProxyType[str, Any]]:
+    for base in type.__getattribute__(kind, "__mro__"):
+        yield type.__getattribute__(base, "__dict__")
+
+
+def attribute_of(owner: Any, name: str) -> Any:
+    if is_a(owner, EnumType):
+        return owner.__members__ if name == "__members__" else owner.__members__[name]
+    if is_a(owner, Enum) and name in ("name", "value"):
+        return _own_dict(owner)[f"_{name}_"]
+    if is_a(owner, type):
+        found = class_attribute(owner, name, _MISSING)
+    else:
+        found = class_attribute(type(owner), name, _MISSING)
+        if is_exactly(found, MemberDescriptorType, _TUPLE_FIELD):
+            return found.__get__(owner)
+        if name in _own_dict(owner):
+            return _own_dict(owner)[name]
+    if found is _MISSING or class_attribute(type(found), "__get__") is not None:
+        raise Unknown
+    return found
 
 
 def fields_of(value: Any) -> dict[str, Any]:
-    """An object's own attributes, from its `__dict__` and its slots."""
+    """An object's own attributes, from its slots and its `__dict__`."""
     fields = {}
-    for kind in type(value).__mro__:
-        slots = vars(kind).get("__slots__", ())
-        for name in [slots] if isinstance(slots, str) else slots:
-            try:
-                fields[name] = _attribute(value, name)
-            except (Unknown, AttributeError):
-                continue
-    try:
-        own = object.__getattribute__(value, "__dict__")
-    except AttributeError:
-        return fields
-    return {**fields, **own} if is_a(own, dict) else fields
+    for namespace in _namespaces_of(type(value)):
+        if "__slots__" not in namespace:
+            continue
+        for name, slot in namespace.items():
+            if type(slot) is MemberDescriptorType:
+                with suppress(AttributeError):  # The slot is empty.
+                    fields[name] = slot.__get__(value)
+    return fields | _own_dict(value)
 
 
-def scalars_in(root: Any, may_open: Callable[[type], bool], most: int) -> Iterator[tuple[tuple[str, ...], Scalar]]:
+def _own_dict(value: Any) -> dict[str, Any]:
+    """A proxy has a `__dict__` of its own making, in Python or in C, which fetches that of its target."""
+    getter = class_attribute(type(value), "__dict__")
+    is_usual = type(getter) is GetSetDescriptorType and getter.__objclass__.__flags__ & _HEAP_TYPE
+    if is_usual or type(getter) is MemberDescriptorType:
+        own = getter.__get__(value)
+        if type(own) is dict:
+            return own
+    return {}
+
+
+def scalars_in(root: Any, may_open: Callable[[type], bool], most: int) -> Iterator[tuple[Names, Scalar]]:
     """The values and the keys within `root`, the shallowest first. Each comes with the last two names on its way.
 
     It looks inside containers, and inside the objects of each class that `may_open` allows. It stops at `most` values.
     """
-    waiting: deque[tuple[tuple[str, ...], Any]] = deque([((), root)])
+    waiting: deque[tuple[Names, Any]] = deque([((), root)])
     opened: set[int] = set()
-    for _ in range(most):
+    for left in reversed(range(most)):
         if not waiting:
             return
         names, value = waiting.popleft()
         scalar = as_scalar(value)
         if scalar is not None:
             yield names, scalar
-        elif id(value) not in opened:
+        elif id(value) not in opened and len(waiting) < left:
             opened.add(id(value))
             waiting.extend(_children(names, value, may_open))
 
 
-def _children(names: tuple[str, ...], value: Any, may_open: Callable[[type], bool]) -> Iterator[Any]:
-    if is_a(value, dict):
-        for key, child in list(islice(dict.items(value), MOST_MEMBERS)):
+def _children(names: Names, value: Any, may_open: Callable[[type], bool]) -> Iterator[tuple[Names, Any]]:
+    parent = names[-1:]
+    if is_a(unwrapped(value), dict):
+        for key, child in items_of(value):
             if names:
-                yield (*names[-1:], ""), key  # A key has no name of its own.
-            yield (*names[-1:], key if type(key) is str else ""), child
+                yield (*parent, ""), key  # A key has no name of its own.
+            name = key if type(key) is str else ""
+            yield (*parent, name), child
     elif members := members_of(value):
-        yield from ((names, member) for member in members)
+        for member in members:
+            yield names, member
     elif may_open(type(value)):
-        yield from (((*names[-1:], name), child) for name, child in fields_of(value).items())
-
-
-class Peeker:
-    """Evaluates the simple expressions of one frame. Any `Exception` from it means that the value is unknown."""
-
-    def __init__(self, frame: FrameType) -> None:
-        self._scopes: tuple[Mapping[str, Any], ...] = (frame.f_locals, frame.f_globals)
-
-    def value_of(self, node: ast.expr) -> Any:
-        match node:
-            case ast.Constant(value):
-                return value
-            case ast.Name(name):
-                return self._variable(name)
-            case ast.NamedExpr(value=inner):
-                return self.value_of(inner)
-            case ast.Attribute(owner, name):
-                return _attribute(self.value_of(owner), name)
-            case ast.Subscript(container, key):
-                return _member(self.value_of(container), self.value_of(key))
-            case ast.Tuple(members) | ast.List(members) | ast.Set(members):
-                return tuple(self.value_of(member) for member in members)
-            case ast.Dict(keys):
-                return dict.fromkeys(self._scalar(key) for key in keys if key is not None)
-            case ast.JoinedStr(pieces):
-                return "".join(str(self._scalar(piece)) for piece in pieces)
-            case ast.FormattedValue(value=inner, format_spec=None):
-                return self.value_of(inner)
-            case ast.UnaryOp(ast.USub(), operand):
-                return operator.neg(self._scalar(operand))
-            case ast.BinOp(left, operation, right) if type(operation) in _ARITHMETIC:
-                return _ARITHMETIC[type(operation)](self._scalar(left), self._scalar(right))
-            case ast.Call(ast.Name(name), [argument], []):
-                return self._built_in(name, argument)
-            case ast.Call(ast.Attribute(owner, name), arguments, []):
-                return self._method(self.value_of(owner), name, arguments)
-        raise Unknown
-
-    def _variable(self, name: str) -> Any:
-        for scope in self._scopes:
-            if name in scope:
-                return scope[name]
-        raise Unknown
-
-    def _scalar(self, node: ast.expr) -> Any:
-        scalar = as_scalar(self.value_of(node))
-        if scalar is None:
-            raise Unknown
-        return scalar
-
-    def _built_in(self, name: str, argument: ast.expr) -> Any:
-        if name in _CONVERSIONS:
-            return _CONVERSIONS[name](self._scalar(argument))
-        if name in _COPIES:
-            return members_of(self.value_of(argument))
-        raise Unknown
-
-    def _method(self, owner: Any, name: str, arguments: list[ast.expr]) -> Any:
-        if type(owner) is str and name in _TEXT_METHODS:
-            return getattr(owner, name)(*map(self._scalar, arguments))
-        if is_a(owner, dict) and name == "keys":
-            return owner
-        if is_a(owner, dict) and name == "values":
-            return list(islice(dict.values(owner), MOST_MEMBERS))
-        if is_a(owner, dict) and name == "get":
-            return _member(owner, self.value_of(arguments[0]))
-        raise Unknown
-
-
-def _attribute(owner: Any, name: str) -> Any:
-    if is_a(owner, EnumType):
-        return owner.__members__ if name == "__members__" else owner.__members__[name]
-    if is_a(owner, Enum) and name in ("name", "value"):
-        return getattr(owner, name)
-    found = inspect.getattr_static(owner, name)
-    if type(found) is MemberDescriptorType:
-        return found.__get__(owner)
-    if hasattr(type(found), "__get__"):
-        raise Unknown
-    return found
-
-
-def _member(container: Any, key: Any) -> Any:
-    parts = key if type(key) is tuple else (key,)
-    if any(as_scalar(part) is None for part in parts):
-        raise Unknown
-    if is_a(container, dict) and dict.__contains__(container, key):  # A `defaultdict` must not grow.
-        return dict.__getitem__(container, key)
-    if type(container) in (list, tuple, str):
-        return container[key]
-    raise Unknown
+        for name, child in fields_of(value).items():
+            yield (*parent, name), child

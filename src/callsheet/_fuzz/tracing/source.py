@@ -6,10 +6,12 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain
 from types import CodeType
 from typing import NamedTuple
 
-from callsheet._fuzz.tracing.comparisons import may_compare
+from callsheet._fuzz.tracing.comparisons import operands_of
+from callsheet._fuzz.tracing.expressions import name_called_by
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _PURE_METHODS = frozenset({"get", "keys", "values", "items", "copy", "index", "count", "debug", "info", "warning"})
@@ -47,9 +49,20 @@ class SourceFile:
     def comparisons(self) -> dict[int, list[ast.AST]]:
         by_line: dict[int, list[ast.AST]] = defaultdict(list)
         for node in self._nodes:
-            if isinstance(node, ast.expr | ast.stmt) and may_compare(node):
+            if isinstance(node, ast.expr | ast.stmt) and operands_of(node):
                 by_line[node.lineno].append(node)
         return dict(by_line)
+
+    @cached_property
+    def compared_results(self) -> dict[tuple[int, str], int]:
+        """For a line that calls a function of some name, the line of the comparison which takes the result."""
+        lines = {}
+        for line, nodes in self.comparisons.items():
+            operands = [operand for node in nodes for operand in operands_of(node)]
+            for part in chain.from_iterable(map(ast.walk, operands)):
+                if isinstance(part, ast.expr) and (name := name_called_by(part)):
+                    lines[part.lineno, name] = line
+        return lines
 
     @cached_property
     def reads(self) -> dict[int, set[str]]:

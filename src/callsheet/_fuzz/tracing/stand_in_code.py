@@ -4,7 +4,7 @@ For `async def pay(order, *, note)`, which closes over `bank`, it is the inner f
 
     def enclosing(bank):
         async def stand_in(order, *, note):
-            return await RUN(lambda: (bank,), (order,), {"note": note})
+            return await HOOK.function_to_call(lambda: (bank,))(order, note=note)
 
 The signature, the free variables, the docstring and the `async` are the same, since frameworks inspect them.
 """
@@ -17,16 +17,17 @@ from typing import Any
 
 from callsheet._tracebacks import OUR_MADE_UP_FILE
 
-RunReal = Callable[[FunctionType, tuple[Any, ...], dict[str, Any]], Any]
-"""Is given the real function and its arguments. For a coroutine or a generator, its result is then delegated to."""
+Wrap = Callable[[FunctionType], Callable[..., Any]]
+"""Is given the real function at each run, and gives what to call in its place. That may be the function itself."""
 
 _PLACEHOLDER = "callsheet's hook goes here"
 
 
 def can_stand_in_for(code: CodeType) -> bool:
     """An async generator has no way to delegate, and a comprehension or a class body is no function."""
-    is_function = bool(code.co_flags & inspect.CO_OPTIMIZED) and all(map(str.isidentifier, parameters_of(code)))
-    return is_function and not code.co_flags & inspect.CO_ASYNC_GENERATOR
+    if code.co_flags & inspect.CO_ASYNC_GENERATOR or not code.co_flags & inspect.CO_OPTIMIZED:
+        return False
+    return all(name.isidentifier() for name in [*parameters_of(code), *code.co_freevars])
 
 
 def parameters_of(code: CodeType) -> tuple[str, ...]:
@@ -37,14 +38,14 @@ def parameters_of(code: CodeType) -> tuple[str, ...]:
     return code.co_varnames[:count]
 
 
-def stand_in_for(code: CodeType, run: RunReal) -> CodeType:
+def stand_in_for(code: CodeType, wrap: Wrap) -> CodeType:
     # Under the real file's name, coverage.py would count lines that never ran.
     file = f"{OUR_MADE_UP_FILE}{code.co_filename}"
     module = compile(_source_for(code), file, "exec")
-    [enclosing] = _code_within(module)
-    [stand_in] = _code_within(enclosing)
+    [enclosing] = codes_in(module)
+    [stand_in] = codes_in(enclosing)
 
-    hook = _Hook(code, run)
+    hook = _Hook(code, wrap)
     constants = tuple(hook if constant == _PLACEHOLDER else constant for constant in stand_in.co_consts)
     linecache.cache[file] = (0, None, linecache.getlines(code.co_filename), file)  # For `inspect.getsource`.
     return stand_in.replace(
@@ -57,22 +58,21 @@ def stand_in_for(code: CodeType, run: RunReal) -> CodeType:
 
 
 class _Hook:
-    def __init__(self, code: CodeType, run: RunReal) -> None:
+    def __init__(self, code: CodeType, wrap: Wrap) -> None:
         self._code = code
-        self._run = run
+        self._wrap = wrap
 
-    def run(self, witness: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    def function_to_call(self, witness: FunctionType) -> Callable[..., Any]:
         """`witness` was made inside the stand-in, so it has the globals and the cells that the real function needs."""
-        __tracebackhide__ = True
         cells = dict(zip(witness.__code__.co_freevars, witness.__closure__ or (), strict=True))
         closure = tuple(cells[name] for name in self._code.co_freevars)
-        return self._run(FunctionType(self._code, witness.__globals__, closure=closure), args, kwargs)
+        return self._wrap(FunctionType(self._code, witness.__globals__, closure=closure))
 
 
 def _source_for(code: CodeType) -> str:
-    declared, positional, by_name = _signature_of(code)
+    declared, passed = _signature_of(code)
     free = "".join(f"{name}, " for name in code.co_freevars)
-    result = f"{_PLACEHOLDER!r}.run(lambda: ({free}), ({positional}), {{{by_name}}})"
+    result = f"{_PLACEHOLDER!r}.function_to_call(lambda: ({free}))({passed})"
 
     keyword = "def"
     if code.co_flags & inspect.CO_COROUTINE:
@@ -83,28 +83,28 @@ def _source_for(code: CodeType) -> str:
     return f"def enclosing({free}):\n    {keyword} stand_in({declared}): {_docstring_of(code)!r}; return {result}"
 
 
-def _signature_of(code: CodeType) -> tuple[str, str, str]:
-    """The parameters as they are declared, those to pass on by position, and those to pass on by name."""
+def _signature_of(code: CodeType) -> tuple[str, str]:
+    """The parameters as they are declared, and as they are passed on."""
     names = list(parameters_of(code))
     positional = names[: code.co_argcount]
     keyword_only = names[code.co_argcount : code.co_argcount + code.co_kwonlyargcount]
     variadic = names[code.co_argcount + code.co_kwonlyargcount :]
 
     declared = list(positional)
+    passed = list(positional)
     if code.co_posonlyargcount:
         declared.insert(code.co_posonlyargcount, "/")
     if code.co_flags & inspect.CO_VARARGS:
-        positional.append(f"*{variadic[0]}")
+        passed.append(f"*{variadic[0]}")
         declared.append(f"*{variadic[0]}")
     elif keyword_only:
         declared.append("*")
     declared += keyword_only
-
-    by_name = [f"{name!r}: {name}" for name in keyword_only]
+    passed += [f"{name}={name}" for name in keyword_only]
     if code.co_flags & inspect.CO_VARKEYWORDS:
-        by_name.append(f"**{variadic[-1]}")
+        passed.append(f"**{variadic[-1]}")
         declared.append(f"**{variadic[-1]}")
-    return ", ".join(declared), "".join(f"{name}, " for name in positional), ", ".join(by_name)
+    return ", ".join(declared), ", ".join(passed)
 
 
 def _docstring_of(code: CodeType) -> str | None:
@@ -113,5 +113,6 @@ def _docstring_of(code: CodeType) -> str | None:
     return FunctionType(code, {}, closure=closure).__doc__
 
 
-def _code_within(code: CodeType) -> list[CodeType]:
+def codes_in(code: CodeType) -> list[CodeType]:
+    """That of each function or class that `code` defines."""
     return [constant for constant in code.co_consts if isinstance(constant, CodeType)]

@@ -6,22 +6,25 @@ Code is keyed by `id()` throughout, since code from two files can be equal.
 
 import gc
 import threading
-from collections import Counter
-from collections.abc import Collection, Iterable
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from types import CodeType, FunctionType
 
-from callsheet._fuzz.tracing.stand_in_code import RunReal, stand_in_for
+from callsheet._fuzz.tracing.stand_in_code import Wrap, stand_in_for
 
 
 class Swaps:
     """There is one for the process, since two fuzzers may watch one function at the same time."""
 
-    def __init__(self, run: RunReal) -> None:
-        self._run = run
+    def __init__(self, wrap: Wrap) -> None:
+        self._wrap = wrap
         self._lock = threading.RLock()
         self._watchers: Counter[int] = Counter()
         self._originals: dict[int, tuple[CodeType, CodeType]] = {}
         """Each code that we made, with the user's own. Holding both keeps their ids from being used again."""
+        self._holders: dict[int, set[FunctionType]] = defaultdict(set)
+        """The functions to which we gave a stand-in for each code."""
 
     def original(self, code: CodeType) -> CodeType:
         """The user's own code, of which `code` may be our copy or our stand-in."""
@@ -40,11 +43,31 @@ class Swaps:
             self._bring_up_to_date(functions)
             if not self._watchers:
                 self._originals.clear()
+                self._holders.clear()
+
+    @contextmanager
+    def set_aside(self, code: CodeType) -> Iterator[None]:
+        """Meanwhile, the functions that had a stand-in for `code` run at their own speed and depth."""
+        with self._lock:
+            holders = self._holders[id(code)]
+            stand_ins = {function: function.__code__ for function in holders if function.__code__ is not code}
+            for function in stand_ins:
+                function.__code__ = code
+        try:
+            yield
+        finally:
+            with self._lock:
+                if id(code) in self._watchers:
+                    for function, stand_in in stand_ins.items():
+                        function.__code__ = stand_in
 
     def _bring_up_to_date(self, functions: Iterable[FunctionType]) -> None:
         rewritten: dict[int, CodeType] = {}
         for function in functions:
-            code = self._rewritten(self.original(function.__code__), rewritten)
+            original = self.original(function.__code__)
+            if id(original) in self._watchers:
+                self._holders[id(original)].add(function)
+            code = self._rewritten(original, rewritten)
             if code is not function.__code__:
                 function.__code__ = code
 
@@ -53,12 +76,15 @@ class Swaps:
         if id(original) in done:
             return done[id(original)]
         code = original
-        constants = [self._rewritten(each, done) if isinstance(each, CodeType) else each for each in code.co_consts]
+        constants = list(code.co_consts)
+        for index, constant in enumerate(constants):
+            if isinstance(constant, CodeType):
+                constants[index] = self._rewritten(constant, done)
         if any(new is not old for new, old in zip(constants, code.co_consts, strict=True)):
             code = code.replace(co_consts=tuple(constants))
             self._originals[id(code)] = (code, original)
         if id(original) in self._watchers:
-            code = stand_in_for(code, self._run)
+            code = stand_in_for(code, self._wrap)
             self._originals[id(code)] = (code, original)
         done[id(original)] = code
         return code

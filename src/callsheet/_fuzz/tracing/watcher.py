@@ -2,7 +2,6 @@
 
 import inspect
 import sys
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -11,16 +10,28 @@ from functools import partial
 from types import CodeType, FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
-from callsheet._fuzz.tracing.peeking import Scalar, folded, scalars_in
+from callsheet._fuzz.tracing.following import following
+from callsheet._fuzz.tracing.peeking import Names, Scalar, class_attribute, fields_of, folded, scalars_in
+from callsheet._fuzz.tracing.recording import Recorder, Stepped, Stretch, stretches_here
 from callsheet._fuzz.tracing.source import SourceFile
-from callsheet._fuzz.tracing.stand_in_code import can_stand_in_for
+from callsheet._fuzz.tracing.stand_in_code import can_stand_in_for, codes_in
 from callsheet._fuzz.tracing.swapping import Swaps, functions_from
-from callsheet._fuzz.tracing.visits import OwnCode, Recorder, Stepped, Visit
+from callsheet._fuzz.tracing.visits import OwnCode, Visit
 from callsheet._tracebacks import module_of, owner, owner_of
 
 _SUSPENDS = inspect.CO_COROUTINE | inspect.CO_GENERATOR
 _MOST_RECEIVED = 100
 _MOST_VISIBLE = 1500
+
+# Watching makes a tight loop many times slower, which must never turn into a timeout. An event takes about 1 µs.
+_EVENTS_OF_A_VISIT = 50_000
+_EVENTS_OF_A_TRIAL = 100_000
+_EVENTS_OF_A_LATE_VISIT = 2_000
+"""For one that begins when the trial has had its share."""
+_MOST_VISITS = 500
+"""Of one trial."""
+_MOST_PASSES = 10
+"""Through one stand-in, from within one handler. After these, the stand-in steps aside until that handler is done."""
 
 
 class Watcher:
@@ -28,15 +39,18 @@ class Watcher:
         """Without `reads_values`, a visit holds only the lines that ran."""
         self._reads_values = reads_values
         self._watched: dict[int, CodeType] = {}
+        self._handlers: set[OwnCode] = set()
+        """Those of the watched that are known to be a tool's own function."""
         self._given: list[FunctionType] = []
         self._searched_files: set[str] = set()
         self._own_packages: set[str] = set()
         """An installed package that holds a handler is the user's own, as is the rest of it."""
-        self._own_codes: dict[int, tuple[CodeType, OwnCode | None]] = {}
+        self._own_codes: dict[int, OwnCode] = {}
+        self._traced: dict[int, tuple[CodeType, OwnCode | None]] = {}
+        """Each code that has run within a visit. Holding it keeps its id from being used again."""
         self._sources: dict[str, SourceFile] = {}
-        self._visits: list[Visit] = []
+        self._recorders: list[Recorder] = []
         self._times_run: Counter[int] = Counter()
-        self._thread = threading.local()
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -44,30 +58,39 @@ class Watcher:
         _watchers.append(self)
         token = _own_watcher.set(self)
         try:
-            yield
+            with following.used():
+                yield
         finally:
+            self.take_visits()
             _own_watcher.reset(token)
             _watchers.remove(self)
             _swaps.remove(self._watched.values(), self._functions_in(self._searched_files))
 
     def watch_functions(self, functions: Iterable[FunctionType]) -> None:
         self._given += functions
-        _swaps.add(self._newly_watched(function.__code__ for function in self._given), self._given)
+        codes = [original(function.__code__) for function in self._given]
+        _swaps.add(self._newly_watched(codes), self._given)
+        # If one of them makes another, there will be closures with a stand-in, which only a search can find again.
+        self._searched_files |= {code.co_filename for code in codes if self._makes_a_watched_function(code)}
 
     def watch_codes(self, codes: Iterable[CodeType]) -> None:
         """Watches every function that has one of these codes, now or later."""
-        new = self._newly_watched(codes)
-        if new:
-            files = {code.co_filename for code in new}
+        codes = list(codes)
+        if codes:
+            files = {code.co_filename for code in codes}
             self._searched_files |= files
-            _swaps.add(new, self._functions_in(files))
+            _swaps.add(self._newly_watched(codes), self._functions_in(files))
+
+    def note_handler(self, own: OwnCode) -> None:
+        """Whatever runs within this function is part of its visit, even another tool's function."""
+        self._handlers.add(own)
 
     def adopt_package(self, module: str) -> None:
         """Count the package of this module as the user's own."""
         package = module.partition(".")[0]
         if package not in self._own_packages:
             self._own_packages.add(package)
-            self._own_codes = {key: entry for key, entry in list(self._own_codes.items()) if entry[1] is not None}
+            self._traced = {key: (code, own) for key, (code, own) in list(self._traced.items()) if own is not None}
 
     def is_watching(self, code: CodeType) -> bool:
         return id(original(code)) in self._watched
@@ -75,57 +98,56 @@ class Watcher:
     def has_run(self, function: FunctionType) -> bool:
         """One that can't be watched is seen only if it runs within a handler."""
         code = original(function.__code__)
-        if self.is_watching(code):
-            return self._times_run[id(code)] > 0
-        return id(code) in self._own_codes
+        return self._times_run[id(code)] > 0 or id(code) in self._traced
 
     def take_visits(self) -> list[Visit]:
-        """Those since the last time, in the order that they began."""
-        visits, self._visits = self._visits, []
-        return visits
+        """Those since the last time, in the order that they began. Any that still runs is traced no further."""
+        recorders, self._recorders = self._recorders, []
+        for recorder in recorders:
+            recorder.finish()
+        return [recorder.visit for recorder in recorders]
 
     def own_code(self, code: CodeType) -> OwnCode:
         code = original(code)
-        _, own = self._own_codes.get(id(code), (code, None))
-        if own is None:
-            if code.co_filename not in self._sources:
-                self._sources[code.co_filename] = SourceFile(code.co_filename)
-            own = OwnCode(code, self._sources[code.co_filename])
-            self._own_codes[id(code)] = (code, own)
-        return own
+        if id(code) not in self._own_codes:
+            source = self._sources.get(code.co_filename)
+            if source is None:
+                source = self._sources[code.co_filename] = SourceFile(code.co_filename)
+            self._own_codes.setdefault(id(code), OwnCode(code, source))  # Another thread may have come first.
+        return self._own_codes[id(code)]
 
-    def run(self, function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """What a stand-in calls, on whichever thread it runs."""
-        __tracebackhide__ = True
+    def wrap(self, function: FunctionType) -> Callable[..., Any]:
+        """What a stand-in calls in place of its function, on whichever thread it runs."""
         entry = self.own_code(function.__code__)
-        running = self._running_here()
-        if entry in running:
-            return function(*args, **kwargs)  # It calls itself, and is being traced already.
-        visit = Visit(entry, received_values([*args, *kwargs.values()]), is_nested=bool(running))
-        self._visits.append(visit)
         self._times_run[id(entry.code)] += 1
+        stretches = stretches_here()
+        around = {stretch.recorder.visit.entry for stretch in stretches}
+        is_traced_already = entry in around or not self._handlers.isdisjoint(around)
+        if is_traced_already or len(self._recorders) >= _MOST_VISITS:
+            if stretches:
+                _count_pass(stretches[0], entry.code)
+            return function
+        if entry in self._handlers:
+            for stretch in stretches:
+                stretch.recorder.visit.is_nested = True
+                stretch.recorder.finish()
+        return partial(self._visit, function, entry)
+
+    def _visit(self, function: FunctionType, entry: OwnCode, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        visit = Visit(entry, received_values([*args, *kwargs.values()]))
         if self._reads_values and self._times_run[id(entry.code)].bit_count() == 1:
             visit.visible = self._visible_to(function, args)  # At the first, second, fourth and eighth run, and so on.
-
-        run_step = partial(self._run_step, entry, Recorder(visit, self._own_code_of, reads_values=self._reads_values))
+        recorder = Recorder(visit, self._own_code_of, self._events_allowed(), reads_values=self._reads_values)
+        self._recorders.append(recorder)
         if function.__code__.co_flags & _SUSPENDS:
-            return Stepped(function(*args, **kwargs), run_step)
-        return run_step(function, *args, **kwargs)
+            return Stepped(function(*args, **kwargs), recorder.run)
+        return recorder.run(function, *args, **kwargs)
 
-    def _run_step(
-        self, entry: OwnCode, recorder: Recorder, step: Callable[..., Any], /, *args: Any, **kwargs: Any
-    ) -> Any:
-        __tracebackhide__ = True
-        running = self._running_here()
-        running.append(entry)
-        try:
-            return recorder.run(step, *args, **kwargs)
-        finally:
-            running.pop()
-
-    def _running_here(self) -> list[OwnCode]:
-        running: list[OwnCode] = vars(self._thread).setdefault("running", [])
-        return running
+    def _events_allowed(self) -> int:
+        if sum(recorder.events for recorder in self._recorders) < _EVENTS_OF_A_TRIAL:
+            return _EVENTS_OF_A_VISIT
+        return _EVENTS_OF_A_LATE_VISIT
 
     def _newly_watched(self, codes: Iterable[CodeType]) -> list[CodeType]:
         new = []
@@ -135,27 +157,39 @@ class Watcher:
                 new.append(code)
         return new
 
+    def _makes_a_watched_function(self, code: CodeType) -> bool:
+        return any(self.is_watching(inner) or self._makes_a_watched_function(inner) for inner in codes_in(code))
+
     def _functions_in(self, files: set[str]) -> list[FunctionType]:
-        return [*self._given, *functions_from(files)] if files else self._given
+        if not files:
+            return self._given  # The search takes 50 ms or more.
+        return [*self._given, *functions_from(files)]
 
     def _own_code_of(self, frame: FrameType) -> OwnCode | None:
         code = frame.f_code
-        known = self._own_codes.get(id(code))
-        if known is None:
-            is_own = self._is_own(owner(frame), module_of(frame)) and bool(code.co_flags & inspect.CO_OPTIMIZED)
-            known = self._own_codes[id(code)] = (code, self.own_code(code) if is_own else None)
-        return known[1]
+        known = self._traced.get(id(code))
+        if known is not None:
+            return known[1]
+        own = None
+        is_function = code.co_flags & inspect.CO_OPTIMIZED
+        if is_function and self._is_own(owner(frame), module_of(frame)):
+            own = self.own_code(code)
+        self._traced[id(code)] = (code, own)
+        return own
 
     def _is_own(self, whose: str, module: str) -> bool:
         return whose == "user" or (whose == "library" and module.partition(".")[0] in self._own_packages)
 
     def _is_own_class(self, kind: type) -> bool:
-        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
         if kind is SimpleNamespace:
             return True
-        return isinstance(file, str) and self._is_own(owner_of(kind.__module__, file), kind.__module__)
+        module = class_attribute(kind, "__module__")
+        if type(module) is not str:
+            return False
+        file = fields_of(sys.modules.get(module)).get("__file__")
+        return type(file) is str and self._is_own(owner_of(module, file), module)
 
-    def _visible_to(self, function: FunctionType, args: tuple[Any, ...]) -> list[tuple[tuple[str, ...], Scalar]]:
+    def _visible_to(self, function: FunctionType, args: tuple[Any, ...]) -> list[tuple[Names, Scalar]]:
         """Its arguments, which hold `self` or a context, its closure, and the globals that it names."""
         code = function.__code__
         roots = dict(zip(code.co_varnames, args[:1], strict=False))
@@ -176,19 +210,26 @@ def received_values(values: list[Any]) -> set[str]:
 
 
 def is_record(kind: type) -> bool:
-    return kind is SimpleNamespace or hasattr(kind, "__dataclass_fields__") or hasattr(kind, "model_fields")
+    signs = ("__dataclass_fields__", "__attrs_attrs__", "model_dump")
+    return kind is SimpleNamespace or any(class_attribute(kind, name) is not None for name in signs)
 
 
-def _run(function: FunctionType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def _count_pass(stretch: Stretch, code: CodeType) -> None:
+    """In a recursion or a tight loop, a stand-in would cost depth and time."""
+    stretch.passes[id(code)] += 1
+    if stretch.passes[id(code)] == _MOST_PASSES:
+        stretch.at_its_end.enter_context(_swaps.set_aside(code))
+
+
+def _wrap(function: FunctionType) -> Callable[..., Any]:
     """Hands a run to the fuzzer whose code made it. A new thread has none, so the latest that watches it will do."""
-    __tracebackhide__ = True
     for watcher in [_own_watcher.get(), *reversed(_watchers)]:
         if watcher in _watchers and watcher.is_watching(function.__code__):
-            return watcher.run(function, args, kwargs)
-    return function(*args, **kwargs)
+            return watcher.wrap(function)
+    return function
 
 
 _watchers: list[Watcher] = []
 _own_watcher: ContextVar[Watcher | None] = ContextVar("callsheet_watcher", default=None)
-_swaps = Swaps(_run)
+_swaps = Swaps(_wrap)
 original = _swaps.original
