@@ -36,11 +36,11 @@ class Branch(Generic[E]):
 
     def add(self, key: Key, entry: E) -> E | None:
         """Index the entry at the tip. Returns the last entry before it with the same key."""
-        earlier = None
-        if key in self._keys_in_tree:
-            earlier = self.find(key, entry.length)
-        else:
+        if key not in self._keys_in_tree:
             self._keys_in_tree.add(key)
+            self._entries[key] = [entry]
+            return None
+        earlier = self.find(key, entry.length)
         self._entries.setdefault(key, []).append(entry)
         return earlier
 

@@ -24,8 +24,10 @@ def read_output(response: Response, output: list[Json], issued_by_id: dict[str, 
 
     A poll shows the same items again, and each then keeps its record.
     """
-    seen_before = {(issued.id, issued.key): issued for issued in response.output}
-    response.output = []
+    seen_before = {}
+    if response.output:
+        seen_before = {(issued.id, issued.key): issued for issued in response.output}
+        response.output = []
     new_calls = []
     answered_by_server = set()
     last_reasoning = None
