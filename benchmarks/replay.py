@@ -10,8 +10,9 @@ from importlib.metadata import version
 from pathlib import Path
 
 import cassetter
+import httpx2
 import vcr
-from workload import Floor, client_for, paired, replies, serving, tool_loop
+from workload import Floor, client_for, paired, plain_loop, replies, serving, tool_loop
 
 import callsheet
 
@@ -121,16 +122,26 @@ def memory(all_turns, names):
             print_row(turns, kind, *(peaks.get(name, ABSENT) for name in ["floor", *names]))
 
 
+def file_and_peaks(turns, stream):
+    """The bytes of a loop's cassette, and the peak memory of recording and of replaying it."""
+    with tempfile.TemporaryDirectory() as folder, serving(replies(turns, stream), stream) as url:
+        path = Path(folder, "callsheet.json")
+
+        def run(mode):
+            with httpx2.Client(verify=False) as client, callsheet.use_cassette(path, mode):
+                plain_loop(client, url, stream)
+
+        peaks = [peak_bytes(partial(run, mode)) for mode in ("record", "replay")]
+        return path.stat().st_size, *peaks
+
+
 def growth():
-    print_head("Replies", "File, KB", "Growth", "Peak memory above the floor, MB", "Growth")
+    print_head("Replies", "Cost", "50 turns, MB", "500 turns, MB", "Growth")
     for stream, kind in KINDS.items():
-        files, peaks = [], []
-        for turns in (50, 500):
-            with recorded(turns, stream, ["callsheet"]) as (floor, replays, sizes):
-                files.append(sizes["callsheet"] / 1e3)
-                peaks.append((peak_bytes(replays["callsheet"]) - peak_bytes(floor)) / 1e6)
-        file_cells = f"{files[0]:,.0f}, {files[1]:,.0f}", f"{files[1] / files[0]:.1f}"
-        print_row(kind, *file_cells, f"{peaks[0]:.2f}, {peaks[1]:.2f}", f"{peaks[1] / peaks[0]:.1f}")
+        file_and_peaks(2, stream)  # The first block's imports are no part of its cost.
+        costs = ("File", "Memory to record", "Memory to replay")
+        for cost, short, long in zip(costs, file_and_peaks(50, stream), file_and_peaks(500, stream), strict=True):
+            print_row(kind, cost, f"{short / 1e6:.2f}", f"{long / 1e6:.2f}", f"{long / short:.1f}")
 
 
 def draw(results, path):

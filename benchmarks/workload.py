@@ -44,9 +44,26 @@ def tool_loop(client, stream, tools=TOOLS):
         items += [item.to_dict() for item in response.output]
         if (call := response.output[-1]).type != "function_call":
             return len(items)
-        output = json.dumps({"call": call.call_id, "matches": ""})
-        output = output[:-2] + "x" * (300 - len(output)) + output[-2:]
-        items.append({"type": "function_call_output", "call_id": call.call_id, "output": output})
+        items.append(_output_for(call.call_id))
+
+
+def plain_loop(http_client, url, stream):
+    """The same requests without the SDK, whose own cost grows with the square of the turns."""
+    items = [{"role": "user", "content": "Find everything about the late delivery."}]
+    while True:
+        request = {"model": "gpt-5.5", "input": items, "tools": TOOLS, "store": False, "stream": stream}
+        reply = http_client.post(f"{url}/responses", json=request)
+        response = json.loads(reply.text.rpartition("\ndata: ")[2])["response"] if stream else reply.json()
+        items += response["output"]
+        if (call := response["output"][-1])["type"] != "function_call":
+            return len(items)
+        items.append(_output_for(call["call_id"]))
+
+
+def _output_for(call_id):
+    output = json.dumps({"call": call_id, "matches": ""})
+    output = output[:-2] + "x" * (300 - len(output)) + output[-2:]
+    return {"type": "function_call_output", "call_id": call_id, "output": output}
 
 
 def client_for(url="http://127.0.0.1:9/v1", **options):
