@@ -1,5 +1,6 @@
 """`from_tool`: each spelling of a tool, and steering with `values`."""
 
+import warnings
 from datetime import date
 from typing import Literal
 
@@ -38,6 +39,7 @@ SPELLINGS = {
     "chat": lambda: {"type": "function", "function": {"name": "weather", "parameters": SCHEMA}},
     "mcp": lambda: {"name": "weather", "inputSchema": SCHEMA},
     "mcp object": lambda: pytest.importorskip("mcp.types").Tool(name="weather", inputSchema=SCHEMA),
+    "mcp object beside FastMCP": lambda: pytest.importorskip("fastmcp") and SPELLINGS["mcp object"](),
     "pydantic_function_tool": lambda: openai.pydantic_function_tool(Weather),
     "pydantic": lambda: Weather,
     "agents": agents_tool,
@@ -47,7 +49,8 @@ SPELLINGS = {
 @pytest.mark.parametrize("make", SPELLINGS.values(), ids=SPELLINGS)
 def test_every_spelling_of_a_tool(make):
     tool = make()
-    assert boundaries(tool) == [{"unit": "c"}, {"unit": "f"}]
+    with warnings.catch_warnings(action="error"):
+        assert boundaries(tool) == [{"unit": "c"}, {"unit": "f"}]
     assert {arguments["unit"] for arguments in sample(from_tool(tool))} == {"c", "f"}
 
 

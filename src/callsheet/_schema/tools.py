@@ -13,7 +13,8 @@ from callsheet._schema.signatures import docstring_of, name_of_function
 from callsheet._schema.typed_functions import TypedFunction
 from callsheet._schema.unwrapping import function_beneath
 
-_SCHEMA_FIELDS = ("parameters", "inputSchema", "input_schema", "params_json_schema", "parameters_json_schema")
+# Where an MCP tool has both spellings, reading `inputSchema` warns.
+_SCHEMA_FIELDS = ("parameters", "input_schema", "inputSchema", "params_json_schema", "parameters_json_schema")
 _KINDS = "a Responses, Chat Completions or MCP tool, a framework's function tool, a typed function or a Pydantic model"
 
 _HOLDERS = {
