@@ -4,6 +4,7 @@ import inspect
 import time
 
 import pytest
+from hypothesis import strategies as st
 from hypothesis.errors import UnsatisfiedAssumption
 from shop import TEXT, WHOLE, Hidden, directly, each_fuzzer, failure_of, quick_loop, serve, through_the_loop, tool
 
@@ -49,6 +50,24 @@ def test_a_handler_that_always_ends_early_is_named_with_its_lines_and_a_cure(fuz
     if fuzz is through_the_loop:
         cure = f'{{"close_folder": {cure}}}'
     assert str(reach).endswith(f"Try values={cure}")
+
+
+@tool(note=TEXT, folder=TEXT)
+def annotate_folder(note, folder):
+    name = tidy(folder)
+    exists = NO_ROWS.has(name)
+    if not exists:
+        return {"error": "no such folder"}
+    return {"noted": note}
+
+
+def test_the_cure_names_the_argument_that_a_checked_variable_was_made_from():
+    assert str(directly(annotate_folder)).endswith('Try values={"folder": st.just(...)}')
+
+
+def test_no_other_argument_is_offered_as_a_cure_where_values_gives_the_one_that_matters():
+    report = str(directly(annotate_folder, values={"folder": st.just("inbox")}))
+    assert report.endswith("never ran")
 
 
 @each_fuzzer

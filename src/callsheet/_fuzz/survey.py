@@ -91,7 +91,9 @@ class Survey:
     def add_target(self, target: Target) -> Attempt:
         """Gives its first attempt."""
         attempt = self.explorer.add_target(target)
-        self.tally.tools[target.name].arguments = self.explorer.open_arguments(target)
+        tool = self.tally.tools[target.name]
+        tool.arguments = self.explorer.open_arguments(target)
+        tool.steered = set(target.generator.steered)
         return attempt
 
     def watched(self, run_trial: RunTrial[Example, Record]) -> RunTrial[Example, Record]:

@@ -76,7 +76,7 @@ class Gaps:
         guards = {variable for own in incomplete for each in self._tally.unrun(own) for variable in each.guard}
         arguments = [argument for argument in tool.arguments if argument in guards]
         is_stuck = not tool.has_result or tool.always_raised or self._where_stuck(tool, incomplete)
-        if not arguments and is_stuck:
+        if not arguments and is_stuck and guards.isdisjoint(tool.steered):
             arguments = tool.arguments
         if not arguments:
             return ""

@@ -14,6 +14,8 @@ class ToolTally:
     calls: int = 0
     arguments: list[str] = field(default_factory=list)
     """The names of those that `values=` could help with."""
+    steered: set[str] = field(default_factory=set)
+    """The names of those that `values=` gives already."""
     why_not_called: str = ""
     needs_no_function: bool = False
     """Whether calling it is all that it does, as with a handoff."""

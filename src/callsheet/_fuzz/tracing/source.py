@@ -14,6 +14,8 @@ from callsheet._fuzz.tracing.comparisons import operands_of
 from callsheet._fuzz.tracing.expressions import name_called_by
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
+_Ingredients = dict[str, set[str]]
+"""For each variable, those that it is made from. After `row = find(order)`, `row` has `find` and `order`."""
 _PURE_METHODS = frozenset({"get", "keys", "values", "items", "copy", "index", "count", "debug", "info", "warning"})
 _PURE_METHODS |= {name for name in dir(str) if name != "replace"}
 
@@ -24,7 +26,7 @@ class Statement(NamedTuple):
     first: int
     last: int
     guard: frozenset[str]
-    """The names that the nearest condition before it or around it reads."""
+    """The names that the nearest condition before it or around it reads, and those that they were made from."""
     returns: bool
 
 
@@ -94,7 +96,7 @@ class SourceFile:
         if function is None:
             return []
         has_code = {line for _, _, line in code.co_lines()}
-        statements = _statements(function.body, frozenset())
+        statements = _statements(function.body, frozenset(), _ingredients_in(function))
         return [each for each in statements if has_code.intersection(range(each.first, each.last + 1))]
 
     @cached_property
@@ -107,7 +109,7 @@ class SourceFile:
         return functions
 
 
-def _statements(body: list[ast.stmt], guard: frozenset[str]) -> Iterator[Statement]:
+def _statements(body: list[ast.stmt], guard: frozenset[str], ingredients: _Ingredients) -> Iterator[Statement]:
     for node in body:
         if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
             continue  # A docstring.
@@ -117,9 +119,36 @@ def _statements(body: list[ast.stmt], guard: frozenset[str]) -> Iterator[Stateme
             last = max(node.lineno, blocks[0][0].lineno - 1)
         yield Statement(node.lineno, last, guard, returns=isinstance(node, ast.Return))
         if isinstance(node, ast.If | ast.While):
-            guard = frozenset(name.id for name in ast.walk(node.test) if isinstance(name, ast.Name))
+            guard = _with_ingredients(_variables_in(node.test), ingredients)
         for block in blocks:
-            yield from _statements(block, guard)
+            yield from _statements(block, guard, ingredients)
+
+
+def _ingredients_in(function: _Function) -> _Ingredients:
+    ingredients: _Ingredients = defaultdict(set)
+    for node in ast.walk(function):
+        match node:
+            case ast.Assign([target, *_], value) | ast.AnnAssign(target, value=ast.expr() as value):
+                made_from = _variables_in(value)
+            case ast.For(target, value) | ast.AsyncFor(target, value):
+                made_from = _variables_in(value)
+            case _:
+                continue
+        for variable in _variables_in(target):
+            ingredients[variable] |= made_from
+    return ingredients
+
+
+def _with_ingredients(variables: set[str], ingredients: _Ingredients) -> frozenset[str]:
+    found: set[str] = set()
+    while variables:
+        found |= variables
+        variables = {other for variable in variables for other in ingredients.get(variable, ())} - found
+    return frozenset(found)
+
+
+def _variables_in(node: ast.expr) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name) and part.id != "self"}
 
 
 def _blocks_of(node: ast.stmt) -> list[list[ast.stmt]]:
