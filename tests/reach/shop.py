@@ -55,9 +55,9 @@ def answer_to(call, handlers):
     return {"type": "function_call_output", "call_id": call.call_id, "output": text}
 
 
-def serve(*handlers, message="Hello.", most_rounds=40, more_tools=(), **options):
+def serve(*handlers, message="Hello.", after=None, most_rounds=40, more_tools=(), **options):
     tools = [*(handler.definition for handler in handlers), *more_tools]
-    request = {"input": message}
+    request = {"input": message, "previous_response_id": after}
     for _ in range(most_rounds + 1):
         response = client.responses.create(model="gpt-5.5", tools=tools, **request, **options)
         if not calls_in(response):

@@ -43,6 +43,7 @@ def finder(key, schema=TEXT, about=""):
     [
         ("Two days ago I sent back RMA-5531, twice.", "RMA-5531", TEXT),
         ("Is room #8127 free for 2?", 8127, WHOLE),
+        ("You took $1,249.95 twice.", 1249.95, {"type": "number"}),
         ('Play "so what if it rains" next.', "so what if it rains", TEXT),
         ("Write to first.last@example.com.", "first.last@example.com", TEXT),
         ("How warm is it in San Pedro Sula now?", "San Pedro Sula", TEXT),
@@ -118,6 +119,18 @@ def test_a_value_in_another_tools_output_is_spelt_out_if_it_never_changes():
     assert calls_of(failure.example) == [[Call("find", {"wanted": "V-9034"})]]
 
 
+def test_a_value_that_was_first_used_through_a_link_is_spelt_out_once_it_has_come_again():
+    rows = Hidden("V-9034")
+
+    @tool(depot=TEXT)
+    def list_vans(depot):
+        return {"plates": rows.all() if depot == "north" else []}
+
+    find = finder("V-9034")
+    failure = reaching(lambda: serve(list_vans, find))
+    assert calls_of(failure.example) == [[Call("find", {"wanted": "V-9034"})]]
+
+
 @each_fuzzer
 def test_a_value_in_an_error_message(fuzz):
     rows = Hidden("next day", "by sea")
@@ -175,6 +188,34 @@ def test_a_call_comes_after_those_that_set_its_state_and_is_shrunk_to_them():
     assert calls == [Call("unlock", {"word": "sesame"}), Call("take", {"shelf": "top"})]
 
 
+def test_what_is_built_on_a_call_comes_after_the_calls_that_it_came_after():
+    def app():
+        session = {"open": False}
+
+        @tool()
+        def unlock():
+            session["open"] = True
+            return "opened"
+
+        @tool(aisle=TEXT, shelf=TEXT, box=TEXT, item=TEXT)
+        def take(aisle, shelf, box, item):
+            if not session["open"]:
+                return "locked"
+            if aisle != "left":
+                return "no aisle"
+            if shelf != "top":
+                return "no shelf"
+            if box != "red":
+                return "no box"
+            if item == "lamp":
+                raise Reached
+            return "no item"
+
+        return serve(take, unlock)
+
+    reaching(app, max_examples=0)
+
+
 def test_the_readmes_example_looks_up_its_order(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setenv("OPENAI_BASE_URL", "http://127.0.0.1:9/v1")
@@ -193,7 +234,7 @@ def test_the_readmes_example_looks_up_its_order(monkeypatch):
 
 def recording_of(arguments):
     @tool(policy=TEXT, months=WHOLE)
-    def renew(policy, months):
+    def renew(**_):
         return "renewed"
 
     with simulate([Call("renew", arguments)]) as run:
@@ -216,6 +257,29 @@ def test_a_recorded_call_is_tried_with_one_argument_changed(fuzz):
     history = recording_of({"policy": "POL-6618", "months": 12})
     assert isinstance(failure_of(fuzz, renewal(), recordings=history).__cause__, ZeroDivisionError)
     fuzz(renewal())
+
+
+def test_a_recorded_call_is_built_on_even_if_it_shows_nothing_new():
+    rows = Hidden("POL-6618 H-20")
+
+    @tool(policy=TEXT, holder=TEXT, months=WHOLE)
+    def renew(policy, holder, months):
+        return 1 / (abs(months) + (not rows.has(policy + " " + holder)))
+
+    history = recording_of({"policy": "POL-6618", "holder": "H-20", "months": 12})
+    assert failure_of(directly, renew, recordings=history).example["months"] == 0
+
+
+def test_a_recorded_call_takes_the_users_own_values():
+    rows = Hidden("POL-6618 H-20 3")
+
+    @tool(policy=TEXT, holder=TEXT, months=WHOLE)
+    def renew(policy, holder, months):
+        return 1 / (not rows.has(policy + " " + holder + " " + str(months)))
+
+    history = recording_of({"policy": "POL-6618", "holder": "H-20", "months": 12})
+    failure = failure_of(directly, renew, recordings=history, values={"months": st.just(3)})
+    assert failure.example == {"policy": "POL-6618", "holder": "H-20", "months": 3}
 
 
 @pytest.mark.parametrize("name", ["test_orders", "test_orders/test_order_status.json"])

@@ -106,12 +106,12 @@ def numbered(count):
 
 
 @pytest.mark.slow
-def test_each_of_many_tools_is_called_in_fewer_runs_than_three_for_each():
+def test_each_of_many_tools_is_called_in_few_runs():
     handlers = numbered(80)
     reach = quick_loop(lambda: serve(*handlers))
     assert len(reach.calls) == 80
     assert min(reach.calls.values()) > 0
-    assert reach.runs < 240
+    assert reach.runs < 120
 
 
 def capped_calls(most):

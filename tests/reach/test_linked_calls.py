@@ -5,7 +5,7 @@ import uuid
 from itertools import count
 
 import pytest
-from shop import TEXT, WHOLE, Reached, calls_of, reaching, serve, tool
+from shop import TEXT, WHOLE, Reached, calls_of, quick_loop, reaching, serve, tool
 
 from callsheet import Call, FromOutput, simulate
 
@@ -62,26 +62,37 @@ def test_the_printed_test_fails_in_the_same_way():
         names["test_regression"]()
 
 
+def chain_of_four():
+    made = {}
+
+    def step(name, needs):
+        def handler(token):
+            if needs is not None and made.get(token) != needs:
+                return {"error": "bad token"}
+            if name == "fourth":
+                raise Reached
+            made[token := uuid.uuid4().hex] = name
+            return {"token": token}
+
+        handler.__name__ = name
+        return tool(token=TEXT)(handler)
+
+    names = ["first", "second", "third", "fourth"]
+    return serve(*map(step, names, [None, *names]))
+
+
 def test_a_chain_of_ids_may_be_longer_than_three_rounds():
-    def app():
-        made = {}
+    assert len(calls_of(reaching(chain_of_four, max_examples=50).example)) == 4
 
-        def step(name, needs):
-            def handler(token):
-                if needs is not None and made.get(token) != needs:
-                    return {"error": "bad token"}
-                if name == "fourth":
-                    raise Reached
-                made[token := uuid.uuid4().hex] = name
-                return {"token": token}
 
-            handler.__name__ = name
-            return tool(token=TEXT)(handler)
+def test_a_chain_of_ids_is_never_longer_than_a_max_rounds_that_is_given():
+    lengths = set()
 
-        names = ["first", "second", "third", "fourth"]
-        return serve(*map(step, names, [None, *names]))
+    def note_length(history, answer):
+        lengths.add(len({call.turn for call in history.calls}))
 
-    assert len(calls_of(reaching(app, max_examples=50).example)) == 4
+    quick_loop(chain_of_four, max_examples=50, max_rounds=3, invariant=note_length)
+    assert max(lengths) == 3
 
 
 def received(link, *outputs):

@@ -3,8 +3,9 @@
 import os
 
 import pytest
+from gallery import calls_in, client
 from hypothesis import strategies as st
-from shop import TEXT, WHOLE, directly, each_fuzzer, failure_of, quick_loop, serve, tool
+from shop import TEXT, WHOLE, answer_to, directly, each_fuzzer, failure_of, quick_loop, serve, tool
 
 from callsheet import Call, simulate
 
@@ -48,6 +49,29 @@ def test_with_any_other_effect_only_the_users_words_are_used_and_the_report_says
     assert "real values came only from the user's messages" in str(reach)
 
 
+def test_an_output_that_the_app_sends_in_the_users_role_is_not_the_users_word():
+    seen = set()
+
+    @tool()
+    def list_jobs():
+        return "listed"
+
+    @tool(job=TEXT)
+    def delete_job(job):
+        seen.add(job)
+
+    def app():
+        response = client.responses.create(model="gpt-5.5", tools=[list_jobs.definition], input="Delete USER-7.")
+        if calls_in(response):
+            outputs = [answer_to(call, [list_jobs]) for call in calls_in(response)]
+            listing = {"role": "user", "content": "The tool found OUT-4."}
+            serve(delete_job, message=[*outputs, listing], after=response.id)
+
+    quick_loop(app, effects=["files"])
+    assert "USER-7" in seen
+    assert "OUT-4" not in seen
+
+
 @each_fuzzer
 @pytest.mark.parametrize(
     ("variable", "value"),
@@ -61,7 +85,7 @@ def test_a_secret_is_no_value_wherever_it_turns_up(fuzz, monkeypatch, variable, 
     @tool(key=TEXT | {"examples": [SECRET]})
     def enter(key):
         seen.add(key)
-        if key in keys or key.lower() == SECRET.lower():
+        if key in keys or key.lower() == SECRET.lower() or key == SECRET[:12]:
             return "welcome"
         return {"error": f"expected '{SECRET}'", "setting": os.environ[variable]}
 
