@@ -4,11 +4,12 @@ import bdb
 import json
 import os
 import sys
+import threading
 
 import pytest
 from hypothesis import strategies as st
 from shared_data import ROOT
-from traced_apps import assert_watched, hidden, never, quick_handler
+from traced_apps import ask, assert_watched, hidden, never, quick_handler, quick_loop, tool_for
 
 SHOP = """
 import asyncio
@@ -129,3 +130,29 @@ def test_lines_after_a_debugger_took_over_are_not_said_to_have_never_run():
     earlier = sys.gettrace()
     assert "never ran while traced" in str(quick_handler(handler, values={"code": st.just("a")}))
     assert sys.gettrace() is earlier
+
+
+def test_a_handler_on_a_new_thread_is_found_when_each_thread_starts_with_another_tracer():
+    entered = set()
+
+    def their_tracer(frame, event, argument):
+        entered.add(frame.f_code.co_name)
+
+    def track(parcel):
+        if never():
+            return "never track"
+        return "on its way"
+
+    def on_a_new_thread(name, arguments):
+        thread = threading.Thread(target=track, kwargs=arguments)
+        thread.start()
+        thread.join()
+
+    earlier_tracer = threading.gettrace()
+    threading.settrace(their_tracer)
+    try:
+        reach = quick_loop(lambda: ask([tool_for(track)], on_a_new_thread))
+    finally:
+        threading.settrace(earlier_tracer)
+    assert_watched(reach, "track")
+    assert "track" in entered

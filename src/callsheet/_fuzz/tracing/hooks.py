@@ -97,14 +97,18 @@ class _Everywhere:
         if self._is_over:  # It may have ended on another thread just now.
             tracer.stop()
 
+    def uncover_this_thread(self) -> None:
+        if hasattr(self._thread, "tracer"):
+            self._thread.tracer.stop()
+            del self._thread.tracer
+
     def expire(self) -> None:
         self._is_over = True
         for tracer in self._tracers:
             tracer.expire()
 
     def stop(self) -> None:
-        if hasattr(self._thread, "tracer"):
-            self._thread.tracer.stop()
+        self.uncover_this_thread()
         self.expire()
 
 
@@ -142,6 +146,9 @@ def _hooked_threads() -> Iterator[None]:
         sys.setprofile(earlier_profiler)
         if earlier_profiler is not None:
             earlier_profiler(frame, event, argument)
+        # The thread was covered when it notified its starter. Since then, coverage.py may have taken our place.
+        for everywhere in reversed(list(_wanted)):
+            everywhere.uncover_this_thread()
         _cover_this_thread()
 
     # A pool's worker calls the first before each job. Taking a job from a `queue.Queue` calls the second.
