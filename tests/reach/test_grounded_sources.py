@@ -1,11 +1,13 @@
 """Each source of real values, alone, gets the fuzzers past a lookup in a database."""
 
 import json
+from contextlib import suppress
 from datetime import datetime
 
 import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
+from hypothesis.database import InMemoryExampleDatabase
 from shared_data import ROOT
 from shop import (
     TEXT,
@@ -24,6 +26,7 @@ from shop import (
 
 from callsheet import Call, CassetteError, simulate
 from callsheet._fuzz.grounding.words import described_values, words_in
+from callsheet._fuzz.tracing.peeking import members_of
 
 
 def finder(key, schema=TEXT, about=""):
@@ -338,6 +341,38 @@ def test_a_seed_gives_the_same_run():
         assert calls_made() == calls_made()
     finally:
         settings.load_profile(profile)
+
+
+@pytest.mark.parametrize("members", [[8, 1, 16], [("b", 1), ("d", 1), ("a", 2), ("c", 1), ("a", 1)]])
+def test_a_set_gives_its_members_in_one_order_whatever_their_hashes(members):
+    assert members_of(set(members)) == sorted(members)
+
+
+def test_a_search_that_failed_is_run_again_until_it_passes():
+    def calls_made(fails):
+        made = []
+
+        @tool(name=TEXT, size=WHOLE)
+        def find(name, size):
+            made.append((name, size))
+            if len(made) == 15 and fails:
+                raise KeyboardInterrupt
+            if name[::-1] == name * 2 + "!":
+                return "found"
+            return {"error": "not found"}
+
+        with suppress(KeyboardInterrupt):
+            directly(find)
+        return made[:15]
+
+    profile = settings.get_current_profile_name()
+    settings.register_profile("remembering", derandomize=False, database=InMemoryExampleDatabase())
+    settings.load_profile("remembering")
+    try:
+        first, again, afterwards = [calls_made(fails) for fails in (True, False, False)]
+    finally:
+        settings.load_profile(profile)
+    assert first == again != afterwards
 
 
 @seed(1)

@@ -156,6 +156,17 @@ def test_a_deleted_variable_is_freed_at_once():
     quick_handler(handler)
 
 
+def test_what_a_reading_saw_is_freed_when_its_variable_gets_another_value():
+    def handler(code):
+        lock = threading.Event()
+        held = weakref.ref(lock)
+        if code not in ("a", "b"):
+            lock = None
+            assert not held()
+
+    quick_handler(handler)
+
+
 def test_a_handlers_variables_are_freed_when_it_returns_even_in_a_probe():
     held = weakref.WeakSet()
 

@@ -101,6 +101,35 @@ def test_two_fuzzers_may_watch_one_function_at_once():
     assert (handler.__code__, hooks()) == (own_code, before)
 
 
+def test_a_function_stays_watched_until_the_last_of_its_watchers_ends():
+    def handler(code):
+        return code
+
+    first, second = Watcher(reads_values=False), Watcher(reads_values=False)
+    with first.active():
+        first.watch_functions([handler])
+        with second.active():
+            second.watch_functions([handler])
+        handler("a")
+        assert [visit.received for visit in first.take_visits()] == [{"a"}]
+
+
+def test_a_handler_within_a_watched_dispatcher_has_the_visit_to_itself():
+    def handler(code):
+        return code
+
+    def dispatcher(code):
+        return handler(code)
+
+    watcher = Watcher(reads_values=False)
+    with watcher.active():
+        watcher.watch_functions([dispatcher, handler])
+        watcher.note_handler(watcher.own_code(handler.__code__))
+        dispatcher("a")
+        visits = watcher.take_visits()
+    assert [visit.entry.code.co_name for visit in visits if not visit.is_nested] == ["handler"]
+
+
 def test_a_thread_that_outlives_the_fuzzer_is_traced_no_further():
     go_on, tracers, threads = threading.Event(), [], []
 
