@@ -262,27 +262,34 @@ def test_a_recorded_call_is_tried_with_one_argument_changed(fuzz):
     fuzz(renewal())
 
 
+def renewal_of_one_among_many(months_that_fail):
+    """Only a whole recorded call has the four values that belong together. Each call looks like the others."""
+    rows = Hidden(f"policy-3 holder-3 branch-3 agent-3 {months_that_fail}")
+
+    @tool(policy=TEXT, holder=TEXT, branch=TEXT, agent=TEXT, months=WHOLE)
+    def renew(**arguments):
+        return 1 / (not rows.has(" ".join(map(str, arguments.values()))))
+
+    names = ["policy", "holder", "branch", "agent"]
+    recordings = [recording_of({name: f"{name}-{number}" for name in names} | {"months": 12}) for number in range(6)]
+    return renew, recordings
+
+
 def test_a_recorded_call_is_built_on_even_if_it_shows_nothing_new():
-    rows = Hidden("POL-6618 H-20")
-
-    @tool(policy=TEXT, holder=TEXT, months=WHOLE)
-    def renew(policy, holder, months):
-        return 1 / (abs(months) + (not rows.has(policy + " " + holder)))
-
-    history = recording_of({"policy": "POL-6618", "holder": "H-20", "months": 12})
-    assert failure_of(directly, renew, recordings=history).example["months"] == 0
+    renew, recordings = renewal_of_one_among_many(months_that_fail=0)
+    assert failure_of(directly, renew, recordings=recordings, max_examples=100).example["months"] == 0
 
 
 def test_a_recorded_call_takes_the_users_own_values():
-    rows = Hidden("POL-6618 H-20 3")
+    made = []
 
-    @tool(policy=TEXT, holder=TEXT, months=WHOLE)
-    def renew(policy, holder, months):
-        return 1 / (not rows.has(policy + " " + holder + " " + str(months)))
+    @tool(policy=TEXT, months=WHOLE)
+    def renew(policy, months):
+        made.append((policy, months))
 
-    history = recording_of({"policy": "POL-6618", "holder": "H-20", "months": 12})
-    failure = failure_of(directly, renew, recordings=history, values={"months": st.just(3)})
-    assert failure.example == {"policy": "POL-6618", "holder": "H-20", "months": 3}
+    directly(renew, recordings=recording_of({"policy": "POL-6618", "months": 12}), values={"months": st.just(3)})
+    assert ("POL-6618", 3) in made[:4]
+    assert {months for _, months in made} == {3}
 
 
 @pytest.mark.parametrize("name", ["test_orders", "test_orders/test_order_status.json"])

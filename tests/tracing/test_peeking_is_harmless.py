@@ -157,14 +157,17 @@ def test_a_deleted_variable_is_freed_at_once():
 
 
 def test_what_a_reading_saw_is_freed_when_its_variable_gets_another_value():
+    events = []
+
     def handler(code):
         lock = threading.Event()
-        held = weakref.ref(lock)
-        if code not in ("a", "b"):
-            lock = None
-            assert not held()
+        weakref.finalize(lock, events.append, "freed")
+        if code != "known":
+            code = "unknown"
+        events.append(lock := "went on")
 
     quick_handler(handler)
+    assert set(events[::2]) == {"freed"}
 
 
 def test_a_handlers_variables_are_freed_when_it_returns_even_in_a_probe():

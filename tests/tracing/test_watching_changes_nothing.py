@@ -250,6 +250,13 @@ def test_a_failure_shows_no_frame_of_ours(handler):
     assert [file for file in files if "<callsheet>" in file or "_fuzz" in file] == []
 
 
+def test_a_failure_shows_a_watched_functions_frame_once():
+    with pytest.raises(FuzzFailure) as failure:
+        quick_handler(plain, values=ONE_VALUE)
+    names = [frame.name for frame in traceback.extract_tb(failure.value.__cause__.__traceback__)]
+    assert names.count("plain") == 1
+
+
 def test_a_waiting_handler_can_be_followed_from_its_task():
     """That is how a timeout ends one that swallows its cancellation, and how debuggers show a task."""
 
