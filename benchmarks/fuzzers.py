@@ -20,7 +20,7 @@ os.environ["OPENAI_API_KEY"] = "unused"
 import orders
 
 REPEATS = 5
-PLAIN_RUNS = 30
+PLAIN_RUNS = 300
 
 
 def plain_client(tool, arguments, echoed_tools):
@@ -83,15 +83,18 @@ def report(name, app, tools, arguments):
     }
     simulated = client_for()
 
-    def plain_seconds(mock):
-        return [cpu_seconds(partial(app, mocks[mock])) for _ in range(PLAIN_RUNS)]
+    def run_plainly(mock):
+        for _ in range(PLAIN_RUNS):
+            app(mocks[mock])
 
     ratios = {mock: [] for mock in mocks}
     for _ in range(REPEATS):
-        before = {mock: plain_seconds(mock) for mock in mocks}
+        before = {mock: cpu_seconds(partial(run_plainly, mock)) for mock in mocks}
         fuzzing = cpu_seconds(lambda: fuzz_loop(lambda: app(simulated)))
         for mock in mocks:
-            ratios[mock].append(fuzzing / statistics.median(before[mock] + plain_seconds(mock)))
+            after = cpu_seconds(partial(run_plainly, mock))
+            one_run = (before[mock] + after) / (2 * PLAIN_RUNS)
+            ratios[mock].append(fuzzing / one_run)
     for mock, own in ratios.items():
         print(f"{name}, {mock}: {statistics.median(own):.0f} plain runs ({min(own):.0f} to {max(own):.0f})")
 
