@@ -79,6 +79,7 @@ def test_no_modules_import_each_other():
     assert len(list(TopologicalSorter(graph).static_order())) == len(MODULES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", ["_relay", "_rules", "_ledger", "_simulator"])
 def test_these_do_no_io(package):
     assert {name for module in MODULES if module.startswith(package) for name in imports_of(module)} & DOES_IO == set()

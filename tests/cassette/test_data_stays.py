@@ -23,6 +23,7 @@ UUID = "3f2b8c1e-7a4d-4e9b-b6c5-0d1e2f3a4b5c"
 pytestmark = pytest.mark.usefixtures("plain_model")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -51,6 +52,7 @@ def test_text(cassette, client, text):
     assert stored_output(cassette) == text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("header", "value"),
     [
@@ -69,6 +71,7 @@ def test_an_id_that_is_in_a_header_too(cassette, server, header, value):
     assert replayed == live
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "value"),
     [
@@ -93,6 +96,7 @@ def test_a_variable_that_only_sounds_secret(cassette, client, monkeypatch, name,
     assert stored_output(cassette) == f"It is {value} now."
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["params", "data", "json"])
 @pytest.mark.parametrize(
     ("name", "old", "new"),
@@ -135,6 +139,7 @@ def test_a_tools_schema_and_its_arguments(cassette, server, client):
     assert "<redacted>" not in cassette.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [

@@ -4,6 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
+import pytest
 from frozen import app_v1, app_v2
 
 from callsheet import load, use_cassette
@@ -11,6 +12,7 @@ from callsheet import load, use_cassette
 FROZEN = Path(__file__).parent / "frozen"
 
 
+@pytest.mark.slow
 def test_format_1_gives_the_app_just_what_the_live_server_did():
     with use_cassette(FROZEN / "v1.json") as run:
         seen = app_v1.run("http://127.0.0.1:9")

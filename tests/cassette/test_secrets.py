@@ -35,6 +35,7 @@ def test_the_key_is_removed_wherever_it_is_echoed(cassette, server, stream):
         assert "my key is <redacted>, ok?" in app("other")
 
 
+@pytest.mark.slow
 def test_a_stand_in_key_spoils_no_text(cassette, server):
     with use_cassette(cassette, "record"):
         loop(OpenAI(base_url=server.url, api_key="shipped"))
@@ -92,6 +93,7 @@ HANDLER_REQUESTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", HANDLER_REQUESTS)
 def test_a_handlers_own_key(cassette, monkeypatch, name):
     with serving(lambda received: {"echo": f"bad key {SECRET}", "access_token": "t0k3n-" + SECRET[::-1]}) as service:
@@ -103,6 +105,7 @@ def test_a_handlers_own_key(cassette, monkeypatch, name):
             assert HANDLER_REQUESTS[name](service.url, "stand-in").json()["echo"] == "bad key <redacted>"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize(
     "selector", ["input[*].output.email", "output:lookup.email", "$..email", "output:lookup", re.compile(r"\w+@집\.kr")]

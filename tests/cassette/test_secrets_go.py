@@ -22,6 +22,7 @@ PEM = f"-----BEGIN RSA PRIVATE KEY-----\nMIIB{SECRET}\nq1w2e3r4t5y6u7i8\n-----EN
 pytestmark = pytest.mark.usefixtures("plain_model")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [
@@ -84,6 +85,7 @@ def test_in_a_chats_tool_message(cassette, client):
     assert SECRET not in cassette.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "body",
     [
@@ -118,6 +120,7 @@ REQUESTS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", REQUESTS)
 def test_in_a_request(cassette, server, name):
     server.respond = lambda received: {"refused": SECRET}
@@ -141,6 +144,7 @@ PASSWORDS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PASSWORDS)
 def test_a_plain_password_in_a_request(cassette, server, name):
     request, password = PASSWORDS[name]
@@ -184,6 +188,7 @@ def test_a_workloads_identity_as_a_whole_body(cassette, server):
     assert record_and_replay(cassette, lambda: httpx.get(server.origin).text)[1] == "<redacted>"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("auth", [("kimberly", SECRET), (SECRET, ""), (SECRET, "X"), ("kimberly", f"{SECRET}:é")])
 def test_echoes_of_basic_auth(cassette, server, auth):
     def echo(received):
@@ -196,6 +201,7 @@ def test_echoes_of_basic_auth(cassette, server, auth):
     assert replayed == {"got": "<redacted>", "decoded": decoded}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "headers",
     [
@@ -213,6 +219,7 @@ def test_echoes_of_a_header(cassette, server, headers):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "value", "echo"),
     [

@@ -38,6 +38,7 @@ def streaming(text):
     return lambda received: Send(iter([text.encode()]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framing", FRAMINGS)
 def test_responses(cassette, server, client, framing):
     server.respond = streaming("".join(map(FRAMINGS[framing], events(response(1, [message("".join(PIECES))])))))
@@ -53,6 +54,7 @@ def test_responses(cassette, server, client, framing):
     assert SECRET[:7] not in cassette.read_text()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("framing", FRAMINGS)
 def test_the_interleaved_calls_of_a_chat(cassette, server, client, framing):
     chunks = []
@@ -80,6 +82,7 @@ OTHER_STREAMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OTHER_STREAMS)
 def test_other_streams(cassette, server, name):
     server.respond = streaming("".join(map(OTHER_STREAMS[name], PIECES)))

@@ -93,6 +93,7 @@ def test_under_fuzz_loop(make, items, allow):
     assert called == {item["name"] for item in items if "name" in item}
 
 
+@pytest.mark.slow
 @each_framework
 def test_record_and_replay(server, cassette, make, items, allow):
     def respond(received):

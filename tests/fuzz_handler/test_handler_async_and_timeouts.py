@@ -65,6 +65,7 @@ RUNNERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("handler", HANGS)
 @pytest.mark.parametrize("run", RUNNERS.values(), ids=RUNNERS)
 @pytest.mark.parametrize("on_main_thread", [True, False])
@@ -301,6 +302,7 @@ def test_a_sync_handler_keeps_its_thread_and_may_run_a_loop_of_its_own():
     assert rows[0] == (7,)
 
 
+@pytest.mark.slow
 def test_afuzz_runs_on_the_tests_own_loop_and_in_its_context():
     user = contextvars.ContextVar("user")
     seen = set()

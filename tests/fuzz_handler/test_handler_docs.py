@@ -22,12 +22,14 @@ def failure_of_example(name):
     return caught.value
 
 
+@pytest.mark.slow
 def test_the_message_is_the_real_one():
     message = str(failure_of_example("test_naive_search_fails"))
     # Python 3.13 renamed the error.
     assert blocks("text")[0] == f"callsheet.FuzzFailure: {message}\n".replace("re.PatternError", "re.error")
 
 
+@pytest.mark.slow
 def test_the_message_for_a_typed_function_is_the_real_one():
     assert blocks("text")[1] == f"callsheet.FuzzFailure: {failure_of_example('test_nightly_price_fails')}\n"
 

@@ -81,6 +81,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("change", CHANGES.values(), ids=CHANGES)
 def test_a_change_to_the_project_is_refused_before_it_happens_unless_permitted(project, change):
     before = snapshot(project)
@@ -116,6 +117,7 @@ HARMLESS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("action", HARMLESS.values(), ids=HARMLESS)
 def test_no_false_alarm(project, action):
     finished = []

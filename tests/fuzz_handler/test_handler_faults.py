@@ -63,11 +63,13 @@ BUGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("spec", "handler", "example"), BUGS.values(), ids=BUGS)
 def test_classic_bugs_are_found_without_luck_and_shrunk(spec, handler, example):
     assert failure_of(spec, handler).example == example
 
 
+@pytest.mark.slow
 def test_a_bug_that_only_the_search_finds_is_shrunk_too():
     spec = tool(n=WHOLE | {"minimum": 0, "maximum": 500}, q=TEXT)
     failure = failure_of(spec, crash_if(lambda n, q: 11 < n < 99), max_examples=1000)
@@ -131,6 +133,7 @@ def test_sendable_results(result):
     assert seen[0] is result
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("result", "flaw"),
     [
@@ -165,6 +168,7 @@ async def awaited(arguments, result):
     return result >= 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("invariant", [asserts, awaited, lambda arguments, result: result >= 0])
 def test_an_invariant_fails_by_raising_or_by_returning_false(invariant):
     failure = failure_of(tool(n=WHOLE), lambda n: n, invariant=invariant, raises=AssertionError)
@@ -191,6 +195,7 @@ def test_a_signature_that_does_not_fit_is_said_to_even_under_raises(spec, handle
     assert name in line
 
 
+@pytest.mark.slow
 def test_a_decorator_may_supply_parameters():
     def lookup(db, q):
         return db + q
@@ -238,6 +243,7 @@ def pasted_invariant(arguments, result):
     return result < 10**20
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spec", "handler", "invariant"),
     [

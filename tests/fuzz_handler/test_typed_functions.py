@@ -82,11 +82,13 @@ TYPES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("annotation", "is_converted"), TYPES.values(), ids=TYPES)
 def test_arguments_have_their_types(annotation, is_converted):
     fuzz_handler(typed(annotation, is_converted), invariant=lambda _, result: result, max_examples=3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("annotation", [annotation for annotation, _ in TYPES.values()], ids=TYPES)
 def test_the_regression_test_passes_the_same_value(annotation):
     seen = []
@@ -111,6 +113,7 @@ def book(stay: Stay, /, guests: Annotated[list[Guest], Field(min_length=1)], key
     return 1 // len(guests.pop().name)
 
 
+@pytest.mark.slow
 def test_the_regression_test_has_the_arguments_as_they_came_and_no_defaults():
     with pytest.raises(FuzzFailure) as caught:
         fuzz_handler(book)
@@ -175,6 +178,7 @@ CALLABLES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CALLABLES)
 def test_any_callable_will_do(kind):
     with pytest.raises(FuzzFailure) as caught:
@@ -184,6 +188,7 @@ def test_any_callable_will_do(kind):
         paste(caught.value)
 
 
+@pytest.mark.slow
 def test_in_an_async_test():
     async def run():
         await afuzz_handler(Hotel())
@@ -221,6 +226,7 @@ def test_a_run_that_never_enters_the_function_fails():
     fuzz_handler(probe, values={"value": st.sampled_from(["", "K7#1"])}, max_examples=0)
 
 
+@pytest.mark.slow
 def test_a_validation_error_inside_the_function_is_a_crash():
     with pytest.raises(FuzzFailure, match=r"raised .*ValidationError"):
         fuzz_handler(typed(int, lambda euros: Price(euros=euros)))
@@ -264,6 +270,7 @@ def test_a_handler_that_is_given_gets_plain_values():
     assert seen == {"single", "double"}
 
 
+@pytest.mark.slow
 def test_the_strategies_take_a_function():
     assert {arguments["room"] for arguments in boundaries(Hotel().split)} == {"single", "double"}
     assert find(from_tool(Hotel().split), bool) == {"room": "single", "people": 0}

@@ -22,6 +22,7 @@ def failure(app, **options):
     return caught.value
 
 
+@pytest.mark.slow
 def test_the_sdks_error_is_the_apps_own_when_no_fault_was_played():
     def app():
         full_history()
@@ -32,6 +33,7 @@ def test_the_sdks_error_is_the_apps_own_when_no_fault_was_played():
     assert found.example == []
 
 
+@pytest.mark.slow
 def test_a_group_is_excused_only_if_all_that_it_holds_is():
     def app():
         full_history()
@@ -45,6 +47,7 @@ def test_an_error_in_answer_is_not_blamed_on_the_app():
         known_only(full_history, answer=lambda request: 1 / 0)
 
 
+@pytest.mark.slow
 def test_assume_discards_an_example():
     results = []
 
@@ -71,6 +74,7 @@ def test_the_test_for_an_effect_awaits_an_app_that_was_async():
     assert message.endswith("asyncio.run(app())")
 
 
+@pytest.mark.slow
 def test_the_test_for_an_async_invariant_imports_asyncio():
     async def holds(history, result):
         await asyncio.sleep(0)
@@ -81,6 +85,7 @@ def test_the_test_for_an_async_invariant_imports_asyncio():
     assert message.endswith("assert asyncio.run(holds(run.history, result))")
 
 
+@pytest.mark.slow
 def test_the_test_imports_a_part_that_is_only_inside_another():
     assert "from callsheet import Call, Truncated, simulate" in str(failure(full_history, faults="truncated"))
 

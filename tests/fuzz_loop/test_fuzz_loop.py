@@ -199,6 +199,7 @@ def test_a_hardened_loop_survives_every_fault():
     assert statuses >= {200, 429, 500, None}
 
 
+@pytest.mark.slow
 def test_raises_hides_no_rule():
     assert str(failure(gallery.only_the_first_call_answered, raises=Exception)).startswith("missing-tool-output")
 
@@ -271,6 +272,7 @@ def test_in_an_async_test_every_example_runs_on_its_loop():
     asyncio.run(test())
 
 
+@pytest.mark.slow
 def test_no_secret_reaches_the_report(monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     assert KEY not in str(failure(lambda: create(f"My key is {KEY}.")))
@@ -381,6 +383,7 @@ def test_the_sdks_error_may_come_out_of_a_task_group():
     assert {type(error).__name__ for bundle in bundles for error in bundle.exceptions} == {"InternalServerError"}
 
 
+@pytest.mark.slow
 def test_hints_for_an_app_that_may_be_sound():
     assert "pass max_rounds=1" in str(failure(gallery.one_round_only))
     json_mode = {"text": {"format": {"type": "json_object"}}}

@@ -86,6 +86,7 @@ SLIPS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("react", GIVING_UP.values(), ids=GIVING_UP)
 def test_an_app_may_give_up_with_its_own_error(react):
     met = set()
@@ -93,12 +94,14 @@ def test_an_app_may_give_up_with_its_own_error(react):
     assert met == {openai.RateLimitError, openai.APIConnectionError}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("react", SLIPS.values(), ids=SLIPS)
 def test_a_slip_while_giving_up_is_a_crash(react):
     with pytest.raises(FuzzFailure, match="raise its own error `from`"):
         fuzz(on_failure(react))
 
 
+@pytest.mark.slow
 def test_a_crash_in_a_retry_is_not_excused_by_the_fault_that_was_survived():
     def retry(error):
         client.responses.create(model="gpt-5.5", input="Again.")
@@ -110,6 +113,7 @@ def test_a_crash_in_a_retry_is_not_excused_by_the_fault_that_was_survived():
         fuzz(on_failure(retry))
 
 
+@pytest.mark.slow
 def test_a_wrapped_crash_on_a_truncated_call_still_fails():
     def app():
         try:
@@ -163,6 +167,7 @@ RETRIES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make_app", RETRIES.values(), ids=RETRIES)
 def test_the_wait_before_a_retry_is_skipped(make_app):
     real = (time.sleep, asyncio.sleep, sleep_bound_early)

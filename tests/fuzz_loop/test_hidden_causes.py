@@ -78,6 +78,7 @@ SWALLOWING = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("app", SWALLOWING.values(), ids=SWALLOWING)
 def test_a_swallowed_crash_is_named_with_its_traceback(app, monkeypatch):
     monkeypatch.setattr(threading, "excepthook", lambda args: None)

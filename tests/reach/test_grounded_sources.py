@@ -28,6 +28,8 @@ from callsheet import Call, CassetteError, simulate
 from callsheet._fuzz.grounding.words import described_values, words_in
 from callsheet._fuzz.tracing.peeking import members_of
 
+pytestmark = pytest.mark.slow
+
 
 def finder(key, schema=TEXT, about=""):
     rows = Hidden(key)

@@ -4,6 +4,8 @@ import pytest
 from gallery import calls_in, client
 from shop import TEXT, Hidden, Reached, answer_to, calls_of, failure_of, quick_loop, reaching, serve, tool
 
+pytestmark = pytest.mark.slow
+
 
 @tool()
 def prize():
@@ -32,7 +34,6 @@ def desks(depth, last=prize):
         desk = min(desk + 1, depth)
 
 
-@pytest.mark.slow
 def test_a_tool_behind_five_handoffs_is_found():
     assert len(calls_of(reaching(lambda: desks(5), max_examples=0).example)) == 6
 
@@ -105,7 +106,6 @@ def numbered(count):
     return [numbered_tool(number) for number in range(count)]
 
 
-@pytest.mark.slow
 def test_each_of_many_tools_is_called_in_few_runs():
     handlers = numbered(80)
     reach = quick_loop(lambda: serve(*handlers))

@@ -9,6 +9,8 @@ from shop import TEXT, WHOLE, Reached, calls_of, quick_loop, reaching, serve, to
 
 from callsheet import Call, FromOutput, simulate
 
+pytestmark = pytest.mark.slow
+
 
 def carts(announce, new_id=lambda: uuid.uuid4().hex, schema=TEXT):
     made = set()

@@ -66,6 +66,7 @@ def test_an_output_cant_write_to_the_terminal(project):
     assert "\n1 passed" not in printed
 
 
+@pytest.mark.slow
 def test_seconds_from_the_command_line_yield_to_the_argument(project):
     project.write("""
         from callsheet import fuzz_handler

@@ -10,6 +10,8 @@ from shop import TEXT, WHOLE, Hidden, directly, each_fuzzer, failure_of, quick_l
 
 from callsheet import Call, fuzz_loop, simulate
 
+pytestmark = pytest.mark.slow
+
 NO_ROWS = Hidden()
 
 

@@ -9,6 +9,8 @@ from shop import TEXT, WHOLE, answer_to, directly, each_fuzzer, failure_of, quic
 
 from callsheet import Call, simulate
 
+pytestmark = pytest.mark.slow
+
 SECRET = "v9Qm4Tz7Lw2Xc8Rb5Hn3"
 ELSEWHERE = {"DESC-1", "RULE-2", "CODE-3", "OUT-4", "TAPE-5", "DATA-6"}
 

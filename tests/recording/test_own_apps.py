@@ -120,6 +120,7 @@ def test_the_app_runs_in_each_replay_and_its_change_is_caught(cassette, server, 
         run_test("replay", "new")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("library", ["asyncio", "uvloop"])
 def test_an_app_on_the_tests_own_event_loop(cassette, server, library):
     run = pytest.importorskip(library).run
@@ -204,6 +205,7 @@ def test_a_server_that_calls_the_model_after_it_has_answered(cassette, client):
             assert "shipped" in answers.get(timeout=5)
 
 
+@pytest.mark.slow
 def test_a_gateway_that_the_test_calls_through_the_sdk(cassette, server):
     def run_test(mode, instructions):
         def forward(received):

@@ -178,6 +178,7 @@ def test_64_conversations_on_asyncio_replay_in_another_order(cassette, server):
     assert len(server.received) == 192
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("first", [Send({"error": {}}, 429, {"retry-after": 0.3}), None], ids=["429", "dropped"])
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_retry_replays_without_its_wait(cassette, server, client, monkeypatch, first, stream):

@@ -46,6 +46,7 @@ SPELLINGS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", SPELLINGS.values(), ids=SPELLINGS)
 def test_every_spelling_of_a_tool(make):
     tool = make()

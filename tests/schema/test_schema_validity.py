@@ -61,6 +61,7 @@ SCHEMAS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", SCHEMAS.values(), ids=SCHEMAS)
 def test_values_are_valid(schema):
     values = [*built(schema), *sample(from_schema(schema), 15)]

@@ -81,6 +81,7 @@ def test_scripts_are_healthy_steered_and_bounded(script):
         assert isinstance(part, str | Reasoning) or part.arguments in ({}, {"order": "A"}, {"order": "B"})
 
 
+@pytest.mark.slow
 def test_scripts_shrink_to_the_fewest_turns_and_calls():
     script = find(
         scripts(TOOLS), lambda script: repr(script).count("Call(") >= 2, settings=settings(seeded, max_examples=500)
@@ -120,6 +121,7 @@ def shapes(events):
             yield (event["type"], part.get("type")), part.keys()
 
 
+@pytest.mark.slow
 @needs_shared
 def test_events_have_the_keys_that_real_ones_do():
     real, totals = defaultdict(Counter), Counter()

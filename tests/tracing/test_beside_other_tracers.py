@@ -132,6 +132,7 @@ def test_lines_after_a_debugger_took_over_are_not_said_to_have_never_run():
     assert sys.gettrace() is earlier
 
 
+@pytest.mark.slow
 def test_a_handler_on_a_new_thread_is_found_when_each_thread_starts_with_another_tracer():
     entered = set()
 

@@ -33,6 +33,8 @@ from traced_apps import (
 
 from callsheet import FuzzFailure
 
+pytestmark = pytest.mark.slow
+
 REFUND = tool("refund", order=str)
 TRACK = tool("track", parcel=str)
 BOTH = [REFUND, TRACK]
@@ -137,7 +139,6 @@ def in_every_way(name, arguments):
     return (TABLE.get(name) or getattr(Shop(), name))(**arguments)
 
 
-@pytest.mark.slow
 def test_each_way_to_dispatch():
     names = [*TABLE, "chain", "whole", "silent", "streamed", "a_method"]
     reach = quick_loop(lambda: ask([tool(name, order=str) for name in names], in_every_way))

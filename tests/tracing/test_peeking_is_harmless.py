@@ -109,6 +109,7 @@ def nothing_is_touched():
     assert set(touched) == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spy", range(len(SPIES)))
 def test_no_method_of_the_users_runs(spy):
     def handler(code):
@@ -117,6 +118,7 @@ def test_no_method_of_the_users_runs(spy):
     assert quick_handler(handler, values={"code": st.just("code")}).missed == []
 
 
+@pytest.mark.slow
 def test_nor_does_one_while_a_function_is_being_found():
     def look_at_spies(code):
         return len([pass_through(spy) for spy in SPIES])
@@ -170,6 +172,7 @@ def test_what_a_reading_saw_is_freed_when_its_variable_gets_another_value():
     assert set(events[::2]) == {"freed"}
 
 
+@pytest.mark.slow
 def test_a_handlers_variables_are_freed_when_it_returns_even_in_a_probe():
     held = weakref.WeakSet()
 

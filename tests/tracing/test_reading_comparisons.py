@@ -352,6 +352,7 @@ def assert_found(passes):
         quick_handler(handler)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("passes", CHECKS)
 def test_a_check_in_a_helper(passes):
     assert_found(passes)
@@ -369,6 +370,7 @@ CONTAINERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", CONTAINERS.values(), ids=CONTAINERS)
 def test_each_kind_of_container(kind):
     def passes(code):

@@ -44,6 +44,7 @@ def interrupts():
     raise KeyboardInterrupt
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("ending", "error"), [(passes, None), (fails, FuzzFailure), (spins, FuzzFailure), (interrupts, KeyboardInterrupt)]
 )
@@ -85,6 +86,7 @@ def test_a_closure_that_a_watched_function_made_gets_its_own_code_back():
     assert len({id(function.__code__) for function in made}) == 1
 
 
+@pytest.mark.slow
 def test_two_fuzzers_may_watch_one_function_at_once():
     async def handler(code):
         await asyncio.sleep(0)
@@ -130,6 +132,7 @@ def test_a_handler_within_a_watched_dispatcher_has_the_visit_to_itself():
     assert [visit.entry.code.co_name for visit in visits if not visit.is_nested] == ["handler"]
 
 
+@pytest.mark.slow
 def test_a_thread_that_outlives_the_fuzzer_is_traced_no_further():
     go_on, tracers, threads = threading.Event(), [], []
 
@@ -183,6 +186,7 @@ def is_traced():
     return "callsheet" in getattr(sys.gettrace(), "__module__", "")
 
 
+@pytest.mark.slow
 def test_a_tight_loop_is_soon_left_to_run_at_its_own_speed():
     def count(code):
         for _ in range(200_000):
@@ -196,6 +200,7 @@ def test_a_tight_loop_is_soon_left_to_run_at_its_own_speed():
     assert "never ran while traced" in str(reach)
 
 
+@pytest.mark.slow
 def test_so_is_a_loop_that_calls_a_watched_function():
     def step():
         pass
@@ -209,6 +214,7 @@ def test_so_is_a_loop_that_calls_a_watched_function():
     quick_handler(handler, values=ONE_VALUE, must_reach=step)
 
 
+@pytest.mark.slow
 def test_the_sdk_is_traced_only_in_the_probe():
     traced = []
 
@@ -313,6 +319,7 @@ def outcome_of(function, args, kwargs):
     return result
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=150, deadline=None, database=None)
 @given(functions(), st.lists(st.integers(0, 9), max_size=4), st.sets(st.sampled_from(["a", "self", "step", "other"])))
 def test_a_stand_in_behaves_as_its_function(source, args, names):
