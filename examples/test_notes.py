@@ -13,7 +13,6 @@ def test_sourdough(callsheet_run):
     assert "Sourdough starter" in json.loads(call.output)["titles"]
 
 
-@pytest.mark.slow
 def test_handler_stays_small_and_hints_at_a_next_step():
     def small_with_a_hint(arguments, result):
         assert len(result["titles"]) <= arguments["max_results"]
