@@ -16,7 +16,7 @@ from contextlib import closing, suppress
 import pytest
 from fuzzing_tools import NO_ARGUMENTS, TEXT, WHOLE, failure_of, headline, tool
 
-from callsheet import FuzzFailure, afuzz_handler, fuzz_handler
+from callsheet import FuzzFailure, TimedOut, afuzz_handler, fuzz_handler
 from callsheet._guard import patience
 
 needs_signals = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
@@ -182,6 +182,36 @@ def test_a_loop_that_swallows_everything_is_stopped_and_cleans_up(loop, way):
     assert retrier.lock.acquire(timeout=5)
     assert not retrier.ran_out
     assert sys.gettrace() is tracer
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("on_main_thread", [True, False])
+def test_a_repeated_interruption_is_a_timeout_too(on_main_thread):
+    caught = []
+
+    def hang():
+        for _ in range(1000):
+            time.sleep(0.01)
+
+    def hangs_again_in_its_cleanup():
+        try:
+            hang()
+        except TimedOut:
+            try:
+                hang()
+            except BaseException as error:
+                caught.append(type(error))
+                raise
+
+    def fuzz():
+        return failure_of(NO_ARGUMENTS, hangs_again_in_its_cleanup, timeout=0.1)
+
+    if on_main_thread:
+        fuzz()
+    else:
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(fuzz).result()
+    assert set(caught) == {TimedOut}
 
 
 @pytest.mark.slow

@@ -34,7 +34,9 @@ class _Insistent(TimedOut):
     Only a thread itself can turn its tracing on, and Python calls this on the thread that it interrupts.
     """
 
-    def __new__(cls) -> Any:
+    def __new__(cls, made: TimedOut | None = None) -> Any:
+        if made is not None:
+            return made  # What we made is no instance of this class, so Python calls again to convert it.
         own_frame = inspect.currentframe()
         unwind(_interrupted_stack(own_frame and own_frame.f_back), TimedOut)
         return TimedOut()
