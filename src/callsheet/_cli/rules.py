@@ -4,7 +4,7 @@ import argparse
 
 from callsheet._cli.terminal import CLEAN, Terminal
 from callsheet._report.catalogue import markdown
-from callsheet._rules.catalogue import LEVELS, RULES, rule_named
+from callsheet._rules.catalogue import LEVELS, RULES, listed_level, rule_named
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,8 +19,9 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
             rule = rule_named(options.name)
         except ValueError as error:
             options.parser.error(str(error))
-        terminal.line(f"{rule.name} ({rule.level})", "heading")
-        terminal.line(f"\n{rule.doc}\n\n{rule.level}: {LEVELS[rule.level]}")
+        level = listed_level(rule)
+        terminal.line(f"{rule.name} ({level})", "heading")
+        terminal.line(f"\n{rule.doc}\n\n{level}: {LEVELS[level]}")
     elif options.format == "markdown":
         print(markdown(), end="")
     else:
@@ -31,9 +32,9 @@ def run(options: argparse.Namespace, terminal: Terminal) -> int:
 def _list_rules(terminal: Terminal) -> None:
     width = max(len(name) for name in RULES)
     for level, meaning in LEVELS.items():
-        terminal.line(f"{level}: {meaning}", level)
-        for rule in RULES.values():
-            if rule.level == level:
-                terminal.line(f"  {rule.name:<{width}}  {rule.summary}")
+        rules = [rule for rule in RULES.values() if listed_level(rule) == level]
+        terminal.line(f"{level}: {meaning}", rules[0].level)
+        for rule in rules:
+            terminal.line(f"  {rule.name:<{width}}  {rule.summary}")
         terminal.line()
     terminal.line("`callsheet rules NAME` explains one.")

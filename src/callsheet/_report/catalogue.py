@@ -1,6 +1,6 @@
 """The rules as a page to read."""
 
-from callsheet._rules.catalogue import LEVELS, RULES
+from callsheet._rules.catalogue import LEVELS, RULES, listed_level
 
 _INTRODUCTION = """\
 # Rules
@@ -17,6 +17,11 @@ One defect gives one finding, at the first turn that shows it. A retry counts as
 | Level | Meaning |
 | --- | --- |
 {levels}
+
+A new rule never fails a test that passed before the upgrade, unless that test is a fuzzer or the rule is a newly
+confirmed refusal of the API. So a new rule on a wrong loop is `broken in a fuzzer`. With a cassette, in `simulate`, in
+`check` and in `callsheet check` it is advice. A fuzzer denies it unless you allow it, and the regression test that it
+prints has the `deny=`. The `level` of such a finding is always `"advice"`, as for any advice that is denied.
 
 ## Allow and deny
 
@@ -58,6 +63,9 @@ def test_advice_fails_only_when_denied():
 
 def markdown() -> str:
     levels = "\n".join(f"| `{level}` | {meaning} |" for level, meaning in LEVELS.items())
-    rules = "\n".join(f"| [`{name}`](#{name}) | {rule.level} | {rule.summary} |" for name, rule in RULES.items())
-    entries = "".join(f"\n### {name}\n\nLevel: `{rule.level}`.\n\n{rule.doc}\n" for name, rule in RULES.items())
-    return _INTRODUCTION.format(levels=levels, rules=rules) + entries
+    rows = []
+    entries = []
+    for name, rule in RULES.items():
+        rows.append(f"| [`{name}`](#{name}) | {listed_level(rule)} | {rule.summary} |")
+        entries.append(f"\n### {name}\n\nLevel: `{listed_level(rule)}`.\n\n{rule.doc}\n")
+    return _INTRODUCTION.format(levels=levels, rules="\n".join(rows)) + "".join(entries)

@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 
-from callsheet._rules.loop import endings, outputs, pairing
+from callsheet._rules.loop import compaction, endings, outputs, pairing
 from callsheet._rules.responses import malformed, model_names, reasoning, state
 from callsheet._rules.rule import Rule
 from callsheet._rules.tools import declarations, descriptions, strict
@@ -26,6 +26,8 @@ RULES = {
         reasoning.dropped_output_item,
         endings.runaway_loop,
         model_names.unapproved_model,
+        compaction.dropped_compaction,
+        endings.unfinished_response,
         strict.not_strict,
         strict.null_not_in_enum,
         descriptions.vague_description,
@@ -37,14 +39,26 @@ RULES = {
         outputs.oversized_output,
         model_names.retired_model,
         state.dropped_instructions,
+        endings.unplayed_script,
     )
 }
+
+FAIL_IN_FUZZERS = tuple(name for name, rule in RULES.items() if rule.only_in_fuzzers)
+"""The rules that a fuzzer adds to its `deny`, unless they are allowed. Everywhere else they are advice."""
+
+_BROKEN_IN_FUZZERS = "broken in a fuzzer"
 
 LEVELS = {
     "rejected": "The real API refuses the request. Fails the test.",
     "broken": "The API accepts the request, but the loop is wrong. Fails the test.",
+    _BROKEN_IN_FUZZERS: "The loop is wrong. Fails a fuzzer. Anywhere else it is advice, unless `deny` names it.",
     "advice": "It works, but makes the model or the run worse. Counted in the summary.",
 }
+
+
+def listed_level(rule: Rule) -> str:
+    """The key of `LEVELS` that a rule is listed under."""
+    return _BROKEN_IN_FUZZERS if rule.only_in_fuzzers else rule.level
 
 
 def rule_named(name: str) -> Rule:

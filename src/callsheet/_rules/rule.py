@@ -51,6 +51,15 @@ class Rule:
     level: Level
     doc: str
     detectors: list[tuple[RuleInput, Detector]] = field(default_factory=list)
+    only_in_fuzzers: bool = field(default=False, kw_only=True)
+    """Whether it fails a test only where it is denied, as a fuzzer does by itself.
+
+    Every `broken` rule that a release adds is such a rule, so that an upgrade fails no recorded or scripted test.
+    """
+
+    @property
+    def level_of_findings(self) -> Level:
+        return "advice" if self.only_in_fuzzers else self.level
 
     @property
     def summary(self) -> str:
@@ -76,7 +85,7 @@ class Rule:
             fix += "\n" + _fit(defect.example, indent="    ")
         return Finding(
             rule=self.name,
-            level=self.level,
+            level=self.level_of_findings,
             message="\n".join([headline, *detail_lines(evidence, fix)]),
             call_id=defect.call_id,
             turn=turn.number if turn else None,
@@ -102,11 +111,12 @@ def _fit(text: str, *, indent: str) -> str:
     return clip(plain(text), _LINE_WIDTH - len(indent))
 
 
-def rule(level: Level, on: RuleInput) -> Callable[[Detector], Rule]:
+def rule(level: Level, on: RuleInput, *, only_in_fuzzers: bool = False) -> Callable[[Detector], Rule]:
     """Make a rule of a detector. The rule takes the function's name, with hyphens, and its docstring."""
 
     def make(detector: Detector) -> Rule:
         name = detector.__name__.replace("_", "-")
-        return Rule(name, level, doc=cleandoc(detector.__doc__ or ""), detectors=[(on, detector)])
+        doc = cleandoc(detector.__doc__ or "")
+        return Rule(name, level, doc, detectors=[(on, detector)], only_in_fuzzers=only_in_fuzzers)
 
     return make

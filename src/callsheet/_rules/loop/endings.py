@@ -117,6 +117,10 @@ def _output_without_call_id(turn: Turn) -> Iterator[Defect]:
             )
 
 
+unfinished_response = Rule(
+    "unfinished-response", "broken", "The run ends on a queued response that it never polled.", only_in_fuzzers=True
+)
+
 # Only a simulated model calls for as long as the app asks, so the detector is in `_simulator/runaway.py`.
 runaway_loop = Rule(
     "runaway-loop",
@@ -125,4 +129,14 @@ runaway_loop = Rule(
     "A model can call tools for ever, and one that is forced by `tool_choice` on every turn must. Cap the number of\n"
     'rounds, and go back to `tool_choice="auto"` after the forced call.\n\n'
     "Only a simulation reports this: after 120 requests for one user message, or 512 where a script spells them out.",
+)
+
+# Only the simulator knows the script, so the detector is there.
+unplayed_script = Rule(
+    "unplayed-script",
+    "advice",
+    "`simulate` ended with turns of its script left.\n\n"
+    "The app stopped asking sooner than the script's author expected, so the test never showed what the app does with\n"
+    "the turns that are left. Find out why it stopped, or take those turns out of the script.\n\n"
+    "Only a simulation reports this.",
 )
