@@ -15,6 +15,8 @@ There are four kinds of record, all in `records.py`:
 - an `Entry` is one item at one place in a context. It points to the entry before it, so it also stands for the whole
   context that ends with it.
 
+A request to compact, or to add items to a conversation, is no turn. It is kept as an `Errand`, for the rules to judge.
+
 Contexts that start alike share their entries, so all the contexts of a run form one tree. An entry is worked out
 once, from its parent, however often the app sends it again. That is why checking takes linear time.
 
@@ -51,8 +53,9 @@ that wait, `call_identity.py` to find origins, `responses.py` for what the serve
 what it holds. `key_index.py` finds an entry in a context without walking it.
 """
 
+from callsheet._ledger.errands import Errand
 from callsheet._ledger.ledger import Ledger
 from callsheet._ledger.raw_history import RawHistory
 from callsheet._ledger.records import Entry, Issued, Response, Turn, Unavailable
 
-__all__ = ["Entry", "Issued", "Ledger", "RawHistory", "Response", "Turn", "Unavailable"]
+__all__ = ["Entry", "Errand", "Issued", "Ledger", "RawHistory", "Response", "Turn", "Unavailable"]

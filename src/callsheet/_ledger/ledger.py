@@ -8,10 +8,13 @@ from callsheet._ledger import open_calls
 from callsheet._ledger.call_identity import IssuedCalls
 from callsheet._ledger.context import empty_context, unknown_context, with_gap, with_item
 from callsheet._ledger.conversations import Conversations
+from callsheet._ledger.errands import Errand
 from callsheet._ledger.records import Entry, Issued, Response, Turn, Unavailable
 from callsheet._ledger.responses import read_output, status_of
-from callsheet._wire.endpoints import Endpoint, conversation_of, endpoint_of, is_turn
+from callsheet._wire.endpoints import Endpoint, conversation_of, endpoint_of, is_turn, speaks_api
 from callsheet._wire.items import input_list, list_at, text_at
+
+_ENDPOINTS_OF_ERRANDS = ("compact", "conversations", "conversation_items")
 
 
 class Ledger:
@@ -25,6 +28,8 @@ class Ledger:
         self.omniscient = omniscient
         self.turns: list[Turn] = []
         """Every attempt, failed ones too."""
+        self.errands: list[Errand] = []
+        """Failed ones too."""
         self.responses: list[Response] = []
         self._exchange_count = 0
         self._last_turn_number = 0
@@ -118,6 +123,21 @@ class Ledger:
         )
         self._trace_origins(turn)
         return turn
+
+    def preview_errand(self, request: Request) -> Errand | None:
+        """The errand that a request would be, if it came next and is one."""
+        endpoint = endpoint_of(request.url)
+        if request.method != "POST" or not endpoint or endpoint.kind not in _ENDPOINTS_OF_ERRANDS:
+            return None
+        if not self.omniscient and not speaks_api(request):
+            return None
+        return Errand(
+            exchange=self._exchange_count,
+            after_turn=self._last_turn_number,
+            endpoint=endpoint,
+            request=request,
+            as_turn=self.preview(request) if endpoint.kind == "compact" else None,
+        )
 
     # Resolving a request
 
@@ -255,8 +275,11 @@ class Ledger:
     # Taking in the other endpoints
 
     def _add_other(self, endpoint: Endpoint, request: Request, reply: Reply) -> None:
-        if endpoint.kind == "compact" and request.method == "POST":
-            self._note_answers(self.preview(request))
+        errand = self.preview_errand(request)
+        if errand:
+            self.errands.append(errand)
+            if errand.as_turn:
+                self._note_answers(errand.as_turn)
         if not _succeeded(reply):
             return
         if endpoint.kind == "compact":

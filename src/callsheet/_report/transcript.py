@@ -59,9 +59,11 @@ def _by_exchange(findings: Sequence[Finding]) -> defaultdict[int | None, list[Fi
 def _short_rows(history: RawHistory, findings: Sequence[Finding]) -> Iterator[Row]:
     findings_at = _by_exchange(findings)
     writer = _ReadableWriter(history, width=_SHORT_WIDTH, short=True)
-    shown = _exchanges_to_show(list(writer.turns), focus=findings[0].exchange if findings else None)
+    # A request that is no turn is worth its row only if something is wrong with it.
+    indexes = [index for index in range(len(history.exchanges)) if index in writer.turns or index in findings_at]
+    shown = _exchanges_to_show(indexes, focus=findings[0].exchange if findings else None)
     skipped = 0
-    for index in writer.turns:
+    for index in indexes:
         # A skipped turn is written too, so that the writer doesn't take its items for new ones later.
         turn_rows = list(writer.rows_of(index, history.exchanges[index]))
         if index not in shown:

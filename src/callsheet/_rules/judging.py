@@ -1,15 +1,20 @@
 """Runs the rules, and reports each defect once."""
 
 import json
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
 from functools import lru_cache
+from heapq import merge
+from operator import attrgetter
 from typing import NamedTuple
 
+from callsheet._exchange import Request
 from callsheet._finding import Finding
 from callsheet._json import Json, encoded
-from callsheet._ledger import Ledger, RawHistory, Turn
+from callsheet._ledger import Errand, Ledger, RawHistory, Turn
 from callsheet._rules.catalogue import RULES
 from callsheet._rules.policy import Policy
+from callsheet._rules.responses import other_endpoints
 from callsheet._rules.rule import Defect, Detector, Rule, RuleInput
 from callsheet._rules.subjects import Subject
 from callsheet._wire.api_errors import ApiError
@@ -42,8 +47,11 @@ def judge(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Fi
 def rulings_on(history: RawHistory, policy: Policy, *, ended: bool = True) -> list[Ruling]:
     """The rulings behind the findings that `judge` gives."""
     collector = _RulingCollector(policy)
-    for turn in history.ledger.turns:
-        collector.judge_turn(turn)
+    for request in _in_order(history.ledger):
+        if isinstance(request, Turn):
+            collector.judge_turn(request)
+        else:
+            collector.judge_errand(request)
     collector.judge_run(history.ledger, ended)
     return sorted(collector.rulings, key=lambda ruling: ruling.finding.exchange or 0)
 
@@ -61,12 +69,31 @@ def rejection(turn: Turn, policy: Policy) -> Ruling | None:
     return next(iter(collector.rulings), None)
 
 
+def rejection_elsewhere(ledger: Ledger, sent: Request, policy: Policy) -> Ruling | None:
+    """Why the API would refuse a request that is no turn, if it would. Ask before the ledger takes it in."""
+    errand = ledger.preview_errand(sent)
+    if errand is None:
+        return None
+    collector = _RulingCollector(policy, only_rejections=True)
+    collector.judge_errand(errand)
+    return next(iter(collector.rulings), None)
+
+
+def _in_order(ledger: Ledger) -> Iterable[Turn | Errand]:
+    if not ledger.errands:
+        return ledger.turns
+    return merge(ledger.turns, ledger.errands, key=attrgetter("exchange"))
+
+
 def _detectors_on(*inputs: RuleInput) -> list[tuple[Rule, RuleInput, Detector]]:
     """In the order of the catalogue."""
     return [(rule, on, detect) for rule in RULES.values() for on, detect in rule.detectors if on in inputs]
 
 
 _ON_TURN = [(rule, detect, on == "settings") for rule, on, detect in _detectors_on("turn", "settings")]
+# A defect can only hide a later one, so no detector after the last that rejects has a say in a rejection.
+_LAST_TO_REJECT = max(position for position, (rule, _, _) in enumerate(_ON_TURN) if rule.level == "rejected")
+_ON_TURN_FOR_REJECTION = _ON_TURN[: _LAST_TO_REJECT + 1]
 _ON_TOOLS = _detectors_on("tools")
 _ON_RUN = _detectors_on("run")
 _UNSPECIFIC_ERROR = ApiError("The request is invalid.")
@@ -90,9 +117,13 @@ class _RulingCollector:
         if turn.context.declaring:
             self._judge_tools_in_items(turn)
         settings = self._policy.settings
-        for rule, detect, reads_settings in _ON_TURN:
+        for rule, detect, reads_settings in _ON_TURN_FOR_REJECTION if self._only_rejections else _ON_TURN:
             for defect in detect(turn, settings) if reads_settings else detect(turn):
                 self._add(rule, defect, turn, gist=defect.gist or defect.cause)
+
+    def judge_errand(self, errand: Errand) -> None:
+        for rule, defect in other_endpoints.defects_of(errand):
+            self._add(rule, defect, errand, gist=defect.cause)
 
     def judge_run(self, ledger: Ledger, ended: bool) -> None:
         for rule, _, detect in _ON_RUN:
@@ -114,7 +145,9 @@ class _RulingCollector:
                 for path, tools in lists_in(entry.item):
                     self.judge_tools(tools, f"input[{entry.index}].{path}", turn)
 
-    def _add(self, rule: Rule, defect: Defect, turn: Turn | None, *, gist: Hashable, where: str = "") -> None:
+    def _add(
+        self, rule: Rule, defect: Defect, request: Turn | Errand | None, *, gist: Hashable, where: str = ""
+    ) -> None:
         is_explained = defect.subject in self._explained
         # This comes before the policy is asked, so that what follows from an allowed defect is allowed with it.
         self._explained.update(defect.explains)
@@ -126,11 +159,17 @@ class _RulingCollector:
             return
         self._reported_causes.add((rule, defect.cause))
         ruling = Ruling(
-            finding=rule.finding(defect, turn, where),
+            finding=_finding_at(request, rule, defect, where),
             api_error=defect.api_error or _UNSPECIFIC_ERROR,
             gist=(rule.name, defect.tool, gist),
         )
         self.rulings.append(ruling)
+
+
+def _finding_at(request: Turn | Errand | None, rule: Rule, defect: Defect, where: str) -> Finding:
+    if isinstance(request, Errand):
+        return replace(rule.finding(defect, None), exchange=request.exchange)
+    return rule.finding(defect, request, where)
 
 
 def _defects_in(tools: list[Json], path: str) -> _ToolDefects:
