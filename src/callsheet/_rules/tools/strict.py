@@ -5,7 +5,7 @@ from functools import lru_cache
 from json import loads
 from typing import NamedTuple
 
-from callsheet._json import Json, JsonObject, encoded
+from callsheet._json import Json, JsonObject, clone, encoded
 from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import BadSchema
@@ -51,6 +51,23 @@ def is_strict(definition: JsonObject) -> bool:
     return _could_be_strict(encoded(definition.get("parameters")))
 
 
+def as_served(parameters: Json) -> Json:
+    """A copy of a function's schema, as the server takes it where `strict` is left out.
+
+    If it can be made strict, every object is closed and requires all its properties. Otherwise it stays as it is.
+    """
+    served = clone(parameters)
+    if not _could_be_strict(encoded(parameters)):
+        return served
+    for node in walk(Tool({"type": "function", "parameters": served}, path="")):
+        if is_object(node.schema):
+            properties = mapping_at(node.schema, "properties")
+            kept = [name for name in list_at(node.schema, "required") if isinstance(name, str) and name in properties]
+            node.schema["required"] = list(dict.fromkeys([*kept, *properties]))
+            node.schema["additionalProperties"] = False
+    return served
+
+
 @lru_cache(maxsize=256)
 def _could_be_strict(parameters: bytes) -> bool:
     tool = Tool({"type": "function", "parameters": loads(parameters)}, path="")
@@ -67,9 +84,9 @@ def invalid_strict_schema(tools: list[Tool]) -> Iterator[Defect]:
     `"additionalProperties": false`. A property that may be left out is a required one that may be null.
 
     Strict mode has no `allOf`, `oneOf`, `not`, `if`, `dependentRequired` or `dependentSchemas`, no keyword beside a
-    `$ref`, and only these formats: `date-time`, `time`, `date`, `duration`, `email`, `hostname`, `ipv4`, `ipv6`,
-    `uuid`. Its limits are 5,000 properties, 10 levels of objects, 1,000 enum values, 120,000 characters of names and
-    values, and 15,000 characters in one enum of more than 250 strings.
+    `$ref`, and only these formats of string: `date-time`, `time`, `date`, `duration`, `email`, `hostname`, `ipv4`,
+    `ipv6`, `uuid`. Its limits are 5,000 properties, 10 levels of objects, 1,000 enum values, 120,000 characters of
+    names and values, and 15,000 characters in one enum of more than 250 strings.
     """
     for tool in own_tools(tools):
         if tool.definition.get("strict") is not True:
@@ -150,7 +167,7 @@ def _refused_keywords(node: NestedSchema) -> Iterator[_Problem]:
                 fix="use `anyOf`." if keyword == "oneOf" else f"do without `{keyword}`, or set `strict` to false.",
             )
     format_name = text_at(schema, "format")
-    if format_name and format_name not in STRICT_FORMATS:
+    if format_name and format_name not in STRICT_FORMATS and "string" in types_of(schema):
         yield _Problem(
             what=f"{label(node)} has the format `{brief(format_name)}`",
             reason=f"In context={node.context}, '{format_name}' is not a valid format.",
