@@ -34,6 +34,18 @@ def too_long(path: str, limit: int, length: int, *, quoted: bool = True) -> ApiE
     return ApiError(message, path, "string_above_max_length", quoted=quoted)
 
 
+def bad_name(path: str, *, quoted: bool = True) -> ApiError:
+    expected = "Expected a string that matches the pattern '^[a-zA-Z0-9_-]+$'."
+    return ApiError(
+        f"Invalid '{path}': string does not match pattern. {expected}", path, "invalid_value", quoted=quoted
+    )
+
+
 def invalid_schema(tool: str, path: str, reason: str, *, quoted: bool = True) -> ApiError:
     message = f"Invalid schema for function '{tool}': {reason}"
     return ApiError(message, f"{path}.parameters", "invalid_function_parameters", quoted=quoted)
+
+
+def invalid_text_format(name: str, path: str, reason: str, *, quoted: bool = True) -> ApiError:
+    message = f"Invalid schema for response_format '{name}': {reason}"
+    return ApiError(message, f"{path}.schema", "invalid_json_schema", quoted=quoted)

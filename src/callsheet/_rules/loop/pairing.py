@@ -21,8 +21,10 @@ from callsheet._wire.api_errors import ApiError
 from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, result_of
 
 # The kinds for which the API has been seen to use the words that these rules give it.
-_MISSING_IS_QUOTED = frozenset({"function_call", "custom_tool_call", "shell_call", "computer_call"})
-_UNKNOWN_IS_QUOTED = frozenset({"function_call_output", "custom_tool_call_output"})
+_MISSING_IS_QUOTED = frozenset(
+    {"function_call", "custom_tool_call", "shell_call", "computer_call", "apply_patch_call", "tool_search_call"}
+)
+_UNKNOWN_IS_QUOTED = frozenset({"function_call_output", "custom_tool_call_output", "shell_call_output"})
 
 # To search every open call for each output would be quadratic.
 _MOST_SIBLINGS = 64
@@ -38,6 +40,9 @@ def missing_tool_output(turn: Turn) -> Iterator[Defect]:
     The usual causes are a loop that answers only the first call, a handler whose exception skips its output, and
     history trimmed between a call and its output. Answer every call; if a tool fails, send the error as its output.
     """
+    if not turn.newly_open:
+        return
+    no_approval = _no_approval(turn)
     evidence_for: dict[Response | None, list[str]] = {}  # The calls of one response share theirs.
     for call in turn.newly_open:
         if not _surely_waits(call):
@@ -48,10 +53,7 @@ def missing_tool_output(turn: Turn) -> Iterator[Defect]:
         yield Defect(
             what=f"turn {turn.number} sends no output for {brief(name_of(call.item))} (call_id {brief(call.key)})",
             evidence=evidence_for[response],
-            api_error=ApiError(
-                f"No tool output found for {call.type.replace('_', ' ')} {call.key}.",
-                quoted=call.type in _MISSING_IS_QUOTED,
-            ),
+            api_error=no_approval if call.type == "mcp_approval_request" else _no_output(call),
             fix=_how_to_answer(call, turn),
             tool=name_of(call.item),
             call_id=call.key,
@@ -59,6 +61,16 @@ def missing_tool_output(turn: Turn) -> Iterator[Defect]:
             subject=OpenCall(identity_of(call)),
             explains=[UnansweredCall(call.origin), OpenCall(identity_of(call))],
         )
+
+
+def _no_output(call: Entry) -> ApiError:
+    message = f"No tool output found for {call.type.replace('_', ' ')} {call.key}."
+    return ApiError(message, quoted=call.type in _MISSING_IS_QUOTED)
+
+
+def _no_approval(turn: Turn) -> ApiError:
+    ids = [call.key or "" for call in turn.open_calls[-_MOST_SIBLINGS:] if call.type == "mcp_approval_request"]
+    return ApiError(f"The following MCP approval requests do not have an approval: {', '.join(ids)}")
 
 
 def _evidence_of_open_call(call: Entry, turn: Turn) -> list[str]:
@@ -72,6 +84,8 @@ def _how_to_answer(call: Entry, turn: Turn) -> str:
         return "an earlier request held this output. When you trim history, keep or drop a call with its output."
     output = with_article(ANSWERED_BY[call.type])
     where = when(call.origin) if call.origin else "the input"
+    if call.type == "mcp_approval_request":
+        return f'send {output} for every request in {where}. To deny one, send it with "approve": False.'
     return f"send {output} for every call in {where}. If the tool raised, send the error as its output."
 
 

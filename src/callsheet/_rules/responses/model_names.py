@@ -13,7 +13,10 @@ from callsheet._wire.items import REDACTED, text_at
 
 TABLE_DATE = "2026-12-25"
 SHUTDOWNS = {
-    "2026-10-23": "gpt-3.5-turbo gpt-4 gpt-4-turbo gpt-4.1-nano gpt-4o-2024-05-13 o1 o3-mini o4-mini",
+    "2026-02-12": "codex-mini-latest",
+    "2026-07-23": "computer-use-preview gpt-5-chat-latest gpt-5.1-codex",
+    "2026-08-10": "gpt-5.2-chat-latest",
+    "2026-10-23": "gpt-3.5-turbo gpt-4 gpt-4-0613 gpt-4-turbo gpt-4.1-nano gpt-4o-2024-05-13 o1 o3-mini o4-mini",
     "2026-12-11": "gpt-5 gpt-5-mini gpt-5-nano gpt-5-pro o3 o3-pro",
     "2027-01-14": "gpt-4.1 gpt-4.1-mini gpt-4o gpt-4o-mini",
     "2027-04-01": "gpt-5.1 gpt-5.3-codex gpt-5.4-nano",

@@ -9,18 +9,16 @@ from callsheet._ledger import Turn
 from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import BadSchema, NestedTool
+from callsheet._rules.tools.offer import impossible_choice, unmatched_deferral
 from callsheet._rules.tools.schema_walk import label, types_of, walk
-from callsheet._rules.wording import name_or_type
-from callsheet._text import brief, clip, listed
-from callsheet._wire.api_errors import ApiError, invalid_schema, missing_parameter, too_long
-from callsheet._wire.items import REDACTED, list_at, text_at
-from callsheet._wire.limits import MAX_TOOL_NAME
+from callsheet._rules.tools.strict_subset import root_problem
+from callsheet._text import brief, listed
+from callsheet._wire.api_errors import bad_name, invalid_schema, missing_parameter, too_long
+from callsheet._wire.items import REDACTED, text_at
+from callsheet._wire.limits import MAX_TOOL_NAME, NOT_IN_A_NAME
 from callsheet._wire.tools import Tool
 
-_NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
-_NOT_AT_THE_ROOT = ("oneOf", "anyOf", "allOf", "enum", "not")
 _OWN_TYPES = ("function", "custom")
-_HOSTED = ("web_search", "file_search", "code_interpreter", "image_generation", "computer")
 
 
 def is_nested(definition: Json) -> bool:
@@ -85,11 +83,15 @@ def _nested_choice(turn: Turn) -> Iterator[Defect]:
 
 @rule("rejected", on="tools")
 def invalid_tool(tools: list[Tool]) -> Iterator[Defect]:
-    """A tool has a bad name or schema, or `tool_choice` names no declared tool.
+    """A tool has a bad name or schema, or a request lacks a tool that it depends on.
 
     A name is 1 to 128 ASCII letters, digits, `_` and `-`. A strict tool's `parameters` is a schema of
     `"type": "object"` with no `anyOf`, `oneOf`, `allOf`, `enum` or `not` at its top level, and each array in it has
     `items`. That the API asks the same of other tools is likely but unconfirmed, so `not-strict` mentions it there.
+
+    A `tool_choice` that names a tool needs that tool, and `"required"` needs at least one. A tool with `defer_loading`
+    needs a `tool_search`, and a hosted `tool_search` needs a deferred tool. None of this is judged where a stored
+    prompt, or items that the history doesn't show, may bring more tools.
     """
     for tool in tools:
         if "type" not in tool.definition:
@@ -120,19 +122,18 @@ def _bad_name(tool: Tool) -> Defect | None:
     path = f"{tool.path}.name"
     if name is None:
         return Defect(what=f"{tool.path} has no name", api_error=missing_parameter(path), fix="give it a `name`.")
-    pattern = "string does not match pattern. Expected a string that matches the pattern '^[a-zA-Z0-9_-]+$'."
     if len(name) > MAX_TOOL_NAME:
         what = f"has a name of {len(name)} characters"
         error = too_long(path, MAX_TOOL_NAME, len(name), quoted=False)
     elif not name:
         what = "has an empty name"
-        error = ApiError(f"Invalid '{path}': {pattern}", path, "invalid_value", quoted=False)
-    elif _NOT_IN_A_NAME.search(name.replace(REDACTED, "")):
+        error = bad_name(path, quoted=False)
+    elif NOT_IN_A_NAME.search(name.replace(REDACTED, "")):
         what = "has a character in its name that the API doesn't allow"
-        error = ApiError(f"Invalid '{path}': {pattern}", path, "invalid_value")
+        error = bad_name(path)
     else:
         return None
-    corrected = _NOT_IN_A_NAME.sub("_", name)[:MAX_TOOL_NAME]
+    corrected = NOT_IN_A_NAME.sub("_", name)[:MAX_TOOL_NAME]
     return Defect(
         what=f"{title(tool)} {what}",
         api_error=error,
@@ -149,23 +150,14 @@ def _bad_root(tool: Tool) -> Defect | None:
         return None
     if schema == {} and tool.definition.get("strict") is not True:
         return None
-    if not isinstance(schema, dict):
-        what = "parameters that are not a schema"
-        reason = "schema must be a JSON Schema object."
-    elif any(keyword in schema for keyword in _NOT_AT_THE_ROOT):
-        keyword = next(keyword for keyword in _NOT_AT_THE_ROOT if keyword in schema)
-        what = f"`{keyword}` at the top level of its parameters"
-        reason = "schema must have type 'object' and not have 'oneOf'/'anyOf'/'allOf'/'enum'/'not' at the top level."
-    elif "object" not in types_of(schema) and "$ref" not in schema:
-        what = f"parameters of type {brief(schema['type'])}" if "type" in schema else "parameters with no `type`"
-        reason = f"""schema must be a JSON Schema of 'type: "object"', got 'type: {brief(schema.get("type"))}'."""
-    else:
+    problem = root_problem(schema, "parameters")
+    if not problem:
         return None
     return Defect(
-        what=f"{title(tool)} has {what}",
-        api_error=invalid_schema(tool.name or "", tool.path, reason, quoted=False),
-        fix="make the top level a plain object, with everything else in its properties:",
-        example='"parameters": {"type": "object", "properties": {...}, ...}',
+        what=f"{title(tool)} has {problem.what}",
+        api_error=invalid_schema(tool.name or "", tool.path, problem.reason, quoted=False),
+        fix=problem.fix,
+        example=problem.example,
         tool=tool.name,
         cause=("root", tool.name),
         explains=[BadSchema(tool.name)],
@@ -192,42 +184,8 @@ def _array_without_items(tool: Tool) -> Defect | None:
     )
 
 
-@invalid_tool.also(on="turn")
-def _undeclared_choice(turn: Turn) -> Iterator[Defect]:
-    choice = turn.fields.get("tool_choice")
-    if not isinstance(choice, dict):
-        return
-    if turn.fields.get("prompt") or turn.context.gap:
-        return  # A stored prompt, or items that the history doesn't show, may declare the tool.
-    tools = turn.tools()
-    for name in _chosen_but_undeclared(choice, tools):
-        declared = listed([clip(name_or_type(tool), 64) for tool in tools], 12)
-        yield Defect(
-            what=f"turn {turn.number} has a tool_choice of {brief(name)}, which it doesn't declare",
-            evidence=[f"declared  {declared or 'no tools'}"],
-            api_error=ApiError(f"Tool choice '{name}' not found in 'tools' parameter.", "tool_choice"),
-            fix="declare the tool in this request, or choose one that is declared. Tools are not inherited.",
-            tool=name,
-            cause=("choice", name),
-        )
-
-
-def _chosen_but_undeclared(choice: JsonObject, tools: list[Tool]) -> Iterator[str]:
-    """The names of the app's tools, and the types of hosted ones, that `choice` has and `tools` lacks."""
-    names = {tool.name for tool in tools}
-    names |= {f"{tool.namespace}.{tool.name}" for tool in tools if tool.namespace}
-    chosen_tools = list_at(choice, "tools") if choice.get("type") == "allowed_tools" else [choice]
-    for chosen in chosen_tools:
-        kind = text_at(chosen, "type") or ""
-        if kind in _OWN_TYPES:
-            name = text_at(chosen, "name")
-            if name is not None and name not in names:
-                yield name
-            continue
-        # A hosted tool has several spellings, such as `web_search` and `web_search_preview`. Any of them will do.
-        for family in _HOSTED:
-            if kind.startswith(family) and not any((tool.type or "").startswith(family) for tool in tools):
-                yield kind
+invalid_tool.also(on="turn")(impossible_choice)
+invalid_tool.also(on="turn")(unmatched_deferral)
 
 
 @rule("advice", on="tools")

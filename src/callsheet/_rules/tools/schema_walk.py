@@ -26,11 +26,15 @@ def label(node: NestedSchema) -> str:
 
 
 def walk(tool: Tool) -> Iterator[NestedSchema]:
-    """Each subschema of a function that strict mode could hold, in the order written. References are not followed."""
-    parameters = tool.definition.get("parameters")
-    if tool.type != "function" or not isinstance(parameters, dict):
+    """`walk_schema` of a function's parameters."""
+    return walk_schema(tool.definition.get("parameters") if tool.type == "function" else None)
+
+
+def walk_schema(schema: Json) -> Iterator[NestedSchema]:
+    """Each subschema that strict mode could hold, in the order written. References are not followed."""
+    if not isinstance(schema, dict):
         return
-    stack = [NestedSchema(parameters, context=(), name="", depth=0)]
+    stack = [NestedSchema(schema, context=(), name="", depth=0)]
     while stack:
         node = stack.pop()
         yield node
