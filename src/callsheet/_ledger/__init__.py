@@ -45,12 +45,21 @@ What the history doesn't show
 A chain may start before the recording did, and compaction hides items. The context then holds a *gap*: an entry that
 stands for unknown items. No call from before a gap counts as open, and no output after one counts as unknown.
 
+Streams that end early
+----------------------
+
+A stream that the app closes inside its first call leaves nothing in a conversation. Once a call is done, or while the
+stream is still open, the server may or may not finish the response, so a gap stands for it. The same goes for a chain
+to any response that was never seen to end. A simulator takes each response in whole, and calls `revise` when it learns
+that the app read less.
+
 The files
 ---------
 
 `ledger.py` takes in exchanges. It uses `context.py` to add an item to a context, `open_calls.py` to track the calls
 that wait, `call_identity.py` to find origins, `responses.py` for what the server has issued, and `conversations.py` for
-what it holds. `key_index.py` finds an entry in a context without walking it.
+what it holds, with `cut_streams.py` for streams that end early. `key_index.py` finds an entry in a context without
+walking it.
 """
 
 from callsheet._ledger.errands import Errand

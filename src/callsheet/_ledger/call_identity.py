@@ -21,6 +21,7 @@ class IssuedCalls:
         self._latest_by_key: dict[str, Issued] = {}
         self._unanswered_by_key: dict[str, list[Issued]] = {}
         self._unanswered_by_tool: dict[str, dict[Issued, None]] = {}  # Each value is an ordered set.
+        self._cut_short_by_key: dict[str | None, Issued] = {}
         # An alias is a key of the app's own, under which it has answered a call.
         self._aliases: dict[str, Issued] = {}
         self._aliases_in_responses: set[tuple[Response, str]] = set()
@@ -34,11 +35,26 @@ class IssuedCalls:
         self._unanswered_by_key.setdefault(call.key, []).append(call)
         self._unanswered_by_tool.setdefault(tool, {})[call] = None
 
+    def withdraw(self, calls: list[Issued]) -> None:
+        """Undo `issue`, for calls that the app never read."""
+        for call in calls:
+            assert call.key is not None
+            tool = self._tool_names.pop(call)
+            if self._latest_by_key.get(call.key) is call:
+                del self._latest_by_key[call.key]
+            if not call.output:
+                self._unanswered_by_key[call.key].remove(call)
+                del self._unanswered_by_tool[tool][call]
+
+    def note_cut_short(self, calls: list[Issued]) -> None:
+        """These can't be answered. They are known only so that a report can say what an output was meant for."""
+        self._cut_short_by_key.update((call.key, call) for call in calls)
+
     def answer(self, output: Entry, exchange: int) -> Issued | None:
         """Note an output, which the exchange with this index holds. Returns the call that it is the first to answer."""
         call = self.origin(output)
         output.origin = call
-        if not call or call.output or output.key is None:
+        if not call or call.output or output.key is None or call not in self._tool_names:
             return None
         if output.surplus < 0 or _predates(output, call):
             return None  # It is a second output for an older call with the same key, or the first one sent again.
@@ -73,6 +89,11 @@ class IssuedCalls:
             return self._closest(sent, list(islice(reversed(unanswered), _CANDIDATES)))
         if key in self._latest_by_key:
             return self._latest_by_key[key]
+
+        # The stream ended inside the call.
+        if key in self._cut_short_by_key:
+            is_orphan = entry.role == "output" and not entry.call and not entry.gap
+            return self._cut_short_by_key[key] if is_orphan else None
 
         # The app took the call's item id for its key.
         issued = self._issued_by_id.get(key)

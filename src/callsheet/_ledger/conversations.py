@@ -1,8 +1,13 @@
 """The items that the server holds for each conversation."""
 
+from typing import Literal
+
 from callsheet._json import Json
 from callsheet._ledger.context import empty_context, unknown_context, with_gap, with_item
 from callsheet._ledger.records import Entry, Issued, Response, Route, Turn
+
+Kept = Literal["all", "nothing", "likely nothing", "unknown"]
+"""What a conversation holds of one turn's input and output."""
 
 
 class Conversations:
@@ -12,8 +17,10 @@ class Conversations:
         self._contexts: dict[str, Entry] = {}
         # What a conversation holds if the history doesn't show its creation.
         self._unseen = empty_context() if omniscient else unknown_context()
-        # The gap that stands in a conversation for each response that may or may not have been added to it.
-        self._unsettled: dict[Response, Entry] = {}
+        # How each response left its conversation, when it was last seen.
+        self._left_by: dict[Response, Entry] = {}
+        # The gaps that likely hide nothing.
+        self._thin_gaps: set[Entry] = set()
 
     def context(self, conversation: str) -> Entry:
         return self._contexts.get(conversation, self._unseen)
@@ -46,14 +53,24 @@ class Conversations:
             context = with_gap(context)  # A gap may have no item, and then it was not copied.
         self._contexts[conversation] = context
 
-    def follow(self, conversation: str, turn: Turn, response: Response, after: Entry) -> None:
+    def follow(self, conversation: str, turn: Turn, response: Response, kept: Kept, after: Entry) -> None:
         """Take in the state of a response in a conversation. `after` is its context with its output."""
-        expected = self._unsettled.pop(response, turn.inherited)
-        if self.context(conversation) is not expected:
+        if self.context(conversation) is not self._left_by.get(response, turn.inherited):
             return  # The conversation has moved on since the response began.
-        if response.status == "completed" and (turn.stores or self._omniscient):
-            self._contexts[conversation] = after
-        elif not self._omniscient:
-            gap = with_gap(turn.inherited)
-            self._contexts[conversation] = gap
-            self._unsettled[response] = gap
+        if kept == "all":
+            context = after
+        elif kept == "nothing":
+            context = turn.inherited
+        else:
+            context = with_gap(turn.inherited)
+            if kept == "likely nothing":
+                self._thin_gaps.add(context)
+        self._contexts[conversation] = self._left_by[response] = context
+
+    def note_refusal(self, conversation: str | None) -> None:
+        """The server refused the next turn, which bears out that it kept nothing of the one before."""
+        if conversation is None:
+            return
+        context = self.context(conversation)
+        if context in self._thin_gaps and context.parent:
+            self._contexts[conversation] = context.parent

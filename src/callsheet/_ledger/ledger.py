@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from callsheet._exchange import Items, RawExchange, Reply, Request
 from callsheet._json import Json, JsonObject
-from callsheet._ledger import open_calls
+from callsheet._ledger import cut_streams, open_calls
 from callsheet._ledger.call_identity import IssuedCalls
 from callsheet._ledger.context import empty_context, unknown_context, with_gap, with_item
-from callsheet._ledger.conversations import Conversations
+from callsheet._ledger.conversations import Conversations, Kept
 from callsheet._ledger.errands import Errand
 from callsheet._ledger.records import Entry, Issued, Response, Turn, Unavailable
 from callsheet._ledger.responses import read_output, status_of
@@ -39,6 +39,7 @@ class Ledger:
         self._issued_by_id: dict[str, Issued] = {}
         self._calls = IssuedCalls(self._issued_by_id)
         self._conversations = Conversations(self._issued_by_id, omniscient=omniscient)
+        self._being_read: set[Response] = set()  # The server may or may not have finished these.
 
         # What earlier requests have sent.
         self._empty = empty_context()
@@ -77,6 +78,17 @@ class Ledger:
                 self._add_other(endpoint, request, exchange.reply)
         self._exchange_count += 1
         return turn
+
+    def revise(self, response: Response, reply: Reply, *, is_open: bool = False) -> None:
+        """Put another view of a streamed response in place of the last, since the app has read less of it, or more.
+
+        While its stream `is_open`, a request that builds on the response may find it finished or not.
+        """
+        if is_open:
+            self._being_read.add(response)
+        else:
+            self._being_read.discard(response)
+        self._update(response, reply, may_shrink=True)
 
     def preview(self, request: Request) -> Turn:
         """The turn that a request would be, if it came next.
@@ -155,9 +167,10 @@ class Ledger:
         if not response.context:
             context = response.turn.context if response.turn else self._unknown
             finished = response.status == "completed"
+            is_known = response.is_final and response not in self._being_read
             for issued in response.output:
                 context = with_item(context, issued.item, "model", self._issued_by_id, finished=finished)
-            response.context = context if response.is_final else with_gap(context)
+            response.context = context if is_known else with_gap(context)
         return response.context
 
     def _with_input(self, inherited: Entry, request: Request, fields: JsonObject) -> Entry:
@@ -207,6 +220,8 @@ class Ledger:
     # Taking in a turn
 
     def _add_turn(self, request: Request, reply: Reply) -> Turn:
+        if reply.status == 400:
+            self._conversations.note_refusal(conversation_of(request))
         turn = self.preview(request)
         turn.reply = reply
         self.turns.append(turn)
@@ -259,18 +274,50 @@ class Ledger:
         self._update(response, reply)
         return response
 
-    def _update(self, response: Response, reply: Reply) -> None:
+    def _update(self, response: Response, reply: Reply, *, may_shrink: bool = False) -> None:
         """Take in a view of a response: its own reply, a poll or a resumed stream."""
         if isinstance(reply.body, dict):
             response.body = reply.body
             response.status = status_of(reply)
             response.context = None
+            before = response.output
             for call in read_output(response, list_at(reply.body, "output"), self._issued_by_id):
                 response.calls.append(call)
                 self._calls.issue(call)
+            if may_shrink:
+                self._withdraw(response, set(before).difference(response.output))
         turn = response.turn
-        if turn and turn.conversation:
-            self._conversations.follow(turn.conversation, turn, response, self._context_after(response))
+        if not turn:
+            return
+        if not response.is_final:
+            self._calls.note_cut_short(cut_streams.calls_cut_short(response, reply))
+        if turn.conversation:
+            kept = self._what_is_kept(turn, response, reply)
+            self._conversations.follow(turn.conversation, turn, response, kept, self._context_after(response))
+
+    def _withdraw(self, response: Response, unseen: set[Issued]) -> None:
+        """Forget that the server gave out these items of a response."""
+        for issued in unseen:
+            if issued.id and self._issued_by_id.get(issued.id) is issued:
+                del self._issued_by_id[issued.id]
+        for issued in response.output:
+            if issued.follower in unseen:
+                issued.follower = None
+        self._calls.withdraw([call for call in response.calls if call in unseen])
+        response.calls = [call for call in response.calls if call not in unseen]
+
+    def _what_is_kept(self, turn: Turn, response: Response, reply: Reply) -> Kept:
+        """What a conversation holds of a turn and its response."""
+        if response in self._being_read:
+            return "unknown"
+        if response.status == "completed" and (turn.stores or self.omniscient):
+            return "all"
+        if self.omniscient:
+            return "unknown" if cut_streams.may_have_finished(turn, response, reply) else "nothing"
+        # A recording doesn't show whether the app hung up or only stopped reading, nor how far ahead the server was.
+        if cut_streams.was_dropped(turn, response, reply) or cut_streams.has_failed(response, reply):
+            return "likely nothing"
+        return "unknown"
 
     # Taking in the other endpoints
 
@@ -291,6 +338,7 @@ class Ledger:
         elif endpoint.kind in ("response", "cancel"):
             response = self._response_named(endpoint.ids[0])
             if not response.is_final:
+                self._being_read.discard(response)
                 self._update(response, reply)
         elif endpoint.kind.startswith("conversation"):
             self._change_conversation(endpoint, request, reply)

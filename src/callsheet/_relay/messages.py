@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Literal, NamedTuple, Protocol
 
 from callsheet._exchange import Reply
+from callsheet._relay.reading import Reading
 from callsheet._relay.tap import Tap
 from callsheet._relay.waiting import Wait
 
@@ -45,6 +46,8 @@ class Answer(NamedTuple):
     """The transport waits on it before it gives the app the last of the reply."""
     recorded_index: int | None = None
     """Which exchange of a cassette the reply is from."""
+    reading: Reading | None = None
+    """For a simulated stream. The transport notes in it how much the app takes."""
 
 
 class Forward(NamedTuple):

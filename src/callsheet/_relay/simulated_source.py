@@ -7,9 +7,11 @@ from urllib.parse import urlsplit
 from callsheet._errors import LoopViolation
 from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._finding import Finding
-from callsheet._ledger import RawHistory
+from callsheet._ledger import RawHistory, Response
 from callsheet._relay.log import Log
 from callsheet._relay.messages import Answer, Decision, Outgoing, Refuse
+from callsheet._relay.open_streams import OpenStreams
+from callsheet._relay.reading import Reading
 from callsheet._relay.source import Source
 from callsheet._relay.verdict import Evidence
 from callsheet._report.mismatch import name_request
@@ -20,7 +22,7 @@ from callsheet._simulator.script import calls_in, script_of
 from callsheet._simulator.server import Server
 from callsheet._simulator.tools import Toolbox
 from callsheet._text import brief, counted, listed
-from callsheet._wire.endpoints import endpoint_of, is_turn
+from callsheet._wire.endpoints import Endpoint, endpoint_of, is_turn
 from callsheet._wire.servers import is_from_sdk
 
 
@@ -47,6 +49,7 @@ class SimulatedSource(Source):
         self._only_api = only_api
         self._runaway = _Runaway()
         self._server = Server(director, toolbox, policy, self._runaway.stop)
+        self._streams = OpenStreams(self._server.ledger)
 
     def insists_on(self, url: str, headers: Mapping[str, str]) -> bool:
         # The model may share its host with a service that is let through.
@@ -66,15 +69,17 @@ class SimulatedSource(Source):
         if endpoint is None or (endpoint.kind == "responses" and not is_turn(sent)):
             return Refuse(self._not_served(sent))
         try:
-            return Answer(self._server.reply(endpoint, sent, len(outgoing.content)))
+            return self._answer(endpoint, sent, len(outgoing.content))
         except Exception as error:  # From `answer`, or a schema that we can't serve: the app must not swallow it.
             return Refuse(error)
 
     def on_first_refusal(self, sent: Request | None) -> None:
         if sent is not None:
+            self._streams.before_request(None)
             self._server.ledger.add(RawExchange(sent, Reply()))  # The verdict is read from this same ledger.
 
     def evidence(self) -> Evidence:
+        self._streams.before_judging()
         exchanges = [passage.exchange() for passage in self._log.passages]
         return Evidence(
             RawHistory(exchanges, omniscient=True, ledger=self._server.ledger),
@@ -96,6 +101,29 @@ class SimulatedSource(Source):
 
     def clock(self) -> datetime:
         return datetime.fromtimestamp(CREATED_AT, UTC)
+
+    def _answer(self, endpoint: Endpoint, sent: Request, size: int) -> Answer:
+        __tracebackhide__ = True
+        fetched = self._response_fetched_at(endpoint)
+        self._streams.before_request(fetched)
+        known_before = fetched.body if fetched and not fetched.is_final else None
+        reply = self._server.reply(endpoint, sent, size)
+        if reply.events is None:
+            return Answer(reply)
+
+        reading = Reading(reply)
+        if endpoint.kind == "responses":
+            response = self._server.ledger.turns[-1].response
+            if response:
+                self._streams.add(reading, response)
+        elif fetched and known_before:
+            self._streams.add(reading, fetched, resumed_from=known_before)
+        return Answer(reply, reading=reading)
+
+    def _response_fetched_at(self, endpoint: Endpoint) -> Response | None:
+        if endpoint.kind in ("response", "cancel"):
+            return self._server.ledger.response(endpoint.ids[0])
+        return None
 
     def _why_unplayed(self, *, has_calls: bool) -> str:
         steps = self._director.steps

@@ -14,7 +14,7 @@ from callsheet._json import Json, encoded
 from callsheet._ledger import Errand, Ledger, RawHistory, Turn
 from callsheet._rules.catalogue import RULES
 from callsheet._rules.policy import Policy
-from callsheet._rules.responses import other_endpoints
+from callsheet._rules.responses import other_endpoints, unkept
 from callsheet._rules.rule import Defect, Detector, Rule, RuleInput
 from callsheet._rules.subjects import Subject
 from callsheet._wire.api_errors import ApiError
@@ -169,6 +169,8 @@ class _RulingCollector:
 def _finding_at(request: Turn | Errand | None, rule: Rule, defect: Defect, where: str) -> Finding:
     if isinstance(request, Errand):
         return replace(rule.finding(defect, None), exchange=request.exchange)
+    if request:
+        defect = unkept.with_its_cause(defect, request)
     return rule.finding(defect, request, where)
 
 

@@ -18,6 +18,7 @@ from aiohttp.connector import Connection
 from callsheet._exchange import Reply
 from callsheet._relay import failures
 from callsheet._relay.messages import Answer, Outgoing
+from callsheet._relay.reading import Reading
 from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due_async
 from callsheet._transports.patching.patches import Patch
@@ -27,6 +28,7 @@ from callsheet._wire.bodies import reason_of, reply_content
 from callsheet._wire.recompression import compressed
 
 _DESCRIBE_THE_WIRE = ("content-encoding", "transfer-encoding")
+_NO_LIMIT = 2**30  # In bytes, on what a reader may hold.
 
 
 class _Live(NamedTuple):
@@ -38,6 +40,9 @@ class _Live(NamedTuple):
 
 _live: ContextVar[_Live | None] = ContextVar("callsheet_aiohttp", default=None)
 """aiohttp connects, sends and reads the reply in three calls, all from one task."""
+
+_followed: ContextVar[tuple[Connection, Reading] | None] = ContextVar("callsheet_aiohttp_stream", default=None)
+"""The same, for a simulated stream."""
 
 
 def aiohttp_patches() -> Iterator[Patch]:
@@ -59,7 +64,9 @@ def aiohttp_patches() -> Iterator[Patch]:
             content = await _content(request)
             decision = ask(relay, Outgoing(request.method, url, request.headers, content, through_aiohttp=True))
             if isinstance(decision, Answer):
-                return await _play(decision, connector, request)
+                connection = await _play(decision, connector, request)
+                _followed.set((connection, decision.reading) if decision.reading else None)
+                return connection
             tap = decision.tap
         with _noting_errors(tap, request, connected=False), going_live(url):
             connection = await real_connect(connector, request, *args, **kwargs)
@@ -80,6 +87,11 @@ def aiohttp_patches() -> Iterator[Patch]:
 
     async def start(response: aiohttp.ClientResponse, connection: Connection) -> Any:
         __tracebackhide__ = True
+        followed = _followed.get()
+        if followed and followed[0] is connection:
+            await real_start(response, connection)
+            _follow(response, followed[1])
+            return response
         live = _live.get()
         if not live or live.connection is not connection or not live.tap:
             return await real_start(response, connection)
@@ -126,6 +138,28 @@ async def _copy_reply(response: aiohttp.ClientResponse, tap: Tap) -> None:
         response.content = aiohttp.StreamReader(ResponseHandler(loop), limit=max(len(content), 2**16), loop=loop)
         response.content.feed_data(content)
         response.content.feed_eof()
+
+
+def _follow(response: aiohttp.ClientResponse, reading: Reading) -> None:
+    # Without this private method the body stays as it is, and counts as unread, so that the app is never blamed.
+    if hasattr(aiohttp.StreamReader, "_wait"):
+        response.content = _Piecewise(reading)
+
+
+class _Piecewise(aiohttp.StreamReader):
+    """A body whose next piece comes just when the app waits for it."""
+
+    def __init__(self, reading: Reading) -> None:
+        loop = asyncio.get_running_loop()
+        super().__init__(ResponseHandler(loop), limit=_NO_LIMIT, loop=loop)
+        self._pieces = reading.pieces()
+
+    async def _wait(self, func_name: str) -> None:
+        piece = next(self._pieces, None)
+        if piece is None:
+            self.feed_eof()
+        else:
+            self.feed_data(piece)
 
 
 def _surroundings(request: Any) -> dict[str, object]:

@@ -13,6 +13,7 @@ from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
 from callsheet._relay.messages import Answer, Forward, Outgoing
 from callsheet._relay.pacing import seconds_to_be_cancelled
+from callsheet._relay.reading import Reading
 from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due, wait_until_due_async
 from callsheet._transports.patching.scopes import LEFT_ALONE, ask, going_live, relay_for
@@ -29,6 +30,7 @@ class Hook:
         self._httpx = httpx
         bases = (httpx.SyncByteStream, httpx.AsyncByteStream)
         self._played = type("Played", (_Played, *bases), {})
+        self._followed = type("Followed", (_Followed, *bases), {})
         self._tapped = type("Tapped", (_Tapped, *bases), {})
 
     def handle_request(self, original: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
@@ -100,9 +102,11 @@ class Hook:
         reply = answer.reply
         if reply.status is None:
             raise self._error(reply)
-        content = reply_content(reply)
+        content = b"" if answer.reading else reply_content(reply)
         headers = reply.headers
-        if reply.error:
+        if answer.reading:
+            stream = self._followed(answer.reading, self._error)
+        elif reply.error:
             stream = self._played(answer, content, lambda: self._error(reply))
         elif answer.overrun:
             stream = self._played(answer, content, answer.overrun)
@@ -186,6 +190,31 @@ class _Played:
     def close(self) -> None:
         if self._answer.hold:
             self._answer.hold.finish()
+
+    async def aclose(self) -> None:
+        self.close()
+
+
+class _Followed:
+    """A simulated stream, handed over piece by piece."""
+
+    def __init__(self, reading: Reading, error_for: Callable[[Reply], BaseException]) -> None:
+        self._reading = reading
+        self._error_for = error_for
+
+    def __iter__(self) -> Iterator[bytes]:
+        __tracebackhide__ = True
+        yield from self._reading.pieces()
+        if self._reading.whole.error:
+            raise self._error_for(self._reading.whole)
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        __tracebackhide__ = True
+        for piece in self:
+            yield piece
+
+    def close(self) -> None:
+        self._reading.is_closed = True
 
     async def aclose(self) -> None:
         self.close()

@@ -1,10 +1,12 @@
 """What one of vcrpy's stubs gives back to its client in place of a server's response."""
 
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 from vcr.stubs import VCRHTTPResponse
 
 from callsheet._exchange import Reply
+from callsheet._relay.reading import Reading
 from callsheet._wire.bodies import reason_of, reply_content
 from callsheet._wire.recompression import compressed
 
@@ -20,6 +22,13 @@ def response_for(reply: Reply, url: str, *, may_be_compressed: bool) -> Any:
     return VCRHTTPResponse(_for_vcrpy(reply, headers, content), url)
 
 
+def followed_response_for(reading: Reading, url: str) -> Any:
+    """A simulated stream, which notes how far it is read."""
+    response = _Followed(_for_vcrpy(reading.whole, dict(reading.whole.headers), reply_content(reading.whole)), url)
+    response.reading = reading
+    return response
+
+
 def broken_response_for(reply: Reply, url: str, error: BaseException) -> Any:
     """Its head came, and its body failed. Clients turn an error into different ones in those two places."""
     response = _Broken(_for_vcrpy(reply, dict(reply.headers), b""), url)
@@ -33,6 +42,40 @@ def _for_vcrpy(reply: Reply, headers: dict[str, str], content: bytes) -> dict[st
         "headers": {name: [value] for name, value in headers.items()},
         "body": {"string": content},
     }
+
+
+def _noting_position(name: str) -> Any:
+    def read(response: "_Followed", *args: Any, **kwargs: Any) -> Any:
+        result = getattr(VCRHTTPResponse, name)(response, *args, **kwargs)
+        response.reading.reach(response.tell())
+        return result
+
+    return read
+
+
+class _Followed(VCRHTTPResponse):  # type: ignore[misc]
+    """As on a live connection, a read that takes whatever has come gets one piece, and not the whole body."""
+
+    reading: Reading
+
+    read = _noting_position("read")
+    readinto = _noting_position("readinto")
+    readline = _noting_position("readline")
+    readlines = _noting_position("readlines")
+
+    def read1(self, amt: int | None = None, decode_content: object = None) -> bytes:
+        available = self.reading.left_in_piece(self.tell())
+        piece: bytes = self.read(available if amt is None or amt < 0 else min(amt, available))
+        return piece
+
+    def stream(self, amt: int | None = None, decode_content: object = None) -> Iterator[bytes]:
+        while piece := self.read1(amt):
+            yield piece
+
+    @property
+    def data(self) -> Any:
+        self.reading.finish()
+        return super().data
 
 
 class _Broken(VCRHTTPResponse):  # type: ignore[misc]

@@ -27,7 +27,7 @@ from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due
 from callsheet._transports.patching.patches import Patch, optional_module, patched
 from callsheet._transports.patching.scopes import ask, going_live, relay_for
-from callsheet._transports.patching.stub_responses import broken_response_for, response_for
+from callsheet._transports.patching.stub_responses import broken_response_for, followed_response_for, response_for
 from callsheet._wire.servers import authority_of
 
 # vcrpy would search the path for each of these whenever a block opens.
@@ -336,6 +336,10 @@ def _play(answer: Answer, url: str, preloads: bool | None) -> Any:
     __tracebackhide__ = True
     reply = answer.reply
     wait_until_due(answer)
+    if answer.reading:
+        if not preloads and not reply.error:
+            return followed_response_for(answer.reading, url)
+        answer.reading.finish()
     if reply.status is not None and not reply.error:
         return response_for(reply, url, may_be_compressed=preloads is None)
     error = failures.error_for(reply, failures.PlayedFailure)
