@@ -1,8 +1,10 @@
 """What the server keeps between requests, and what it doesn't."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from callsheet._ledger import Entry, Turn, Unavailable
+from callsheet._ledger import Entry, Ledger, Turn, Unavailable
+from callsheet._rules.responses.recovery import unrecovered
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import OpenCall, RepeatedId, ResentItems, Subject
 from callsheet._rules.wording import noun, place, tool_of, when
@@ -18,8 +20,14 @@ _BROKEN_CHAINS: dict[Unavailable, tuple[str, str]] = {
     ),
     "deleted": ("has been deleted", "delete a response only once nothing builds on it."),
     "item": ("is an item's id, not a response's", "pass response.id."),
-    "unknown": ("the server never issued", "pass the id of a response from this run."),
+    "unknown": (
+        "the server never issued",
+        "pass the id of a response from this run. If a saved id may have expired, catch previous_response_not_found "
+        "and send the whole history without it.",
+    ),
 }
+# Such an id never was a response's, so it can't be one that has expired.
+_OTHER_ID_PREFIXES = ("msg_", "rs_", "fc_", "call_", "conv_")
 
 
 @rule("rejected", on="turn")
@@ -31,8 +39,12 @@ def unstored_reference(turn: Turn) -> Iterator[Defect]:
 
     Either leave `store` on, or send whole items, reasoning with its `encrypted_content`. An id from before the
     history began may well exist, so the rule says nothing about it, except in a simulation.
+
+    There, a `previous_response_id` that the server never issued is refused as an expired one would be. It is not
+    reported if the app recovers: a later request that is accepted carries the same input on without that id.
     """
-    if turn.why_no_previous:
+    # A preview has no reply, and must be refused whatever the app will do next.
+    if turn.why_no_previous and not (turn.reply and _may_have_expired(turn)):
         yield _broken_chain(turn, turn.why_no_previous)
     for entry in turn.new:
         if not entry.id:
@@ -44,6 +56,21 @@ def unstored_reference(turn: Turn) -> Iterator[Defect]:
             yield _unstored_item(turn, entry, f"which {when(entry.issued)} made with store=False")
         elif not entry.issued and turn.omniscient:
             yield _unstored_item(turn, entry, "which the server never issued")
+
+
+@unstored_reference.also(on="run")
+def _expired_chain(ledger: Ledger, ended: bool) -> Iterator[Defect]:
+    refused = [turn for turn in ledger.turns if turn.why_no_previous and _may_have_expired(turn)]
+    if not refused:
+        return
+    fatal = unrecovered(ledger.turns, set(refused))
+    for turn in refused:
+        if turn in fatal:
+            yield replace(_broken_chain(turn, "unknown"), turn=turn)
+
+
+def _may_have_expired(turn: Turn) -> bool:
+    return turn.why_no_previous == "unknown" and not turn.fields["previous_response_id"].startswith(_OTHER_ID_PREFIXES)
 
 
 def _broken_chain(turn: Turn, reason: Unavailable) -> Defect:
