@@ -2,7 +2,7 @@
 
 from difflib import get_close_matches
 
-from callsheet._rules.loop import compaction, endings, outputs, pairing
+from callsheet._rules.loop import caching, carrying, compaction, endings, media, outputs, pairing
 from callsheet._rules.responses import malformed, model_names, reasoning, state
 from callsheet._rules.rule import Rule
 from callsheet._rules.tools import declarations, descriptions, strict
@@ -35,10 +35,16 @@ RULES = {
         declarations.duplicate_tool_name,
         declarations.misspelt_tool_type,
         pairing.mismatched_output_type,
+        media.stringified_content,
         outputs.non_json_output,
         outputs.oversized_output,
         model_names.retired_model,
         state.dropped_instructions,
+        carrying.dropped_tools,
+        carrying.dropped_phase,
+        carrying.reused_call_id,
+        carrying.forgotten_call,
+        caching.cache_break,
         endings.unplayed_script,
     )
 }

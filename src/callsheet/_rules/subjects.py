@@ -51,6 +51,10 @@ class ResentItems(Subject[Turn]):
     """A turn sends items that its context already has."""
 
 
+class ChangedPrompt(Subject[Turn]):
+    """A turn lacks something that the request before it had."""
+
+
 class BadSchema(Subject[str | None]):
     """The API refuses the parameters of the tool with this name."""
 

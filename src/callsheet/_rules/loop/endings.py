@@ -4,17 +4,16 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from callsheet._ledger import Issued, Ledger, Response, Turn
+from callsheet._ledger import Issued, Ledger, Turn
 from callsheet._python_source import sketch
+from callsheet._rules.loop.agents import calls_a_handoff
 from callsheet._rules.rule import Defect, Rule, rule
 from callsheet._rules.subjects import UnansweredCall
 from callsheet._rules.wording import allowance, answered, called, label, place, tool_of, with_article
 from callsheet._text import brief
-from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_at, text_of
+from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_of
 
 _WORD = re.compile(r"[\w-]{6,}")
-# How agent frameworks start the name of a handoff's tool, or its description.
-_HANDOFF = re.compile(r"(transfer|hand[-_ ]?off)([-_ ]back)?[-_ ]to[-_ ]", re.IGNORECASE)
 
 
 @rule("broken", on="run")
@@ -38,7 +37,7 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
         if not ended and not response.continued_by:
             continue  # The app may yet answer.
         unanswered = [call for call in response.calls if not call.output and _is_owed(call)]
-        if not unanswered or _was_handed_off(response, ledger, position):
+        if not unanswered or _was_handed_off(ledger, position):
             continue
 
         evidence = called(unanswered[0])
@@ -69,15 +68,13 @@ def _is_owed(call: Issued) -> bool:
     return must_be_answered(call.item) and call.item.get("status") != "incomplete"
 
 
-def _was_handed_off(response: Response, ledger: Ledger, position: int) -> bool:
+def _was_handed_off(ledger: Ledger, position: int) -> bool:
     """Whether another agent took over. A handoff's filter may keep all calls and outputs from that agent.
 
-    `position` is that of the response's turn in `ledger.turns`.
+    `position` is that of the turn that called, in `ledger.turns`.
     """
     turn = ledger.turns[position]
-    described_so = {tool.name for tool in turn.tools() if _HANDOFF.match(text_at(tool.definition, "description") or "")}
-    names = [name_of(call.item) for call in response.calls]
-    if not any(name in described_so or _HANDOFF.match(name) for name in names):
+    if not calls_a_handoff(turn):
         return False
     later_positions = range(position + 1, len(ledger.turns))
     return any(_agent_of(ledger.turns[later]) != _agent_of(turn) for later in later_positions)
@@ -117,9 +114,49 @@ def _output_without_call_id(turn: Turn) -> Iterator[Defect]:
             )
 
 
-unfinished_response = Rule(
-    "unfinished-response", "broken", "The run ends on a queued response that it never polled.", only_in_fuzzers=True
-)
+@rule("broken", on="run", only_in_fuzzers=True)
+def unfinished_response(ledger: Ledger, ended: bool) -> Iterator[Defect]:
+    """The run ends on a queued response that it never polled.
+
+    With `background=True` the API answers at once, with the status `queued` and no output. An app that takes this for
+    the answer shows the user an empty text, while the model works on, and is paid for, unseen. Poll the response,
+    stream it or cancel it.
+
+    An app that hears of the result by webhook, or fetches it in a later run, allows the rule.
+    """
+    waiting = [turn for turn in ledger.turns if _is_as_first_queued(turn)] if ended else []
+    if not waiting:
+        return
+    last_possible_poll = _last_possible_poll(ledger)
+    for turn in waiting:
+        if turn.response and turn.exchange > last_possible_poll:
+            yield Defect(
+                what=f"the run never polls the response to turn {turn.number}, which is still {turn.response.status}",
+                evidence=[
+                    f"turn {turn.number}  background=True  the API returned {brief(turn.response.id)}, unfinished"
+                ],
+                fix='ask again while the status is "queued" or "in_progress", with a pause and a deadline:',
+                example="response = client.responses.retrieve(response.id)",
+                turn=turn,
+            )
+
+
+def _is_as_first_queued(turn: Turn) -> bool:
+    response = turn.response
+    if not response or response.status not in ("queued", "in_progress") or response.continued_by:
+        return False
+    return turn.fields.get("background") is True and not turn.fields.get("stream")
+
+
+def _last_possible_poll(ledger: Ledger) -> int:
+    """The last exchange that is neither a turn nor an errand, or -1.
+
+    The ledger keeps no trace of a poll that failed, and an app that gives up after one is not to blame.
+    """
+    known = {turn.exchange for turn in ledger.turns} | {errand.exchange for errand in ledger.errands}
+    next_exchange = ledger.preview(ledger.turns[-1].request).exchange
+    return next((exchange for exchange in reversed(range(next_exchange)) if exchange not in known), -1)
+
 
 # Only a simulated model calls for as long as the app asks, so the detector is in `_simulator/runaway.py`.
 runaway_loop = Rule(
