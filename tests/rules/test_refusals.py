@@ -109,6 +109,7 @@ REFUSED = {
     ),
     "no check acknowledged": ({"input": screen()}, MALFORMED, "safety"),
     "one check acknowledged": ({"input": screen(acknowledged_safety_checks=CHECKS[:1])}, MALFORMED, "['sc_2']"),
+    "redacted check, none acknowledged": ({"input": screen([{"id": HIDDEN}])}, MALFORMED, "safety"),
     "prose": ({"input": PROSE, "tools": [TYPED]}, MALFORMED, "declares output_schema. input invalid_value"),
     "prose for an added tool": ({"input": [added(TYPED), *PROSE]}, MALFORMED, "declares output_schema"),
     "prose in a namespace": (
@@ -180,6 +181,14 @@ ACCEPTED = {
     "custom call": {"input": [{"type": "custom_tool_call", "call_id": "call_1", "name": "a", "input": ""}, output()]},
     "a server's created_by": {"input": [COMPACTION | {"created_by": "system"}, USER]},
     "files": {"input": [said("user", FILE | {"filename": "a.pdf"}, {"type": "input_file", "file_id": "file_1"})]},
+    "file with an id too": {"input": [said("user", FILE | {"file_id": "file_1"})]},
+    "search among many items": {
+        "tools": [DEFERRED],
+        "input": [added(SEARCH), *(added(tool(f"t{n}")) for n in range(70))],
+    },
+    "required in the branches": {
+        "tools": [tool(properties={"a": closed() | {"required": ["b"], "anyOf": [closed(b=TEXT)]}})]
+    },
     "user's input_text": {"input": [said("user", {"type": "input_text", "text": "Hi."})]},
     "no checks": {"input": screen([])},
     "checks acknowledged": {"input": screen(acknowledged_safety_checks=[{"id": "sc_2"}, {"id": "sc_1"}])},
@@ -238,14 +247,16 @@ def test_what_a_server_gave_is_not_held_against_the_app(given):
     assert found(turn([USER], given), turn([USER, *given, output()])) == []
 
 
-def test_a_field_that_the_app_dropped_is_held_against_it():
-    sent = [USER, without(reasoning(), "summary"), call(), output()]
-    assert found(turn([USER], [reasoning(), call()]), turn(sent)) == [(MALFORMED, 2)]
+@pytest.mark.parametrize("dropped", [["summary"], ["summary", "id"]])
+def test_a_field_that_the_app_dropped_is_held_against_it(dropped):
+    sent = [USER, without(reasoning(), *dropped), call(), output()]
+    assert found(turn([USER], [reasoning(), call()], store=False), turn(sent, store=False)) == [(MALFORMED, 2)]
 
 
-def test_the_checks_of_an_inherited_call_must_be_acknowledged():
+@pytest.mark.parametrize("previous", ["resp_1", "resp_unseen"])
+def test_the_checks_of_an_inherited_call_must_be_acknowledged(previous):
     _, asked, answer = screen()
-    [finding] = findings(turn([USER], [asked], id="resp_1"), turn([answer], previous_response_id="resp_1"))
+    [finding] = findings(turn([USER], [asked], id="resp_1"), turn([answer], previous_response_id=previous))
     assert "pending safety check sc_1, sc_2" in finding.headline
 
 

@@ -48,7 +48,7 @@ def test_the_server_closes_objects_and_requires_their_properties():
 
 
 def test_every_object_is_served_closed_and_whole_and_the_argument_is_left_alone():
-    loose = {"type": "object", "properties": {"a": TEXT, "b": TEXT}, "required": ["b"]}
+    loose = {"type": "object", "properties": {"a": TEXT, "b": TEXT}, "required": ["b", "gone"]}
     closed = loose | {"required": ["b", "a"], "additionalProperties": False}
 
     def around(inner):
