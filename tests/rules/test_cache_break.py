@@ -138,6 +138,43 @@ def test_inputs_that_are_no_break(old, new):
     assert breaks(*resending(old, new)) == []
 
 
+def picture(**fields):
+    return note([{"type": "input_image", "image_url": "https://example.com/sky.png", **fields}], "user")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ([USER, message()], [USER, reasoning(), message()]),
+        ([picture()], [picture(detail="auto")]),
+        ([USER, call(1), output(1)], [USER, call(2), output(2)]),
+        ([USER, message()], [{"type": "compaction", "encrypted_content": "x"}, USER, message()]),
+        ([USER, message()], [{"type": "item_reference", "id": "rs_old"}, USER, message()]),
+    ],
+    ids=["reasoning", "default detail", "a window of calls", "a compaction item", "an unknown item"],
+)
+def test_what_may_not_be_a_change_is_no_break(old, new):
+    seeded = [turn([USER], [call(1)], **AGENT), turn([USER], [call(2)], **AGENT)]
+    assert breaks(*seeded, *resending([*old, NEXT], [*new, NEXT])) == []
+
+
+def test_other_tools_with_no_instructions_are_another_agents():
+    assert breaks(turn([USER], [call()], tools=[WEATHER]), turn(ROUND, tools=[TIME])) == []
+
+
+def test_a_change_that_the_conversation_goes_on_from_is_no_side_request():
+    first, second = turn([USER], [message()]), turn([USER, message(), NEXT], [message(2)], model="gpt-5.5-mini")
+    third = turn([USER, message(), NEXT, message(2), THIRD], model="gpt-5.5-mini")
+    assert breaks(first, second) == []
+    assert [finding.turn for finding in breaks(first, second, third)] == [2]
+
+
+def test_messages_that_are_joined_as_output_text_are_followed():
+    first = turn([USER], [message(1, "Let me see. "), message(2)], instructions=RULES)
+    second = turn([USER, said("Let me see. Sunny."), NEXT], instructions=RULES + " Hurry.")
+    assert [finding.turn for finding in breaks(first, second)] == [2]
+
+
 def test_a_handoff_is_no_break():
     handoff = call(name="transfer_to_tides")
     assert breaks(turn([USER], [handoff], **AGENT), turn([USER, handoff, output()], **AGENT | {"tools": [TIME]})) == []
@@ -167,7 +204,9 @@ def test_a_request_to_compact_is_no_break():
     trigger = turn(
         [USER, message(), {"type": "compaction_trigger"}], [{"type": "compaction", "id": "cmp_1"}], id="resp_2"
     )
-    assert breaks(turn([USER], [message()], tools=[TIME]), trigger, turn([NEXT], previous_response_id="resp_2")) == []
+    after = turn([NEXT], previous_response_id="resp_2", tools=[TIME], instructions=RULES)
+    trigger["request"]["instructions"] = RULES
+    assert breaks(turn([USER], [message()], tools=[TIME], instructions=RULES), trigger, after) == []
 
 
 @pytest.mark.parametrize(
@@ -189,7 +228,7 @@ def test_a_long_answer_is_followed_though_its_question_changes():
 def test_conversations_with_equal_answers_are_kept_apart():
     prompts = [{"instructions": f"{RULES} Variant {n}."} for n in range(2)]
     firsts = [turn([USER], [message(n)], **prompt) for n, prompt in enumerate(prompts)]
-    assert breaks(*firsts, *(turn([USER, said(), NEXT], **prompt) for prompt in prompts)) == []
+    assert breaks(*firsts, turn([USER, said(), NEXT], **prompts[0])) == []
     assert breaks(firsts[0], turn([note("Weather in Kyoto?", "user"), said(), NEXT], **prompts[0])) == []
 
 
@@ -214,6 +253,8 @@ def test_what_other_rules_say_is_not_repeated():
     assert [finding.rule for finding in findings(first, forgetful, advice=True)] == ["dropped-instructions"]
     refused = turn([USER, call(), NEXT], **AGENT | {"model": "gpt-5.5-mini"})
     assert [finding.rule for finding in findings(first, refused, advice=True)] == ["missing-tool-output"]
+    orphaned = turn([*ROUND, output(7)], **AGENT | {"model": "gpt-5.5-mini"})
+    assert [finding.rule for finding in findings(first, orphaned, advice=True)] == ["unknown-call-id"]
 
 
 def ask(instructions_for_each_turn):

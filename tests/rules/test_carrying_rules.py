@@ -95,6 +95,18 @@ def test_a_dropped_phase(phase, resent, changes, is_found):
     assert advice(*exchanges) == [("dropped-phase", 2)] * is_found
 
 
+def test_a_final_answer_may_repeat_the_words_of_a_commentary():
+    first = turn([USER], [message() | {"phase": "commentary"}])
+    second = turn([NEXT], [message(2) | {"phase": "final_answer"}])
+    assert advice(first, second, turn([NEXT, SAID, USER])) == []
+
+
+def test_a_call_under_a_new_call_id_is_not_forgotten_where_the_history_changes_before_it():
+    renamed = [USER, call(call_id="mine"), output(call_id="mine")]
+    exchanges = turn([USER], [call()], **TOOLS), turn([USER, SUMMARY, *ROUND[1:]], [message()], **TOOLS)
+    assert advice(*exchanges, turn([*renamed, message(), NEXT], **TOOLS)) == []
+
+
 def test_dropped_tools_are_one_finding_and_no_cache_break():
     assert advice(turn([USER], [call()], **TOOLS), turn(ROUND)) == [("dropped-tools", 2)]
 
@@ -146,9 +158,10 @@ def as_text(*items):
         (json.dumps([{"type": "image", "data": ENCODED, "mimeType": "image/png"}]), "an image"),
         (base64.b64encode(b"%PDF-1.4" + bytes(300)).decode(), "a file"),
         (str(PNG), "an image"),
+        (json.dumps({"before": ENCODED, "after": ENCODED}), "an image"),
         ([{"type": "input_text", "text": ENCODED}], "an image"),
     ],
-    ids=["json", "str", "data url", "mcp", "pdf", "bytes", "text part"],
+    ids=["json", "str", "data url", "mcp", "pdf", "bytes", "two", "text part"],
 )
 def test_content_that_is_sent_as_text(result, kind):
     [finding] = as_text(USER, call(), output(output=result))
@@ -160,7 +173,7 @@ def test_content_that_is_sent_as_text(result, kind):
     [
         [IMAGE],
         json.dumps({"html": "<p>Rain.</p>" * 100 + IMAGE["image_url"] + "<p>Wind.</p>" * 100}),
-        json.dumps({"manual": 'Send {"type": "input_image"} parts.'}),
+        'To show it, send {"type": "input_image"} parts.',
         base64.b64encode(bytes(range(256))).decode(),
         "",
     ],

@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from cli.running import callsheet
 from rules.made_up import NEXT, USER, call, findings, found, http, message, output, response, streamed, tool, turn
 
 from callsheet import History
 from callsheet._history import raw_history
+from callsheet._ledger import RawHistory
 from callsheet._rules import Policy, judge
 from callsheet._rules.catalogue import FAIL_IN_FUZZERS, RULES
 
@@ -90,8 +93,36 @@ def test_a_new_conversation_needs_no_compaction_item(compacting):
     assert advice(FIRST, compacting, turn([THIRD], **TOOLS)) == []
 
 
+def test_an_item_that_is_carried_much_later_is_not_dropped():
+    others = [turn([THIRD], **TOOLS)] * 20
+    assert advice(FIRST, TRIGGER, *others, turn([SEALED, NEXT], **TOOLS)) == []
+
+
+def test_a_chain_from_before_the_run_may_hold_the_history():
+    assert advice(FIRST, TRIGGER, turn([THIRD], previous_response_id="resp_0", **TOOLS)) == []
+
+
+def test_a_run_that_has_not_ended_may_yet_carry_the_item():
+    history = raw_history(History.from_exchanges([FIRST, TRIGGER, turn([THIRD], **TOOLS)]))
+    assert judge(history, Policy.of(), ended=False) == []
+
+
+def test_the_answer_that_came_with_the_item_is_not_the_history():
+    same_words = message(2)
+    compacting = turn([*HISTORY, NEXT], [same_words, SEALED], **TOOLS)
+    assert advice(FIRST, compacting, turn([same_words, THIRD], **TOOLS)) == [("dropped-compaction", 3)]
+
+
+def test_the_calls_that_go_with_the_item_are_not_reported_again():
+    first, compacting = turn([USER], [call()], **TOOLS), turn([USER, call(), output()], [RAIN, SEALED], **TOOLS)
+    assert advice(first, compacting, turn([USER, RAIN, NEXT], **TOOLS)) == [("dropped-compaction", 3)]
+
+
 def test_a_compaction_that_the_app_never_got_whole_is_not_dropped():
     assert advice(FIRST, streamed(TRIGGER, cut=True), turn([THIRD], **TOOLS)) == []
+    first, trigger, last = raw_history(History.from_exchanges([FIRST, TRIGGER, turn([THIRD], **TOOLS)])).exchanges
+    broken_off = replace(trigger, reply=replace(trigger.reply, error="ReadError"))
+    assert judge(RawHistory([first, broken_off, last]), Policy.of()) == []
 
 
 @pytest.mark.parametrize(

@@ -45,7 +45,8 @@ def dropped_compaction(ledger: Ledger, ended: bool) -> Iterator[Defect]:
     a `compaction_trigger` item, a threshold in `context_management`, and `POST /responses/compact`.
 
     Not reported: an app that ignores the item but keeps its history or a summary of its own, and one that goes on by
-    `previous_response_id` or in a conversation.
+    `previous_response_id` or in a conversation. A new conversation straight after a `compaction_trigger` can't be told
+    from this defect, so an app that starts one allows the rule.
     """
     compactions = _compactions(ledger)
     if not compactions:

@@ -14,15 +14,14 @@ from callsheet._wire.items import TEXT_OUTPUTS, result_of, text_at
 # A list of content parts, or one part, as `json.dumps` or `str` spells it.
 _SPELT_PARTS = re.compile(r"""\s*(\[\s*)?\{\s*["'](type|text|image_url|detail|file_\w+|filename)["']""")
 _SPELT_TYPE = re.compile(r"""["']type["']:\s*["']input_(image|file)["']""")
-_BASE64 = re.compile(r"[A-Za-z0-9+/]+")
 # A data URL, or how PNG, JPEG, GIF, WebP and PDF files start in base64.
+_MARKS = (";base64,", "iVBORw0KGgo", "/9j/", "R0lGOD", "UklGR", "JVBERi0")
 _ENCODED_FILE = re.compile(
     r"(?:data:(?P<image>image/)[\w.+-]+;base64,|data:application/pdf;base64,"
     r"|(?<![A-Za-z0-9+/])(?:(?P<bare_image>iVBORw0KGgo|/9j/|R0lGOD|UklGR[A-Za-z0-9+/]{6}XRUJQ)|JVBERi0))"
     r"[A-Za-z0-9+/]{32,}"
 )
 _PRINTED_BYTES = {"b'\\x89PNG": "image", "b'\\xff\\xd8\\xff": "image", "b'%PDF-": "file"}
-_SAMPLE = 16
 
 _PARTS = {
     "image": '[{"type": "input_image", "image_url": "data:image/png;base64,..."}]',
@@ -59,10 +58,8 @@ def _kind_spelt_in(text: str) -> str | None:
     if text.startswith("b'"):
         return next((kind for start, kind in _PRINTED_BYTES.items() if text.startswith(start)), None)
 
-    # What makes up most of a text covers its middle, so nearly every other text is passed over unread.
-    middle = len(text) // 2
-    if not _BASE64.fullmatch(text, middle, middle + _SAMPLE):
-        return None
+    if not any(mark in text for mark in _MARKS):
+        return None  # To look for these is far quicker than to search with the pattern.
     files = list(_ENCODED_FILE.finditer(text))
     if 2 * sum(len(file[0]) for file in files) < len(text):
         return None
