@@ -19,28 +19,36 @@ if TYPE_CHECKING:
     from callsheet._relay.failures import PlayedFailure
     from callsheet._rules import check, check_tools
     from callsheet._schema import boundaries, from_schema, from_tool
+    from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, HttpError
     from callsheet._simulator.links import FromOutput
-    from callsheet._simulator.script import Call, Disconnect, HttpError, Reasoning, Refusal, Script, Truncated
+    from callsheet._simulator.parts import Call, Item, OddStream, Reasoning, Refusal, Running, Truncated
+    from callsheet._simulator.script import Script
     from callsheet._simulator.strategy import scripts
 
 __all__ = [
     "Call",
     "CassetteError",
     "CassetteMismatch",
+    "ContextOverflow",
     "Disconnect",
     "EffectRefused",
     "Exchange",
+    "Expired",
+    "Failed",
     "Finding",
     "FromOutput",
     "FuzzFailure",
     "History",
     "HttpError",
+    "Item",
     "LoopViolation",
+    "OddStream",
     "PlayedFailure",
     "Reach",
     "Reasoning",
     "Refusal",
     "Run",
+    "Running",
     "Script",
     "TimedOut",
     "ToolCall",
@@ -75,7 +83,9 @@ _HOMES = {
     "_guard.timeouts": ("TimedOut",),
     "_history": ("Exchange", "History", "ToolCall", "Usage"),
     "_relay.failures": ("PlayedFailure",),
-    "_simulator.script": ("Call", "Disconnect", "HttpError", "Reasoning", "Refusal", "Script", "Truncated"),
+    "_simulator.parts": ("Call", "Item", "OddStream", "Reasoning", "Refusal", "Running", "Truncated"),
+    "_simulator.failures": ("ContextOverflow", "Disconnect", "Expired", "Failed", "HttpError"),
+    "_simulator.script": ("Script",),
     "_simulator.strategy": ("scripts",),
     "_rules": ("check", "check_tools"),
     "_blocks.block": ("Run",),

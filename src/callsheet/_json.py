@@ -72,3 +72,21 @@ def clone(value: Json) -> Json:
     if isinstance(value, list | tuple):
         return [clone(child) for child in value]
     return value
+
+
+def text_at(value: Json, key: str) -> str | None:
+    """`value[key]`, where that is a string."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, str) else None
+
+
+def list_at(value: Json, key: str) -> list[Json]:
+    """`value[key]`, where that is a list; otherwise an empty one."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, list) else []
+
+
+def object_at(value: Json, key: str) -> JsonObject:
+    """`value[key]`, where that is an object; otherwise an empty one."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}

@@ -121,10 +121,18 @@ def test_a_handler_whose_every_output_was_an_error_is_named(fuzz):
             {"tool_choice": {"type": "allowed_tools", "mode": "auto", "tools": [{"type": "function", "name": "echo"}]}},
             "never called archive (tool_choice never allowed it)",
         ),
-        ({"type": "shell"}, {}, "never called shell (the simulated model can't call this kind)"),
-        ({"type": "mcp", "server_label": "a", "server_url": "http://127.0.0.1:9"}, {}, "never called mcp"),
+        (
+            {"type": "video_read", "execution": "client"},
+            {},
+            "never called video_read (the simulated model can't call this kind)",
+        ),
+        (
+            {"type": "function", "name": "archive", "parameters": {}, "allowed_callers": ["programmatic"]},
+            {},
+            "never called archive (only a program may call it, and programmatic_tool_calling is not declared)",
+        ),
     ],
-    ids=["excluded", "lark", "tool_choice", "shell", "mcp"],
+    ids=["excluded", "lark", "tool_choice", "video", "program"],
 )
 def test_a_tool_that_was_never_called_is_named_with_the_reason(definition, options, said):
     reach = quick_loop(lambda: serve(echo, more_tools=[definition], **options), exclude=["close_folder"], max_rounds=1)

@@ -25,7 +25,8 @@ def simulate(
 
     Args:
         script: What the model does in each turn. That is text, a `Call`, `Reasoning`, a `Refusal`, a `Truncated` part,
-            or a list of those; or else an `HttpError` or a `Disconnect`. After the last, it gives a final answer.
+            an `Item`, `Running`, an `OddStream`, or a list of those. Or else it is a failure: an `HttpError`, a
+            `Disconnect`, `Failed`, `Expired` or a `ContextOverflow`. After the last, it gives a final answer.
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script.
         allow: Rules to silence, each as `"rule"` or `"rule:tool"`.

@@ -64,6 +64,8 @@ class Plan(Generic[Example, Record]):
     profile: settings
     effects: Iterable[str]
     timeout: float | None
+    timeouts_for: Callable[[Example], int] = lambda example: 1
+    """How many times the timeout an example may take."""
     on_cap: Callable[[Bug], None] = lambda bug: None
     """Told of each bug that was let off, as no short run showed it."""
 
@@ -173,12 +175,11 @@ class Engine(Generic[Example, Record]):
 
     def _confirm(self, original: Found[Example, Record], shrunk: Found[Example, Record]) -> Found[Example, Record]:
         __tracebackhide__ = True
-        is_timeout = original.bug.kind is BugKind.TIMEOUT
-        if is_timeout and shrunk is original:
-            return original  # It has already outlasted the full timeout, and is not worth a second wait.
+        if original.bug.took_long and shrunk is original:
+            return original
         again = self._try_in_full(shrunk.example)
         if again is not None:
             return again
-        if is_timeout:
+        if original.bug.kind is BugKind.TIMEOUT:
             return original  # The shrunk example was merely slow, and missed only the shortened timeout.
         return replace(original, repeats=False)

@@ -54,6 +54,9 @@ class Bug:
     may_be_a_cap: bool = False
     """Whether the app may only have stopped a long run on purpose. It counts only if a short run shows it too."""
 
+    took_long: bool = False
+    """Whether its run went on until we stopped it, so that it is not worth running again only to confirm it."""
+
     def is_same_as(self, other: "Bug") -> bool:
         places = {self.place_in_handler, other.place_in_handler} - {None}
         return self.kind is other.kind and self.identity == other.identity and len(places) < 2
@@ -114,7 +117,13 @@ def guard_bug(outcome: Overran | Refused, timeout_advice: str) -> Bug:
     """The bug of code that we had to stop."""
     if isinstance(outcome, Refused):
         return effect_bug(outcome.effect)
-    return Bug(BugKind.TIMEOUT, f"outlasted the timeout of {outcome.seconds:g} s", timeout_advice, outcome.error)
+    return Bug(
+        BugKind.TIMEOUT,
+        f"outlasted the timeout of {outcome.seconds:g} s",
+        timeout_advice,
+        outcome.error,
+        took_long=True,
+    )
 
 
 def invariant_bug(outcome: Outcome, timeout_advice: str) -> Bug | None:

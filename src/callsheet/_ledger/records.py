@@ -225,10 +225,7 @@ class Turn:
         while entry and entry.parent:
             changes.append(entry.item)
             entry = entry.parent.declaring
-        tools = list(wire_tools.flatten(list_at(self.fields, "tools")))
-        for item in reversed(changes):
-            tools = wire_tools.after(tools, item)
-        return tools
+        return wire_tools.on_offer(list_at(self.fields, "tools"), reversed(changes))
 
     def input_items(self) -> list[JsonObject]:
         return [entry.item for entry in self.context.entries(self.inherited.length)]

@@ -21,6 +21,7 @@ from callsheet._simulator.responses import CREATED_AT
 from callsheet._simulator.script import calls_in, script_of
 from callsheet._simulator.server import Server
 from callsheet._simulator.tools import Toolbox
+from callsheet._simulator.unplayed import unplayed_finding
 from callsheet._text import brief, counted, listed
 from callsheet._wire.endpoints import Endpoint, endpoint_of, is_turn
 from callsheet._wire.servers import is_from_sdk
@@ -85,6 +86,7 @@ class SimulatedSource(Source):
             RawHistory(exchanges, omniscient=True, ledger=self._server.ledger),
             self._log.refusal,
             findings=(self._runaway.finding,) if self._runaway.finding else (),
+            findings_at_end=self._findings_on_script(),
             # An app that stops a model which would call for ever is right to leave its last call unanswered.
             excuses_open_calls=self._director.is_endless,
         )
@@ -101,6 +103,10 @@ class SimulatedSource(Source):
 
     def clock(self) -> datetime:
         return datetime.fromtimestamp(CREATED_AT, UTC)
+
+    def _findings_on_script(self) -> tuple[Finding, ...]:
+        finding = unplayed_finding(self._director, self._log.redactor.text) if self._director.is_by_hand else None
+        return () if finding is None else (finding,)
 
     def _answer(self, endpoint: Endpoint, sent: Request, size: int) -> Answer:
         __tracebackhide__ = True

@@ -17,6 +17,8 @@ class Evidence:
     """The first request that the relay refused, whether or not the app swallowed the error."""
     findings: tuple[Finding, ...] = ()
     """Those that only the source can make, as the simulator does of a loop that never stops."""
+    findings_at_end: tuple[Finding, ...] = ()
+    """The same, for those that hold only if the run ends here."""
     excuses_open_calls: bool = False
     """Whether the app was right to stop with a call unanswered."""
 
@@ -41,7 +43,10 @@ class Verdict:
 def findings_in(evidence: Evidence, policy: Policy, *, has_ended: bool) -> list[Finding]:
     """Until the run `has_ended` well, the calls that nothing has gone on from may yet be answered."""
     ran_its_course = has_ended and evidence.refusal is None and not evidence.excuses_open_calls
-    return [*judge(evidence.history, policy, ended=ran_its_course), *evidence.findings]
+    findings = [*judge(evidence.history, policy, ended=ran_its_course), *evidence.findings]
+    if has_ended and evidence.refusal is None:
+        findings += [finding for finding in evidence.findings_at_end if not policy.allows(finding.rule, finding.tool)]
+    return findings
 
 
 def verdict(

@@ -6,33 +6,22 @@ such as a guardrail's. So the next turn waits, and the model plays a default, un
 
 import re
 from collections import Counter, deque
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from callsheet._json import JsonObject
-from callsheet._simulator.links import BrokenLink, has_links, resolved
+from callsheet._simulator.failures import Disconnect, Failed, Failure
+from callsheet._simulator.links import has_links, resolved
 from callsheet._simulator.offer import Offer
-from callsheet._simulator.script import (
-    Call,
-    Failure,
-    Move,
-    Part,
-    Reasoning,
-    ScriptTurn,
-    Truncated,
-    calls_in,
-    is_endless,
-    move_of,
-    whole,
-)
+from callsheet._simulator.parts import Call, Item, Manner, Part, Parts, Refusal, Truncated, as_written, whole
+from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_endless, move_of, parts_of
 from callsheet._simulator.tools import PlayableTool
+from callsheet._wire.items import classify, must_be_answered
 
 Answerer = Callable[[JsonObject], ScriptTurn | None]
 
 FINAL_ANSWER = "Done."
-STRAY_TOOL = "no_such_tool"
-"""The name that the `unknown-tool` fault calls."""
 
 _SOUNDS_FINAL = re.compile(
     r"final|finish|submit|(^|[_-])(done|end|stop|exit|answer|respond|reply)($|[_-])", re.IGNORECASE
@@ -46,14 +35,21 @@ class Step(NamedTuple):
     move: Move
     scripted: bool
     as_written: Move
-    """The move, with each `FromOutput` that its script had."""
+    """The move as a script has it: with each `FromOutput`, and without what a bare `Disconnect` was given to cut."""
+    call_keys: list[str]
+    """For each call of the move, what its output will name it by. The server fills these in."""
 
 
 class Director:
+    is_by_hand = True
+    """Whether someone wrote the script, and so expects all of it to be played."""
+
     def __init__(self, moves: Iterable[Move], answer: Answerer | None = None) -> None:
         self.pending = deque(moves)
         self.steps: list[Step] = []
         """What was played, less the replies of `answer`."""
+        self.passed_over: list[tuple[Part | Failure, str]] = []
+        """What could not befall the request that it met, each with what that request lacked."""
         self.heard = False
         """Whether any of the script has met a request."""
         self._answer = answer
@@ -86,32 +82,39 @@ class Director:
         self.steps.append(step)
         return step
 
-    def cut_off(self, offer: Offer) -> tuple[Part, ...]:
+    def _step(self, offer: Offer, written: Move, *, scripted: bool) -> Step:
+        parts = parts_of(written)
+        if isinstance(written, Disconnect) and not parts and offer.streams:
+            parts = self._cut_off(offer)
+        parts = tuple(_with_links_followed(offer, part) for part in parts)
+        return Step(offer, _with_parts(written, parts), scripted, written, [])
+
+    def _cut_off(self, offer: Offer) -> Parts:
         """What the model had begun to send when the connection was lost."""
-        for tool in offer.tools:
+        for tool in offer.ready_tools:
             if self._may_choose(tool):
                 return (tool.typical,)
         return (FINAL_ANSWER,)
 
-    def _step(self, offer: Offer, move: Move, *, scripted: bool) -> Step:
-        if isinstance(move, Failure):
-            return Step(offer, move, scripted, move)
-        return Step(offer, tuple(_with_links_followed(offer, part) for part in move), scripted, move)
-
     def _scripted_move(self, offer: Offer) -> Move | None:
         """Takes the script's next turn, unless that must wait."""
-        if not self.pending or offer.is_aside:
+        if offer.is_aside:
+            return None
+        while self.pending and isinstance(self.pending[0], Failure) and self._passes_over(offer, self.pending[0]):
+            self.pending.popleft()
+        if not self.pending:
             return None
         move = self.pending[0]
-        if isinstance(move, Failure):
+        parts = parts_of(move)
+        if isinstance(move, Failure) and not parts:
             return self.pending.popleft()
 
-        if _is_text_for_another_request(offer, move):
+        if _is_text_for_another_request(offer, parts):
             # If only text is left, this may be the one request that it was written for, so it has had its chance.
             if not any(calls_in(waiting) for waiting in self.pending):
                 self.heard = True
             return None
-        if not self._can_take(offer, move):
+        if not self._can_take(offer, parts):
             return None
 
         self.pending.popleft()
@@ -119,41 +122,47 @@ class Director:
             repeated = tuple(call for call in calls_in(move) if call.forever)
             self.pending = deque([repeated])
         if not offer.allows_several:
-            move = self._up_to_second_call(move)
-        return self._fitted(offer, move)
+            parts, later = _parted_at_second_call(parts)
+            if later and not isinstance(move, Failure):
+                self._defer(later)
+        return _with_parts(move, self._fitted(offer, parts))
 
-    def _can_take(self, offer: Offer, parts: tuple[Part, ...]) -> bool:
+    def _passes_over(self, offer: Offer, piece: Part | Failure) -> bool:
+        """To wait would hold up the rest of the script, for a request that many apps never send."""
+        lack = offer.what_it_lacks(piece)
+        if lack is not None:
+            self.passed_over.append((piece, lack))
+            self.heard = True
+        return lack is not None
+
+    def _can_take(self, offer: Offer, parts: Parts) -> bool:
         calls = calls_in(parts)
         if calls:
             return all(self._can_call(offer, call) for call in calls)
-        # A model that must call can still refuse, or run out of tokens.
-        is_plain_answer = all(isinstance(part, str | Reasoning) for part in parts)
-        return not (offer.must_call and is_plain_answer)
+        return not offer.must_call or _only_says_how(parts) or any(map(_can_follow_a_demand_to_call, parts))
 
     def _can_call(self, offer: Offer, call: Call) -> bool:
-        if call.name in self._ever_declared:
-            return offer.tool_for(call) is not None
-        # A name that no request has declared is a model's invention, which fits wherever it may choose a tool.
-        return bool(offer.tools) and not offer.forces_one
+        if call.by_program and not offer.declarations.runs_programs:
+            return False
+        if offer.tool_for(call) is not None:
+            return True
+        # A name that no request has declared is a model's invention, which fits wherever it may choose a function.
+        may_choose = any(not tool.kind.is_built_in for tool in offer.tools) and not offer.forces_one
+        return may_choose and call.name not in self._ever_declared
 
-    def _up_to_second_call(self, parts: tuple[Part, ...]) -> tuple[Part, ...]:
-        call_places = [index for index, part in enumerate(parts) if isinstance(whole(part), Call)]
-        if len(call_places) < 2:
-            return parts
-        second = call_places[1]
-        self._defer(parts[second:])
-        return parts[:second]
-
-    def _defer(self, parts: tuple[Part, ...]) -> None:
+    def _defer(self, parts: Parts) -> None:
         self.pending.appendleft(parts)
 
-    def _fitted(self, offer: Offer, parts: tuple[Part, ...]) -> tuple[Part, ...]:
-        return tuple(_in_wanted_format(offer, part) for part in parts)
+    def _fitted(self, offer: Offer, parts: Parts) -> Parts:
+        if _only_says_how(parts):
+            parts += self._default_move(offer)
+        parts = tuple(part for part in parts if not (isinstance(part, Manner) and self._passes_over(offer, part)))
+        return _with_forced_item(offer, tuple(_in_wanted_format(offer, part) for part in parts))
 
-    def _default_move(self, offer: Offer) -> Move:
+    def _default_move(self, offer: Offer) -> Parts:
         if not offer.must_call:
-            return (offer.conformed(FINAL_ANSWER),)
-        tool = self._tool_when_forced(offer.tools)
+            return _with_forced_item(offer, (offer.conformed(FINAL_ANSWER),))
+        tool = self._tool_when_forced(offer.ready_tools or offer.tools)
         self._times_forced[tool.name] += 1
         return (tool.typical,)
 
@@ -166,8 +175,45 @@ class Director:
                 return tool
         return least_forced[0]
 
+    def _has_been_forced(self, tool: PlayableTool) -> bool:
+        return self._times_forced[tool.name] > 0
+
     def _may_choose(self, tool: PlayableTool) -> bool:
         return tool.can_generate
+
+
+def _with_parts(move: Move, parts: Parts) -> Move:
+    if isinstance(move, tuple):
+        return parts
+    if isinstance(move, Disconnect | Failed) and parts:
+        return replace(move, part=as_written(parts))
+    return move
+
+
+def _only_says_how(parts: Parts) -> bool:
+    """Such a turn leaves it to the model what to say."""
+    return bool(parts) and all(isinstance(part, Manner) for part in parts)
+
+
+def _can_follow_a_demand_to_call(part: Part) -> bool:
+    """A model that must call can still refuse, or run out of tokens."""
+    if isinstance(part, Item):
+        item = dict(part.item)
+        return classify(item)[1] == "call" and must_be_answered(item)
+    return isinstance(part, Refusal | Truncated)
+
+
+def _parted_at_second_call(parts: Parts) -> tuple[Parts, Parts]:
+    call_places = [index for index, part in enumerate(parts) if isinstance(whole(part), Call)]
+    second = call_places[1] if len(call_places) > 1 else len(parts)
+    return parts[:second], parts[second:]
+
+
+def _with_forced_item(offer: Offer, parts: Parts) -> Parts:
+    """Where `tool_choice` forces a hosted tool, its item comes before the answer."""
+    if not offer.must_use_a_hosted_tool or any(isinstance(part, Item) for part in parts):
+        return parts
+    return (offer.hosted[0], *parts)
 
 
 def _with_links_followed(offer: Offer, part: Part) -> Part:
@@ -179,7 +225,7 @@ def _with_links_followed(offer: Offer, part: Part) -> Part:
     return Truncated(call) if isinstance(part, Truncated) else call
 
 
-def _is_text_for_another_request(offer: Offer, parts: tuple[Part, ...]) -> bool:
+def _is_text_for_another_request(offer: Offer, parts: Parts) -> bool:
     """Whether a request with no tools, such as a guardrail's, wants a format that this text doesn't have."""
     if offer.declared or calls_in(parts):
         return False
@@ -192,87 +238,3 @@ def _in_wanted_format(offer: Offer, part: Part) -> Part:
     if isinstance(part, Truncated) and isinstance(part.part, str):
         return Truncated(offer.conformed(part.part))
     return part
-
-
-class FuzzDirector(Director):
-    """Plays a generated script, which must never make a healthy model do what it would not.
-
-    A hand-written script may do that, since its author knows the app.
-    """
-
-    def __init__(self, answer: Answerer | None, *, exclude: Collection[str], final: Collection[str]) -> None:
-        """`final` names the tools at which the app means to stop, and so to answer nothing called beside them."""
-        super().__init__((), answer)
-        self._exclude = exclude
-        self._final = final
-        self.knew_better = False
-        """Whether a default differed from the one that `simulate` would play."""
-
-    def _scripted_move(self, offer: Offer) -> Move | None:
-        if self.pending and offer.tools:
-            self._drop_calls_that_lead_nowhere(offer)
-        return super()._scripted_move(offer)
-
-    def _drop_calls_that_lead_nowhere(self, offer: Offer) -> None:
-        """A link leads nowhere if the call that it follows went another way this time."""
-        while self.pending:
-            move = self.pending[0]
-            if isinstance(move, Failure):
-                return
-            parts = tuple(part for part in move if self._leads_somewhere(offer, part))
-            if len(parts) == len(move) or calls_in(parts):
-                self.pending[0] = parts
-                return
-            self.pending.popleft()
-
-    def _leads_somewhere(self, offer: Offer, part: Part) -> bool:
-        if not isinstance(part, Call) or not has_links(part.arguments):
-            return True
-        tool = offer.tool_for(part)
-        try:
-            call = replace(part, arguments=resolved(part.arguments, offer.outputs_of))
-        except BrokenLink:
-            return False
-        return tool is None or tool.accepts(call)
-
-    def _can_call(self, offer: Offer, call: Call) -> bool:
-        if call.name == STRAY_TOOL:
-            return super()._can_call(offer, call)
-        tool = offer.tool_for(call)
-        return tool is not None and (has_links(call.arguments) or tool.accepts(call))
-
-    def _defer(self, parts: tuple[Part, ...]) -> None:
-        """They are dropped, since more rounds could pass `max_rounds`."""
-
-    def _fitted(self, offer: Offer, parts: tuple[Part, ...]) -> tuple[Part, ...]:
-        if any(call.name in self._final for call in calls_in(parts)):
-            parts = tuple(part for part in parts if not self._is_call_to_go_on(part))
-        if not offer.may_reason:
-            parts = tuple(part for part in parts if not isinstance(whole(part), Reasoning))
-            if not parts:
-                parts = (FINAL_ANSWER,)
-        return super()._fitted(offer, parts)
-
-    def _is_call_to_go_on(self, part: Part) -> bool:
-        call = whole(part)
-        return isinstance(call, Call) and call.name not in self._final
-
-    def _may_choose(self, tool: PlayableTool) -> bool:
-        return tool.can_generate and tool.name not in self._exclude
-
-    def _tool_when_forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
-        candidates = [tool for tool in tools if tool.name not in self._exclude]
-        if not candidates:
-            raise ValueError(f"tool_choice forces a call to {tools[0].name!r}, which exclude names")
-        # Going through the other tools first could pass a sound app's cap on rounds.
-        endings = [tool for tool in candidates if self._is_untried_ending(tool)]
-        if endings:
-            candidates = endings
-        tool = super()._tool_when_forced(candidates)
-        if tool.values or tool is not super()._tool_when_forced(tools):
-            self.knew_better = True
-        return tool
-
-    def _is_untried_ending(self, tool: PlayableTool) -> bool:
-        is_ending = tool.name in self._final or tool.ends_runs
-        return is_ending and self._times_forced[tool.name] == 0

@@ -4,17 +4,22 @@ from collections import Counter
 from urllib.parse import parse_qsl, urlsplit
 
 from callsheet._exchange import Reply, Request
-from callsheet._json import Json, JsonObject, fingerprint
+from callsheet._json import Json, JsonObject, fingerprint, list_at, text_at
 from callsheet._ledger import Ledger
-from callsheet._simulator.responses import CREATED_AT, Ids, encrypted, unfinished, usage
+from callsheet._simulator.ids import Ids
+from callsheet._simulator.responses import CREATED_AT
+from callsheet._simulator.stored import StoredResponses
 from callsheet._simulator.streams import events_of
+from callsheet._simulator.tokens import estimated_tokens, usage
 from callsheet._wire.api_errors import ApiError
 from callsheet._wire.bodies import JSON_HEADERS, STREAM_HEADERS
 from callsheet._wire.endpoints import Endpoint
-from callsheet._wire.items import classify, list_at, text_at
+from callsheet._wire.items import classify
+from callsheet._wire.kinds import KINDS
+from callsheet._wire.kinds.base import encrypted
 
 _PAGE = 20
-_ID_PREFIXES = {"message": "msg", "function_call": "fc", "function_call_output": "fco", "reasoning": "rs"}
+_ID_PREFIXES = {"function_call_output": "fco"} | {name: kind.id_prefix for name, kind in KINDS.items()}
 
 
 def json_reply(body: JsonObject) -> Reply:
@@ -29,21 +34,19 @@ def _not_found(kind: str, name: str) -> Reply:
     return refused(ApiError(f"{kind} with id '{name}' not found.", param=None, status=404))
 
 
-class Storage:
-    def __init__(self, ledger: Ledger, ids: Ids) -> None:
+class Endpoints:
+    def __init__(self, ledger: Ledger, ids: Ids, stored: StoredResponses) -> None:
         self._ledger = ledger
         self._ids = ids
-        self._finished: dict[str, JsonObject] = {}
+        self._stored = stored
         self._metadata: dict[str, Json] = {}
         self._item_ids: dict[tuple[str, str, int], str] = {}
         """Ids made for items that came with none: by owner, by content, and by which of the equal items it is."""
         self._deleted: set[str] = set()
 
-    def keep(self, body: JsonObject) -> None:
-        """A response as it will be once finished, which the ledger learns only when the app does."""
-        self._finished[body["id"]] = body
-
-    def reply(self, endpoint: Endpoint, sent: Request, tokens: int) -> Reply:
+    def reply(self, endpoint: Endpoint, sent: Request, size: int) -> Reply:
+        """`size` is that of the request's body, in bytes."""
+        tokens = estimated_tokens(size)
         query = dict(parse_qsl(urlsplit(sent.url).query))
         if endpoint.kind == "input_tokens":
             return json_reply({"object": "response.input_tokens", "input_tokens": tokens})
@@ -55,20 +58,25 @@ class Storage:
 
     def _response(self, endpoint: Endpoint, method: str, query: dict[str, str]) -> Reply:
         [name] = endpoint.ids
-        stored = self._ledger.response(name)
-        if not stored or not stored.turn:
+        known = self._ledger.response(name)
+        if not known or not known.turn or self._stored.has_expired(name):
             return _not_found("Response", name)
         if endpoint.kind == "input_items":
-            return _page(self._listed(name, stored.turn.input_items()), query)
+            return _page(self._listed(name, known.turn.context.items()), query)
         if method == "DELETE":
             return json_reply({"id": name, "object": "response.deleted", "deleted": True})
-        if endpoint.kind == "cancel" and not stored.is_final:
-            self.keep(unfinished(self._finished[name], "cancelled"))
-        body = self._finished[name]
-        if query.get("stream") == "true" and body["status"] != "cancelled":
-            first = int(query.get("starting_after", -1)) + 1
-            return Reply(200, STREAM_HEADERS, body, events_of(body)[first:])
-        return json_reply(body)
+        if endpoint.kind == "cancel" and not known.is_final:
+            self._stored.cancel(name)
+        if query.get("stream") != "true":
+            return json_reply(self._stored.poll(name))
+        body = self._stored.awaited(name)
+        if body["status"] == "cancelled":
+            return json_reply(body)
+        events = events_of(body)
+        if body["status"] == "in_progress":
+            events = events[:-1]  # It is stuck, so no event ends it.
+        first = int(query.get("starting_after", -1)) + 1
+        return Reply(200, STREAM_HEADERS, body, events[first:])
 
     def _compact(self, sent: Request, tokens: int) -> Reply:
         name = self._ids.new("resp")
@@ -141,7 +149,7 @@ class Storage:
 def _in_full(item: JsonObject, item_id: str, kind: str) -> JsonObject:
     """An item with all that the app may leave out: an id, a type, a status, and a message's content in parts."""
     full = item | {"id": item_id, "type": kind}
-    if kind != "reasoning":
+    if kind not in KINDS or KINDS[kind].has_status:
         full = {"status": "completed"} | full
     text = text_at(item, "content")
     if kind == "message" and text is not None:

@@ -2,26 +2,45 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
-from callsheet._simulator.director import STRAY_TOOL
-from callsheet._simulator.script import Call, Disconnect, HttpError, Move, Reasoning, Refusal, Truncated
+from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, Failure, HttpError
+from callsheet._simulator.fuzz_director import STRAY_TOOL
+from callsheet._simulator.offer import Offer
+from callsheet._simulator.parts import ODDITIES, Call, OddStream, Part, Reasoning, Refusal, Running, Truncated
+from callsheet._simulator.script import Move
 from callsheet._simulator.tools import PlayableTool
 
 Faults = bool | str | Iterable[str]
 _Scripts = list[list[Move]]
+_Tools = Sequence[PlayableTool]
 
 _SDK_ATTEMPTS = 3  # The SDK retries twice.
+_TEXT = "Here is what I found."
+
+STUCK = Running(polls=None)
+MOST_EVENTS = 36
+"""In the stream of `long_turn`, with a tool whose calls have the usual events."""
 
 
-def _truncated(tools: Sequence[PlayableTool]) -> _Scripts:
-    calls = [tool.typical for tool in tools]
-    parts: list[Call | str | Reasoning] = [*calls, "Here is what I found.", Reasoning()]
+class _Fault(NamedTuple):
+    scripts: Callable[[_Tools], _Scripts]
+    """Each way in which it shows, as the turns that it takes."""
+    only_by_name: bool = False
+    piece: Part | Failure | None = None
+    """Where it can befall only some requests, a piece of its scripts to ask them about."""
+
+
+def _truncated(tools: _Tools) -> _Scripts:
+    calls = [tool.typical for tool in tools if not tool.kind.is_built_in]
+    parts: list[Call | str | Reasoning] = [*calls, _TEXT, Reasoning()]
     scripts: _Scripts = [[(Truncated(part),)] for part in parts]
-    scripts.append([(calls[0], Truncated(calls[0]))])
+    if calls:
+        scripts.append([(calls[0], Truncated(calls[0]))])
     return scripts
 
 
-def _malformed(tools: Sequence[PlayableTool]) -> _Scripts:
+def _malformed(tools: _Tools) -> _Scripts:
     scripts: _Scripts = []
     for tool in tools:
         if tool.may_be_malformed:
@@ -29,46 +48,64 @@ def _malformed(tools: Sequence[PlayableTool]) -> _Scripts:
     return scripts
 
 
-def _unknown_tool(tools: Sequence[PlayableTool]) -> _Scripts:
+def _unknown_tool(tools: _Tools) -> _Scripts:
+    if all(tool.kind.is_built_in for tool in tools):
+        return []
     stray = Call(STRAY_TOOL)
     return [[(stray,)], [(stray, tools[0].typical)]]
 
 
-def _refusal(tools: Sequence[PlayableTool]) -> _Scripts:
-    return [[(Refusal(),)]]
-
-
-def _endless(tools: Sequence[PlayableTool]) -> _Scripts:
+def _endless(tools: _Tools) -> _Scripts:
     """Each of these runs is long, so only two tools get one. A single tool might be one at which the app stops."""
     endings_last = sorted(tools, key=lambda tool: tool.ends_runs)
     return [[(replace(tool.typical, forever=True),)] for tool in endings_last[:2]]
 
 
-def _failing(*failures: HttpError | Disconnect) -> Callable[[Sequence[PlayableTool]], _Scripts]:
+def _retried(*failures: Failure) -> _Scripts:
     """Each failure once, and often enough to use up the SDK's retries."""
     scripts: _Scripts = []
     for failure in failures:
         scripts.append([failure])
         scripts.append([failure] * _SDK_ATTEMPTS)
-    return lambda tools: scripts
+    return scripts
 
 
-_FAULTS: dict[str, Callable[[Sequence[PlayableTool]], _Scripts]] = {
-    "truncated": _truncated,
-    "malformed-arguments": _malformed,
-    "unknown-tool": _unknown_tool,
-    "refusal": _refusal,
-    "rate-limit": _failing(HttpError(429)),
-    "server-error": _failing(HttpError(500), HttpError(503)),
-    "disconnect": _failing(Disconnect()),
-    "endless-calls": _endless,
+def _disconnect(tools: _Tools) -> _Scripts:
+    return [*_retried(Disconnect()), [Disconnect(_TEXT)]]
+
+
+def _odd_stream(tools: _Tools) -> _Scripts:
+    calls = (tools[0].typical, tools[0].untypical)
+    scripts: _Scripts = [[(OddStream(oddity), *calls)] for oddity in ODDITIES]
+    return [*scripts, [(OddStream("empty-output"), _TEXT)]]
+
+
+def long_turn(tools: _Tools) -> list[Part]:
+    """A turn whose stream has every sort of place at which to be cut."""
+    return [Reasoning(), "One moment.", tools[0].typical, tools[0].untypical]
+
+
+_FAULTS = {
+    "truncated": _Fault(_truncated),
+    "malformed-arguments": _Fault(_malformed),
+    "unknown-tool": _Fault(_unknown_tool),
+    "refusal": _Fault(lambda tools: [[(Refusal(),)]]),
+    "rate-limit": _Fault(lambda tools: _retried(HttpError(429))),
+    "server-error": _Fault(lambda tools: _retried(HttpError(500), HttpError(503))),
+    "disconnect": _Fault(_disconnect),
+    "failed": _Fault(lambda tools: [[Failed()], [Failed(_TEXT)]]),
+    "expired": _Fault(lambda tools: [[Expired()]], piece=Expired()),
+    "context-overflow": _Fault(lambda tools: [[ContextOverflow()]], piece=ContextOverflow()),
+    "odd-stream": _Fault(_odd_stream, only_by_name=True, piece=OddStream("interleaved")),
+    "stuck": _Fault(lambda tools: [[(STUCK,)]], only_by_name=True, piece=STUCK),
+    "endless-calls": _Fault(_endless),
 }
 
 
 def fault_names(faults: Faults | None) -> list[str]:
     """The `faults` argument, checked, and in an order that doesn't depend on the user's."""
     if faults is True:
-        return list(_FAULTS)
+        return [name for name, fault in _FAULTS.items() if not fault.only_by_name]
     if faults is False or faults is None:
         return []
     names = {faults} if isinstance(faults, str) else set(faults)
@@ -78,6 +115,11 @@ def fault_names(faults: Faults | None) -> list[str]:
     return [name for name in _FAULTS if name in names]
 
 
-def faulty_scripts(names: Iterable[str], tools: Sequence[PlayableTool]) -> _Scripts:
-    """Each way in which these faults show, as the turns that it takes."""
-    return [script for name in names for script in _FAULTS[name](tools)]
+def faulty_scripts(names: Iterable[str], tools: _Tools) -> _Scripts:
+    return [script for name in names for script in _FAULTS[name].scripts(tools)]
+
+
+def what_it_needs(name: str, offer: Offer) -> str | None:
+    """What a request must have for this fault to befall it, if this one doesn't."""
+    piece = _FAULTS[name].piece
+    return None if piece is None else offer.what_it_lacks(piece)

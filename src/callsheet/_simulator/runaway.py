@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from callsheet._finding import Finding
 from callsheet._json import compact
-from callsheet._ledger import Entry, Turn
+from callsheet._ledger import Entry, Response, Turn
 from callsheet._rules.loop.endings import runaway_loop
 from callsheet._rules.rule import Defect
 from callsheet._simulator.director import Step
@@ -16,7 +16,9 @@ from callsheet._text import brief
 MOST_UNSCRIPTED = 120
 """Requests for one user message. Frameworks stop at 10 to 50, and a generous cap is 100."""
 MOST = 512
-"""Requests for one user message, with those that a script spells out. Its author may want a long run."""
+"""Requests for one user message, with those for which a script has calls. Against these, a high cap is still a cap."""
+MOST_POLLS = 4000
+"""Of one response. That is more than one a second for an hour."""
 
 
 class RunawayWatch:
@@ -25,18 +27,18 @@ class RunawayWatch:
         """The question of each context seen so far, so that no search goes back further than one turn."""
         self._requests: Counter[Hashable] = Counter()
         self._unscripted: Counter[Hashable] = Counter()
+        self._polls: Counter[Response] = Counter()
 
     def note(self, turn: Turn, offer: Offer, step: Step | None) -> Finding | None:
         """Counts a request, and gives a finding if it is one too many. One that was rejected has no `step`."""
         if not offer.declared and not turn.follows:
             return None  # With no tools and no earlier turn, it is no part of a loop, however many like it come.
         endless = step is not None and is_endless(step.move)
-        spelt_out = step is not None and step.scripted and not endless
 
         # Against a model that never stops, a reminder or a screenshot in each round is no new question.
         question = turn.thread if endless and turn.follows else self._question(turn)
         self._requests[question] += 1
-        if not spelt_out:
+        if step is None or not step.scripted:
             self._unscripted[question] += 1
         if self._requests[question] <= MOST and self._unscripted[question] <= MOST_UNSCRIPTED:
             return None
@@ -46,6 +48,15 @@ class RunawayWatch:
             what += f": tool_choice={brief(compact(turn.fields['tool_choice']))} forces a call in every turn"
             fix = 'go back to tool_choice="auto" after the forced call, or end the run at one of the tools.'
         return runaway_loop.finding(Defect(what=what, fix=fix), turn)
+
+    def note_poll(self, response: Response) -> Finding | None:
+        """Counts a poll of a response that has not finished, and gives a finding if it is one too many."""
+        self._polls[response] += 1
+        if self._polls[response] <= MOST_POLLS:
+            return None
+        what = f"the app polled a background response {self._polls[response]:,} times, and would not stop"
+        fix = "give up after a deadline or a number of polls, and cancel the response."
+        return runaway_loop.finding(Defect(what=what, fix=fix), response.turn)
 
     def _question(self, turn: Turn) -> Hashable:
         """The last user message in the context."""

@@ -1,27 +1,25 @@
 """The simulated server: from a request to its reply, with the state that the API would keep."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._finding import Finding
-from callsheet._json import JsonObject, clone
+from callsheet._json import clone, object_at, text_at
 from callsheet._ledger import Ledger, Response, Turn
 from callsheet._rules import Policy
-from callsheet._rules.judging import rejection
-from callsheet._simulator import responses
-from callsheet._simulator.director import Director, Step
-from callsheet._simulator.endpoints import Storage, json_reply, refused
-from callsheet._simulator.offer import Offer
+from callsheet._rules.judging import rejection, rejection_elsewhere
+from callsheet._simulator.declarations import Declarations, declarations_of
+from callsheet._simulator.director import Director
+from callsheet._simulator.endpoints import Endpoints, refused
+from callsheet._simulator.ids import Ids
+from callsheet._simulator.offer import COMPACTION, Offer
+from callsheet._simulator.replies import Replies, previous_response_not_found
 from callsheet._simulator.runaway import RunawayWatch
-from callsheet._simulator.script import Disconnect, HttpError, Part
-from callsheet._simulator.streams import events_of
-from callsheet._simulator.tools import PlayableTool, Toolbox
-from callsheet._wire.bodies import JSON_HEADERS, NO_WAIT, STREAM_HEADERS
-from callsheet._wire.endpoints import Endpoint, conversation_of
-from callsheet._wire.events import final_response
+from callsheet._simulator.stored import StoredResponses
+from callsheet._simulator.tools import Toolbox
+from callsheet._wire.endpoints import Endpoint
 from callsheet._wire.items import name_of
-
-_CONNECTION_LOST = "RemoteProtocolError"
 
 
 class Server:
@@ -34,66 +32,79 @@ class Server:
         self._policy = policy
         self._stop = stop
         self.ledger = Ledger(omniscient=True)
-        self._ids = responses.Ids()
-        self._storage = Storage(self.ledger, self._ids)
+        ids = Ids()
+        self._request_ids = Ids()
+        self._stored = StoredResponses()
+        self._replies = Replies(ids, self._stored)
+        self._endpoints = Endpoints(self.ledger, ids, self._stored)
         self._watch = RunawayWatch()
         self._latest_with_calls: Response | None = None
-        self._declared: dict[tuple[int, object], list[PlayableTool]] = {}
+        self._declarations: dict[tuple[int, object], Declarations] = {}
 
     def reply(self, endpoint: Endpoint, sent: Request, size: int) -> Reply:
         """`size` is that of the request's body, in bytes."""
         __tracebackhide__ = True
-        tokens = responses.estimated_tokens(size)
         if endpoint.kind == "responses":
-            reply = self._reply_to_turn(sent, tokens)
+            reply = self._reply_to_turn(sent, size)
         else:
-            reply = self._storage.reply(endpoint, sent, tokens)
+            reply = self._reply_elsewhere(endpoint, sent, size)
+        if reply.status is not None:
+            reply = replace(reply, headers={**reply.headers, "x-request-id": self._request_ids.new("req")})
         turn = self.ledger.add(RawExchange(sent, reply))
-        if turn and turn.response and turn.response.calls:
-            self._latest_with_calls = turn.response
+        response = turn.response if turn else self._response_at(endpoint)
+        if response and response.calls:
+            self._latest_with_calls = response
         return reply
 
-    def _reply_to_turn(self, sent: Request, tokens: int) -> Reply:
+    def _reply_elsewhere(self, endpoint: Endpoint, sent: Request, size: int) -> Reply:
+        __tracebackhide__ = True
+        rejected = rejection_elsewhere(self.ledger, sent, self._policy)
+        if rejected:
+            return refused(rejected.api_error)
+        polled = self._response_at(endpoint)
+        if polled and not polled.is_final:
+            self._stop_at(self._watch.note_poll(polled))
+        return self._endpoints.reply(endpoint, sent, size)
+
+    def _response_at(self, endpoint: Endpoint) -> Response | None:
+        return self.ledger.response(endpoint.ids[0]) if endpoint.kind == "response" else None
+
+    def _reply_to_turn(self, sent: Request, size: int) -> Reply:
         __tracebackhide__ = True
         turn = self.ledger.preview(sent)
         offer = self._offer_of(turn)
+        reply = self._reply_without_the_script(turn, offer, size)
+        if reply is not None:
+            self._stop_at(self._watch.note(turn, offer, None))
+            return reply
+        step = self._director.direct(offer, lambda: clone(sent.body))
+        self._stop_at(self._watch.note(turn, offer, step))
+        reply, call_keys = self._replies.to(turn, offer, step.move, size)
+        step.call_keys.extend(call_keys)
+        return reply
+
+    def _reply_without_the_script(self, turn: Turn, offer: Offer, size: int) -> Reply | None:
+        """Some requests leave the model no say."""
+        previous_id = text_at(turn.fields, "previous_response_id")
+        if self._stored.has_expired(previous_id):
+            return refused(previous_response_not_found(previous_id))
         rejected = rejection(turn, self._policy)
         if rejected:
-            self._stop_if_runaway(turn, offer, None)
             return refused(rejected.api_error)
-        step = self._director.direct(offer, lambda: clone(sent.body))
-        self._stop_if_runaway(turn, offer, step)
-
-        def respond_with(parts: tuple[Part, ...]) -> JsonObject:
-            body = responses.response(
-                parts, offer, turn.context, self._ids, input_tokens=tokens, conversation=conversation_of(sent)
-            )
-            self._storage.keep(body)
-            return body
-
-        streams = turn.fields.get("stream")
-        if isinstance(step.move, HttpError):
-            return _http_error(step.move.status)
-        if isinstance(step.move, Disconnect):
-            if not streams:
-                return Reply(error=_CONNECTION_LOST)
-            return _cut_stream(respond_with(self._director.cut_off(offer)))
-
-        body = respond_with(step.move)
-        if streams:
-            return Reply(200, STREAM_HEADERS, body, events_of(body))
-        if body["background"]:
-            return json_reply(responses.unfinished(body, "queued"))
-        return json_reply(body)
+        if object_at(turn.fields, "prompt_cache_options").get("prewarm") is True:
+            return self._replies.to(turn, offer, (), size).reply
+        if turn.context.type == "compaction_trigger" and turn.context is not turn.inherited:
+            return self._replies.to(turn, offer, (COMPACTION,), size).reply
+        return None
 
     def _offer_of(self, turn: Turn) -> Offer:
         # Requests with equal tools share one list, which the pool keeps alive, so its id is a safe and cheap key.
         key = (id(turn.fields.get("tools")), turn.context.declaring)
-        if key not in self._declared:
-            self._declared[key] = self._toolbox.playable(turn.tools())
-        declared = self._declared[key]
-        is_aside = not declared and not turn.follows and self._a_call_waits()
-        return Offer(turn.fields, declared, turn.context, is_aside)
+        if key not in self._declarations:
+            self._declarations[key] = declarations_of(turn, self._toolbox)
+        declarations = self._declarations[key]
+        is_aside = not declarations.playable and not turn.follows and self._a_call_waits()
+        return Offer(turn.fields, declarations, turn.context, is_aside)
 
     def _a_call_waits(self) -> bool:
         """Whether the app still owes an output, and so may be inside a handler."""
@@ -103,30 +114,7 @@ class Server:
         open_calls = [call for call in response.calls if not call.output]
         return any(not self._policy.allows("unanswered-call", name_of(call.item)) for call in open_calls)
 
-    def _stop_if_runaway(self, turn: Turn, offer: Offer, step: Step | None) -> None:
+    def _stop_at(self, runaway: Finding | None) -> None:
         __tracebackhide__ = True
-        runaway = self._watch.note(turn, offer, step)
         if runaway and self._policy.fails(runaway):
             raise self._stop(runaway)
-
-
-def _cut_stream(body: JsonObject) -> Reply:
-    """The stream breaks after its first delta, or after its two opening events if it has none."""
-    events = events_of(body)
-    last = next((index for index, event in enumerate(events) if "delta" in event), 1)
-    events = events[: last + 1]
-    return Reply(200, STREAM_HEADERS, final_response(events), events, error=_CONNECTION_LOST)
-
-
-def _http_error(status: int) -> Reply:
-    error: JsonObject = {
-        "message": f"A simulated error {status}.",
-        "type": "invalid_request_error",
-        "param": None,
-        "code": None,
-    }
-    if status == 429:
-        error |= {"type": "requests", "code": "rate_limit_exceeded"}
-    elif status >= 500:
-        error |= {"type": "server_error", "code": "server_error"}
-    return Reply(status, JSON_HEADERS | NO_WAIT, {"error": error})

@@ -1,22 +1,43 @@
 """The Hypothesis strategy of scripts."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
 
 from hypothesis import strategies as st
 
 from callsheet._json import JsonObject
 from callsheet._schema.limits import ShortRefusals
 from callsheet._schema.tools import read_tool
-from callsheet._simulator.faults import Faults, fault_names, faulty_scripts
-from callsheet._simulator.script import Move, Part, Reasoning, Script, calls_in, script_of
+from callsheet._simulator.failures import Disconnect
+from callsheet._simulator.faults import MOST_EVENTS, Faults, fault_names, faulty_scripts, long_turn
+from callsheet._simulator.offer import hosted_items
+from callsheet._simulator.parts import Call, Item, Part, Reasoning
+from callsheet._simulator.script import Move, Script, calls_in, script_of
 from callsheet._simulator.tools import LoopValues, PlayableTool, Toolbox
 from callsheet._wire.tools import flatten
 
-TEXTS = ("One moment.", "Here is what I found:\n\n- first\n- second", "확인해 보겠습니다. 🙂", '{"not": "a call"}')
+TEXTS = (
+    "One moment.",
+    "Here is what I found:\n\n- first\n- second",
+    "확인해 보겠습니다. 🙂 لحظة من فضلك.",
+    '{"not": "a call"}',
+    "",
+    "<b>1 < 2</b> & [a link](https://example.com/?a=1&b=2), {braces}, 100%s [/b]\n```sh\necho 'a\\b'\n```",
+    "A word. " * 1100,
+)
+"""Plain, a list, other scripts, JSON, empty, markup, and longer than a chat service takes in one message."""
 
 _MOST_CALLS = 4
 _ONE_IN_FOUR = st.sampled_from([False, False, False, True])
 _ONE_IN_FIVE = st.sampled_from([False, False, False, False, True])
+
+
+class Extras(NamedTuple):
+    """What a request offers besides its tools."""
+
+    items: Sequence[Item] = ()
+    has_programs: bool = False
 
 
 def scripts(
@@ -27,9 +48,9 @@ def scripts(
     Scripts shrink towards fewer turns and fewer calls.
 
     Args:
-        tools: The tools to call: custom tools, or any that `from_tool` takes.
+        tools: The tools to call: any that a request can declare, or that `from_tool` takes.
         values: Hypothesis strategies by tool, then by argument. A custom tool's one argument is `input`.
-        faults: Failures of the model or the server to mix in, by the names that `fuzz_loop` takes. True is all.
+        faults: Failures of the model or the server to mix in, as `fuzz_loop` takes them.
         max_rounds: The most turns with calls in one script.
     """
     __tracebackhide__ = True
@@ -37,12 +58,14 @@ def scripts(
         raise TypeError("scripts takes a list of tools")
     toolbox = Toolbox(values or {})
     with ShortRefusals():
-        declared = toolbox.playable(flatten(map(_definition, tools)))
-        playable = [tool for tool in declared if tool.can_generate]
+        declared = list(flatten(map(_definition, tools)))
+        playable = [tool for tool in toolbox.playable(declared) if tool.can_generate]
         toolbox.check_names()
         if not playable:
-            raise ValueError("scripts needs at least one function or custom tool")
-        return moves(playable, fault_names(faults), checked_max_rounds(max_rounds)).map(script_of)
+            raise ValueError("scripts needs at least one tool whose calls the app answers")
+        has_programs = any(tool.type == "programmatic_tool_calling" for tool in declared)
+        extras = Extras(hosted_items(declared), has_programs=has_programs)
+        return moves(playable, fault_names(faults), checked_max_rounds(max_rounds), extras).map(script_of)
 
 
 def checked_max_rounds(max_rounds: object) -> int:
@@ -63,20 +86,24 @@ def _definition(tool: object) -> JsonObject:
     return {"type": "function", "name": read.name, "parameters": read.schema, "strict": strict}
 
 
-def moves(tools: Sequence[PlayableTool], faults: Iterable[str], max_rounds: int) -> st.SearchStrategy[list[Move]]:
+def moves(
+    tools: Sequence[PlayableTool], faults: Sequence[str], max_rounds: int, extras: Extras
+) -> st.SearchStrategy[list[Move]]:
     """Some rounds, perhaps with one fault among them, and perhaps a last answer."""
-    some_calls = st.lists(st.one_of([tool.strategy() for tool in tools]), min_size=1, max_size=_MOST_CALLS)
+    some_calls = st.lists(_calls(tools, has_programs=extras.has_programs), min_size=1, max_size=_MOST_CALLS)
     texts = st.sampled_from(TEXTS)
     maybe_text = st.lists(texts, max_size=1)
     maybe_reasoning = st.lists(st.just(Reasoning()), max_size=1)
-    faulty = faulty_scripts(faults, tools)
+    maybe_item = st.lists(st.sampled_from(extras.items), max_size=1) if extras.items else st.just([])
+    faulty = _faulty(faults, tools)
 
     @st.composite
     def one_round(draw: st.DrawFn) -> list[Move]:
         calls = list(draw(some_calls))
         if draw(_ONE_IN_FOUR):
             calls.append(calls[0])  # Two identical calls would hardly ever come by chance.
-        parts: tuple[Part, ...] = (*draw(maybe_reasoning), *draw(maybe_text), *calls, *draw(maybe_text))
+        opening: list[Part] = [*draw(maybe_reasoning), *draw(maybe_item), *draw(maybe_text)]
+        parts = (*opening, *calls, *draw(maybe_text))
         # An app may ask a second question, so the next round can also follow an answer.
         answer = draw(texts)
         if draw(_ONE_IN_FIVE):
@@ -90,15 +117,36 @@ def moves(tools: Sequence[PlayableTool], faults: Iterable[str], max_rounds: int)
             drawn += turns
         has_fault = draw(st.booleans())
         has_last_answer = draw(st.booleans())
-        if faulty and has_fault:
+        if faulty is not None and has_fault:
             place = draw(st.integers(0, len(drawn)))
-            drawn[place:place] = draw(st.sampled_from(faulty))
+            drawn[place:place] = draw(faulty)
         drawn = _first_rounds(drawn, max_rounds)
         if has_last_answer:
-            drawn.append((*draw(maybe_reasoning), draw(texts)))
+            drawn.append((*draw(maybe_reasoning), *draw(maybe_item), draw(texts)))
         return drawn
 
     return script()
+
+
+def _calls(tools: Sequence[PlayableTool], *, has_programs: bool) -> st.SearchStrategy[Call]:
+    strategies = [tool.strategy() for tool in tools]
+    for tool in tools:
+        if has_programs and tool.serves_programs:
+            strategies.append(tool.strategy().map(lambda call: replace(call, by_program=True)))
+    return st.one_of(strategies)
+
+
+def _faulty(faults: Sequence[str], tools: Sequence[PlayableTool]) -> st.SearchStrategy[list[Move]] | None:
+    listed = faulty_scripts(faults, tools)
+    if not listed:
+        return None
+    if "disconnect" not in faults:
+        return st.sampled_from(listed)
+
+    def cut_after(events: int) -> list[Move]:
+        return [Disconnect(long_turn(tools), after=events)]
+
+    return st.one_of(*map(st.just, listed), st.integers(0, MOST_EVENTS).map(cut_after))
 
 
 def _first_rounds(script: list[Move], max_rounds: int) -> list[Move]:

@@ -8,13 +8,14 @@ from json import loads
 
 from hypothesis.strategies import SearchStrategy
 
-from callsheet._json import Json, JsonObject, compact, encoded
-from callsheet._rules.tools.strict import is_strict
+from callsheet._json import Json, JsonObject, compact, encoded, list_at, text_at
+from callsheet._rules.tools.strict import as_served, is_strict
 from callsheet._schema.generator import Generator
+from callsheet._schema.patterns.rust import from_rust
 from callsheet._schema.steering import Values
 from callsheet._schema.tools import ToolSpec
-from callsheet._simulator.script import Call
-from callsheet._wire.items import text_at
+from callsheet._simulator.parts import Call
+from callsheet._wire.kinds import CallKind
 from callsheet._wire.tools import Tool
 
 LoopValues = Mapping[str, Values]
@@ -32,23 +33,39 @@ def _unsteered(name: str, schema: str) -> Generator:
     return Generator.of_tool(ToolSpec(name, loads(schema)))
 
 
+def served_parameters(function: JsonObject) -> Json:
+    """The schema that the model is held to. With `strict` left out, the server makes it strict if it can."""
+    parameters = function.get("parameters")
+    if function.get("strict") is None and is_strict(function):
+        return as_served(parameters)
+    return parameters
+
+
 def _schema_of_input(grammar: Json) -> JsonObject:
     """A custom tool takes text. To the generator, that is one argument named `input`."""
     text: JsonObject = {"type": "string"}
     if text_at(grammar, "syntax") == "regex":
-        source = text_at(grammar, "definition") or ""
-        source = source.replace("(?P<", "(?<")  # The API reads Rust's patterns, which spell a named group this way too.
-        text["pattern"] = f"^(?:{source})$"
+        pattern = from_rust(text_at(grammar, "definition") or "")
+        text["pattern"] = f"^(?:{pattern})$"
     return {"properties": {"input": text}, "required": ["input"]}
+
+
+def _opened(schema: JsonObject, names: Collection[str]) -> JsonObject:
+    """A built-in tool's schema, in which the arguments that the user has chosen values for may hold anything."""
+    if "anyOf" in schema:
+        return {"anyOf": [_opened(branch, names) for branch in schema["anyOf"]]}
+    properties = schema.get("properties", {})
+    return schema | {"properties": {name: {} if name in names else each for name, each in properties.items()}}
 
 
 @dataclass(eq=False)
 class PlayableTool:
-    """A function or custom tool."""
+    """A tool whose calls the app answers."""
 
     name: str
     namespace: str | None
-    definition: JsonObject
+    declared: Tool
+    kind: CallKind
     values: Values | None = None
     ends_runs: bool = False
     """Whether the app has been seen to stop at it."""
@@ -60,12 +77,29 @@ class PlayableTool:
         return self.ends_runs or self.changes_tools
 
     @property
+    def definition(self) -> JsonObject:
+        return self.declared.definition
+
+    @property
     def is_custom(self) -> bool:
-        return self.definition.get("type") == "custom"
+        return self.kind.takes_text
 
     @property
     def may_be_malformed(self) -> bool:
-        return not self.is_custom and not is_strict(self.definition)
+        return not self.is_custom and not self.kind.is_built_in and not is_strict(self.definition)
+
+    @cached_property
+    def serves_programs(self) -> bool:
+        return self.kind.has_call_id and "programmatic" in list_at(self.definition, "allowed_callers")
+
+    @cached_property
+    def serves_only_programs(self) -> bool:
+        return self.serves_programs and "direct" not in self.definition["allowed_callers"]
+
+    def is_meant_by(self, reference: Json) -> bool:
+        if self.kind.takes_any_name and text_at(reference, "name") not in (None, self.name):
+            return False
+        return self.declared.is_meant_by(reference)
 
     @property
     def can_generate(self) -> bool:
@@ -74,11 +108,18 @@ class PlayableTool:
 
     @property
     def spec(self) -> ToolSpec:
+        return ToolSpec(self.name, self._schema(), text_at(self.definition, "description") or "")
+
+    def _schema(self) -> Json:
         if self.is_custom:
-            schema = _schema_of_input(self.definition.get("format"))
-        else:
-            schema = self.definition.get("parameters") or {}
-        return ToolSpec(self.name, schema, text_at(self.definition, "description") or "")
+            return _schema_of_input(self.definition.get("format"))
+        schema = self.kind.schema(self.definition)
+        if not self.kind.is_built_in:
+            return served_parameters(self.definition) or schema
+        if self.values and self.kind.takes_any_name:
+            # Only the user knows which arguments this tool has.
+            return {"properties": {name: {} for name in self.values}, "required": list(self.values)}
+        return _opened(schema, self.values) if self.values else schema
 
     @cached_property
     def generator(self) -> Generator:
@@ -108,6 +149,11 @@ class PlayableTool:
     @cached_property
     def boundaries(self) -> list[Call]:
         return [self.call(arguments) for arguments in self.generator.boundaries()]
+
+    @cached_property
+    def untypical(self) -> Call:
+        """A call with other arguments than the typical ones, if the tool has any."""
+        return next((call for call in self.boundaries if call != self.typical), self.typical)
 
     def awkward(self) -> list[Call]:
         return [self.call(arguments) for arguments in self.generator.awkward()]
@@ -140,25 +186,32 @@ class Toolbox:
     """Gives one `PlayableTool` for each distinct tool, so that its generator is built once."""
 
     values: LoopValues = field(default_factory=dict)
-    _known: dict[tuple[str | None, bytes], PlayableTool] = field(default_factory=dict)
+    _known: dict[tuple[str | None, bytes], list[PlayableTool]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if not isinstance(self.values, Mapping) or not all(isinstance(each, Mapping) for each in self.values.values()):
             raise TypeError("for a loop, values is keyed by tool, then by argument: {'lookup': {'id': st.just('A')}}")
 
     def playable(self, tools: Iterable[Tool]) -> list[PlayableTool]:
-        return [self._playable(tool, tool.name) for tool in tools if tool.is_handled_by_app and tool.name]
+        """The app's own come first, so that a function named like a built-in tool keeps its name in scripts."""
+        playable = [each for tool in tools for each in self._playable(tool)]
+        return sorted(playable, key=lambda tool: tool.kind.is_built_in)
 
-    def _playable(self, tool: Tool, name: str) -> PlayableTool:
+    def _playable(self, tool: Tool) -> list[PlayableTool]:
+        kind = tool.call_kind
+        if kind is None:
+            return []
         # An app may put the time or other news in a description, and that doesn't make it another tool.
         key = (tool.namespace, encoded(tool.definition | {"description": None}))
         if key not in self._known:
-            self._known[key] = PlayableTool(name, tool.namespace, tool.definition, self.values.get(name))
+            namespace = tool.namespace or kind.namespace(tool.definition)
+            names = kind.names(tool.definition)
+            self._known[key] = [PlayableTool(name, namespace, tool, kind, self.values.get(name)) for name in names]
         return self._known[key]
 
     def check_names(self, exclude: Collection[str] = ()) -> None:
         """Raises `ValueError` for a name in `values` that is no tool's, or a likely typo in `exclude`."""
-        names = sorted({tool.name for tool in self._known.values()})
+        names = sorted({tool.name for tools in self._known.values() for tool in tools})
         strangers = self.values.keys() - names
         if strangers:
             raise ValueError(f"values names {min(strangers)!r}, but the tools are {names}")

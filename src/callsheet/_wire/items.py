@@ -3,21 +3,13 @@
 from typing import Literal
 
 from callsheet._json import Json, JsonObject, clone, parse_or
+from callsheet._json import list_at as list_at
+from callsheet._json import text_at as text_at
+from callsheet._wire.kinds import CALL_KINDS
 
 Role = Literal["call", "output", "reasoning", "message", "reference", "compaction", "other"]
 
-ANSWERED_BY = {
-    "function_call": "function_call_output",
-    "custom_tool_call": "custom_tool_call_output",
-    "computer_call": "computer_call_output",
-    "shell_call": "shell_call_output",
-    "local_shell_call": "local_shell_call_output",
-    "apply_patch_call": "apply_patch_call_output",
-    "tool_search_call": "tool_search_output",
-    "mcp_approval_request": "mcp_approval_response",
-    "video_metadata_call": "video_metadata_call_output",
-    "video_read_call": "video_read_call_output",
-}
+ANSWERED_BY = {kind.item_type: kind.answer_type for kind in CALL_KINDS}
 """The calls that a client answers, each with the type of its answer."""
 
 TEXT_OUTPUTS = frozenset({"function_call_output", "custom_tool_call_output"})
@@ -35,18 +27,6 @@ _ROLES: dict[str, Role] = {
 }
 _RUN_BY_EITHER_SIDE = ("tool_search_", "video_")
 _ENVELOPE = frozenset({"type", "id", "call_id", "approval_request_id"})
-
-
-def text_at(value: Json, key: str) -> str | None:
-    """`value[key]`, where that is a string."""
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, str) else None
-
-
-def list_at(value: Json, key: str) -> list[Json]:
-    """`value[key]`, where that is a list; otherwise an empty one."""
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, list) else []
 
 
 def classify(item: JsonObject) -> tuple[str, Role, str | None]:

@@ -10,24 +10,27 @@ from callsheet._fuzz.drivers import asearch, search
 from callsheet._fuzz.engine import Plan
 from callsheet._fuzz.failures import with_others
 from callsheet._fuzz.loop import report
-from callsheet._fuzz.loop.caps import with_caps_in_mind
 from callsheet._fuzz.loop.discovery import Discovery
+from callsheet._fuzz.loop.excuses import Excuses
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.shrinking import simpler_scenarios
 from callsheet._fuzz.loop.sources import ChosenScenarios, drawn_scenarios
 from callsheet._fuzz.loop.trial import FuzzedLoop, LoopInvariant, LoopRun
+from callsheet._fuzz.loop.variations import Variations
 from callsheet._fuzz.options import Raises, checked_raises, checked_timeout
 from callsheet._fuzz.profile import key_for
 from callsheet._fuzz.reach.result import Reach
 from callsheet._fuzz.recordings import Recordings
 from callsheet._fuzz.sources import Drawn
 from callsheet._fuzz.survey import MustReach, Survey
-from callsheet._fuzz.trials import Bug, Found, RunCode, Trial
+from callsheet._fuzz.trials import Found, RunCode, Trial
 from callsheet._guard.runner import NeedsAwaiting
 from callsheet._schema.limits import ShortRefusals
 from callsheet._simulator.director import Answerer
 from callsheet._simulator.faults import Faults
 from callsheet._simulator.tools import LoopValues
+
+_TIMEOUTS_FOR_A_LONG_RUN = 10
 
 
 def fuzz_loop(
@@ -64,7 +67,8 @@ def fuzz_loop(
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script. Use it for a router's or a guardrail's request.
         faults: Failures to play, of "truncated", "malformed-arguments", "unknown-tool", "refusal", "rate-limit",
-            "server-error", "disconnect" and "endless-calls". True is all of them.
+            "server-error", "disconnect", "failed", "expired", "context-overflow" and "endless-calls". True is all of
+            them. "stuck" and "odd-stream" are played only by name.
         raises: The exceptions that the app may end with. After a failure of the server, it may also end with the
             SDK's error, or with its own if that is raised from the SDK's.
         invariant: Is given the history and the app's result. It fails the example by raising, or by returning a
@@ -73,9 +77,10 @@ def fuzz_loop(
         deny: Advice that should fail the test, in the same spelling.
         effects: What the code may really do, of "subprocess", "files", "network" and "network:HOST". Any other effect
             is refused. With any but a loopback host, real values come only from the user's messages.
-        timeout: The seconds that one example may take, or None for no limit.
-        max_rounds: The most turns with calls in one script. None is three, and more where a handoff or a chain
-            of ids needs it. Past three, the app may stop at a cap of its own.
+        timeout: The seconds that one example may take, or None for no limit. One that is long on purpose has ten times
+            that.
+        max_rounds: The most turns with calls in one script. None is three, and more for a handoff, a chain of ids or
+            a long run. Past three, the app may stop at a cap of its own.
         max_examples: How many examples Hypothesis adds to the known ones. None follows the Hypothesis profile.
         seconds: A budget for the search, which then ignores `max_examples`. None follows `--callsheet-seconds`.
         recordings: Cassettes, folders or `History` objects to learn calls from. Under pytest, None stands for the
@@ -134,7 +139,8 @@ async def afuzz_loop(
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script. Use it for a router's or a guardrail's request.
         faults: Failures to play, of "truncated", "malformed-arguments", "unknown-tool", "refusal", "rate-limit",
-            "server-error", "disconnect" and "endless-calls". True is all of them.
+            "server-error", "disconnect", "failed", "expired", "context-overflow" and "endless-calls". True is all of
+            them. "stuck" and "odd-stream" are played only by name.
         raises: The exceptions that the app may end with. After a failure of the server, it may also end with the
             SDK's error, or with its own if that is raised from the SDK's.
         invariant: Is given the history and the app's result. It fails the example by raising, or by returning a
@@ -143,9 +149,10 @@ async def afuzz_loop(
         deny: Advice that should fail the test, in the same spelling.
         effects: What the code may really do, of "subprocess", "files", "network" and "network:HOST". Any other effect
             is refused. With any but a loopback host, real values come only from the user's messages.
-        timeout: The seconds that one example may take, or None for no limit.
-        max_rounds: The most turns with calls in one script. None is three, and more where a handoff or a chain
-            of ids needs it. Past three, the app may stop at a cap of its own.
+        timeout: The seconds that one example may take, or None for no limit. One that is long on purpose has ten times
+            that.
+        max_rounds: The most turns with calls in one script. None is three, and more for a handoff, a chain of ids or
+            a long run. Past three, the app may stop at a cap of its own.
         max_examples: How many examples Hypothesis adds to the known ones. None follows the Hypothesis profile.
         seconds: A budget for the search, which then ignores `max_examples`. None follows `--callsheet-seconds`.
         recordings: Cassettes, folders or `History` objects to learn calls from. Under pytest, None stands for the
@@ -175,24 +182,37 @@ async def afuzz_loop(
 
 def _plan(fuzzed: FuzzedLoop, survey: Survey, timeout: float | None) -> Plan[Scenario, LoopRun]:
     discovery = fuzzed.discovery
+    variations = Variations(discovery)
     run_watched = survey.watched(fuzzed.run_trial)
+    excuses = Excuses(survey.remarks, discovery.max_rounds)
 
     async def run_trial(scenario: Scenario, run_code: RunCode) -> Trial[Scenario, LoopRun]:
         __tracebackhide__ = True
-        return with_caps_in_mind(await run_watched(scenario, run_code), discovery.max_rounds)
-
-    def remark_on_cap(bug: Bug) -> None:
-        survey.remarks.append(f"only in long runs, the app {bug.summary}, which was taken for its own cap")
+        return excuses.applied_to(await run_watched(scenario, run_code))
 
     return Plan(
-        sources=[ChosenScenarios(discovery, survey), Drawn(drawn_scenarios(discovery), survey.profile, survey.budget)],
+        sources=[
+            ChosenScenarios(discovery, variations, survey),
+            Drawn(drawn_scenarios(discovery, variations), survey.profile, survey.budget),
+        ],
         run_trial=run_trial,
-        simpler=partial(simpler_scenarios, discovery, lasting_values=survey.explorer.origins.lasting_values),
+        simpler=partial(
+            simpler_scenarios,
+            discovery,
+            lasting_values=survey.explorer.origins.lasting_values,
+            simpler_answers=variations.simpler_answers,
+        ),
+        timeouts_for=_timeouts_for,
         profile=survey.profile,
         effects=survey.permissions,
         timeout=checked_timeout(timeout),
-        on_cap=remark_on_cap,
+        on_cap=excuses.remark_on_cap,
     )
+
+
+def _timeouts_for(scenario: Scenario) -> int:
+    """An app's cap may lie some hundreds of requests away."""
+    return _TIMEOUTS_FOR_A_LONG_RUN if scenario.tests_length or scenario.never_ends else 1
 
 
 def _conclude(

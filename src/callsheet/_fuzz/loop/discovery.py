@@ -14,8 +14,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from callsheet._simulator.director import Step
-from callsheet._simulator.faults import Faults, fault_names
-from callsheet._simulator.script import Call, Move, calls_in
+from callsheet._simulator.faults import Faults, fault_names, what_it_needs
+from callsheet._simulator.offer import Offer
+from callsheet._simulator.parts import Call
+from callsheet._simulator.script import Move, calls_in
 from callsheet._simulator.strategy import checked_max_rounds
 from callsheet._simulator.tools import LoopValues, PlayableTool, Toolbox
 
@@ -43,8 +45,13 @@ class Stage:
     tools_before: Sequence[PlayableTool]
     """Those on offer at the last move of the way there."""
     rounds_left: int
-    allows_several: bool
-    """Whether one turn may hold more than one call."""
+    offer: Offer
+    """That of the request which opened it."""
+
+    @property
+    def allows_several(self) -> bool:
+        """Whether one turn may hold more than one call."""
+        return self.offer.allows_several
 
     @property
     def has_many_tools(self) -> bool:
@@ -52,17 +59,34 @@ class Stage:
 
 
 @dataclass(frozen=True, kw_only=True)
-class _Opening:
-    """A request at which a script could call a tool."""
+class Opening:
+    """A request at which a script could take over."""
 
-    earlier: Sequence[Step]
+    steps: Sequence[Step]
+    index: int
+    """Of its own step."""
     tools: list[PlayableTool]
+    """Those that the script could call there. It may be none."""
     rounds_left: int
-    allows_several: bool
+
+    @property
+    def step(self) -> Step:
+        return self.steps[self.index]
+
+    @property
+    def offer(self) -> Offer:
+        return self.step.offer
+
+    @property
+    def step_before(self) -> Step | None:
+        return self.steps[self.index - 1] if self.index else None
 
     @property
     def starts_a_question(self) -> bool:
-        return not self.earlier or not calls_in(self.earlier[-1].move)
+        return self.step_before is None or not calls_in(self.step_before.move)
+
+    def way_there(self) -> list[Move]:
+        return [step.as_written for step in self.steps[: self.index]]
 
 
 class Discovery:
@@ -77,7 +101,12 @@ class Discovery:
         self.toolbox = Toolbox(values or {})
         self.exclude = frozenset([exclude] if isinstance(exclude, str) else exclude)
         self.faults = fault_names(faults)
+        self._faults_were_named = faults is not True
+        self._unmet_needs: dict[str, str | None] = dict.fromkeys(self.faults)
+        """For each fault that no request has suited so far, what they lacked."""
         self.stages: list[Stage] = []
+        self.has_tried_each_answer = False
+        """Until it has, a structured answer may yet lead to the app's first tools."""
         self.max_rounds = None if max_rounds is None else checked_max_rounds(max_rounds)
         self._staged: dict[PlayableTool, None] = {}
         """The tools that are in some stage, as a set that keeps its order."""
@@ -89,7 +118,10 @@ class Discovery:
         # Only the first run shows the app's questions: its script is empty, so each of its answers ends one.
         questions_left = 0 if self.stages else _MOST_QUESTIONS
         opened = []
-        for opening in self._openings(steps):
+        for opening in self.openings(steps):
+            self._note_needs(opening.offer)
+            if not opening.tools:
+                continue
             is_question = questions_left > 0 and opening.starts_a_question
             if is_question:
                 questions_left -= 1
@@ -101,9 +133,26 @@ class Discovery:
             self._note_the_ending(_without_asides(steps))
         return opened
 
-    def finds_tools_in(self, steps: Sequence[Step]) -> bool:
-        """Whether a run has a request at which a script could call a tool."""
-        return any(self._openings(steps))
+    def may_find_tools(self, steps: Sequence[Step]) -> bool:
+        """Whether a script could call a tool in this run, or may be able to after another answer."""
+        for opening in self.openings(steps):
+            if opening.tools or (opening.offer.wants_json and not self.has_tried_each_answer):
+                return True
+        return False
+
+    def playable_faults(self) -> list[str]:
+        """Those that some request of the app can suffer."""
+        return [name for name in self.faults if name not in self._unmet_needs]
+
+    def unplayable_faults(self) -> list[str]:
+        """A sentence on each that the user named, and that no request can suffer."""
+        if not self._faults_were_named:
+            return []
+        return [f'never played the fault "{name}" (no request had {need})' for name, need in self._unmet_needs.items()]
+
+    def _note_needs(self, offer: Offer) -> None:
+        needs = {name: what_it_needs(name, offer) for name in self._unmet_needs}
+        self._unmet_needs = {name: need for name, need in needs.items() if need is not None}
 
     def tool_for(self, call: Call) -> PlayableTool | None:
         for tool in self._staged:
@@ -118,44 +167,43 @@ class Discovery:
         """Raises `ValueError` if `values` or `exclude` has a typo, to judge by the tools seen so far."""
         self.toolbox.check_names(self.exclude)
 
-    def _openings(self, steps: Sequence[Step]) -> Iterator[_Opening]:
+    def openings(self, steps: Sequence[Step]) -> Iterator[Opening]:
         steps = _without_asides(steps)
+        most_rounds = self.max_rounds or _DEEPEST
         rounds = 0
         for index, step in enumerate(steps):
-            if rounds == (self.max_rounds or _DEEPEST):
+            if rounds > most_rounds:
                 return
-            offer = step.offer
-            tools = [tool for tool in offer.tools if tool.name not in self.exclude and tool.can_generate]
-            if tools:
-                rounds_left = max((self.max_rounds or USUAL_ROUNDS) - rounds, 1)
-                yield _Opening(
-                    earlier=steps[:index], tools=tools, rounds_left=rounds_left, allows_several=offer.allows_several
-                )
+            tools = []
+            if rounds < most_rounds:
+                tools = [tool for tool in step.offer.ready_tools if tool.name not in self.exclude and tool.can_generate]
+            rounds_left = max((self.max_rounds or USUAL_ROUNDS) - rounds, 1)
+            yield Opening(steps=steps, index=index, tools=tools, rounds_left=rounds_left)
             if uses_a_round(step):
                 rounds += 1
 
     def _is_new(self, tool: PlayableTool) -> bool:
         return tool not in self._staged and self._schemas[tool.name] < _MOST_SCHEMAS
 
-    def _frees_a_tool(self, opening: _Opening) -> bool:
+    def _frees_a_tool(self, opening: Opening) -> bool:
         """Whether a tool that could only be called alone may now be called in parallel."""
-        if not opening.allows_several:
+        if not opening.offer.allows_several:
             return False
         return any(tool in self._staged and tool not in self._staged_in_parallel for tool in opening.tools)
 
-    def _open_stage(self, opening: _Opening, new_tools: list[PlayableTool]) -> Stage:
+    def _open_stage(self, opening: Opening, new_tools: list[PlayableTool]) -> Stage:
         self._schemas.update(tool.name for tool in new_tools)
         self._staged.update(dict.fromkeys(opening.tools))
-        if opening.allows_several:
+        if opening.offer.allows_several:
             self._staged_in_parallel.update(opening.tools)
         other_tools = [tool for tool in opening.tools if tool not in new_tools]
         stage = Stage(
-            way_there=[step.as_written for step in opening.earlier],
+            way_there=opening.way_there(),
             tools=new_tools + other_tools,
             new_tools=new_tools,
-            tools_before=opening.earlier[-1].offer.tools if opening.earlier else (),
+            tools_before=opening.step_before.offer.tools if opening.step_before else (),
             rounds_left=opening.rounds_left,
-            allows_several=opening.allows_several,
+            offer=opening.offer,
         )
         self.stages.append(stage)
         return stage

@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from openai import APIConnectionError, APIError
 
 from callsheet._simulator.director import Step
-from callsheet._simulator.script import Disconnect, Failure, HttpError
+from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, Failure, HttpError
+from callsheet._simulator.script import is_stuck
 from callsheet._tracebacks import HTTP_CLIENTS, chain_of, hops_of, owner
 
 Kinds = tuple[type[BaseException], ...]
@@ -23,15 +24,24 @@ def may_end_with(error: BaseException, raises: Kinds, steps: Sequence[Step]) -> 
         return True
     if isinstance(error, BaseExceptionGroup):
         return all(may_end_with(member, raises, steps) for member in error.exceptions)
+    if steps and _raises_nothing(steps[-1]) and is_deliberate(error):
+        return True
     if not any(isinstance(step.move, Failure) for step in steps):
         return False
     # Older SDKs let the HTTP library's own error through when a stream is cut.
     if isinstance(error, (APIError, *_imported(_TRANSPORT_ERRORS))):
         return True
     if isinstance(steps[-1].move, Failure):
-        return _is_injected(error, steps) or (_is_deliberate(error) and holds_fault(error, steps))
+        return _is_injected(error, steps) or (is_deliberate(error) and holds_fault(error, steps))
     # The model has answered since, so this may be a crash of a retry that runs inside the `except` block.
     return any(_is_injected(link, steps) or _is_bundle_of_faults(link, steps) for link in _stated_reasons(error))
+
+
+def _raises_nothing(step: Step) -> bool:
+    """Whether the server failed with the status 200, so that the app may have no error to raise its own from."""
+    if isinstance(step.move, ContextOverflow):
+        return step.offer.streams
+    return isinstance(step.move, Failed) or is_stuck(step.move)
 
 
 def holds_fault(error: BaseException, steps: Sequence[Step]) -> bool:
@@ -47,6 +57,8 @@ def _is_injected(error: BaseException, steps: Sequence[Step]) -> bool:
     """Whether this is how an HTTP client reports one of the failures that were played."""
     for step in steps:
         if isinstance(step.move, HttpError) and step.move.status in _statuses(error):
+            return True
+        if isinstance(step.move, Expired | ContextOverflow) and (400 in _statuses(error) or type(error) is APIError):
             return True
         if isinstance(step.move, Disconnect) and isinstance(error, _connection_errors()):
             return True
@@ -70,7 +82,7 @@ def _imported(names: list[tuple[str, str]]) -> Kinds:
     return tuple(getattr(sys.modules[module], name) for module, name in names if module in sys.modules)
 
 
-def _is_deliberate(error: BaseException) -> bool:
+def is_deliberate(error: BaseException) -> bool:
     """Whether the app or its framework chose to raise this. A slip in an `except` block has the same context."""
     if error.__cause__ is not None or isinstance(error, SystemExit):
         return True
@@ -92,7 +104,7 @@ def _stated_reasons(error: BaseException) -> Iterator[BaseException]:
 
 def _replaces_its_context(error: BaseException) -> bool:
     """Whether it was raised by the very function that had caught the other."""
-    if error.__context__ is None or not _is_deliberate(error):
+    if error.__context__ is None or not is_deliberate(error):
         return False
     raised_in = [hop.frame for hop in hops_of(error)[-1:]]
     caught_in = [hop.frame for hop in hops_of(error.__context__)[:1]]

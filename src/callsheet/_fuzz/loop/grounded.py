@@ -15,7 +15,8 @@ from callsheet._fuzz.tracing.visits import OwnCode
 from callsheet._fuzz.trials import Trial
 from callsheet._simulator.director import FINAL_ANSWER
 from callsheet._simulator.links import has_links
-from callsheet._simulator.script import Call, Move
+from callsheet._simulator.parts import Call
+from callsheet._simulator.script import Move
 from callsheet._simulator.tools import PlayableTool
 
 _MOST_CALLS_AT_ONCE = 16

@@ -3,13 +3,17 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, islice, product
 from math import ceil
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from callsheet._fuzz.loop.discovery import FEW_TOOLS, Stage
-from callsheet._simulator.faults import faulty_scripts
-from callsheet._simulator.script import Call, Move, Part, Reasoning, is_endless
+from callsheet._simulator.failures import Disconnect
+from callsheet._simulator.faults import MOST_EVENTS, faulty_scripts, long_turn
+from callsheet._simulator.parts import Call, Part, Reasoning
+from callsheet._simulator.script import Move, is_endless
 from callsheet._simulator.strategy import TEXTS
 from callsheet._simulator.tools import PlayableTool
+
+T = TypeVar("T")
 
 _CALLS_AT_ONCE = 3
 _ARGUMENTS_IN_ALL = 240  # Shared among the tools. `fuzz_handler` is the thorough search of arguments.
@@ -37,10 +41,11 @@ _MIXED_LAYOUTS = [
 _ALL_LAYOUTS = [_Layout(), *_MIXED_LAYOUTS]
 
 
-def for_stage(stage: Stage, faults: Iterable[str]) -> Iterator[list[Move]]:
+def for_stage(stage: Stage, faults: Sequence[str]) -> Iterator[list[Move]]:
     """Short scripts come before long ones, since a bug that they find needs less shrinking."""
     for move in _single_turns(stage):
         yield [move]
+    yield from _varied_texts(stage)
     yield from _boundary_arguments(stage)
     yield from _several_turns(stage)
     yield from _with_faults(stage, faults)
@@ -63,6 +68,8 @@ def _single_turns(stage: Stage) -> Iterator[Move]:
     for layout in _MIXED_LAYOUTS:
         yield layout.around([first])
     yield (_REASONING, _TEXT)
+    if stage.offer.has_phases:
+        yield (_TEXT, TEXTS[1])
 
     if stage.allows_several:
         for count in (2, 3, 5):
@@ -76,15 +83,26 @@ def _parallel_calls(stage: Stage) -> Iterator[Move]:
     first, *others = stage.tools
     if stage.has_many_tools:
         for group in groups_of(stage):
-            thrice = [call for tool in group for call in (tool.typical, _untypical(tool), tool.typical)]
+            thrice = [call for tool in group for call in (tool.typical, tool.untypical, tool.typical)]
             yield (first.typical, *thrice, first.typical)
         return
     for tool in stage.tools:
-        yield (tool.typical, _untypical(tool))
+        yield (tool.typical, tool.untypical)
         yield (tool.typical, tool.typical)
     for tool in others:
         yield (first.typical, tool.typical)
         yield (tool.typical, first.typical)
+
+
+def _varied_texts(stage: Stage) -> Iterator[list[Move]]:
+    """Each as the answer. With few tools it is also the commentary on a call, and so is sent back to the model."""
+    if stage.offer.wants_json or not stage.new_tools:
+        return
+    for text in TEXTS[1:]:
+        if stage.has_many_tools or stage.tools[0].leaves_the_stage:
+            yield [(text,)]
+        else:
+            yield [(text, stage.tools[0].typical), (text,)]
 
 
 def _boundary_arguments(stage: Stage) -> Iterator[list[Move]]:
@@ -113,7 +131,7 @@ def _batch_size(stage: Stage, group: list[PlayableTool]) -> int:
 
 
 def _boundary_calls(tool: PlayableTool, share: int) -> list[Call]:
-    return _evenly_sampled(tool.boundaries, share) + _evenly_sampled(tool.awkward(), share // 4)
+    return evenly_sampled(tool.boundaries, share) + evenly_sampled(tool.awkward(), share // 4)
 
 
 def _several_turns(stage: Stage) -> Iterator[list[Move]]:
@@ -146,7 +164,7 @@ def _rounds_in_a_row(stage: Stage, rounds: int) -> Iterator[list[Move]]:
         yield [layout.around(islice(calls, count)) for _ in range(rounds)]
 
 
-def _with_faults(stage: Stage, faults: Iterable[str]) -> Iterator[list[Move]]:
+def _with_faults(stage: Stage, faults: Sequence[str]) -> Iterator[list[Move]]:
     """Each fault alone, then after a healthy round, and then before one."""
     healthy = (stage.tools[0].typical,)
     for faulty in faulty_scripts(faults, stage.tools):
@@ -154,22 +172,17 @@ def _with_faults(stage: Stage, faults: Iterable[str]) -> Iterator[list[Move]]:
         if stage.rounds_left > 1 and not is_endless(faulty[0]):
             yield [healthy, *faulty]
             yield [*faulty, healthy]
-
-
-def _untypical(tool: PlayableTool) -> Call:
-    """A call with other arguments than the typical ones, if the tool has any."""
-    for call in tool.boundaries:
-        if call != tool.typical:
-            return call
-    return tool.typical
+    if "disconnect" in faults and stage.offer.streams:
+        for events in range(MOST_EVENTS):
+            yield [Disconnect(long_turn(stage.tools), after=events)]
 
 
 def _varied_calls(tools: Sequence[PlayableTool]) -> Iterator[Call]:
     """Two calls to the first tool and one to each of the others, over and over."""
     first, *others = tools
-    return cycle([first.typical, _untypical(first), *(tool.typical for tool in others)])
+    return cycle([first.typical, first.untypical, *(tool.typical for tool in others)])
 
 
-def _evenly_sampled(calls: list[Call], most: int) -> list[Call]:
-    stride = len(calls) // (most + 1) + 1
-    return calls[::stride]
+def evenly_sampled(values: list[T], most: int) -> list[T]:
+    stride = len(values) // (most + 1) + 1
+    return values[::stride]

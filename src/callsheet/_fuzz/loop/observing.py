@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 from callsheet._fuzz.grounding.knowledge import Knowledge
@@ -9,10 +10,12 @@ from callsheet._fuzz.grounding.slots import scalars_of
 from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.tracing.peeking import folded
 from callsheet._fuzz.tracing.visits import OwnCode, Visit
-from callsheet._json import JsonObject
+from callsheet._json import JsonObject, compact
+from callsheet._simulator.director import Step
+from callsheet._simulator.parts import Call, Truncated
 from callsheet._simulator.script import calls_in
 from callsheet._simulator.tools import PlayableTool
-from callsheet._wire.items import payload_of, result_of, text_at, text_of
+from callsheet._wire.items import TEXT_OUTPUTS, result_of, text_at, text_of
 
 
 class PlayedCall(NamedTuple):
@@ -24,23 +27,31 @@ class PlayedCall(NamedTuple):
 
 def played_calls(run: LoopRun) -> list[PlayedCall]:
     """The well-formed calls of a run, in order."""
-    issued = defaultdict(list)
-    for turn in run.block.relay.evidence().history.ledger.turns:
-        for sent in turn.response.calls if turn.response else ():
-            issued[text_at(sent.item, "name"), payload_of(sent.item)].append(sent)
+    responses = run.block.relay.evidence().history.ledger.responses
+    issued = {sent.key: sent for response in responses for sent in response.calls}
 
     played = []
     for step in run.director.steps:
-        for call in calls_in(step.move):
+        for call, key in _whole_calls_of(step):
             tool = step.offer.tool_for(call)
             arguments = None if tool is None else tool.arguments_of(call)
-            same = issued[call.name, call.text()]
-            if tool is None or arguments is None or not same:
+            if tool is None or arguments is None or key not in issued:
                 continue
-            item = same.pop(0)
-            output = None if item.output is None else text_of(result_of(item.output.item))
-            played.append(PlayedCall(tool, arguments, text_at(item.item, "call_id") or "", output))
+            output = issued[key].output
+            played.append(PlayedCall(tool, arguments, key, None if output is None else _text_of_output(output.item)))
     return played
+
+
+def _whole_calls_of(step: Step) -> Iterator[tuple[Call, str]]:
+    """Each with its key. A part that is cut short ends its response, and a failure's calls don't count."""
+    if isinstance(step.move, tuple):
+        uncut = takewhile(lambda part: not isinstance(part, Truncated), step.move)
+        yield from zip(calls_in(tuple(uncut)), step.call_keys, strict=False)
+
+
+def _text_of_output(output: JsonObject) -> str:
+    result = result_of(output)
+    return text_of(result) if output.get("type") in TEXT_OUTPUTS else compact(result)
 
 
 def visits_by_call(

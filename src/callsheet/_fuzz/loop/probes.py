@@ -12,7 +12,7 @@ from callsheet._fuzz.tracing.locating import Located, ProbeCall, locate
 from callsheet._fuzz.tracing.lookout import Invocation, Lookout
 from callsheet._fuzz.tracing.peeking import folded
 from callsheet._fuzz.tracing.visits import OwnCode
-from callsheet._simulator.script import Call
+from callsheet._simulator.parts import Call
 from callsheet._simulator.tools import PlayableTool
 
 _CALLS_AT_ONCE = 32

@@ -5,12 +5,16 @@ import inspect
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
 from callsheet._fuzz.snippets import awaiting, call_of, expression_for
-from callsheet._fuzz.trials import BugKind, Found
+from callsheet._fuzz.trials import Bug, BugKind, Found
 from callsheet._guard.runner import Returned
 from callsheet._python_source import literal
-from callsheet._simulator.director import FuzzDirector, Step
+from callsheet._rules.catalogue import FAIL_IN_FUZZERS
+from callsheet._simulator.director import Step
+from callsheet._simulator.failures import Disconnect, Failed
+from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.links import FromOutput, has_links
-from callsheet._simulator.script import Call, Move, Script, Truncated, calls_in, is_endless, script_of
+from callsheet._simulator.parts import Call, Truncated
+from callsheet._simulator.script import Move, Script, calls_in, is_endless, script_of
 
 _WIDEST_SCRIPT = 90
 """A script that is wider gets a line for each turn."""
@@ -52,7 +56,7 @@ def regression_test(
         app_call = awaiting(app_call, in_async_test=in_async_test)
 
     body = _assignment_of(script)
-    simulation = f"simulate({_arguments_of_simulate(fuzzed)})"
+    simulation = f"simulate({_arguments_of_simulate(fuzzed, found.bug)})"
     if found.bug.kind is BugKind.INVARIANT and run.invariant is not None:
         check = f"{expression_for(fuzzed.invariant, 'invariant')}(run.history, result)"
         if run.invariant.awaited:
@@ -72,12 +76,14 @@ def regression_test(
     return lines + [f"    {line}" for line in body]
 
 
-def _arguments_of_simulate(fuzzed: FuzzedLoop) -> str:
+def _arguments_of_simulate(fuzzed: FuzzedLoop, bug: Bug) -> str:
     arguments = ["script"]
     if fuzzed.allow:
         arguments.append(f"allow={fuzzed.allow!r}")
-    if fuzzed.deny:
-        arguments.append(f"deny={fuzzed.deny!r}")
+    # Outside a fuzzer, these rules are only advice.
+    deny = [*fuzzed.deny, *(rule for rule in FAIL_IN_FUZZERS if rule == bug.identity and rule not in fuzzed.deny)]
+    if deny:
+        arguments.append(f"deny={deny!r}")
     if fuzzed.answer is not None:
         arguments.append(f"answer={expression_for(fuzzed.answer, 'answer')}")
     return ", ".join(arguments)
@@ -97,17 +103,17 @@ def _source_of(turn: object) -> str:
     if isinstance(turn, Call):
         # `literal` is `repr` with long repetitions shortened.
         return repr(turn).replace(repr(turn.arguments), literal(turn.arguments), 1)
-    return repr(turn)
+    return literal(turn) if isinstance(turn, str) else repr(turn)
 
 
 def _classes_in(piece: object) -> set[str]:
     """The names that the source of a script, a turn or a part needs to have imported."""
-    if isinstance(piece, str):
+    if isinstance(piece, str | None):
         return set()
     if isinstance(piece, list):
         return {name for member in piece for name in _classes_in(member)}
-    if isinstance(piece, Truncated):
-        return {Truncated.__name__, *_classes_in(piece.part)}
+    if isinstance(piece, Truncated | Disconnect | Failed):
+        return {type(piece).__name__, *_classes_in(piece.part)}
     if isinstance(piece, Call) and has_links(piece.arguments):
         return {Call.__name__, FromOutput.__name__}
     return {type(piece).__name__}

@@ -11,7 +11,8 @@ from callsheet._fuzz.trials import Bug, BugKind, Found
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
 from callsheet._simulator.director import Step
-from callsheet._simulator.script import Failure, Script, calls_in
+from callsheet._simulator.failures import Failure
+from callsheet._simulator.script import Script, calls_in
 from callsheet._text import plain
 
 _STATE_LEAKS = [

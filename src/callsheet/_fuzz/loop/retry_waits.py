@@ -17,7 +17,7 @@ from callsheet._fuzz.loop.giving_up import holds_fault
 from callsheet._fuzz.loop.witness import Flow, Witness, current_flow
 from callsheet._guard.stand_ins import wrapped
 from callsheet._simulator.director import Step
-from callsheet._simulator.script import Failure
+from callsheet._simulator.failures import Failure
 from callsheet._transports.patching.patches import Shared
 
 

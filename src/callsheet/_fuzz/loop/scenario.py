@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NoReturn
 
-from callsheet._simulator.script import Move
+from callsheet._simulator.script import Move, is_endless, is_stuck
 
 Handlers = MutableMapping[str, Callable[..., Any]]
 """The table in which an app looks up its handlers, by the tool's name."""
@@ -74,11 +74,19 @@ class Question:
 class Scenario:
     steps: tuple[ScenarioStep, ...]
     """The first is always a `UserSays`."""
+    tests_length: bool = False
+    """Whether it is long on purpose, and holds only calls that short scenarios have tried."""
 
     @classmethod
-    def of_script(cls, moves: Iterable[Move]) -> "Scenario":
+    def of_script(cls, moves: Iterable[Move], *, tests_length: bool = False) -> "Scenario":
         """The app is called once, and its handlers are left alone."""
-        return cls((UserSays(), *map(ModelPlays, moves)))
+        return cls((UserSays(), *map(ModelPlays, moves)), tests_length)
+
+    @property
+    def never_ends(self) -> bool:
+        """Whether it goes on until the app gives up."""
+        moves = (step.move for step in self.steps if isinstance(step, ModelPlays))
+        return any(is_endless(move) or is_stuck(move) for move in moves)
 
     def questions(self) -> list[Question]:
         questions: list[Question] = []

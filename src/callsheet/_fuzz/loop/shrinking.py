@@ -8,19 +8,28 @@ from callsheet._fuzz.grounding.slots import OMITTED, changed, nodes_of
 from callsheet._fuzz.loop.discovery import Discovery
 from callsheet._fuzz.loop.scenario import ModelPlays, Scenario
 from callsheet._json import Json
+from callsheet._simulator.failures import Disconnect, Failed, Failure
 from callsheet._simulator.links import FromOutput, has_links
-from callsheet._simulator.script import Call, Failure, Move, Part, Reasoning, calls_in
+from callsheet._simulator.parts import Call, Item, Part, Parts, Reasoning
+from callsheet._simulator.script import Move, calls_in
+from callsheet._simulator.strategy import TEXTS
 
-_SimplerCalls = Callable[[Call], Iterator[Call]]
-_Parts = tuple[Part, ...]
+_SimplerParts = Callable[[Part], Iterable[Part]]
 LastingValues = Callable[[FromOutput], Iterable[Json]]
 """Gives the values that a link has had in more than one run."""
+SimplerAnswers = Callable[[str, bool], Iterable[str] | None]
+"""Takes a text and the engine's `cautious`. It gives None if the text is no structured answer."""
 
 _FEW_PARTS = 4
 
 
 def simpler_scenarios(
-    discovery: Discovery, scenario: Scenario, cautious: bool, *, lasting_values: LastingValues = lambda link: ()
+    discovery: Discovery,
+    scenario: Scenario,
+    cautious: bool,
+    *,
+    lasting_values: LastingValues = lambda link: (),
+    simpler_answers: SimplerAnswers = lambda text, cautious: None,
 ) -> Iterator[Scenario]:
     """Simplifies each stretch of the model's moves, and leaves the other steps where they are."""
 
@@ -32,14 +41,24 @@ def simpler_scenarios(
         if tool is not None:
             yield from tool.simpler(call, cautious=cautious)
 
+    def simpler_parts(part: Part) -> Iterable[Part]:
+        if isinstance(part, Call) and not part.forever:
+            return (replace(call, by_program=part.by_program) for call in simpler_calls(part))
+        if not isinstance(part, str):
+            return ()
+        answers = simpler_answers(part, cautious)
+        if answers is not None:
+            return answers
+        return TEXTS[:1] if part in TEXTS[1:] else ()
+
     end = 0
     for _, group in groupby(scenario.steps, key=type):
         stretch = list(group)
         start = end
         end += len(stretch)
         moves = [step.move for step in stretch if isinstance(step, ModelPlays)]
-        for simpler in _simpler_scripts(moves, simpler_calls):
-            yield Scenario((*scenario.steps[:start], *map(ModelPlays, simpler), *scenario.steps[end:]))
+        for simpler in _simpler_scripts(moves, simpler_parts):
+            yield replace(scenario, steps=(*scenario.steps[:start], *map(ModelPlays, simpler), *scenario.steps[end:]))
 
 
 def _simpler_with_links(call: Call, discovery: Discovery, lasting_values: LastingValues) -> Iterator[Call]:
@@ -56,11 +75,11 @@ def _simpler_with_links(call: Call, discovery: Discovery, lasting_values: Lastin
                 yield replace(call, arguments=changed(arguments, (name,), simplest.get(name, OMITTED)))
 
 
-def _simpler_scripts(moves: list[Move], simpler_calls: _SimplerCalls) -> Iterator[list[Move]]:
-    """Boldest first: fewer turns, then fewer parts, then simpler arguments."""
+def _simpler_scripts(moves: list[Move], simpler_parts: _SimplerParts) -> Iterator[list[Move]]:
+    """Boldest first: fewer turns, then fewer parts, then simpler parts."""
     yield from _fewer_turns(moves)
     yield from _with_one_turn_changed(moves, _fewer_parts)
-    yield from _with_one_turn_changed(moves, lambda parts: _simpler_arguments(parts, simpler_calls))
+    yield from _with_one_turn_changed(moves, lambda parts: _with_one_part_changed(parts, simpler_parts))
 
 
 def _fewer_turns(moves: list[Move]) -> Iterator[list[Move]]:
@@ -76,28 +95,35 @@ def _fewer_turns(moves: list[Move]) -> Iterator[list[Move]]:
             yield [*moves[:index], merged, *moves[index + 2 :]]
 
 
-def _with_one_turn_changed(moves: list[Move], changes: Callable[[_Parts], Iterator[_Parts]]) -> Iterator[list[Move]]:
+def _with_one_turn_changed(moves: list[Move], changes: Callable[[Parts], Iterator[Parts]]) -> Iterator[list[Move]]:
     for index, move in enumerate(moves):
-        if isinstance(move, Failure):
-            continue
-        for other in changes(move):
+        others: Iterable[Move] = ()
+        if isinstance(move, tuple):
+            others = changes(move)
+        elif isinstance(move, Disconnect | Failed) and move.parts:
+            others = [type(move)()]
+        for other in others:
             yield [*moves[:index], other, *moves[index + 1 :]]
 
 
-def _fewer_parts(parts: _Parts) -> Iterator[_Parts]:
+def _fewer_parts(parts: Parts) -> Iterator[Parts]:
     """Of many parts it drops a half, then a quarter, and so on. The later ones go first, as they depend on the rest."""
     size = len(parts) // 2 if len(parts) > _FEW_PARTS else 1
     while size:
         starts = range(0, len(parts), size)
         for start in reversed(starts) if len(parts) > _FEW_PARTS else starts:
             rest = parts[:start] + parts[start + size :]
-            if rest and not isinstance(rest[-1], Reasoning):  # A healthy model never stops at its reasoning.
+            if rest and _may_end_a_turn(rest[-1]):
                 yield rest
         size //= 2
 
 
-def _simpler_arguments(parts: _Parts, simpler_calls: _SimplerCalls) -> Iterator[_Parts]:
+def _may_end_a_turn(part: Part) -> bool:
+    """A healthy model never stops at its reasoning, or at what a hosted tool has found."""
+    return not isinstance(part, Reasoning | Item)
+
+
+def _with_one_part_changed(parts: Parts, simpler_parts: _SimplerParts) -> Iterator[Parts]:
     for index, part in enumerate(parts):
-        if isinstance(part, Call) and not part.forever:
-            for simpler in simpler_calls(part):
-                yield (*parts[:index], simpler, *parts[index + 1 :])
+        for simpler in simpler_parts(part):
+            yield (*parts[:index], simpler, *parts[index + 1 :])

@@ -25,8 +25,10 @@ from callsheet._json import JsonObject
 from callsheet._relay.log import Log
 from callsheet._relay.verdict import Blame
 from callsheet._rules import Policy
+from callsheet._rules.catalogue import FAIL_IN_FUZZERS
 from callsheet._settings import as_list
-from callsheet._simulator.director import Answerer, FuzzDirector, Step
+from callsheet._simulator.director import Answerer, Step
+from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.offer import Offer
 from callsheet._tracebacks import trimmed
 from callsheet._wire.endpoints import is_turn
@@ -108,7 +110,9 @@ class FuzzedLoop:
         self.deny = as_list(deny)
         self._raises = raises
         self._handlers = {} if handlers is None else handlers
-        self._final_tools = _final_tools(Policy.of(self.allow))
+        policy = Policy.of(self.allow)
+        self._final_tools = _final_tools(policy)
+        self._denied_here = [*self.deny, *(rule for rule in FAIL_IN_FUZZERS if not policy.allows(rule, None))]
         self._passed: set[str] = set()
         self._advice: dict[tuple[str, str | None], Finding] = {}
 
@@ -149,7 +153,7 @@ class FuzzedLoop:
         return _HeardDirector(self.answer, exclude=self.discovery.exclude, final=self._final_tools)
 
     def _new_block(self, director: FuzzDirector) -> Block:
-        options = Options(allow=self.allow, deny=self.deny)
+        options = Options(allow=self.allow, deny=self._denied_here)
         log = Log(options.redactor)
         # Other HTTP is for the guard to judge, since `effects` may permit it.
         source = NotingSource(log, options.policy, director, self.discovery.toolbox, only_api=True)
@@ -213,11 +217,11 @@ class FuzzedLoop:
                 return Bug(BugKind.NO_REQUEST, summary, advice, trimmed(run.app.error, to_user=True))
             advice = "pass a function that runs the loop. It must not use a mock transport, or a cached answer."
             return Bug(BugKind.NO_REQUEST, summary, advice)
-        if not self.discovery.stages and not self.discovery.finds_tools_in(run.director.steps):
+        if not self.discovery.stages and not self.discovery.may_find_tools(run.director.steps):
             summary = "never offered a tool that the model could call, so there is nothing to fuzz"
             advice = (
-                "check `tools`, `tool_choice` and exclude=. Only function and custom tools are called, and one with a "
-                "Lark grammar needs values=. If a side request picks the path, reply to it with answer=."
+                "check `tools`, `tool_choice` and exclude=. A hosted tool gives the app no call, and one with a Lark "
+                "grammar needs values=. If a side request's text picks the path, reply to it with answer=."
             )
             return Bug(BugKind.NO_TOOLS, summary, advice)
         return None
@@ -245,7 +249,8 @@ def _rule_bug(block: Block, failing: list[Finding]) -> Bug:
     findings = block.printable(failing).findings
     first = findings[0]
     violation = LoopViolation(f"{first.rule}: {first.headline}", findings)
-    return Bug(BugKind.RULE, f"broke the rule {first.rule}", cause=violation, identity=first.rule)
+    ran_away = first.rule == "runaway-loop"
+    return Bug(BugKind.RULE, f"broke the rule {first.rule}", cause=violation, identity=first.rule, took_long=ran_away)
 
 
 def _refusal_bug(block: Block) -> Bug:

@@ -1,0 +1,58 @@
+"""What a request's tools, and the items that change them, put at the model's disposal."""
+
+from dataclasses import dataclass
+
+from callsheet._json import JsonObject, object_at, text_at
+from callsheet._ledger import Turn
+from callsheet._simulator.tools import PlayableTool, Toolbox
+from callsheet._wire.tools import Tool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Declarations:
+    """Most requests of a run have the same, so they are read once and shared."""
+
+    tools: list[Tool]
+    """Of every kind."""
+    playable: list[PlayableTool]
+    hosted: list[Tool]
+    mcp_servers: list[Tool]
+    unloaded: frozenset[PlayableTool]
+    """The deferred tools that no search has found yet."""
+    searches_on_server: bool
+    runs_programs: bool
+    text_format: JsonObject
+    """As a `configuration_update` has set it, or else empty."""
+    effort: str | None
+    """The same, for the effort of reasoning."""
+
+
+def declarations_of(turn: Turn, toolbox: Toolbox) -> Declarations:
+    tools = turn.tools()
+    deferred = [tool for tool in tools if tool.is_handled_by_app and tool.awaits_a_search]
+    updates = _updates_in(turn)
+    formats = (object_at(update.get("text"), "format") for update in updates)
+    efforts = (text_at(update.get("reasoning"), "effort") for update in updates)
+    built_in = [tool for tool in tools if not tool.is_handled_by_app]
+    return Declarations(
+        tools=tools,
+        playable=toolbox.playable(tools),
+        hosted=[tool for tool in built_in if tool.hosted_kind],
+        mcp_servers=[tool for tool in built_in if tool.type == "mcp"],
+        unloaded=frozenset(toolbox.playable(deferred)),
+        searches_on_server=any(tool.type == "tool_search" and not tool.call_kind for tool in built_in),
+        runs_programs=any(tool.type == "programmatic_tool_calling" for tool in built_in),
+        text_format=next(filter(None, formats), {}),
+        effort=next(filter(None, efforts), None),
+    )
+
+
+def _updates_in(turn: Turn) -> list[JsonObject]:
+    """The latest first."""
+    updates = []
+    entry = turn.context.declaring
+    while entry and entry.parent:
+        if entry.type == "configuration_update":
+            updates.append(entry.item)
+        entry = entry.parent.declaring
+    return updates

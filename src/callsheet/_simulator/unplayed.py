@@ -1,0 +1,42 @@
+"""Notices a script that was played only in part."""
+
+from collections.abc import Callable
+
+from callsheet._finding import Finding
+from callsheet._rules.loop.endings import unplayed_script
+from callsheet._rules.rule import Defect
+from callsheet._simulator.director import Director
+from callsheet._simulator.script import Move, calls_in, script_of
+from callsheet._text import brief, counted, listed
+
+_WIDEST_TURN = 200
+
+
+def unplayed_finding(director: Director, redact: Callable[[str], str]) -> Finding | None:
+    """For the end of a run. A script of which nothing was played is an error, and so not this finding."""
+    left = [] if director.is_endless else list(director.pending)
+    if not director.heard or not (left or director.passed_over):
+        return None
+    evidence = [
+        f"passed over  {brief(redact(repr(piece)))}, which needs a request with {need}"
+        for piece, need in dict(director.passed_over).items()
+    ]
+    if not left:
+        what = "the script has a part that its request could not take"
+        fix = "move that part to a turn whose request can take it, or take it out."
+    else:
+        what = f"the run ended with {counted(len(left), 'turn')} of the script unplayed"
+        evidence.append(f"next  {brief(redact(repr(script_of(left)[0])), _WIDEST_TURN)}")
+        evidence.append(_why_it_waits(left[0], director))
+        fix = "find out why the app stopped sooner than the script expects, or take those turns out."
+    return unplayed_script.finding(Defect(what=what, evidence=evidence, fix=fix), None)
+
+
+def _why_it_waits(move: Move, director: Director) -> str:
+    last = director.steps[-1]
+    if last.scripted:
+        return "the app sent no further request"
+    if calls_in(move):
+        offered = listed([brief(tool.name) for tool in last.offer.tools])
+        return f"the last request let the model call {offered or 'no tool'}"
+    return "the last request could not take it"
