@@ -1,13 +1,13 @@
 """What the API refuses when it compacts, and when it adds items to a conversation."""
 
 import pytest
-from made_up import NEXT, USER, call, findings, found, http, message, output, turn
+from made_up import NEXT, USER, call, findings, found, http, message, output, reasoning, turn
 
 from callsheet import History
 from callsheet._history import raw_history
 from callsheet._ledger import Ledger
 from callsheet._report.findings import describe
-from callsheet._rules.judging import rejection_elsewhere
+from callsheet._rules.judging import rejection, rejection_elsewhere
 from callsheet._rules.policy import Policy
 
 FIRST = turn([USER], [call()], id="resp_1")
@@ -64,6 +64,13 @@ def test_a_server_refuses_each_time_unless_the_rule_is_allowed():
         assert error.message == "No tool output found for function call call_1."
         ledger.add(refused)
     assert rejection_elsewhere(ledger, refused.sent, Policy.of(allow="missing-tool-output")) is None
+
+
+def test_a_turn_is_still_refused_by_the_last_rule_that_rejects():
+    history = History.from_exchanges([turn([USER], [reasoning(), call()]), turn([USER, call(), output()])])
+    first, second = raw_history(history).exchanges
+    preview = Ledger.of([first], omniscient=True).preview(second.sent)
+    assert rejection(preview, Policy.of()).finding.rule == "unpaired-reasoning"
 
 
 def test_a_failure_shows_the_request_among_the_turns():

@@ -12,6 +12,8 @@ import requests
 from gallery import client, create
 
 from callsheet import Call, Disconnect, LoopViolation, Reasoning, simulate
+from callsheet._exchange import Reply
+from callsheet._relay.reading import Reading
 
 LOOKUP = Call("lookup", {"order": "A"})
 SCRIPT = [[Reasoning(), LOOKUP]]
@@ -218,6 +220,21 @@ def test_a_chain_to_a_closed_stream_is_never_blamed(kind, answers):
     assert failures(app) == []
 
 
+def test_a_chain_to_a_stream_that_is_still_open_is_never_blamed():
+    with simulate(SCRIPT) as run, create("Hi", stream=True) as stream:
+        create([NEVER_MIND], previous_response_id=next(stream).response.id)
+    assert [exchange.status for exchange in run.history.exchanges] == [200, 200]
+
+
+def test_a_look_at_the_history_in_mid_stream_hides_no_later_fault():
+    with suppress(LoopViolation), simulate([LOOKUP]) as run:
+        stream = create("Hi", stream=True)
+        assert run.history.calls == []
+        [call] = list(stream)[-1].response.output
+        create([call, call, output(call.call_id)])
+    assert "duplicate-item" in [finding.rule for finding in run.findings]
+
+
 def test_a_history_may_carry_the_items_that_were_done():
     def app():
         with create([NEVER_MIND], stream=True) as stream:
@@ -234,6 +251,7 @@ def test_a_history_may_carry_the_items_that_were_done():
         (LOOKUP, ADDED, False, ["missing-tool-output"]),
         ("Shipped.", "response.output_text.done", True, []),
         ("Shipped.", "response.output_text.done", False, []),
+        (["One more.", LOOKUP], DONE, False, []),
     ],
 )
 def test_outputs_go_with_the_stream_that_carried_them(second, stop_at, resends, expected):
@@ -288,3 +306,14 @@ def test_a_stream_closed_before_it_broke_shows_no_error():
         assert next(stream).type == "response.created"
     assert run.history.exchanges[0]._raw.reply.closed_early
     assert run.history.exchanges[0]._raw.reply.error is None
+
+
+@pytest.mark.parametrize(
+    ("kinds", "is_whole"),
+    [(["response.created", "error", "response.failed"], True), (["response.created", DONE], False)],
+    ids=["an-error-is-its-end", "a-break-is-yet-to-be-met"],
+)
+def test_a_stream_that_goes_wrong_after_the_second_event(kinds, is_whole):
+    reading = Reading(Reply(200, events=tuple({"type": kind} for kind in kinds)))
+    next(piece for piece in reading.pieces() if kinds[1].encode() in piece)
+    assert reading.reply().closed_early is not is_whole
