@@ -19,7 +19,8 @@ class Finding:
             `"advice"` for the rest.
         message: The headline, the evidence and the fix, as a failure prints them.
         call_id: The call that it is about, if it is about one.
-        turn: The turn's number, from 1. A retry keeps its number. `None` for a list of tools.
+        turn: The turn's number, from 1. A retry keeps its number. `None` for a list of tools, or for a request that
+            is no turn.
         exchange: An index into `history.exchanges`. `None` for a list of tools.
         headline: One line that says what happened, and where. The default is the first line of `message`.
         evidence: The lines that prove it, with what the real API would answer.

@@ -62,6 +62,13 @@ class Ledger:
             return None
         return response
 
+    def was_hung_up_on(self, response: Response) -> bool:
+        """Whether the app closed its stream before the end, which stops any response but a background one."""
+        turn = response.turn
+        if response.is_final or response in self._being_read or not turn or turn.fields.get("background"):
+            return False
+        return turn.reply is not None and turn.reply.closed_early
+
     def conversation(self, conversation_id: str) -> list[JsonObject]:
         """The known items of a conversation, oldest first."""
         return self._conversations.context(conversation_id).items()
@@ -327,6 +334,8 @@ class Ledger:
             self.errands.append(errand)
             if errand.as_turn:
                 self._note_answers(errand.as_turn)
+        if endpoint.kind in ("response", "cancel") and endpoint.ids[0] in self._responses_by_id:
+            self._responses_by_id[endpoint.ids[0]].was_fetched = True
         if not _succeeded(reply):
             return
         if endpoint.kind == "compact":

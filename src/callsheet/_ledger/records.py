@@ -140,6 +140,8 @@ class Response:
     calls: list[Issued] = field(default_factory=list)
     """Those of `output` that are the client's to answer."""
     deleted: bool = False
+    was_fetched: bool = False
+    """Whether the app has polled, cancelled or deleted it, or has tried to."""
     continued_by: "Turn | None" = None
     """The first turn that builds on it."""
     context: Entry | None = None

@@ -7,6 +7,7 @@ from callsheet._finding import Finding
 from callsheet._ledger import RawHistory
 from callsheet._report.grouping import one_line
 from callsheet._report.transcript import transcript
+from callsheet._rules.catalogue import FAIL_IN_FUZZERS
 from callsheet._rules.responses.model_names import unapproved_model
 from callsheet._rules.wording import allowance
 from callsheet._text import counted, listed
@@ -17,7 +18,7 @@ _IN_BRIEF = 8
 
 def _explain(finding: Finding) -> str:
     """A finding in full, with the way to silence it where an app may mean what it did."""
-    if finding.level == "advice":
+    if finding.level == "advice" and finding.rule not in FAIL_IN_FUZZERS:
         return f"{finding}\n  This is advice. It fails because `deny` names {finding.rule}."
     if finding.level == "rejected":
         return str(finding)

@@ -54,7 +54,7 @@ class Director:
         """Whether any of the script has met a request."""
         self._answer = answer
         self._ever_declared: set[str] = set()
-        self.times_forced: Counter[str] = Counter()
+        self.times_forced: Counter[tuple[str | None, str]] = Counter()
 
     @property
     def is_endless(self) -> bool:
@@ -163,13 +163,13 @@ class Director:
         if not offer.must_call:
             return _with_forced_item(offer, (offer.conformed(FINAL_ANSWER),))
         tool = self._tool_when_forced(offer.ready_tools or offer.tools)
-        self.times_forced[tool.name] += 1
+        self.times_forced[tool.namespace, tool.name] += 1
         return (tool.typical,)
 
     def _tool_when_forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
         """Any of the tools may be the one that ends the run, so each gets its turn, the likeliest first."""
-        fewest = min(self.times_forced[tool.name] for tool in tools)
-        least_forced = [tool for tool in tools if self.times_forced[tool.name] == fewest]
+        fewest = min(self.times_forced[tool.namespace, tool.name] for tool in tools)
+        least_forced = [tool for tool in tools if self.times_forced[tool.namespace, tool.name] == fewest]
         for tool in least_forced:
             if _SOUNDS_FINAL.search(tool.name):
                 return tool

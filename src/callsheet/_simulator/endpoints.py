@@ -65,7 +65,7 @@ class Endpoints:
             return _page(self._listed(name, known.turn.context.items()), query)
         if method == "DELETE":
             return json_reply({"id": name, "object": "response.deleted", "deleted": True})
-        if endpoint.kind == "cancel" and not known.is_final:
+        if (endpoint.kind == "cancel" and not known.is_final) or self._ledger.was_hung_up_on(known):
             self._stored.cancel(name)
         if query.get("stream") != "true":
             return json_reply(self._stored.poll(name))

@@ -97,7 +97,7 @@ class FuzzDirector(Director):
 
     def _is_untried_ending(self, tool: PlayableTool) -> bool:
         is_ending = tool.name in self._final or tool.ends_runs
-        return is_ending and self.times_forced[tool.name] == 0
+        return is_ending and self.times_forced[tool.namespace, tool.name] == 0
 
 
 def _within_known_habits(offer: Offer, parts: Parts) -> Iterator[Part]:

@@ -109,7 +109,7 @@ class Server:
     def _a_call_waits(self) -> bool:
         """Whether the app still owes an output, and so may be inside a handler."""
         response = self._latest_with_calls
-        if response is None or response.status != "completed":
+        if response is None or (response.is_final and response.status != "completed"):
             return False
         open_calls = [call for call in response.calls if not call.output]
         return any(not self._policy.allows("unanswered-call", name_of(call.item)) for call in open_calls)

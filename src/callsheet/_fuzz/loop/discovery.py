@@ -2,17 +2,20 @@
 
 Nobody tells `fuzz_loop` the tools. It starts with the empty script, and reads each request of each run. A request opens
 a stage if it offers something that no script has been made for: a new tool, a known tool that may now be called in
-parallel, or the tools of another question. The stage remembers the moves that led there, so that a script can return.
+parallel, the tools of another question, or those of another agent behind a router. The stage remembers the moves that
+led there, so that a script can return.
 
 For a triage agent that hands off to billing, the first run opens a stage with `to_billing`. The run that calls that
 tool opens a second stage with `refund`, whose way there is `[Call("to_billing")]`.
 """
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from callsheet._json import text_at
 from callsheet._simulator.director import Step
 from callsheet._simulator.faults import Faults, fault_names, what_it_needs
 from callsheet._simulator.offer import Offer
@@ -32,6 +35,9 @@ _DEEPEST = 100
 _MOST_SCHEMAS = 4
 """For one tool's name. A tool that is built afresh for each request would otherwise be new for ever."""
 _MOST_QUESTIONS = 4
+_MOST_PATHS = 6
+"""Behind a router, to tools that are known already. An app may write its answer into the next instructions."""
+_DIGITS = re.compile(r"\d+")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,6 +118,8 @@ class Discovery:
         """The tools that are in some stage, as a set that keeps its order."""
         self._staged_in_parallel: set[PlayableTool] = set()
         self._schemas: Counter[str] = Counter()
+        self._agents: set[Hashable] = set()
+        self._paths_left = _MOST_PATHS
 
     def learn(self, steps: Sequence[Step], *, returned: bool) -> list[Stage]:
         """Take in one run, and give the stages that it opened. `returned` says that the app did not raise."""
@@ -126,7 +134,8 @@ class Discovery:
             if is_question:
                 questions_left -= 1
             new_tools = [tool for tool in opening.tools if self._is_new(tool)]
-            if is_question or new_tools or self._frees_a_tool(opening):
+            is_a_path = self._starts_a_path(opening)
+            if is_question or new_tools or is_a_path or self._frees_a_tool(opening):
                 opened.append(self._open_stage(opening, new_tools))
         self._note_handoffs(_without_asides(steps))
         if returned:
@@ -184,6 +193,20 @@ class Discovery:
 
     def _is_new(self, tool: PlayableTool) -> bool:
         return tool not in self._staged and self._schemas[tool.name] < _MOST_SCHEMAS
+
+    def _starts_a_path(self, opening: Opening) -> bool:
+        """Whether a structured answer has led to an agent that no request has shown. It may share its tools."""
+        before = opening.step_before
+        if before is None or not before.offer.wants_json or not opening.starts_a_question:
+            return False
+        fields = opening.offer.fields
+        instructions = _DIGITS.sub("", text_at(fields, "instructions") or "")  # They may hold the time.
+        agent = (text_at(fields, "model"), instructions, tuple(opening.tools))
+        is_new = agent not in self._agents and self._paths_left > 0
+        if is_new:
+            self._agents.add(agent)
+            self._paths_left -= 1
+        return is_new
 
     def _frees_a_tool(self, opening: Opening) -> bool:
         """Whether a tool that could only be called alone may now be called in parallel."""

@@ -9,7 +9,7 @@ from callsheet._fuzz.loop.discovery import FEW_TOOLS, Stage
 from callsheet._simulator.failures import Disconnect
 from callsheet._simulator.faults import MOST_EVENTS, faulty_scripts, long_turn
 from callsheet._simulator.parts import Call, Part, Reasoning
-from callsheet._simulator.script import Move, is_endless
+from callsheet._simulator.script import Move, calls_in, is_endless
 from callsheet._simulator.strategy import TEXTS
 from callsheet._simulator.tools import PlayableTool
 
@@ -169,7 +169,8 @@ def _with_faults(stage: Stage, faults: Sequence[str]) -> Iterator[list[Move]]:
     healthy = (stage.tools[0].typical,)
     for faulty in faulty_scripts(faults, stage.tools):
         yield faulty
-        if stage.rounds_left > 1 and not is_endless(faulty[0]):
+        has_room = stage.rounds_left > 1 or not any(map(calls_in, faulty))
+        if has_room and not is_endless(faulty[0]):
             yield [healthy, *faulty]
             yield [*faulty, healthy]
     if "disconnect" in faults and stage.offer.streams:

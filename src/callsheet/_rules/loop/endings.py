@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from callsheet._ledger import Issued, Ledger, Turn
+from callsheet._ledger import Issued, Ledger, Response, Turn
 from callsheet._python_source import sketch
 from callsheet._rules.loop.agents import calls_a_handoff
 from callsheet._rules.rule import Defect, Rule, rule
@@ -124,12 +124,8 @@ def unfinished_response(ledger: Ledger, ended: bool) -> Iterator[Defect]:
 
     An app that hears of the result by webhook, or fetches it in a later run, allows the rule.
     """
-    waiting = [turn for turn in ledger.turns if _is_as_first_queued(turn)] if ended else []
-    if not waiting:
-        return
-    last_possible_poll = _last_possible_poll(ledger)
-    for turn in waiting:
-        if turn.response and turn.exchange > last_possible_poll:
+    for turn in ledger.turns if ended else ():
+        if turn.response and _is_as_first_queued(turn, turn.response):
             yield Defect(
                 what=f"the run never polls the response to turn {turn.number}, which is still {turn.response.status}",
                 evidence=[
@@ -141,21 +137,10 @@ def unfinished_response(ledger: Ledger, ended: bool) -> Iterator[Defect]:
             )
 
 
-def _is_as_first_queued(turn: Turn) -> bool:
-    response = turn.response
-    if not response or response.status not in ("queued", "in_progress") or response.continued_by:
+def _is_as_first_queued(turn: Turn, response: Response) -> bool:
+    if response.status not in ("queued", "in_progress") or response.continued_by or response.was_fetched:
         return False
     return turn.fields.get("background") is True and not turn.fields.get("stream")
-
-
-def _last_possible_poll(ledger: Ledger) -> int:
-    """The last exchange that is neither a turn nor an errand, or -1.
-
-    The ledger keeps no trace of a poll that failed, and an app that gives up after one is not to blame.
-    """
-    known = {turn.exchange for turn in ledger.turns} | {errand.exchange for errand in ledger.errands}
-    next_exchange = ledger.preview(ledger.turns[-1].request).exchange
-    return next((exchange for exchange in reversed(range(next_exchange)) if exchange not in known), -1)
 
 
 # Only a simulated model calls for as long as the app asks, so the detector is in `_simulator/runaway.py`.
@@ -165,7 +150,8 @@ runaway_loop = Rule(
     "The app goes on asking, with no new user message, far past any sane cap.\n\n"
     "A model can call tools for ever, and one that is forced by `tool_choice` on every turn must. Cap the number of\n"
     'rounds, and go back to `tool_choice="auto"` after the forced call.\n\n'
-    "Only a simulation reports this: after 120 requests for one user message, or 512 where a script spells them out.",
+    "Only a simulation reports this: after 120 requests for one user message, or 512 where a script has calls for\n"
+    "them, as under `endless-calls`. It also reports 4,000 polls of one background response that never finishes.",
 )
 
 # Only the simulator knows the script, so the detector is there.
@@ -175,5 +161,6 @@ unplayed_script = Rule(
     "`simulate` ended with turns of its script left.\n\n"
     "The app stopped asking sooner than the script's author expected, so the test never showed what the app does with\n"
     "the turns that are left. Find out why it stopped, or take those turns out of the script.\n\n"
+    "It also names a part that was passed over, such as `Expired()` at a request with no `previous_response_id`.\n\n"
     "Only a simulation reports this.",
 )

@@ -35,7 +35,8 @@ def missing_tool_output(turn: Turn) -> Iterator[Defect]:
     """The conversation goes on while a call has no output.
 
     Every call in the context needs an output, whether the call is in `input` or inherited through
-    `previous_response_id` or a conversation. Only the calls of a tool declared `async` may stay open.
+    `previous_response_id` or a conversation. Only the calls of a tool declared `async` may stay open. The same
+    holds for a request to `/responses/compact`.
 
     The usual causes are a loop that answers only the first call, a handler whose exception skips its output, and
     history trimmed between a call and its output. Answer every call; if a tool fails, send the error as its output.

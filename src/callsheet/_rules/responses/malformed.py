@@ -54,7 +54,7 @@ def malformed_request(turn: Turn) -> Iterator[Defect]:
     - A `call_id` that is empty or over 64 characters; an item `id` that is over 64 characters, or has another kind's
       prefix; a call whose `name` has a character that no tool's may have.
     - A call that has lost its `namespace`; `encrypted_content` that was cut or masked.
-    - `previous_response_id` together with `conversation`.
+    - `previous_response_id` together with `conversation`; more than 20 items added to a conversation at once.
 
     What a compatible server gave out, and the app only sends back, is not held against the app.
     """

@@ -1,0 +1,255 @@
+"""Each kind of tool, as a script plays it."""
+
+import shutil
+import subprocess
+import sys
+
+import pytest
+from every_tool import (
+    COMPUTER,
+    DEFERRED,
+    HOSTED,
+    PATCH,
+    PREVIEW,
+    PROGRAMMED,
+    PROGRAMS,
+    SEARCH_BY_APP,
+    SEARCH_BY_SERVER,
+    SHELL,
+    SHOP,
+    WIKI,
+    answer_to,
+    kinds_in,
+    send,
+    serve,
+)
+from gallery import CLOCK, question
+from loopback import TOOL
+from shared_data import ROOT
+
+from callsheet import Call, Item, LoopViolation, Reasoning, simulate
+
+LOOKUP = Call("lookup", {"order": "A"})
+DELETION = {"type": "delete_file", "path": "a.txt"}
+LOOK = {"type": "screenshot"}
+
+
+@pytest.mark.parametrize(
+    ("tool", "call", "fields"),
+    [
+        (
+            SHELL,
+            Call("shell", {"commands": ["ls"]}),
+            {"type": "shell_call", "action": {"commands": ["ls"], "timeout_ms": None, "max_output_length": None}},
+        ),
+        (PATCH, Call("apply_patch", DELETION), {"type": "apply_patch_call", "operation": DELETION}),
+        (COMPUTER, Call("computer", {"actions": [LOOK]}), {"actions": [LOOK], "pending_safety_checks": []}),
+        (PREVIEW, Call("computer", {"action": LOOK}), {"type": "computer_call", "action": LOOK}),
+        (SEARCH_BY_APP, Call("tool_search", {"goal": "a"}), {"execution": "client", "arguments": {"goal": "a"}}),
+        (WIKI, Call("read", {"page": 1}, namespace="wiki"), {"server_label": "wiki", "arguments": '{"page":1}'}),
+    ],
+    ids=["shell", "patch", "computer", "preview", "search", "mcp"],
+)
+def test_a_built_in_call_has_its_shape_and_is_owed_an_answer(tool, call, fields):
+    with simulate([call]) as run:
+        first, _ = serve([tool])
+    assert first["output"][-1].items() >= fields.items()
+    assert [(made.name, made.output is not None) for made in run.history.calls] == [(call.name, True)]
+
+    with pytest.raises(LoopViolation, match=f"^unanswered-call.* for {call.name} "), simulate([call]):
+        send(question(), [tool])
+
+
+def test_a_function_keeps_its_name_beside_the_built_in_tool_of_that_name():
+    with simulate([Call("shell")]):
+        assert kinds_in(serve([SHELL, CLOCK | {"name": "shell"}])[0]) == ["function_call"]
+
+
+def test_a_built_in_call_takes_no_raw_text():
+    with pytest.raises(TypeError, match="must be a dict"), simulate([Call("shell", "ls")]):
+        serve([SHELL])
+
+
+def test_an_invented_name_waits_for_a_request_with_a_function():
+    with simulate([Call("invented")]):
+        assert kinds_in(serve([SHELL])[0]) == ["message"]
+        assert kinds_in(serve([TOOL])[0]) == ["function_call"]
+
+
+@pytest.mark.parametrize(
+    ("choice", "kinds"),
+    [
+        ({"type": "shell"}, ["shell_call"]),
+        ({"type": "computer_use_preview"}, ["computer_call"]),
+        ({"type": "mcp", "server_label": "wiki", "name": "edit"}, ["mcp_list_tools", "mcp_approval_request"]),
+        ({"type": "web_search_preview"}, ["web_search_call", "message"]),
+        ({"type": "programmatic_tool_calling"}, ["program", "function_call"]),
+        ({"type": "allowed_tools", "mode": "required", "tools": [{"type": "apply_patch"}]}, ["apply_patch_call"]),
+    ],
+)
+def test_tool_choice_forces_any_kind(choice, kinds):
+    wiki = WIKI | {"allowed_tools": ["read", "edit"]}
+    tools = [
+        CLOCK,
+        PROGRAMMED,
+        PROGRAMS,
+        SHELL,
+        PATCH,
+        COMPUTER,
+        wiki,
+        HOSTED["file_search_call"],
+        {"type": "web_search"},
+    ]
+    with simulate(allow=["unanswered-call"]):
+        response = send(question(), tools, tool_choice=choice)
+    assert kinds_in(response) == kinds
+    assert response["output"][-1].get("name") in (None, "edit", "lookup")
+
+
+def test_an_mcp_server_is_listed_once_and_only_an_approved_call_is_made():
+    def approving_reads(item):
+        answer = answer_to(item)
+        return answer and answer | {"approve": item["name"] == "read"}
+
+    script = [Call(name, namespace="wiki") for name in ("read", "edit", "read")]
+    with simulate(script):
+        responses = serve([WIKI], answer=approving_reads)
+    assert list(map(kinds_in, responses)) == [
+        ["mcp_list_tools", "mcp_approval_request"],
+        ["mcp_call", "mcp_approval_request"],
+        ["mcp_approval_request"],
+        ["mcp_call", "message"],
+    ]
+    assert responses[1]["output"][0]["approval_request_id"] == responses[0]["output"][1]["id"]
+
+
+@pytest.mark.parametrize(("tool", "name", "namespace"), [(DEFERRED, "refund", "refund"), (SHOP, "stock", "shop")])
+def test_the_server_searches_once_for_a_deferred_tool(tool, name, namespace):
+    with simulate([[Call(name), Call(name)], Call(name)]):
+        first, second, _ = serve([SEARCH_BY_SERVER, tool])
+    assert kinds_in(first) == ["tool_search_call", "tool_search_output", "function_call", "function_call"]
+    assert [found["name"] for found in first["output"][1]["tools"]] == [namespace]
+    assert [(item["type"], item["namespace"]) for item in second["output"]] == [("function_call", namespace)]
+
+
+def test_a_program_runs_on_until_a_turn_has_no_call_of_its_making():
+    by_program = Call("lookup", {"order": "A"}, by_program=True)
+    with simulate([by_program, by_program, LOOKUP]):
+        responses = serve([PROGRAMS, PROGRAMMED])
+    assert list(map(kinds_in, responses)) == [
+        ["program", "function_call"],
+        ["function_call"],
+        ["program_output", "function_call"],
+        ["message"],
+    ]
+    program = responses[0]["output"][0]["call_id"]
+    calls = [response["output"][-1] for response in responses[:3]]
+    assert [call["status"] for call in calls] == ["in_progress", "in_progress", "completed"]
+    assert [call.get("caller", {}).get("caller_id") for call in calls] == [program, program, None]
+    assert responses[2]["output"][0]["call_id"] == program
+
+
+def test_a_tool_for_programs_alone_is_always_called_by_one():
+    with simulate([LOOKUP]):
+        first, _ = serve([PROGRAMS, TOOL | {"allowed_callers": ["programmatic"]}])
+    assert kinds_in(first) == ["program", "function_call"]
+
+
+def test_an_item_with_an_id_or_of_an_unknown_type_is_sent_as_given():
+    given = [{"type": "web_search_call", "id": "ws_1"}, {"type": "hologram", "depth": [1]}]
+    with simulate([[*map(Item, given), "Here."]]):
+        assert send(question(), [])["output"][:2] == given
+
+
+def test_an_item_of_a_known_type_with_no_id_is_completed():
+    container = {"type": "container_reference", "container_id": "cntr_1"}
+    sketch = {"type": "shell_call", "environment": container, "action": {"commands": ["ls", "pwd"]}}
+    with simulate([[Reasoning(), Item(sketch), "Here."]]):
+        _, call, result, _ = send(question(), [])["output"]
+    assert call.items() >= (sketch | {"status": "completed"}).items()
+    assert (result["type"], result["call_id"], len(result["output"])) == ("shell_call_output", call["call_id"], 2)
+
+
+def test_a_call_given_as_an_item_is_owed_an_answer():
+    call = Item({"type": "function_call", "name": "clock", "arguments": "{}"})
+    with pytest.raises(LoopViolation, match=r"^unanswered-call"), simulate([call]):
+        send(question(), [CLOCK], tool_choice="required")
+
+
+@pytest.mark.parametrize("item", ["message", {}, {"type": 1}, {"type": "a", "when": object()}])
+def test_what_is_no_item_is_refused_where_it_is_written(item):
+    with pytest.raises(TypeError, match="Item"):
+        Item(item)
+
+
+def update(**tools):
+    return {"type": "configuration_update", "tools": tools}
+
+
+LOOKUP_TOOL = {"type": "function", "name": "lookup"}
+IN_SHOP = {"type": "namespace", "name": "shop", "description": "The shop.", "tools": [TOOL]}
+
+
+@pytest.mark.parametrize(
+    ("updates", "callable_tools"),
+    [
+        ([], {"lookup", "shop.lookup", "shell", "wiki.wiki"}),
+        ([update(add=[{"definition": PATCH}])], {"lookup", "shop.lookup", "shell", "wiki.wiki", "apply_patch"}),
+        ([update(remove=[LOOKUP_TOOL, {"type": "shell"}])], {"shop.lookup", "wiki.wiki"}),
+        ([update(remove=[LOOKUP_TOOL | {"namespace": "shop"}])], {"lookup", "shell", "wiki.wiki"}),
+        ([update(remove=[{"type": "namespace", "name": "shop"}, WIKI])], {"lookup", "shell"}),
+        ([update(replace=[{"definition": CLOCK}, {"reference": LOOKUP_TOOL}])], {"clock", "lookup"}),
+        ([update(replace=[]), update(add=[{"reference": {"type": "shell"}}])], {"shell"}),
+    ],
+)
+def test_a_configuration_update_changes_the_tools(updates, callable_tools):
+    tools = [TOOL, IN_SHOP, SHELL, WIKI]
+    called = set()
+    with simulate(allow=["unanswered-call"]):
+        for _ in range(5):  # While a call is forced, each tool gets its turn.
+            call = send([*question(), *updates], tools, tool_choice="required")["output"][-1]
+            namespace = call.get("namespace") or call.get("server_label")
+            name = call.get("name") or call["type"].removesuffix("_call")
+            called.add(f"{namespace}.{name}" if namespace else name)
+    assert called == callable_tools
+
+
+def test_a_configuration_update_sets_the_format_until_the_next_that_has_one():
+    def formatted(name):
+        schema = {"type": "object", "properties": {name: {"const": 1}}, "required": [name]}
+        return {
+            "type": "configuration_update",
+            "text": {"format": {"type": "json_schema", "name": "a", "schema": schema}},
+        }
+
+    with simulate():
+        response = send([*question(), formatted("old"), formatted("new"), update(add=[])], [])
+    assert response["output"][0]["content"][0]["text"] == '{"new":1}'
+
+
+ONE_MORE_KIND = """
+
+class Telegram(CallKind):
+    item_type = "telegram_call"
+    answer_type = "telegram_call_output"
+    id_prefix = "tg"
+    tool_types = ("telegram",)
+
+    def schema(self, definition):
+        return record(words={"enum": ["stop"]})
+
+    def fields(self, name, arguments, definition):
+        return {"action": arguments}
+"""
+
+
+@pytest.mark.slow
+def test_a_new_kind_of_tool_is_one_class(tmp_path):
+    shutil.copytree(ROOT / "src" / "callsheet", tmp_path / "callsheet")
+    with (tmp_path / "callsheet" / "_wire" / "kinds" / "client.py").open("a", encoding="utf-8") as kinds:
+        kinds.write(ONE_MORE_KIND)
+    program = f"import sys; sys.path.append({str(ROOT / 'tests')!r}); from every_tool import *\n"
+    program += "print(failure_of(lambda: send(question(), [{'type': 'telegram'}]), max_rounds=1))"
+    printed = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "send a telegram_call_output for every call" in printed.stdout
+    assert "script = [Call('telegram', {'words': 'stop'})]" in printed.stdout
