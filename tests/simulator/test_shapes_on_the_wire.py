@@ -135,6 +135,6 @@ def test_events_have_the_keys_that_real_ones_do():
     for kind, keys in (shape for events in played(script, reasoning={"summary": "auto"}) for shape in shapes(events)):
         if totals[kind]:
             usual = {key for key, count in real[kind].items() if count > 0.9 * totals[kind]}
-            assert usual - {"moderation", "tool_usage"} <= keys <= real[kind].keys(), kind
+            assert usual - {"moderation"} <= keys <= real[kind].keys(), kind
             compared += 1
     assert compared > 40

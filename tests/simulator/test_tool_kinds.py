@@ -1,5 +1,6 @@
 """Each kind of tool, as a script plays it."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -227,27 +228,13 @@ def test_a_configuration_update_sets_the_format_until_the_next_that_has_one():
     assert response["output"][0]["content"][0]["text"] == '{"new":1}'
 
 
-ONE_MORE_KIND = """
-
-class Telegram(CallKind):
-    item_type = "telegram_call"
-    answer_type = "telegram_call_output"
-    id_prefix = "tg"
-    tool_types = ("telegram",)
-
-    def schema(self, definition):
-        return record(words={"enum": ["stop"]})
-
-    def fields(self, name, arguments, definition):
-        return {"action": arguments}
-"""
-
-
 @pytest.mark.slow
 def test_a_new_kind_of_tool_is_one_class(tmp_path):
+    architecture = (ROOT / "docs" / "architecture.md").read_text(encoding="utf-8")
+    [one_more_kind] = re.findall(r"```text(\nclass Telegram.*?)```", architecture, re.DOTALL)
     shutil.copytree(ROOT / "src" / "callsheet", tmp_path / "callsheet")
     with (tmp_path / "callsheet" / "_wire" / "kinds" / "client.py").open("a", encoding="utf-8") as kinds:
-        kinds.write(ONE_MORE_KIND)
+        kinds.write(one_more_kind)
     program = f"import sys; sys.path.append({str(ROOT / 'tests')!r}); from every_tool import *\n"
     program += "print(failure_of(lambda: send(question(), [{'type': 'telegram'}]), max_rounds=1))"
     printed = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True)

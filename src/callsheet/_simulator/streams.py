@@ -68,9 +68,8 @@ def _events(body: JsonObject, oddities: Collection[Oddity]) -> Iterator[Event]:
 def _block_of(item: JsonObject, index: int) -> _Block:
     kind = KINDS.get(item["type"], _UNKNOWN_KIND)
     item_id = text_at(item, "id") or ""
-    added = item | kind.blank_fields(item)
-    if "status" in item:
-        added["status"] = "in_progress"
+    added = item | {"status": "in_progress"} if "status" in item else dict(item)
+    added |= kind.blank_fields(item)
     done = item
     sealed = kind.sealed_fields(item_id, "last")
     if sealed and sealed.items() <= item.items():  # An `Item` may have values of its own, which stay.

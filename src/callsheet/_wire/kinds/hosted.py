@@ -175,4 +175,4 @@ class ProgramOutput(ItemKind):
     id_prefix = "cmo"
 
     def blank_fields(self, item: JsonObject) -> JsonObject:
-        return {"result": ""}
+        return {"result": "", "status": "completed"}  # Its type has no status for work in progress.
