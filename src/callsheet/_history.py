@@ -6,10 +6,10 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 from callsheet._exchange import Pool, RawExchange, Reply
-from callsheet._json import Json, JsonObject, clone, fingerprint
+from callsheet._json import Json, JsonObject, clone, fingerprint, list_at
 from callsheet._ledger import Issued, RawHistory, Turn
 from callsheet._wire.bodies import JSON_HEADERS, STREAM_HEADERS, stream_reply
-from callsheet._wire.items import arguments_of, list_at, name_of, result_of
+from callsheet._wire.items import arguments_of, name_of, result_of
 from callsheet._wire.tools import DECLARING_ITEMS, flatten, lists_in
 
 T = TypeVar("T")

@@ -6,11 +6,10 @@ from collections.abc import Hashable, Sequence
 from callsheet._cassette.matching.addresses import address
 from callsheet._cassette.matching.form_fields import without_boundary
 from callsheet._exchange import RawExchange, Reply, Request
-from callsheet._json import Json, fingerprint
+from callsheet._json import Json, fingerprint, text_at
 from callsheet._wire.bodies import is_event_stream
 from callsheet._wire.endpoints import endpoint_of, is_turn, speaks_api
 from callsheet._wire.events import event_of, is_terminal, parse_frames
-from callsheet._wire.items import text_at
 from callsheet._wire.servers import is_for_model
 
 # The server is down or busy, or the key is missing, spent or revoked.

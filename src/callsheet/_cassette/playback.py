@@ -3,12 +3,12 @@
 from dataclasses import replace
 
 from callsheet._exchange import Reply, Request
-from callsheet._json import Json, JsonObject, encoded, parse_or
+from callsheet._json import Json, JsonObject, encoded, parse_or, text_at
 from callsheet._redaction.identity import IDENTITY_FIELDS
 from callsheet._wire.bodies import NO_WAIT
 from callsheet._wire.endpoints import conversation_of
 from callsheet._wire.events import Frame
-from callsheet._wire.items import REDACTED, text_at
+from callsheet._wire.items import REDACTED
 
 
 def without_wait(reply: Reply) -> Reply:

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from urllib.parse import unquote
 
 from callsheet._exchange import RawExchange, Request
-from callsheet._json import Json, compact
+from callsheet._json import Json, compact, list_at, text_at
 from callsheet._wire.endpoints import conversation_of, endpoint_of
-from callsheet._wire.items import REDACTED, list_at, text_at
+from callsheet._wire.items import REDACTED
 
 
 class ReplayedState:

@@ -14,11 +14,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from callsheet._exchange import Items, Reply, Request
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._redaction.json_text import parse_container, respell
 from callsheet._redaction.secrets import may_name_secret
 from callsheet._wire.events import Frame
-from callsheet._wire.items import REDACTED, answered_call, list_at, text_at
+from callsheet._wire.items import REDACTED, answered_call
 
 _WORD = re.compile(rf"""(?:{REDACTED}|[^\s"'<>])+""")
 _ENDS_A_SENTENCE = ".,;)"

@@ -10,9 +10,9 @@ from callsheet._cassette.format import Recording
 from callsheet._cassette.matching.addresses import address
 from callsheet._cassette.matching.form_fields import without_boundary
 from callsheet._exchange import Items, RawExchange, Reply, Request
-from callsheet._json import Json, encoded
+from callsheet._json import Json, encoded, text_at
 from callsheet._wire.endpoints import other_api_path, speaks_api
-from callsheet._wire.items import answered_call, text_at
+from callsheet._wire.items import answered_call
 
 _PER_REQUEST_HEADERS = (
     "age",

@@ -17,8 +17,7 @@ from callsheet._importers.common import (
     status_from,
 )
 from callsheet._importers.compression import Inflater
-from callsheet._json import Json, JsonObject, parse_or, to_bytes
-from callsheet._wire.items import list_at, text_at
+from callsheet._json import Json, JsonObject, list_at, parse_or, text_at, to_bytes
 
 
 def is_one(document: Json) -> bool:

@@ -1,10 +1,10 @@
 """What the server keeps of a response whose stream ended before the response did."""
 
 from callsheet._exchange import Reply
-from callsheet._json import JsonObject
+from callsheet._json import JsonObject, text_at
 from callsheet._ledger.records import Issued, Response, Turn
 from callsheet._wire.events import event_of
-from callsheet._wire.items import classify, text_at
+from callsheet._wire.items import classify
 
 
 def begun_call(event: JsonObject) -> JsonObject | None:

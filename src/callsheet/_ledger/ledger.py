@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from callsheet._exchange import Items, RawExchange, Reply, Request
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._ledger import cut_streams, open_calls
 from callsheet._ledger.call_identity import IssuedCalls
 from callsheet._ledger.context import empty_context, unknown_context, with_gap, with_item
@@ -12,7 +12,7 @@ from callsheet._ledger.errands import Errand
 from callsheet._ledger.records import Entry, Issued, Response, Turn, Unavailable
 from callsheet._ledger.responses import read_output, status_of
 from callsheet._wire.endpoints import Endpoint, conversation_of, endpoint_of, is_turn, speaks_api
-from callsheet._wire.items import input_list, list_at, text_at
+from callsheet._wire.items import input_list
 
 _ENDPOINTS_OF_ERRANDS = ("compact", "conversations", "conversation_items")
 

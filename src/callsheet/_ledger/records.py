@@ -1,13 +1,14 @@
 """The ledger's four kinds of record. They share a file because each points to the others."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from callsheet._exchange import Reply, Request
-from callsheet._json import JsonObject
+from callsheet._json import JsonObject, list_at
 from callsheet._ledger.key_index import Branch
 from callsheet._wire import tools as wire_tools
-from callsheet._wire.items import Role, list_at
+from callsheet._wire.items import Role
 
 Route = Literal["input", "conversation", "model"]
 """How an item came: in a request's `input`, through a conversation's own endpoints, or in a response."""
@@ -97,6 +98,13 @@ class Entry:
             entry = entry.parent
         entries.reverse()
         return entries
+
+    def declaring_entries(self) -> Iterator["Entry"]:
+        """Those of the context that change the tools, the latest first."""
+        entry = self.declaring
+        while entry and entry.parent:
+            yield entry
+            entry = entry.parent.declaring
 
     def items(self) -> list[JsonObject]:
         return [entry.item for entry in self.entries()]
@@ -222,12 +230,8 @@ class Turn:
 
     def tools(self) -> list[wire_tools.Tool]:
         """The tools on offer: the request's own, as changed by items in the context."""
-        changes = []
-        entry = self.context.declaring
-        while entry and entry.parent:
-            changes.append(entry.item)
-            entry = entry.parent.declaring
-        return wire_tools.on_offer(list_at(self.fields, "tools"), reversed(changes))
+        latest_first = [entry.item for entry in self.context.declaring_entries()]
+        return wire_tools.on_offer(list_at(self.fields, "tools"), reversed(latest_first))
 
     def input_items(self) -> list[JsonObject]:
         return [entry.item for entry in self.context.entries(self.inherited.length)]

@@ -1,10 +1,10 @@
 """Reads a response's state and items from what the server replied."""
 
 from callsheet._exchange import Reply
-from callsheet._json import Json
+from callsheet._json import Json, text_at
 from callsheet._ledger.records import Issued, Response
 from callsheet._wire.events import event_of
-from callsheet._wire.items import classify, text_at
+from callsheet._wire.items import classify
 
 
 def status_of(reply: Reply) -> str:

@@ -11,9 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from enum import Enum
 
 from callsheet._exchange import Items, RawExchange
-from callsheet._json import Json, compact
+from callsheet._json import Json, compact, list_at
 from callsheet._settings import Selector
-from callsheet._wire.items import list_at
 
 JSON_IN_TEXT = ("arguments", "output")
 """The fields whose text is JSON as often as not."""

@@ -16,10 +16,11 @@ from urllib.parse import urlsplit
 
 from callsheet._cassette.format import OwnApp, Recording
 from callsheet._exchange import RawExchange, Request
+from callsheet._json import list_at
 from callsheet._relay.messages import Master
 from callsheet._relay.tap import Tap
 from callsheet._wire.endpoints import is_turn, speaks_api
-from callsheet._wire.items import classify, list_at
+from callsheet._wire.items import classify
 from callsheet._wire.servers import is_for_model, loopback_port
 
 

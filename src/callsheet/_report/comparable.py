@@ -7,14 +7,14 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from callsheet._exchange import RawExchange, Reply
-from callsheet._json import Json, JsonObject, fingerprint, parse_or, to_bytes
+from callsheet._json import Json, JsonObject, fingerprint, parse_or, text_at, to_bytes
 from callsheet._ledger import Entry, RawHistory, Turn
 from callsheet._report.transcript import totals
 from callsheet._report.writer import Row, Writer
 from callsheet._rules.wording import name_or_type
 from callsheet._text import plain
 from callsheet._wire.endpoints import endpoint_of
-from callsheet._wire.items import result_of, text_at
+from callsheet._wire.items import result_of
 
 _SHOWN_ELSEWHERE = frozenset({"model", "instructions", "tools", "input", "previous_response_id", "conversation"})
 _VOLATILE = frozenset({"id", "encrypted_content", "call_id", "approval_request_id", "container_id", "obfuscation"})

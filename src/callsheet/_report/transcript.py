@@ -4,13 +4,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from callsheet._finding import Finding
-from callsheet._json import Json, JsonObject, compact
+from callsheet._json import Json, JsonObject, compact, text_at
 from callsheet._ledger import RawHistory, Turn
 from callsheet._report.grouping import grouped, one_line
 from callsheet._report.writer import Row, Writer
 from callsheet._rules.wording import name_or_type
 from callsheet._text import brief, clip, counted, listed, plain
-from callsheet._wire.items import result_of, text_at, text_of
+from callsheet._wire.items import result_of, text_of
 
 WIDTH = 400
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from callsheet._exchange import RawExchange, Reply
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._ledger import Entry, Issued, RawHistory, Response, Turn
 from callsheet._text import brief, host_of
-from callsheet._wire.items import list_at, name_of, payload_of, text_at, text_of
+from callsheet._wire.items import name_of, payload_of, text_of
 
 _LABEL_WIDTH = 12
 _URL_WIDTH = 400

@@ -30,7 +30,7 @@ class Declarations:
 def declarations_of(turn: Turn, toolbox: Toolbox) -> Declarations:
     tools = turn.tools()
     deferred = [tool for tool in tools if tool.is_handled_by_app and tool.awaits_a_search]
-    updates = _updates_in(turn)
+    updates = [entry.item for entry in turn.context.declaring_entries() if entry.type == "configuration_update"]
     formats = (object_at(update.get("text"), "format") for update in updates)
     efforts = (text_at(update.get("reasoning"), "effort") for update in updates)
     built_in = [tool for tool in tools if not tool.is_handled_by_app]
@@ -45,14 +45,3 @@ def declarations_of(turn: Turn, toolbox: Toolbox) -> Declarations:
         text_format=next(filter(None, formats), {}),
         effort=next(filter(None, efforts), None),
     )
-
-
-def _updates_in(turn: Turn) -> list[JsonObject]:
-    """The latest first."""
-    updates = []
-    entry = turn.context.declaring
-    while entry and entry.parent:
-        if entry.type == "configuration_update":
-            updates.append(entry.item)
-        entry = entry.parent.declaring
-    return updates

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from callsheet._exchange import Request
-from callsheet._wire.items import text_at
+from callsheet._json import text_at
 
 Kind = Literal[
     "responses",

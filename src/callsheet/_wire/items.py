@@ -2,9 +2,7 @@
 
 from typing import Literal
 
-from callsheet._json import Json, JsonObject, clone, parse_or
-from callsheet._json import list_at as list_at
-from callsheet._json import text_at as text_at
+from callsheet._json import Json, JsonObject, clone, parse_or, text_at
 from callsheet._wire.kinds import CALL_KINDS
 
 Role = Literal["call", "output", "reasoning", "message", "reference", "compaction", "other"]

@@ -8,8 +8,7 @@ from callsheet._cassette.format.changes import identity_of, shorter_form, shorte
 from callsheet._cassette.format.common import SHARED_LISTS, OwnApp, Recording
 from callsheet._cassette.format.stream_rows import stream_fields
 from callsheet._exchange import Items, Pool, RawExchange, Reply, Request, without_input_list
-from callsheet._json import Json, JsonObject
-from callsheet._wire.items import text_at
+from callsheet._json import Json, JsonObject, text_at
 
 
 def encode(recording: Recording) -> JsonObject:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qs, urlsplit
 
 from callsheet._exchange import RawExchange
+from callsheet._json import text_at
 from callsheet._wire.endpoints import endpoint_of, is_turn, other_api_path, speaks_api
-from callsheet._wire.items import text_at
 from callsheet._wire.servers import is_loopback
 
 _SERVER_PARAMETERS = ("api-version", "beta")

@@ -11,14 +11,14 @@ from callsheet._cassette.matching import form_fields
 from callsheet._cassette.matching.addresses import address
 from callsheet._cassette.matching.defaults import USERS_OWN_DATA, is_default
 from callsheet._exchange import Items, Request
-from callsheet._json import Json, JsonObject, parse_or
+from callsheet._json import Json, JsonObject, parse_or, text_at
 from callsheet._redaction.identity import IDENTITY_FIELDS
 from callsheet._redaction.redactor import Redactor
 from callsheet._redaction.secrets import may_name_secret
 from callsheet._redaction.selectors import JSON_IN_TEXT, QUERY, Cursor, Key, Selectors, answered_tool, enter, selects
 from callsheet._redaction.values import URL_FIELDS
 from callsheet._wire.endpoints import other_api_path
-from callsheet._wire.items import REDACTED, answered_call, text_at
+from callsheet._wire.items import REDACTED, answered_call
 
 ABSENT = object()
 ADDRESS = "URL"

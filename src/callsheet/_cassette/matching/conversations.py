@@ -5,9 +5,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from callsheet._exchange import RawExchange, Request
-from callsheet._json import fingerprint
+from callsheet._json import fingerprint, text_at
 from callsheet._wire.endpoints import conversation_of, endpoint_of
-from callsheet._wire.items import text_at
 
 
 class Aliases:

@@ -10,12 +10,12 @@ from callsheet._fuzz.grounding.slots import scalars_of
 from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.tracing.peeking import folded
 from callsheet._fuzz.tracing.visits import OwnCode, Visit
-from callsheet._json import JsonObject, compact
+from callsheet._json import JsonObject, compact, text_at
 from callsheet._simulator.director import Step
 from callsheet._simulator.parts import Call, Truncated
 from callsheet._simulator.script import calls_in
 from callsheet._simulator.tools import PlayableTool
-from callsheet._wire.items import TEXT_OUTPUTS, result_of, text_at, text_of
+from callsheet._wire.items import TEXT_OUTPUTS, result_of, text_of
 
 
 class PlayedCall(NamedTuple):

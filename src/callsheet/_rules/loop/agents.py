@@ -2,10 +2,11 @@
 
 import re
 
+from callsheet._json import text_at
 from callsheet._ledger import Turn
 from callsheet._rules.loop.lines import Rewrite
-from callsheet._rules.loop.prompts import content_as_text, differ, is_edit, is_instruction, reading_of
-from callsheet._wire.items import name_of, text_at
+from callsheet._rules.loop.prompts import as_read, content_as_text, differ, is_edit, is_instruction
+from callsheet._wire.items import name_of
 
 # How agent frameworks start the name of a handoff's tool, or its description.
 _HANDOFF = re.compile(r"(transfer|hand[-_ ]?off)([-_ ]back)?[-_ ]to[-_ ]", re.IGNORECASE)
@@ -46,5 +47,5 @@ def _changed_instructions(before: Turn, turn: Turn, rewrite: Rewrite | None) -> 
     if differ(old, new):
         return old, new
     if rewrite and rewrite.new and is_instruction(rewrite.old[0]) and is_instruction(rewrite.new[0]):
-        return reading_of(rewrite.old[0]).text, reading_of(rewrite.new[0]).text
+        return as_read(rewrite.old[0]).text, as_read(rewrite.new[0]).text
     return None

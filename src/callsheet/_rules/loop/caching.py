@@ -4,15 +4,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from callsheet._json import list_at, text_at
 from callsheet._ledger import Entry, Ledger, Turn
 from callsheet._rules.loop.agents import instructions_of, is_another_agent, tool_names
-from callsheet._rules.loop.lines import Rewrite, Step, has_failed, rewrite_of, steps_of
-from callsheet._rules.loop.prompts import differ, format_as_text, is_edit, reading_of, tool_as_text
+from callsheet._rules.loop.lines import Rewrite, Succession, has_failed, rewrite_of, successions_of
+from callsheet._rules.loop.prompts import as_read, differ, format_as_text, is_edit, tool_as_text
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import ChangedPrompt
 from callsheet._rules.wording import name_or_type, place
 from callsheet._text import brief, listed
-from callsheet._wire.items import list_at, text_at
 from callsheet._wire.tools import Tool, flatten
 
 _BEFORE_THE_INPUT = ("model", "tools", "text", "instructions")
@@ -52,19 +52,19 @@ def cache_break(ledger: Ledger, ended: bool) -> Iterator[Defect]:
     Not reported: side requests, another agent's requests, a history that was trimmed, summarised or compacted,
     `tool_choice`, a request after a failure, and spellings that the model doesn't see, such as ids and null fields.
     """
-    steps = list(steps_of(ledger))
-    changed = [step for step in steps if _may_have_changed(step)]
+    successions = list(successions_of(ledger))
+    changed = [succession for succession in successions if _may_have_changed(succession)]
     if not changed:
         return
-    last_to_follow = {step.before: step.turn for step in steps}
+    last_to_follow = {succession.before: succession.turn for succession in successions}
     after_failure = _last_failures(ledger)
-    for step in changed:
-        before, turn, _ = step
-        if after_failure[turn] >= before.exchange or _is_refused(turn) or _is_about_compaction(step):
+    for succession in changed:
+        before, turn, _ = succession
+        if after_failure[turn] >= before.exchange or _is_refused(turn) or _is_about_compaction(succession):
             continue
-        rewrite = rewrite_of(before.context, step.resent)
+        rewrite = rewrite_of(before.context, succession.resent)
         found = _break_in_fields(before, turn) or (_break_in_input(rewrite) if rewrite else None)
-        if not found or is_another_agent(before, turn, rewrite) or _is_aside(step, found, last_to_follow):
+        if not found or is_another_agent(before, turn, rewrite) or _is_aside(succession, found, last_to_follow):
             continue
         old, new = _from_first_difference(found.old, found.new)
         yield Defect(
@@ -78,11 +78,11 @@ def cache_break(ledger: Ledger, ended: bool) -> Iterator[Defect]:
         )
 
 
-def _may_have_changed(step: Step) -> bool:
-    """Equal values in one history are one object, so a sound step costs no comparison."""
-    if step.resent is not step.before.context:
+def _may_have_changed(succession: Succession) -> bool:
+    """Equal values in one history are one object, so a sound succession costs no comparison."""
+    if succession.resent is not succession.before.context:
         return True
-    old, new = step.before.fields, step.turn.fields
+    old, new = succession.before.fields, succession.turn.fields
     return any(old.get(name) is not new.get(name) for name in _BEFORE_THE_INPUT)
 
 
@@ -104,17 +104,17 @@ def _is_refused(turn: Turn) -> bool:
     return not turn.context.gap and any(entry.role == "output" and not entry.call for entry in turn.new)
 
 
-def _is_about_compaction(step: Step) -> bool:
+def _is_about_compaction(succession: Succession) -> bool:
     """Whether the turn asks for compaction, or is the first after it. The cache is lost either way."""
-    if step.turn.context.type == "compaction_trigger":
+    if succession.turn.context.type == "compaction_trigger":
         return True
-    response = step.before.response
+    response = succession.before.response
     return response is not None and any(issued.role == "compaction" for issued in response.output)
 
 
-def _is_aside(step: Step, found: _Break, last_to_follow: dict[Turn, Turn]) -> bool:
+def _is_aside(succession: Succession, found: _Break, last_to_follow: dict[Turn, Turn]) -> bool:
     """Whether a request only borrows the history, as one for a title or a summary does."""
-    before, turn, _ = step
+    before, turn, _ = succession
     if turn.answers or turn in last_to_follow:
         return False
     if last_to_follow[before] is not turn:
@@ -209,16 +209,16 @@ def _break_in_input(rewrite: Rewrite) -> _Break | None:
     old, new = rewrite
     if len(new) < len(old):
         return None
-    was, now = reading_of(old[0]), reading_of(new[0])
-    old_readings, new_readings = Counter(map(reading_of, old)), Counter(map(reading_of, new))
+    was, now = as_read(old[0]), as_read(new[0])
+    old_as_read, new_as_read = Counter(map(as_read, old)), Counter(map(as_read, new))
     where = f"{place(new[0])} ({brief(now.kind)})"
 
-    if was in new_readings and now not in old_readings:
+    if was in new_as_read and now not in old_as_read:
         if _has_lost_items(old, new):
             return None
         what = f"{where} is put in before items that were already sent"
         return _Break(f"inserted {now.kind}", what, f"{was.kind}: {was.text}", f"{now.kind}: {now.text}", _APPEND)
-    if old_readings <= new_readings:
+    if old_as_read <= new_as_read:
         what = f"the items are in another order from {where} on"
         fix = "send the history in the same order every time."
         return _Break("moved", what, f"{was.kind}: {was.text}", f"{now.kind}: {now.text}", fix)

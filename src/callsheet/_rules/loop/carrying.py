@@ -3,21 +3,22 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from callsheet._json import text_at
 from callsheet._ledger import Entry, Issued, Ledger, Turn
 from callsheet._rules.loop.agents import calls_a_handoff, is_another_agent, tool_names
-from callsheet._rules.loop.lines import Rewrite, Step, has_failed, last_question, rewrite_of, steps_of
+from callsheet._rules.loop.lines import Rewrite, Succession, has_failed, last_question, rewrite_of, successions_of
 from callsheet._rules.loop.prompts import (
+    as_read,
     content_as_text,
     format_as_text,
     is_answer,
     is_question,
-    reading_of,
 )
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import ChangedPrompt, ResentItems
 from callsheet._rules.wording import label, name_or_type, place, sent, when
 from callsheet._text import brief, listed
-from callsheet._wire.items import REDACTED, name_of, payload_of, text_at
+from callsheet._wire.items import REDACTED, name_of, payload_of
 
 
 @rule("advice", on="run")
@@ -31,7 +32,7 @@ def forgotten_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
     Not reported: a call that goes together with its question, one that a summary or a compaction item replaces, and
     one whose tool is no longer on offer.
     """
-    for before, turn, resent in steps_of(ledger):
+    for before, turn, resent in successions_of(ledger):
         if resent is not before.context:
             fix = "keep each call and its output in the history, or put a summary in their place:"
             yield from _forgotten(before, turn, resent, fix, example="history += response.output + outputs")
@@ -40,22 +41,22 @@ def forgotten_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
         yield from _forgotten(failed, turn, resent, fix)
 
 
-def _restarts(ledger: Ledger) -> Iterator[Step]:
+def _restarts(ledger: Ledger) -> Iterator[Succession]:
     """From each failed turn that was never tried again to the next turn, if that has less of the history."""
-    pairs = [(turn, after) for turn, after in pairwise(ledger.turns) if has_failed(turn)]
-    if not pairs:
+    failures = [(turn, after) for turn, after in pairwise(ledger.turns) if has_failed(turn)]
+    if not failures:
         return
     last_to_follow = {turn.follows: turn for turn in ledger.turns}
-    for failed, after in pairs:
+    for failed, after in failures:
         if last_to_follow[failed.follows] is not failed or (failed.response and failed.response.continued_by):
             continue
         resent = _less_a_new_question(after.context, last_question(failed.context))
         if resent.length < failed.context.length:
-            yield Step(failed, after, resent)
+            yield Succession(failed, after, resent)
 
 
 def _less_a_new_question(context: Entry, old_question: Entry | None) -> Entry:
-    if context.parent and old_question and is_question(context) and reading_of(context) != reading_of(old_question):
+    if context.parent and old_question and is_question(context) and as_read(context) != as_read(old_question):
         return context.parent
     return context
 
@@ -86,16 +87,16 @@ def _forgotten(before: Turn, turn: Turn, resent: Entry, fix: str, example: str |
 
 def _vanished_calls(rewrite: Rewrite, turn: Turn) -> list[Entry]:
     """The answered calls that are gone, though the user's message that led to them is not."""
-    kept = set(map(reading_of, rewrite.new))
+    kept = set(map(as_read, rewrite.new))
     kept_origins = {entry.origin for entry in rewrite.new if entry.origin}
     question_stays = last_question(rewrite.old[0].parent or rewrite.old[0]) is not None
     calls = []
     for entry in rewrite.old:
         if is_question(entry):
-            question_stays = reading_of(entry) in kept
+            question_stays = as_read(entry) in kept
         if not entry.call or turn.context.latest(entry.key or ""):
             continue
-        if entry.origin in kept_origins or reading_of(entry.call) in kept:
+        if entry.origin in kept_origins or as_read(entry.call) in kept:
             continue  # It has another call_id now.
         if question_stays:
             calls.append(entry.call)
@@ -107,8 +108,8 @@ def _may_hold_a_summary(rewrite: Rewrite, turn: Turn, resent: Entry) -> bool:
     latest = turn.context.entries(resent.length)
     if any(entry.gap is entry for entry in latest):
         return True
-    old = set(map(reading_of, rewrite.old))
-    if any(entry.role == "message" and reading_of(entry) not in old for entry in rewrite.new):
+    old = set(map(as_read, rewrite.old))
+    if any(entry.role == "message" and as_read(entry) not in old for entry in rewrite.new):
         return True
     by_app = [entry for entry in latest if entry.role == "message" and not is_answer(entry)]
     return len(by_app) > 1 or not all(map(is_question, by_app))
@@ -148,7 +149,7 @@ def _is_same_call(first: Entry, second: Entry) -> bool:
     """Whether one call was sent twice, which other rules report."""
     if first.origin and second.origin and first.origin is not second.origin:
         return False
-    return reading_of(first) == reading_of(second)
+    return as_read(first) == as_read(second)
 
 
 @rule("advice", on="run")
@@ -167,13 +168,13 @@ def dropped_phase(ledger: Ledger, ended: bool) -> Iterator[Defect]:
                 continue
             issued = entry.issued
             if not issued and commentary:
-                issued = commentary.get(reading_of(entry).text)
+                issued = commentary.get(as_read(entry).text)
             if issued and _needs_its_phase(issued, turn):
                 yield Defect(
                     what=f"turn {turn.number} sends the message from {when(issued)} back without its phase",
                     evidence=[
                         f'{when(issued)}  model returned  phase="{brief(issued.item["phase"])}"',
-                        f"turn {turn.number}  {place(entry)} has no phase: {brief(reading_of(entry).text)}",
+                        f"turn {turn.number}  {place(entry)} has no phase: {brief(as_read(entry).text)}",
                     ],
                     fix="send the model's items back as they came, or copy `phase` into each message that you rebuild:",
                     example='{"role": "assistant", "content": ..., "phase": item.phase}',

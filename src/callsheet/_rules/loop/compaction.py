@@ -5,16 +5,15 @@ from collections.abc import Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from callsheet._json import JsonObject
+from callsheet._json import JsonObject, list_at, text_at
 from callsheet._ledger import Entry, Ledger, Response, Turn
 from callsheet._rules.loop.agents import is_another_agent
-from callsheet._rules.loop.lines import Step, has_failed, last_question, rewrite_of, steps_of
-from callsheet._rules.loop.prompts import content_as_text, is_answer, is_question, reading_of
+from callsheet._rules.loop.lines import Succession, has_failed, last_question, rewrite_of, successions_of
+from callsheet._rules.loop.prompts import as_read, content_as_text, is_answer, is_question
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import ChangedPrompt
 from callsheet._rules.wording import sent
 from callsheet._text import brief
-from callsheet._wire.items import list_at, text_at
 
 # How many turns after a compaction are looked at, for the one that goes on from it.
 _MOST_TURNS_SEARCHED = 16
@@ -51,12 +50,12 @@ def dropped_compaction(ledger: Ledger, ended: bool) -> Iterator[Defect]:
     compactions = _compactions(ledger)
     if not compactions:
         return
-    steps = {step.turn: step for step in steps_of(ledger)}
+    successions = {succession.turn: succession for succession in successions_of(ledger)}
     carried = {_seal_of(entry.item) for turn in ledger.turns for entry in turn.new if entry.role == "compaction"}
     for compaction in compactions:
         if _seal_of(compaction.item) in carried:
             continue
-        turn = _turn_that_lost(compaction, ledger.turns, steps, ended)
+        turn = _turn_that_lost(compaction, ledger.turns, successions, ended)
         if turn:
             yield _defect(compaction, turn)
 
@@ -83,40 +82,42 @@ def _seal_of(item: JsonObject) -> str | None:
     return text_at(item, "encrypted_content") or text_at(item, "id")
 
 
-def _turn_that_lost(compaction: _Compaction, turns: list[Turn], steps: dict[Turn, Step], ended: bool) -> Turn | None:
+def _turn_that_lost(
+    compaction: _Compaction, turns: list[Turn], successions: dict[Turn, Succession], ended: bool
+) -> Turn | None:
     """The turn that goes on with neither the compaction item nor the history, unless a later one has either."""
     start = bisect_right(turns, compaction.request.exchange, key=attrgetter("exchange"))
-    agent = _turn_of_the_agent(compaction.request, turns[start - 1 : start], steps)
+    agent = _turn_of_the_agent(compaction.request, turns[start - 1 : start], successions)
     lost = None
     for turn in turns[start : start + _MOST_TURNS_SEARCHED]:
-        step = steps.get(turn)
-        if turn.context.gap or _keeps_history(compaction, turn, step):
+        succession = successions.get(turn)
+        if turn.context.gap or _keeps_history(compaction, turn, succession):
             return None
         if lost or (agent and is_another_agent(agent, turn)):
             continue
-        goes_on = _is_in_line(compaction, step) if step else ended and _may_go_on(compaction, turn)
+        goes_on = _is_in_line(compaction, succession) if succession else ended and _may_go_on(compaction, turn)
         if goes_on and not _has_own_summary(compaction, turn):
             lost = turn
     return lost
 
 
-def _turn_of_the_agent(compacted: Turn, latest: list[Turn], steps: dict[Turn, Step]) -> Turn | None:
+def _turn_of_the_agent(compacted: Turn, latest: list[Turn], successions: dict[Turn, Succession]) -> Turn | None:
     """A request to compact may leave out the agent's tools and instructions. The turn before it has them."""
     if compacted.fields.get("tools"):
         return compacted
-    if compacted in steps:
-        return steps[compacted].before
+    if compacted in successions:
+        return successions[compacted].before
     return next((turn for turn in latest if turn is not compacted), None)
 
 
-def _is_in_line(compaction: _Compaction, step: Step) -> bool:
+def _is_in_line(compaction: _Compaction, succession: Succession) -> bool:
     """Whether a turn follows the response that compacted, or the last one that was compacted."""
-    if step.before is compaction.request:
+    if succession.before is compaction.request:
         return True
-    asked, compacted = last_question(step.before.context), last_question(compaction.request.context)
+    asked, compacted = last_question(succession.before.context), last_question(compaction.request.context)
     if not compaction.was_asked_for or not asked or not compacted:
         return False
-    return step.before.exchange < compaction.request.exchange and reading_of(asked) == reading_of(compacted)
+    return succession.before.exchange < compaction.request.exchange and as_read(asked) == as_read(compacted)
 
 
 def _may_go_on(compaction: _Compaction, turn: Turn) -> bool:
@@ -128,23 +129,23 @@ def _may_go_on(compaction: _Compaction, turn: Turn) -> bool:
     if {entry.id for entry in held if entry.id} & {text_at(item, "id") for item in retained}:
         return True
 
-    held_texts = {reading_of(entry).text for entry in held}
+    held_texts = {as_read(entry).text for entry in held}
     if retained and held_texts.isdisjoint(content_as_text(item.get("content")) for item in retained):
         return False
     # With no new question, this is the same run again.
-    return not held_texts <= {reading_of(entry).text for entry in compaction.request.context.entries()}
+    return not held_texts <= {as_read(entry).text for entry in compaction.request.context.entries()}
 
 
-def _keeps_history(compaction: _Compaction, turn: Turn, step: Step | None) -> bool:
+def _keeps_history(compaction: _Compaction, turn: Turn, succession: Succession | None) -> bool:
     """Whether a turn still has any of what the model did about the first question that was compacted."""
     compacted = compaction.request.context
-    if step and step.before is compaction.request and not rewrite_of(compacted, step.resent):
+    if succession and succession.before is compaction.request and not rewrite_of(compacted, succession.resent):
         return True
     opening = _opening_of(compacted)
     if not opening:
         return True
-    held = {reading_of(entry) for entry in turn.context.entries() if not _is_from(compaction.response, entry)}
-    return any(reading_of(entry) in held for entry in opening)
+    held = {as_read(entry) for entry in turn.context.entries() if not _is_from(compaction.response, entry)}
+    return any(as_read(entry) in held for entry in opening)
 
 
 def _opening_of(context: Entry) -> list[Entry]:
@@ -168,12 +169,12 @@ def _is_from(response: Response, entry: Entry) -> bool:
 
 def _has_own_summary(compaction: _Compaction, turn: Turn) -> bool:
     """Whether the turn has a message that is neither old, nor the model's, nor the user's next one."""
-    known = {reading_of(entry) for entry in compaction.request.context.entries()}
+    known = {as_read(entry) for entry in compaction.request.context.entries()}
     said = {content_as_text(issued.item.get("content")) for issued in compaction.response.output}
     unknown = [
         entry
         for entry in turn.context.entries()
-        if entry.role == "message" and reading_of(entry) not in known and reading_of(entry).text not in said
+        if entry.role == "message" and as_read(entry) not in known and as_read(entry).text not in said
     ]
     return len(unknown) > 1 or not all(map(is_question, unknown))
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from callsheet._ledger import Entry, Ledger, Response, Turn
-from callsheet._rules.loop.prompts import content_as_text, differ, is_answer, is_question, reading_of
+from callsheet._rules.loop.prompts import as_read, content_as_text, differ, is_answer, is_question
 
 # These keep the work for each turn constant. Past them, a turn is taken to follow nothing.
 _MOST_ITEMS_SEARCHED = 64
@@ -19,7 +19,7 @@ _UNMISTAKABLE_LENGTH = 40
 """An answer with this many characters is not in an app's history by chance."""
 
 
-class Step(NamedTuple):
+class Succession(NamedTuple):
     """Two requests that follow each other in one line of conversation."""
 
     before: Turn
@@ -35,13 +35,13 @@ class Rewrite(NamedTuple):
     new: list[Entry]
 
 
-def steps_of(ledger: Ledger) -> Iterator[Step]:
-    """A step for each turn that is known to follow another."""
+def successions_of(ledger: Ledger) -> Iterator[Succession]:
+    """A succession for each turn that is known to follow another."""
     answers = _Answers(ledger)
     for turn in ledger.turns[1:]:
-        step = _step_to(turn, answers)
-        if step:
-            yield step
+        succession = _succession_to(turn, answers)
+        if succession:
+            yield succession
 
 
 def rewrite_of(old: Entry, new: Entry) -> Rewrite | None:
@@ -95,7 +95,7 @@ def _after_fork(old: Entry, new: Entry) -> tuple[list[Entry], list[Entry]]:
 def _read_alike(old: Entry, new: Entry) -> bool:
     if old.item is new.item:
         return True
-    was, now = reading_of(old), reading_of(new)
+    was, now = as_read(old), as_read(new)
     return was.kind == now.kind and not differ(was.text, now.text)
 
 
@@ -106,16 +106,16 @@ def _latest_first(context: Entry) -> Iterator[Entry]:
         entry = entry.parent
 
 
-def _step_to(turn: Turn, answers: "_Answers") -> Step | None:
+def _succession_to(turn: Turn, answers: "_Answers") -> Succession | None:
     if turn.previous:
         before = turn.previous.turn
-        return Step(before, turn, before.context) if before else None
+        return Succession(before, turn, before.context) if before else None
     for entry in _latest_first(turn.context):
         response = _source_of(entry, turn)
         if not response and is_answer(entry):
-            return answers.step_to(turn, entry)
+            return answers.succession_to(turn, entry)
         if response and response.turn and response.turn.exchange < turn.exchange:
-            return Step(response.turn, turn, _before_items_of(response, entry))
+            return Succession(response.turn, turn, _before_items_of(response, entry))
     return None
 
 
@@ -156,17 +156,17 @@ class _Answers:
         self._indexed_count = 0
         self._by_text: dict[str, list[Response]] = defaultdict(list)
 
-    def step_to(self, turn: Turn, answer: Entry) -> Step | None:
+    def succession_to(self, turn: Turn, answer: Entry) -> Succession | None:
         self._index_up_to(turn)
-        text = reading_of(answer).text.strip()
-        steps = []
+        text = as_read(answer).text.strip()
+        successions = []
         for response in reversed(self._by_text[text][-_MOST_EQUAL_ANSWERS:]):
             assert response.turn
-            steps.append(Step(response.turn, turn, _before_items_of(response, answer)))
-        if len(steps) == 1 and len(text) >= _UNMISTAKABLE_LENGTH:
-            return steps[0]
+            successions.append(Succession(response.turn, turn, _before_items_of(response, answer)))
+        if len(successions) == 1 and len(text) >= _UNMISTAKABLE_LENGTH:
+            return successions[0]
         # Several conversations may have had this answer. The app gets the benefit of the doubt.
-        return max(filter(_has_same_question, steps), key=_likelihood, default=None)
+        return max(filter(_has_same_question, successions), key=_likelihood, default=None)
 
     def _index_up_to(self, turn: Turn) -> None:
         while self._turns[self._indexed_count] is not turn:
@@ -182,14 +182,14 @@ class _Answers:
                     self._by_text[text].append(response)
 
 
-def _has_same_question(step: Step) -> bool:
+def _has_same_question(succession: Succession) -> bool:
     """A short answer alone proves little, since "Done." answers many questions."""
-    if step.before.context is step.resent:
+    if succession.before.context is succession.resent:
         return True
-    asked, resent = last_question(step.before.context), last_question(step.resent)
+    asked, resent = last_question(succession.before.context), last_question(succession.resent)
     return asked is not None and resent is not None and _read_alike(asked, resent)
 
 
-def _likelihood(step: Step) -> tuple[bool, bool]:
-    extends = rewrite_of(step.before.context, step.resent) is None
-    return extends, step.before.fields == step.turn.fields
+def _likelihood(succession: Succession) -> tuple[bool, bool]:
+    extends = rewrite_of(succession.before.context, succession.resent) is None
+    return extends, succession.before.fields == succession.turn.fields

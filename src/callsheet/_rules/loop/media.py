@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from callsheet._json import Json
+from callsheet._json import Json, text_at
 from callsheet._ledger import Entry, Turn
 from callsheet._rules.loop.prompts import is_question
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.wording import label, place, tool_of, with_article
 from callsheet._text import brief
-from callsheet._wire.items import TEXT_OUTPUTS, result_of, text_at
+from callsheet._wire.items import TEXT_OUTPUTS, result_of
 
 # A list of content parts, or one part, as `json.dumps` or `str` spells it.
 _SPELT_PARTS = re.compile(r"""\s*(\[\s*)?\{\s*["'](type|text|image_url|detail|file_\w+|filename)["']""")

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterator
 
-from callsheet._json import Json
+from callsheet._json import Json, text_at
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import MalformedItem
 from callsheet._rules.wording import label, tool_of
 from callsheet._settings import Settings
 from callsheet._text import brief
-from callsheet._wire.items import REDACTED, TEXT_OUTPUTS, text_at
+from callsheet._wire.items import REDACTED, TEXT_OUTPUTS
 
 _parse_strictly = json.JSONDecoder(parse_constant=int, parse_int=str).decode  # int() refuses NaN and Infinity.
 

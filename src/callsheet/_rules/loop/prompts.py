@@ -6,16 +6,16 @@ Only what is known to reach the prompt is kept, so that a field which the API ad
 import re
 from typing import NamedTuple
 
-from callsheet._json import Json, JsonObject, fingerprint
+from callsheet._json import Json, JsonObject, fingerprint, object_at, text_at
 from callsheet._ledger import Entry
-from callsheet._wire.items import REDACTED, name_of, payload_of, text_at
+from callsheet._wire.items import REDACTED, name_of, payload_of
 
 _WORD = re.compile(r"[^\W\d]+")
 _READ_IN_A_PART = ("type", "image_url", "file_id", "file_url", "file_data", "filename", "detail")
 _READ_IN_A_TOOL = ("description", "parameters", "format")
 
 
-class Reading(NamedTuple):
+class AsRead(NamedTuple):
     """One item of a prompt."""
 
     kind: str
@@ -23,17 +23,17 @@ class Reading(NamedTuple):
     text: str
 
 
-def reading_of(entry: Entry) -> Reading:
+def as_read(entry: Entry) -> AsRead:
     item = entry.item
     if entry.role == "message":
         # The API takes either of these roles for the other.
         role = "developer" if is_instruction(entry) else item.get("role")
-        return Reading(f"{role} message", content_as_text(item.get("content")))
+        return AsRead(f"{role} message", content_as_text(item.get("content")))
     if entry.role == "call":
-        return Reading(f"{entry.type} for {name_of(item)}", _as_text(payload_of(item)))
+        return AsRead(f"{entry.type} for {name_of(item)}", _as_text(payload_of(item)))
     if entry.role == "output":
-        return Reading(entry.type, content_as_text(item.get("output")))
-    return Reading(entry.type, "")
+        return AsRead(entry.type, content_as_text(item.get("output")))
+    return AsRead(entry.type, "")
 
 
 def content_as_text(content: Json) -> str:
@@ -66,9 +66,8 @@ def tool_as_text(definition: JsonObject) -> str:
 
 def format_as_text(fields: JsonObject) -> str:
     """A request's `text.format`."""
-    text = fields.get("text")
-    answer_format = text.get("format") if isinstance(text, dict) else None
-    if not isinstance(answer_format, dict) or answer_format.get("type") == "text":
+    answer_format = object_at(fields.get("text"), "format")
+    if not answer_format or answer_format.get("type") == "text":
         return ""
     return fingerprint({key: value for key, value in answer_format.items() if value is not None and key != "strict"})
 

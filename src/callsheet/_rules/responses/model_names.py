@@ -4,12 +4,13 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 
+from callsheet._json import text_at
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import WrongModel
 from callsheet._settings import Settings
 from callsheet._text import brief
-from callsheet._wire.items import REDACTED, text_at
+from callsheet._wire.items import REDACTED
 
 TABLE_DATE = "2026-12-25"
 SHUTDOWNS = {

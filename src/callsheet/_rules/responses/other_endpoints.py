@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from callsheet._json import list_at
 from callsheet._ledger import Errand, Issued, Turn
 from callsheet._rules.loop.pairing import missing_tool_output
 from callsheet._rules.responses.malformed import malformed_request
@@ -11,7 +12,6 @@ from callsheet._rules.subjects import OpenCall
 from callsheet._rules.wording import called
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError
-from callsheet._wire.items import list_at
 
 _MOST_ITEMS_AT_ONCE = 20
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from callsheet._json import text_at
 from callsheet._ledger import Entry, Ledger, Turn, Unavailable
 from callsheet._rules.responses.recovery import unrecovered
 from callsheet._rules.rule import Defect, rule
@@ -10,7 +11,6 @@ from callsheet._rules.subjects import OpenCall, RepeatedId, ResentItems, Subject
 from callsheet._rules.wording import noun, place, tool_of, when
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError
-from callsheet._wire.items import text_at
 
 # What is wrong with a previous_response_id, and the fix.
 _BROKEN_CHAINS: dict[Unavailable, tuple[str, str]] = {

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from unicodedata import normalize
 
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, text_at
 from callsheet._ledger import Turn
 from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
@@ -14,7 +14,7 @@ from callsheet._rules.tools.schema_walk import label, types_of, walk
 from callsheet._rules.tools.strict_subset import root_problem
 from callsheet._text import brief, listed
 from callsheet._wire.api_errors import bad_name, invalid_schema, missing_parameter, too_long
-from callsheet._wire.items import REDACTED, text_at
+from callsheet._wire.items import REDACTED
 from callsheet._wire.limits import MAX_TOOL_NAME, NOT_IN_A_NAME
 from callsheet._wire.tools import Tool
 

@@ -4,13 +4,12 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, list_at, object_at, text_at
 from callsheet._json_pointer import follow
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.tools.declarations import own_tools, title
-from callsheet._rules.tools.schema_walk import NestedSchema, label, mapping_at, types_of, walk
+from callsheet._rules.tools.schema_walk import NestedSchema, label, types_of, walk
 from callsheet._text import brief, listed
-from callsheet._wire.items import list_at, text_at
 from callsheet._wire.tools import Tool
 
 _CAMEL_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
@@ -94,7 +93,7 @@ def _is_vague(node: NestedSchema, root: JsonObject) -> bool:
         return False  # The model has no choice to make.
     schemas = _schemas_that_may_describe(node.schema, root)
     descriptions = [schema["description"] for schema in schemas if text_at(schema, "description")]
-    if not descriptions and any(mapping_at(schema, "properties") for schema in schemas):
+    if not descriptions and any(object_at(schema, "properties") for schema in schemas):
         return False  # Its members are judged on their own.
     known = _words_said_by(schemas)
     return all(_adds_nothing(description, node.property or "", known) for description in descriptions)

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect
 from callsheet._rules.wording import name_or_type
 from callsheet._text import brief, clip, listed
 from callsheet._wire.api_errors import ApiError
-from callsheet._wire.items import REDACTED, list_at, text_at
+from callsheet._wire.items import REDACTED
 from callsheet._wire.tools import Tool, flatten, lists_in
 
 _HOSTED = ("web_search", "file_search", "code_interpreter", "image_generation", "computer")
@@ -19,13 +19,11 @@ _MOST_DECLARING_ITEMS = 64
 def declared_lists(turn: Turn) -> list[list[Json]] | None:
     """The request's tools, then each list that an item brings, withdrawn or not. None where there are too many."""
     lists = [list_at(turn.fields, "tools")]
-    entry = turn.context.declaring
-    for _ in range(_MOST_DECLARING_ITEMS):
-        if not entry or not entry.parent:
-            return lists
+    for count, entry in enumerate(turn.context.declaring_entries(), 1):
+        if count == _MOST_DECLARING_ITEMS:
+            return None
         lists += [tools for _, tools in lists_in(entry.item)]
-        entry = entry.parent.declaring
-    return None
+    return lists
 
 
 def _may_have_unseen_tools(turn: Turn) -> bool:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect
 from callsheet._rules.subjects import MalformedItem
@@ -11,7 +11,7 @@ from callsheet._rules.tools.offer import declared_lists
 from callsheet._rules.wording import label, tool_of
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError
-from callsheet._wire.items import REDACTED, list_at, text_at
+from callsheet._wire.items import REDACTED
 from callsheet._wire.tools import Tool
 
 _NOT_JSON = ApiError(

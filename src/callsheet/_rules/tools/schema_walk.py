@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, list_at, object_at
 from callsheet._text import brief
-from callsheet._wire.items import list_at
 from callsheet._wire.tools import Tool
 
 
@@ -48,7 +47,7 @@ def member_name(parent: NestedSchema, key: str) -> str:
 
 def _children(node: NestedSchema) -> Iterator[NestedSchema]:
     schema = node.schema
-    for key, child in mapping_at(schema, "properties").items():
+    for key, child in object_at(schema, "properties").items():
         yield NestedSchema(
             child, (*node.context, "properties", key), member_name(node, key), node.depth + 1, property=key
         )
@@ -57,14 +56,8 @@ def _children(node: NestedSchema) -> Iterator[NestedSchema]:
     for index, child in enumerate(list_at(schema, "anyOf")):
         yield NestedSchema(child, (*node.context, "anyOf", str(index)), node.name, node.depth)
     for holder in ("$defs", "definitions"):
-        for key, child in mapping_at(schema, holder).items():
+        for key, child in object_at(schema, holder).items():
             yield NestedSchema(child, (*node.context, holder, key), name=key, depth=0)
-
-
-def mapping_at(schema: JsonObject, key: str) -> JsonObject:
-    """`schema[key]`, where that is an object; otherwise an empty one."""
-    found = schema.get(key)
-    return found if isinstance(found, dict) else {}
 
 
 def types_of(schema: JsonObject) -> list[Json]:

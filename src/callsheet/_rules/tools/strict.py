@@ -4,24 +4,17 @@ from collections.abc import Iterator
 from functools import lru_cache
 from json import loads
 
-from callsheet._json import Json, JsonObject, clone, encoded
+from callsheet._json import Json, JsonObject, clone, encoded, list_at, object_at, text_at
 from callsheet._ledger import Turn
 from callsheet._python_source import sketch
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import BadSchema
 from callsheet._rules.tools.declarations import bad_schema, own_tools, title
-from callsheet._rules.tools.schema_walk import (
-    is_object,
-    label,
-    mapping_at,
-    types_of,
-    walk,
-    walk_schema,
-)
+from callsheet._rules.tools.schema_walk import is_object, label, types_of, walk, walk_schema
 from callsheet._rules.tools.strict_subset import Problem, further, problems_of, root_problem, with_null
 from callsheet._text import brief, clip
 from callsheet._wire.api_errors import invalid_schema, invalid_text_format
-from callsheet._wire.items import REDACTED, list_at, text_at
+from callsheet._wire.items import REDACTED
 from callsheet._wire.tools import Tool
 
 
@@ -42,7 +35,7 @@ def as_served(parameters: Json) -> Json:
         return served
     for node in walk_schema(served):
         if is_object(node.schema):
-            properties = mapping_at(node.schema, "properties")
+            properties = object_at(node.schema, "properties")
             kept = [name for name in list_at(node.schema, "required") if isinstance(name, str) and name in properties]
             node.schema["required"] = list(dict.fromkeys([*kept, *properties]))
             node.schema["additionalProperties"] = False
@@ -103,7 +96,7 @@ def _strict_text_formats(turn: Turn) -> Iterator[Defect]:
 
 
 def _strict_text_format(holder: JsonObject, path: str, turn: Turn) -> Iterator[Defect]:
-    text_format = mapping_at(mapping_at(holder, "text"), "format")
+    text_format = object_at(object_at(holder, "text"), "format")
     if text_format.get("type") != "json_schema" or text_format.get("strict") is not True:
         return
     if text_format.get("schema") in (None, REDACTED):

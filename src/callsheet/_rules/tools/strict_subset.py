@@ -3,19 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, list_at, object_at, text_at
 from callsheet._python_source import sketch
-from callsheet._rules.tools.schema_walk import (
-    NestedSchema,
-    is_object,
-    label,
-    mapping_at,
-    member_name,
-    types_of,
-    walk_schema,
-)
+from callsheet._rules.tools.schema_walk import NestedSchema, is_object, label, member_name, types_of, walk_schema
 from callsheet._text import brief, listed
-from callsheet._wire.items import REDACTED, list_at, text_at
+from callsheet._wire.items import REDACTED
 from callsheet._wire.strict_formats import STRICT_FORMATS
 
 REFUSED_KEYWORDS = ("allOf", "oneOf", "not", "if", "then", "else", "dependentRequired", "dependentSchemas")
@@ -100,12 +92,12 @@ def _shows_its_keys(schema: JsonObject) -> bool:
     """Whether redaction has left enough to compare `required` with `properties`."""
     if REDACTED in (schema.get("required"), schema.get("properties")):
         return False
-    names = [*list_at(schema, "required"), *mapping_at(schema, "properties")]
+    names = [*list_at(schema, "required"), *object_at(schema, "properties")]
     return not any(isinstance(name, str) and REDACTED in name for name in names)
 
 
 def _optional_properties(node: NestedSchema) -> Iterator[Problem]:
-    properties = mapping_at(node.schema, "properties")
+    properties = object_at(node.schema, "properties")
     required = {name for name in list_at(node.schema, "required") if isinstance(name, str)}
     missing = [name for name in properties if name not in required]
     if not missing:
@@ -130,7 +122,7 @@ def _optional_properties(node: NestedSchema) -> Iterator[Problem]:
 def _extra_required(node: NestedSchema) -> Iterator[Problem]:
     if any(keyword in node.schema for keyword in ("$ref", "anyOf", "allOf", "oneOf")):
         return  # Its properties may be elsewhere.
-    properties = mapping_at(node.schema, "properties")
+    properties = object_at(node.schema, "properties")
     extra = [name for name in list_at(node.schema, "required") if isinstance(name, str) and name not in properties]
     if extra:
         names = listed([f"`{brief(member_name(node, name))}`" for name in extra])
@@ -235,9 +227,9 @@ def _past_limits(nodes: list[NestedSchema]) -> Iterator[Problem]:
     longest_enum = 0
     for node in nodes:
         schema = node.schema
-        properties = mapping_at(schema, "properties")
+        properties = object_at(schema, "properties")
         enum = list_at(schema, "enum")
-        names = [*properties, *mapping_at(schema, "$defs"), *mapping_at(schema, "definitions")]
+        names = [*properties, *object_at(schema, "$defs"), *object_at(schema, "definitions")]
         enum_characters = sum(len(value) for value in enum if isinstance(value, str))
 
         property_count += len(properties)

@@ -1,6 +1,6 @@
 """What a message says, and what an output holds."""
 
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, text_at
 from callsheet._ledger import Entry, Turn
 from callsheet._python_source import sketch
 from callsheet._rules.responses.items.provenance import is_echo, path_of
@@ -9,7 +9,7 @@ from callsheet._rules.subjects import LostReasoning
 from callsheet._rules.wording import noun, tool_of
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError, missing_parameter, too_long, unknown_parameter
-from callsheet._wire.items import REDACTED, TEXT_OUTPUTS, text_at
+from callsheet._wire.items import REDACTED, TEXT_OUTPUTS
 from callsheet._wire.limits import MAX_TEXT
 
 _JSON_KINDS = {dict: "an object", list: "an array", bool: "a boolean", int: "an integer", float: "a decimal number"}

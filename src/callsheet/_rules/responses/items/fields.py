@@ -1,13 +1,13 @@
 """Fields that an item must have, or must not."""
 
-from callsheet._json import Json
+from callsheet._json import Json, list_at, text_at
 from callsheet._ledger import Entry, Turn
 from callsheet._rules.responses.items.provenance import as_given, is_echo, path_of
 from callsheet._rules.rule import Defect
 from callsheet._rules.wording import noun
 from callsheet._text import brief, listed
 from callsheet._wire.api_errors import ApiError, bad_name, missing_parameter, unknown_parameter
-from callsheet._wire.items import REDACTED, list_at, text_at
+from callsheet._wire.items import REDACTED
 from callsheet._wire.limits import NOT_IN_A_NAME
 
 _REBUILT = "don't rebuild the model's items field by field:"

@@ -1,5 +1,6 @@
 """An item's `id` and `call_id`."""
 
+from callsheet._json import text_at
 from callsheet._ledger import Entry, Turn
 from callsheet._rules.responses.items.provenance import as_given, is_echo, path_of
 from callsheet._rules.rule import Defect
@@ -7,7 +8,7 @@ from callsheet._rules.subjects import LostReasoning, OpenCall, identity_of
 from callsheet._rules.wording import noun
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError, too_long
-from callsheet._wire.items import REDACTED, text_at
+from callsheet._wire.items import REDACTED
 from callsheet._wire.limits import MAX_CALL_ID, MAX_ITEM_ID
 
 _ID_PREFIXES = {"function_call": "fc", "reasoning": "rs", "message": "msg"}
