@@ -14,6 +14,7 @@ MODULES = {".".join(path.relative_to(SOURCE).with_suffix("").parts): path for pa
 # The underscore names that a module may use on an object that is not its own, and why.
 NAMED_TUPLES = {"_asdict", "_replace"}
 FOREIGN_NAMES = {
+    "_fuzz.loop.hidden_deadlines": {"_current_frames"},
     "_guard.audit_hook": {"_getframe"},
     "_guard.effects": {"_getframe"},
     "_guard.patience": {"_current_frames"},

@@ -19,6 +19,8 @@ MOST = 512
 """Requests for one user message, with those for which a script has calls. Against these, a high cap is still a cap."""
 MOST_POLLS = 4000
 """Of one response. That is more than one a second for an hour."""
+MOST_SLEPT = 365 * 24 * 3600
+"""Seconds between the polls of a stuck response. A backoff with no ceiling would overflow before the last poll."""
 
 
 class RunawayWatch:
@@ -54,9 +56,7 @@ class RunawayWatch:
         self._polls[response] += 1
         if self._polls[response] <= MOST_POLLS:
             return None
-        what = f"the app polled a background response {self._polls[response]:,} times, and would not stop"
-        fix = "give up after a deadline or a number of polls, and cancel the response."
-        return runaway_loop.finding(Defect(what=what, fix=fix), response.turn)
+        return _polled_for_ever(response, f"{MOST_POLLS:,} polls")
 
     def _question(self, turn: Turn) -> Hashable:
         """The last user message in the context."""
@@ -69,3 +69,13 @@ class RunawayWatch:
         question = self._questions.get(entry, entry)
         self._questions[turn.context] = question
         return question
+
+
+def slept_for_ever(response: Response) -> Finding:
+    return _polled_for_ever(response, "sleeping for a year")
+
+
+def _polled_for_ever(response: Response, after: str) -> Finding:
+    what = f"the app polls for ever if a background response never finishes: it had not stopped after {after}"
+    fix = "give up after a deadline or a number of polls, and cancel the response."
+    return runaway_loop.finding(Defect(what=what, fix=fix), response.turn)

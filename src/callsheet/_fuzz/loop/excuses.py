@@ -28,6 +28,8 @@ class Excuses:
         """The trial without a bug that is let off, or with its bug marked if a shorter run must decide."""
         bug = trial.bug
         run = trial.run
+        if run.unjudged is not None:
+            self._remarks.append(f"a stuck response was not judged, since the app {run.unjudged}")
         if bug is None:
             return trial
         if _is_long(run.director.steps, self._max_rounds) and _could_be_a_stop(bug, run):

@@ -26,6 +26,8 @@ def may_end_with(error: BaseException, raises: Kinds, steps: Sequence[Step]) -> 
         return all(may_end_with(member, raises, steps) for member in error.exceptions)
     if steps and _raises_nothing(steps[-1]) and is_deliberate(error):
         return True
+    if steps and is_stuck(steps[-1].move) and isinstance(error, TimeoutError):  # Python's own waits raise it too.
+        return True
     if not any(isinstance(step.move, Failure) for step in steps):
         return False
     # Older SDKs let the HTTP library's own error through when a stream is cut.

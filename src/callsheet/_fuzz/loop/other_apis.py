@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from callsheet._blocks.polling.source import PacedSource
 from callsheet._fuzz.trials import Bug
-from callsheet._relay.simulated_source import SimulatedSource
 from callsheet._wire.endpoints import other_api_path
 from callsheet._wire.servers import is_for_model
 
@@ -31,7 +31,7 @@ class OtherApi(NamedTuple):
     """Whether an app could run its tool loop on it."""
 
 
-class NotingSource(SimulatedSource):
+class NotingSource(PacedSource):
     """Remembers what the requests that it leaves to the guard were for."""
 
     loop_api: OtherApi | None = None

@@ -1,16 +1,19 @@
 """What it means for a loop to survive one scenario."""
 
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 from callsheet._blocks.block import Block, Options
+from callsheet._blocks.polling.pace import Pace
 from callsheet._errors import LoopViolation
+from callsheet._exchange import Request
 from callsheet._finding import Finding
 from callsheet._fuzz.loop.discovery import Discovery
 from callsheet._fuzz.loop.giving_up import may_end_with
+from callsheet._fuzz.loop.hidden_deadlines import HiddenDeadlines
 from callsheet._fuzz.loop.other_apis import NotingSource, as_refused_call, as_wrong_api
 from callsheet._fuzz.loop.retry_waits import RetryWaits
 from callsheet._fuzz.loop.scenario import Handlers, Question, Scenario
@@ -22,7 +25,8 @@ from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
 from callsheet._history import History
 from callsheet._json import JsonObject
-from callsheet._relay.log import Log
+from callsheet._relay.log import Abort, Log
+from callsheet._relay.messages import Decision, Outgoing, Refuse
 from callsheet._relay.verdict import Blame
 from callsheet._rules import Policy
 from callsheet._rules.catalogue import FAIL_IN_FUZZERS
@@ -30,6 +34,7 @@ from callsheet._settings import as_list
 from callsheet._simulator.director import Answerer, Step
 from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.offer import Offer
+from callsheet._simulator.script import is_stuck
 from callsheet._tracebacks import trimmed
 from callsheet._wire.endpoints import is_turn
 
@@ -51,6 +56,8 @@ class LoopRun:
     """None if it did not run."""
     swallowed: BaseException | None = None
     """The crash that led to this run's bug, if the app swallowed one."""
+    unjudged: str | None = None
+    """Why we stopped a poller that may yet have given up, if we did."""
 
     @property
     def called_the_model(self) -> bool:
@@ -69,7 +76,7 @@ class LoopRun:
     @property
     def ran_to_its_end(self) -> bool:
         """False if we stopped the app, or if it turned the example down. Such a run can't be judged."""
-        return isinstance(self.app, Returned | Raised) and not is_discarded(self.app)
+        return isinstance(self.app, Returned | Raised) and not is_discarded(self.app) and self.unjudged is None
 
 
 class _HeardDirector(FuzzDirector):
@@ -82,6 +89,22 @@ class _HeardDirector(FuzzDirector):
         if self.on_step is not None:
             self.on_step(step)
         return step
+
+
+class _StoppingSource(NotingSource):
+    """Stops a poller that can't be judged."""
+
+    deadlines: HiddenDeadlines | None = None
+
+    def decide(self, sent: Request, outgoing: Outgoing) -> Decision:
+        __tracebackhide__ = True
+        if self.deadlines is None:
+            return super().decide(sent, outgoing)
+        if self.deadlines.reason is not None:
+            return Refuse(Abort(f"stopped, since the app {self.deadlines.reason}"))
+        decision = super().decide(sent, outgoing)
+        self.deadlines.note_polls(self.pace.stuck_polls)
+        return decision
 
 
 class FuzzedLoop:
@@ -118,7 +141,7 @@ class FuzzedLoop:
 
     def between_trials(self) -> AbstractContextManager[None]:
         """Keeps the patches on throughout, which is quicker, and lets no straggling thread reach the API."""
-        return self._new_block(self._new_director()).active()
+        return self._new_block(self._new_director(), Pace()).active()
 
     def advice(self) -> list[Finding]:
         """From all the trials so far, one finding for each rule and tool."""
@@ -130,6 +153,8 @@ class FuzzedLoop:
     async def run_trial(self, scenario: Scenario, run_code: RunCode) -> Trial[Scenario, LoopRun]:
         __tracebackhide__ = True
         run = await self._play(scenario, run_code)
+        if run.unjudged is not None and not isinstance(run.app, Refused):
+            return Trial(scenario, run, None)
         if isinstance(run.app, Overran | Refused):
             return Trial(scenario, run, _explained(guard_bug(run.app, _TIMEOUT_ADVICE), run))
         if is_discarded(run.app):
@@ -152,27 +177,38 @@ class FuzzedLoop:
     def _new_director(self) -> _HeardDirector:
         return _HeardDirector(self.answer, exclude=self.discovery.exclude, final=self._final_tools)
 
-    def _new_block(self, director: FuzzDirector) -> Block:
+    def _new_block(self, director: FuzzDirector, pace: Pace, deadlines: HiddenDeadlines | None = None) -> Block:
         options = Options(allow=self.allow, deny=self._denied_here)
         log = Log(options.redactor)
         # Other HTTP is for the guard to judge, since `effects` may permit it.
-        source = NotingSource(log, options.policy, director, self.discovery.toolbox, only_api=True)
+        source = _StoppingSource(log, options.policy, director, self.discovery.toolbox, pace, only_api=True)
+        source.deadlines = deadlines
         return Block(source, log, options)
 
     async def _play(self, scenario: Scenario, run_code: RunCode) -> LoopRun:
         """Asks the questions in one block, until the app fails to return from one."""
         __tracebackhide__ = True
         director = self._new_director()
-        block = self._new_block(director)
+        questions = scenario.questions()
+        may_get_stuck = any(is_stuck(move) for question in questions for move in question.moves)
         witness = Witness(lambda: len(block.log.passages))
+        pace = Pace(witness.has_awaited)
+        deadlines = HiddenDeadlines() if may_get_stuck else None
+        block: Block = self._new_block(director, pace, deadlines)
         waits = RetryWaits(witness)
         director.on_step = waits.note_step
-        with waits.active(), witness.active(), block.active():
-            for question in scenario.questions():
+        with (
+            waits.active(),
+            witness.active(),
+            block.active(),
+            pace.active(block.relay, may_get_stuck=may_get_stuck),
+            deadlines.watching() if deadlines else nullcontext(),
+        ):
+            for question in questions:
                 outcome = await self._ask(question, director, run_code)
                 if not isinstance(outcome, Returned):
                     break
-        return LoopRun(block, director, outcome, witness)
+        return LoopRun(block, director, outcome, witness, unjudged=deadlines.reason if deadlines else None)
 
     async def _ask(self, question: Question, director: FuzzDirector, run_code: RunCode) -> Outcome:
         __tracebackhide__ = True

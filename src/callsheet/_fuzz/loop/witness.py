@@ -7,17 +7,15 @@ import threading
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple, TypeGuard
 
+from callsheet._blocks.polling.sleeps import Flow, current_flow
 from callsheet._guard.stand_ins import wrapped
 from callsheet._transports.patching.patches import Shared
-
-Flow = asyncio.Task[Any] | threading.Thread
-"""Something that runs code in order."""
 
 
 class Sighting(NamedTuple):
@@ -71,6 +69,11 @@ class Witness:
                 sightings.append(Sighting(error, requests))
         return sorted([*sightings, *self._reported], key=lambda sighting: sighting.requests)
 
+    def has_awaited(self, flow: Flow, requests: int) -> bool:
+        """Whether a job that `flow` started has ended with more than so many requests sent."""
+        ended = (job for job in reversed(self.jobs) if job.starter is flow and job.future.done())
+        return any(job.requests is None or job.requests > requests for job in ended)
+
     def note_error(self, error: BaseException) -> None:
         self._reported.append(Sighting(error, self._count_requests()))
 
@@ -82,14 +85,6 @@ class Witness:
             job.requests = self._count_requests()
 
         future.add_done_callback(note_end)
-
-
-def current_flow() -> Flow:
-    with suppress(RuntimeError):  # No event loop is running.
-        task = asyncio.current_task()
-        if task is not None:
-            return task
-    return threading.current_thread()
 
 
 _witnesses: list[Witness] = []

@@ -1,0 +1,1 @@
+"""The time that passes while an app polls a simulated background response."""
