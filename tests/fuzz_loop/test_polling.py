@@ -6,7 +6,7 @@ import itertools
 import sys
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from time import monotonic as monotonic_bound_early
 
@@ -201,6 +201,14 @@ def test_a_deadline_comes_after_as_many_polls_as_it_would():
     assert [exchange.method for exchange in run.history.exchanges] == ["POST", *["GET"] * 11, "POST"]
 
 
+def test_hypothesis_reads_the_real_time():
+    with simulate(STUCK):
+        with pytest.raises(GaveUp):
+            ask(by_count)
+        reading = eval("time.monotonic()", {"__name__": "hypothesis.core", "time": time})
+    assert reading <= time.monotonic()
+
+
 def test_a_timer_that_is_set_late_has_its_full_time():
     async def wait_for(response):
         with pytest.raises(TimeoutError):
@@ -214,8 +222,15 @@ def test_a_timer_that_is_set_late_has_its_full_time():
     assert run.history.exchanges[-1].response["status"] == "cancelled"
 
 
+def ending_in_pythons_own_error():
+    try:
+        return ask(DEADLINES["datetime"])
+    except GaveUp:
+        return Future().result(timeout=0)
+
+
 SOUND_APPS = {
-    "sync": lambda: ask(DEADLINES["datetime"]),
+    "sync": ending_in_pythons_own_error,
     "a bare wait_for": lambda: asyncio.wait_for(ask_async(poll_async), HOUR),
     "each poll in a thread": lambda: ask_async(from_threads),
 }
@@ -253,11 +268,14 @@ def test_the_tests_own_tasks_keep_the_real_time():
     assert max(readings) <= time.monotonic()
 
 
+async def within_seconds(request):
+    async with asyncio.timeout(30):
+        return await request
+
+
 ENDLESS_APPS = {
     "only logs the time": lambda: ask(lambda response: poll(response, lambda: str(datetime.now(UTC)))),
-    "bounds each poll": lambda: ask_async(
-        functools.partial(poll_async, send=lambda request: asyncio.wait_for(request, 30))
-    ),
+    "bounds each poll": lambda: ask_async(functools.partial(poll_async, send=within_seconds)),
 }
 
 

@@ -45,7 +45,6 @@ class HiddenDeadlines:
             yield
         finally:
             self._is_listening = False
-            self._stop_listening()
 
     def note_polls(self, polls: int) -> None:
         """For the thread that sent a request. `polls` is how many have found a response stuck."""
@@ -80,14 +79,10 @@ class HiddenDeadlines:
         if self._is_listening and sys.getprofile() is None:
             sys.setprofile(self._hear)
 
-    def _stop_listening(self) -> None:
-        if sys.getprofile() == self._hear:
-            sys.setprofile(None)
-
     def _hear(self, frame: FrameType, event: str, called: Any) -> None:
         """Only our stand-ins should call a real clock for the app."""
         if not self._is_listening:
-            self._stop_listening()
+            sys.setprofile(None)  # Only a thread itself can.
         elif event == "c_call" and self._polls and not keeps_real_time(module_of(frame)):
             name = f"time.{called.__name__}" if getattr(called, "__self__", None) is time else called.__qualname__
             if name in _REAL_CLOCKS:
