@@ -25,7 +25,7 @@ async_client = openai.AsyncOpenAI(base_url=DEAD_URL, api_key="unused", max_retri
 QUICKLY = {"faults": ["stuck"], "max_examples": 0, "max_rounds": 1, "timeout": 2}
 fuzz = functools.partial(fuzz_loop, **QUICKLY)
 STUCK = [Running(polls=None)]
-REQUEST = {"model": "gpt-5.5", "tools": [CLOCK], "background": True}
+REQUEST = {"model": "gpt-5.5", "tools": [CLOCK], "extra_body": {"background": True}}
 UNFINISHED = ("queued", "in_progress")
 LONG = 60  # A wait that is not skipped outlasts the timeout.
 HOUR = 3600
@@ -44,7 +44,7 @@ def few_polls(monkeypatch):
 def poll(response, pause=lambda: None, is_late=lambda: False):
     while response.status in UNFINISHED:
         if is_late():
-            assert client.responses.cancel(response.id).status == "cancelled"
+            assert client.post(f"/responses/{response.id}/cancel", cast_to=object)["status"] == "cancelled"
             raise GaveUp
         pause()
         response = client.responses.retrieve(response.id)
@@ -215,7 +215,7 @@ def test_a_timer_that_is_set_late_has_its_full_time():
             await with_timeout(response)
         async with asyncio.timeout(LONG):
             await asyncio.wait([asyncio.Future()], timeout=0.01)
-            return await async_client.responses.cancel(response.id)
+            return await async_client.post(f"/responses/{response.id}/cancel", cast_to=type(response))
 
     with simulate(STUCK) as run:
         asyncio.run(asyncio.wait_for(ask_async(wait_for), 2 * HOUR))
