@@ -17,6 +17,8 @@ import pytest
 from hypothesis import strategies as st
 from traced_apps import app_of, never, quick_handler, quick_loop
 
+from callsheet._fuzz.tracing import peeking
+
 touched = []
 
 
@@ -207,3 +209,9 @@ def test_a_change_to_a_shared_variable_during_a_reading_is_not_undone():
     finally:
         sys.settrace(earlier)
     assert count == expected.count > 0
+
+
+def test_a_datetime_is_read_while_a_subclass_stands_in_for_its_class(monkeypatch):
+    frozen = type("FrozenDatetime", (datetime,), {})
+    monkeypatch.setattr(peeking, "datetime", frozen, raising=False)
+    assert peeking.as_scalar(frozen(2026, 1, 2, 3)) == "2026-01-02T03:00:00"

@@ -8,7 +8,7 @@ import heapq
 from collections import UserDict, deque, namedtuple
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, time
 from decimal import Decimal
 from enum import Enum, EnumType
 from itertools import islice
@@ -68,12 +68,13 @@ def as_scalar(value: Any) -> Scalar | None:
 
 
 def _iso_format(moment: Any) -> str | None:
-    for kind in (datetime, time):
-        if is_a(moment, kind):
-            zone = vars(kind)["tzinfo"].__get__(moment)
+    """freezegun puts a subclass in the place of `datetime`, so the real class is found by its field."""
+    for namespace in reversed(list(_namespaces_of(type(moment)))):
+        if type(namespace.get("tzinfo")) is GetSetDescriptorType:
+            zone = namespace["tzinfo"].__get__(moment)
             if type(class_attribute(type(zone), "utcoffset")) is FunctionType:
                 return None
-            return kind.isoformat(moment)
+            return str(namespace["isoformat"](moment))
     return date.isoformat(moment)
 
 
