@@ -126,6 +126,7 @@ def test_work_that_timed_out_in_a_pool_is_interrupted(in_pool):
         except BaseException as error:
             endings.put(type(error).__name__)
 
+    asyncio.run(in_pool(int))  # On a busy machine, the first use can take all of the timeout before the work starts.
     try:
         assert "outlasted" in headline(failure_of(NO_ARGUMENTS, lambda: in_pool(work), timeout=0.5))
         assert endings.get(timeout=20) == "TimedOut"

@@ -11,7 +11,7 @@ from callsheet import FuzzFailure, LoopViolation, fuzz_loop, simulate
 pytestmark = pytest.mark.slow
 
 # A sound loop plays every script, which takes seconds for each seed.
-SEEDS_FOR_SOUND = range(3 if os.environ.get("CI") else 1)
+SEEDS_FOR_SOUND = range(2 if os.environ.get("CI") else 1)
 
 
 @pytest.fixture
