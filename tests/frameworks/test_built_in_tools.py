@@ -142,7 +142,7 @@ def test_a_guardrail_gets_both_verdicts_and_the_tools_behind_it_run():
         return agents.GuardrailFunctionOutput(output_info=None, tripwire_triggered=is_abuse)
 
     guarded = agent(tools=[noting_tool("lookup", ran)], input_guardrails=[screen])
-    fuzz(running(guarded), raises=agents.InputGuardrailTripwireTriggered)
+    fuzz(running(guarded))
     assert verdicts == {True, False}
     assert ran == {"lookup"}
 

@@ -23,9 +23,10 @@ from every_tool import (
     items_met,
     kinds_in,
     run_pasted,
+    send,
     serve,
 )
-from gallery import CLOCK
+from gallery import CLOCK, question
 from hypothesis import strategies as st
 from loopback import TOOL
 
@@ -86,7 +87,8 @@ def test_a_response_holds_one_computer_call_at_most():
             {"edit"},
             {"read"},
         ),
-        ({"allowed_tools": ["read"], "require_approval": {"never": {"read_only": True}}}, set(), {"read"}),
+        ({"allowed_tools": ["read"], "require_approval": {"never": {"read_only": True}}}, {"read"}, set()),
+        ({"allowed_tools": {"read_only": True}, "require_approval": {"never": {"read_only": True}}}, set(), {"wiki"}),
     ],
 )
 def test_approval_is_asked_only_where_the_declaration_says_so(options, asked_for, run_unasked):
@@ -94,6 +96,106 @@ def test_approval_is_asked_only_where_the_declaration_says_so(options, asked_for
     assert {item["name"] for item in of_type(items, "mcp_approval_request")} == asked_for
     assert {item["name"] for item in of_type(items, "mcp_call") if not item["approval_request_id"]} == run_unasked
     assert "found no function for clock, so" in str(reach)
+
+
+def test_a_servers_label_excludes_all_of_its_tools():
+    _, reach = items_met(lambda: serve([CLOCK, WIKI | {"allowed_tools": ["read"]}]), exclude=["wiki"], max_rounds=1)
+    assert "never called read (named in exclude=)" in str(reach)
+
+
+def reading(kind, read):
+    def answer(item):
+        if item["type"] == kind:
+            read(item)
+        return answer_to(item)
+
+    return answer
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        reading("mcp_approval_request", lambda item: json.loads(item["arguments"])["amount"]),
+        reading("mcp_approval_request", lambda item: {"refund": True}[item["name"]]),
+        reading("mcp_call", lambda item: json.loads(item["output"])["total"]),
+    ],
+    ids=["arguments", "name", "result"],
+)
+def test_an_app_that_knows_its_real_mcp_server_is_not_blamed_for_our_guess(answer):
+    _, reach = items_met(lambda: serve([WIKI], answer=answer), max_rounds=1)
+    assert "at an MCP call that was made up, the app raised KeyError" in str(reach)
+
+
+@pytest.mark.parametrize(
+    ("read", "values"),
+    [
+        (lambda item: item["call_id"], {}),
+        (lambda item: {"function_call": 1}[item["type"]], {}),
+        (lambda item: json.loads(item["arguments"])["amount"], {"wiki": {"sum": st.just(1)}}),
+    ],
+    ids=["call_id", "type", "given-arguments"],
+)
+def test_any_other_slip_at_an_mcp_call_is_a_failure(read, values):
+    answer = reading("mcp_approval_request", read)
+    assert "raised KeyError" in str(failure_of(lambda: serve([WIKI], answer=answer), values=values, max_rounds=1))
+
+
+def test_a_handlers_key_error_beside_an_mcp_call_is_a_failure():
+    def app():
+        def carry(output):
+            if {"function_call", "mcp_approval_request"} <= {item["type"] for item in output}:
+                raise KeyError("hour")
+            return output
+
+        serve([CLOCK, WIKI], carry=carry)
+
+    assert "raised KeyError" in str(failure_of(app, max_rounds=1))
+
+
+@pytest.mark.parametrize("raises", [False, True])
+def test_an_app_may_decline_a_safety_check(raises):
+    declined = []
+
+    def app():
+        response = send(question(), [COMPUTER])
+        while calls := of_type(response["output"], "computer_call"):
+            if calls[0]["pending_safety_checks"]:
+                declined.append(calls[0])
+                if raises:
+                    raise PermissionError("not confirmed")
+                break
+            response = send([answer_to(calls[0])], [COMPUTER], previous_response_id=response["id"])
+        return []
+
+    items_met(app, max_rounds=1)
+    assert declined
+
+
+@pytest.mark.parametrize("max_rounds", [1, 3])
+def test_one_run_creates_changes_and_deletes_the_file(max_rounds):
+    stories = []
+
+    def app():
+        responses = serve([PATCH])
+        calls = [call for response in responses for call in of_type(response["output"], "apply_patch_call")]
+        stories.append([call["operation"].get("diff") for call in calls])
+        return responses
+
+    items_met(app, max_rounds=max_rounds)
+    assert ["+hello\n", "@@\n-hello\n+goodbye\n", None] in stories
+
+
+def test_an_mcp_server_is_listed_even_where_it_is_not_used_but_never_twice():
+    outputs = []
+    items_met(lambda: outputs.append(kinds_in(serve([WIKI])[0])) or [], max_rounds=1)
+    assert ["mcp_list_tools", "message"] in outputs
+    assert max(kinds.count("mcp_list_tools") for kinds in outputs) == 1
+
+
+@pytest.mark.parametrize(("model", "actions"), [("gpt-5.5", 3), ("gpt-4.1", 1)])
+def test_only_a_model_that_reasons_opens_pages(model, actions):
+    items, _ = items_met(lambda: serve([CLOCK, HOSTED["web_search_call"]], model=model), max_rounds=1)
+    assert len({item["action"]["type"] for item in of_type(items, "web_search_call")}) == actions
 
 
 def test_a_deferred_tool_is_called_once_the_apps_search_has_found_it():

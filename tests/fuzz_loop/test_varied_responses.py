@@ -4,6 +4,7 @@ import json
 import time
 
 import openai
+import pydantic
 import pytest
 from every_tool import answer_to, failure_of, items_met, kinds_in, run_pasted, send, serve
 from gallery import CLOCK, TOOLS, client, create, question
@@ -125,6 +126,39 @@ def test_a_guardrail_may_trip_and_the_report_says_so_once():
     [remark] = [line for line in str(quickly(guarded)).splitlines() if "taken as meant" in line]
     assert '"is_abuse":true' in remark
     assert "Blocked: abuse" in remark
+
+
+def test_a_guardrail_may_trip_inside_a_task_group_but_not_slip_there():
+    def guarded(error):
+        if decide(is_abuse={"type": "boolean"})["is_abuse"]:
+            try:
+                error()
+            except Exception as caught:
+                raise ExceptionGroup("tasks", [caught]) from None
+        serve([CLOCK])
+
+    def trip():
+        raise Blocked
+
+    assert "taken as meant" in str(quickly(lambda: guarded(trip)))
+    assert failure_of(lambda: guarded(lambda: 1 / 0), max_rounds=1).example == ['{"is_abuse":true}']
+
+
+def test_a_model_class_may_ask_for_more_than_its_schema_says():
+    class Score(pydantic.BaseModel):
+        share: pydantic.NonNegativeInt
+
+    def app():
+        Score(**decide(share={"type": "integer"}))
+        serve([CLOCK])
+
+    assert "ValidationError" in str(quickly(app))
+
+
+def test_commentary_that_spoils_a_structured_answer_is_explained():
+    failure = failure_of(lambda: json.loads(text_of(serve([CLOCK], text=shaped(route=ROUTE))[-1])), max_rounds=1)
+    assert "Extra data" in str(failure)
+    assert 'the message whose phase is "final_answer"' in str(failure)
 
 
 def test_a_path_with_the_same_tools_gets_calls_too_and_an_error_there_is_no_guardrail():

@@ -45,6 +45,7 @@ APPS = [
     [PREVIEW, SEARCH_BY_SERVER, DEFERRED, SHOP, *HOSTED.values()],
 ]
 MANAGED = [{"type": "compaction", "compact_threshold": 200_000}]
+INCLUDED = ["web_search_call.action.sources", "file_search_call.results", "code_interpreter_call.outputs"]
 NOT_PLAYED = {"local_shell_call", "video_metadata_call", "video_read_call"}
 
 
@@ -58,7 +59,7 @@ def streams():
         items = question()
         for number in range(3):
             request = {"model": "gpt-5.5", "input": items, "tools": tools, "context_management": MANAGED}
-            request |= {"stream": True, "tool_choice": "none" if number == 2 else "auto"}
+            request |= {"include": INCLUDED, "stream": True, "tool_choice": "none" if number == 2 else "auto"}
             text = http.post(f"{DEAD_URL}/responses", json=request | {"reasoning": {"summary": "auto"}}).text
             events = received[text] = parse_frames(text)
             response = events[-1]["response"]
@@ -110,7 +111,7 @@ def test_the_deltas_of_each_item_add_up_to_what_it_says_at_the_end():
         for event in block:
             if isinstance(event.get("delta"), str):
                 text += event["delta"]
-            elif text:
+            elif text and "annotation" not in event:
                 assert text in event.values()
                 assert fingerprint(text) in fingerprint(block[-1]["item"])
                 assert fingerprint(text) not in fingerprint(block[0]["item"]) or text in ("{}", '""')

@@ -1,5 +1,6 @@
 """Each kind of tool, as a script plays it."""
 
+import base64
 import re
 import shutil
 import subprocess
@@ -169,6 +170,59 @@ def test_an_item_of_a_known_type_with_no_id_is_completed():
         _, call, result, _ = send(question(), [])["output"]
     assert call.items() >= (sketch | {"status": "completed"}).items()
     assert (result["type"], result["call_id"], len(result["output"])) == ("shell_call_output", call["call_id"], 2)
+
+
+@pytest.mark.parametrize(
+    ("kind", "include", "holds", "citations"),
+    [
+        ("web_search", "web_search_call.action.sources", lambda item: item["action"].get("sources"), ["url_citation"]),
+        ("file_search", "file_search_call.results", lambda item: item["results"], ["file_citation"]),
+        ("code_interpreter", "code_interpreter_call.outputs", lambda item: item["outputs"], []),
+    ],
+)
+def test_a_hosted_item_holds_what_include_asks_for_and_is_cited(kind, include, holds, citations):
+    request = {"tools": [HOSTED[f"{kind}_call"]], "tool_choice": "required"}
+    with simulate():
+        plain, full = (send(question(), **request, include=asked)["output"] for asked in ([], [include]))
+    assert (bool(holds(plain[0])), bool(holds(full[0]))) == (False, True)
+    assert [annotation["type"] for annotation in plain[1]["content"][0]["annotations"]] == citations
+
+
+@pytest.mark.parametrize(("asked", "start"), [(None, b"\x89PNG"), ("jpeg", b"\xff\xd8"), ("webp", b"RIFF")])
+def test_an_image_comes_in_the_format_that_was_asked_for(asked, start):
+    with simulate():
+        image = send("Draw.", [{"type": "image_generation", "output_format": asked}], tool_choice="required")["output"][
+            0
+        ]
+    assert image["output_format"] == (asked or "png")
+    assert base64.b64decode(image["result"], validate=True).startswith(start)
+
+
+@pytest.mark.parametrize(
+    ("tool", "change", "evidence"),
+    [
+        (SHELL, {"output": "hello"}, ".output = hello"),
+        (SHELL, {"output": [{"stdout": "", "stderr": ""}]}, ".output = "),
+        (PATCH, {"status": "success"}, ".status = success"),
+        (COMPUTER, {"output": "data:image/png;base64,AAAA"}, ".output = data:"),
+        (WIKI, {"approve": "yes"}, ".approve = yes"),
+        (SEARCH_BY_APP, {"tools": None}, ".tools = "),
+    ],
+)
+def test_an_answer_of_the_wrong_shape_draws_advice(tool, change, evidence):
+    def advice(change):
+        with simulate() as run:
+            serve(
+                [tool],
+                answer=lambda item: answer_to(item) and answer_to(item) | change,
+                rounds=1,
+                tool_choice="required",
+            )
+        return [finding.evidence[0] for finding in run.findings if finding.rule == "malformed-output"]
+
+    assert advice({}) == []
+    [line] = advice(change)
+    assert evidence in line
 
 
 def test_a_call_given_as_an_item_is_owed_an_answer():

@@ -295,6 +295,20 @@ def test_a_secret_in_a_turn_that_is_left_over_is_not_printed(monkeypatch):
     assert "made-up" not in advice
 
 
+def test_no_call_is_forgotten_where_a_summary_reads_like_the_last_or_the_input_was_too_long():
+    with simulate([FIRST] * 4 + [ContextOverflow()]) as run:
+        start, latest = question(), []
+        for _ in range(4):
+            output = send([*start, *latest], TOOLS)["output"]
+            latest = [*output, answer_to(output[0])]
+            summary = send("Sum it up.", [])["output"][0]["content"][0]["text"]
+            start = [*question(), {"role": "user", "content": f"So far: {summary}"}]
+        with pytest.raises(openai.BadRequestError):
+            send([*start, *latest], TOOLS)
+        send(start, TOOLS)
+    assert [finding for finding in run.findings if finding.rule == "forgotten-call"] == []
+
+
 def test_input_items_lists_what_was_inherited_and_each_reply_has_its_own_id():
     with simulate([FIRST]):
         first = create("Hi")

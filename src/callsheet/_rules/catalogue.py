@@ -4,6 +4,7 @@ from difflib import get_close_matches
 
 from callsheet._rules.loop import caching, carrying, compaction, endings, media, outputs, pairing
 from callsheet._rules.responses import malformed, model_names, reasoning, state
+from callsheet._rules.responses.items import answers
 from callsheet._rules.rule import Rule
 from callsheet._rules.tools import declarations, descriptions, strict
 from callsheet._text import brief
@@ -35,6 +36,7 @@ RULES = {
         declarations.duplicate_tool_name,
         declarations.misspelt_tool_type,
         pairing.mismatched_output_type,
+        answers.malformed_output,
         media.stringified_content,
         outputs.non_json_output,
         outputs.oversized_output,

@@ -80,10 +80,10 @@ class FuzzDirector(Director):
         return isinstance(call, Call) and call.name not in self._final
 
     def _may_choose(self, tool: PlayableTool) -> bool:
-        return tool.can_generate and tool.name not in self._exclude
+        return tool.can_generate and not tool.is_named_in(self._exclude)
 
     def _tool_when_forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
-        candidates = [tool for tool in tools if tool.name not in self._exclude]
+        candidates = [tool for tool in tools if not tool.is_named_in(self._exclude)]
         if not candidates:
             raise ValueError(f"tool_choice forces a call to {tools[0].name!r}, which exclude names")
         # Going through the other tools first could pass a sound app's cap on rounds.
@@ -124,4 +124,6 @@ def _within_known_habits(offer: Offer, parts: Parts) -> Iterator[Part]:
 def _may_leave(offer: Offer, item: Item) -> bool:
     if item == COMPACTION:
         return offer.compaction is not None
+    if item.item["type"] == "mcp_list_tools":
+        return bool(offer.declarations.mcp_servers)
     return item in offer.hosted

@@ -86,7 +86,8 @@ class Offer:
         """The items that the server's own tools may leave in this response."""
         chosen = self._chosen
         tools = self.declarations.hosted
-        return hosted_items(tool for tool in tools if chosen is None or any(map(tool.is_meant_by, chosen)))
+        allowed = [tool for tool in tools if chosen is None or any(map(tool.is_meant_by, chosen))]
+        return hosted_items(allowed, may_reason=self.may_reason) if allowed else []
 
     @property
     def must_call(self) -> bool:
@@ -195,5 +196,11 @@ class Offer:
         return None
 
 
-def hosted_items(tools: Iterable[Tool]) -> list[Item]:
-    return [Item(item) for tool in tools if tool.hosted_kind for item in tool.hosted_kind.examples(tool.definition)]
+def hosted_items(tools: Iterable[Tool], *, may_reason: bool = True) -> list[Item]:
+    items = []
+    for tool in tools:
+        kind = tool.hosted_kind
+        if kind is not None:
+            examples = kind.examples(tool.definition)
+            items += [Item(example) for example in examples if may_reason or not kind.needs_reasoning(example)]
+    return items

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from callsheet._json import Json, JsonObject, parse_or, text_at
+from callsheet._json import Json, JsonObject, list_at, parse_or, text_at
 from callsheet._simulator.ids import Ids
 from callsheet._simulator.offer import Offer
 from callsheet._simulator.parts import Call, Item, Part, Parts, Reasoning, Refusal, Truncated, whole
@@ -84,7 +84,8 @@ class Output:
             item["status"] = "completed"
         if kind.has_call_id and "call_id" not in sketch:
             item["call_id"] = self._ids.new("call", self._offer.context)
-        return item | kind.sealed_fields(item_id, "last") | sketch
+        included = kind.included_fields(sketch, list_at(self._offer.fields, "include"))
+        return item | kind.sealed_fields(item_id, "last") | sketch | included
 
     # What the model says
 
@@ -99,11 +100,18 @@ class Output:
         if isinstance(part, Refusal):
             content = {"type": "refusal", "refusal": self._as_sent(part.text)}
         else:
-            content = {"type": "output_text", "annotations": [], "logprobs": [], "text": self._as_sent(part)}
+            text = self._as_sent(part)
+            content = {"type": "output_text", "annotations": self._citations_in(text), "logprobs": [], "text": text}
         message = self._add({"type": "message", "content": [content], "role": "assistant"})
         if self.is_cut:
             message["status"] = "incomplete"
         self._messages.append(message)
+
+    def _citations_in(self, text: str) -> list[JsonObject]:
+        if not text or not self.items or self._offer.wants_json:
+            return []
+        citations = (KINDS[item["type"]].citation(item, text) for item in self.items if item["type"] in KINDS)
+        return list(filter(None, citations))[:1]
 
     def _set_phases(self) -> None:
         for message in self._messages:
@@ -193,6 +201,7 @@ class Output:
         """A server's tools are listed before their first use, and an approved call is made before all else."""
         entries = self._offer.context.entries()
         listed = {text_at(entry.item, "server_label") for entry in entries if entry.type == "mcp_list_tools"}
+        listed |= {text_at(item, "server_label") for item in _sketches_in(parts, "mcp_list_tools")}
         to_list = set(self._labels_used_by(parts)) - listed
         for server in self._offer.declarations.mcp_servers:
             if mcp.label_of(server.definition) in to_list:
@@ -209,8 +218,14 @@ class Output:
             if isinstance(part, Call):
                 tool = self._offer.tool_for(part)
                 yield tool.kind.namespace(tool.definition) if tool else None
-            elif isinstance(part, Item) and part.item["type"] == "mcp_call" and "id" not in part.item:
-                yield text_at(dict(part.item), "server_label")
+        for item in _sketches_in(parts, "mcp_call"):
+            yield text_at(item, "server_label")
+
+
+def _sketches_in(parts: Parts, item_type: str) -> list[JsonObject]:
+    """The items of this type that the server is to complete."""
+    items = [dict(part.item) for part in parts if isinstance(part, Item)]
+    return [item for item in items if item["type"] == item_type and "id" not in item]
 
 
 def _namespace_of(tool: PlayableTool) -> str | None:

@@ -96,6 +96,15 @@ class PlayableTool:
     def serves_only_programs(self) -> bool:
         return self.serves_programs and "direct" not in self.definition["allowed_callers"]
 
+    def is_named_in(self, names: Collection[str]) -> bool:
+        """An MCP server's label stands for all of its tools."""
+        return self.name in names or (self.kind.takes_any_name and self.namespace in names)
+
+    @property
+    def is_made_up(self) -> bool:
+        """Whether its arguments are our guess, since only its real server has its schema."""
+        return self.kind.takes_any_name and not self.values
+
     def is_meant_by(self, reference: Json) -> bool:
         if self.kind.takes_any_name and text_at(reference, "name") not in (None, self.name):
             return False
@@ -217,7 +226,8 @@ class Toolbox:
             raise ValueError(f"values names {min(strangers)!r}, but the tools are {names}")
         # An excluded tool may simply never have been on offer, so an unknown name alone is no error.
         not_excluded = set(names).difference(exclude)
-        for name in sorted(set(exclude).difference(names)):
+        namespaces = {tool.namespace for tools in self._known.values() for tool in tools if tool.kind.takes_any_name}
+        for name in sorted(set(exclude).difference(names, namespaces)):
             close = get_close_matches(name, not_excluded, 1, cutoff=0.75)
             if close:
                 raise ValueError(f"exclude names {name!r}, which the app never offered. Did you mean {close[0]!r}?")

@@ -24,7 +24,7 @@ def may_end_with(error: BaseException, raises: Kinds, steps: Sequence[Step]) -> 
         return True
     if isinstance(error, BaseExceptionGroup):
         return all(may_end_with(member, raises, steps) for member in error.exceptions)
-    if steps and _raises_nothing(steps[-1]) and is_deliberate(error):
+    if steps and _raises_nothing(steps[-1]) and _is_deliberate(error):
         return True
     if steps and is_stuck(steps[-1].move) and isinstance(error, TimeoutError):  # Python's own waits raise it too.
         return True
@@ -34,7 +34,7 @@ def may_end_with(error: BaseException, raises: Kinds, steps: Sequence[Step]) -> 
     if isinstance(error, (APIError, *_imported(_TRANSPORT_ERRORS))):
         return True
     if isinstance(steps[-1].move, Failure):
-        return _is_injected(error, steps) or (is_deliberate(error) and holds_fault(error, steps))
+        return _is_injected(error, steps) or (_is_deliberate(error) and holds_fault(error, steps))
     # The model has answered since, so this may be a crash of a retry that runs inside the `except` block.
     return any(_is_injected(link, steps) or _is_bundle_of_faults(link, steps) for link in _stated_reasons(error))
 
@@ -84,7 +84,14 @@ def _imported(names: list[tuple[str, str]]) -> Kinds:
     return tuple(getattr(sys.modules[module], name) for module, name in names if module in sys.modules)
 
 
-def is_deliberate(error: BaseException) -> bool:
+def is_a_decision(error: BaseException) -> bool:
+    """Whether the app meant to stop. Some errors only say that a branch is missing, however they were raised."""
+    if isinstance(error, BaseExceptionGroup):
+        return all(map(is_a_decision, error.exceptions))
+    return _is_deliberate(error) and not isinstance(error, LookupError | NotImplementedError)
+
+
+def _is_deliberate(error: BaseException) -> bool:
     """Whether the app or its framework chose to raise this. A slip in an `except` block has the same context."""
     if error.__cause__ is not None or isinstance(error, SystemExit):
         return True
@@ -106,7 +113,7 @@ def _stated_reasons(error: BaseException) -> Iterator[BaseException]:
 
 def _replaces_its_context(error: BaseException) -> bool:
     """Whether it was raised by the very function that had caught the other."""
-    if error.__context__ is None or not is_deliberate(error):
+    if error.__context__ is None or not _is_deliberate(error):
         return False
     raised_in = [hop.frame for hop in hops_of(error)[-1:]]
     caught_in = [hop.frame for hop in hops_of(error.__context__)[:1]]

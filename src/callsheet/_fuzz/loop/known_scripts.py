@@ -47,6 +47,7 @@ def for_stage(stage: Stage, faults: Sequence[str]) -> Iterator[list[Move]]:
         yield [move]
     yield from _varied_texts(stage)
     yield from _boundary_arguments(stage)
+    yield from _stories(stage)
     yield from _several_turns(stage)
     yield from _with_faults(stage, faults)
 
@@ -132,6 +133,16 @@ def _batch_size(stage: Stage, group: list[PlayableTool]) -> int:
 
 def _boundary_calls(tool: PlayableTool, share: int) -> list[Call]:
     return evenly_sampled(tool.boundaries, share) + evenly_sampled(tool.awkward(), share // 4)
+
+
+def _stories(stage: Stage) -> Iterator[list[Move]]:
+    """Such as to create a file, change it and delete it."""
+    for tool in stage.new_tools:
+        calls = [] if tool.values else [tool.call(arguments) for arguments in tool.kind.story()]
+        if calls and len(calls) <= stage.rounds_left:
+            yield [(call,) for call in calls]
+        elif calls:
+            yield [tuple(calls)]
 
 
 def _several_turns(stage: Stage) -> Iterator[list[Move]]:

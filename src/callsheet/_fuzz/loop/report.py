@@ -12,7 +12,7 @@ from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
 from callsheet._simulator.director import Step
 from callsheet._simulator.failures import Failure
-from callsheet._simulator.script import Script, calls_in
+from callsheet._simulator.script import Script, calls_in, parts_of
 from callsheet._text import plain
 
 _STATE_LEAKS = [
@@ -71,10 +71,20 @@ def _hint(bug: Bug, steps: Sequence[Step], script: Script) -> str | None:
         return f"If the app stopped at its own cap on rounds, pass max_rounds={len(steps) - 1}."
     if bug.kind is BugKind.CRASH and steps and isinstance(steps[-1].move, Failure):
         return "If the app means to give up when the server fails, raise its own error `from` the API's."
+    if bug.kind is BugKind.CRASH and any(map(_has_commentary_on_json, steps)):
+        return (
+            "A model with phases may send commentary before its answer, and `output_text` joins the two. Parse only "
+            'the message whose phase is "final_answer".'
+        )
     asked_for_json = any(step.offer.wants_json for step in steps)
     if asked_for_json and not script and bug.cause is not None:
         return "The model's JSON answer was a plain default. If the app needs a particular one, give it with answer=."
     return None
+
+
+def _has_commentary_on_json(step: Step) -> bool:
+    messages = [part for part in parts_of(step.move) if isinstance(part, str)]
+    return step.offer.wants_json and len(messages) > 1 and not calls_in(step.move)
 
 
 def _heading_of_test(bug: Bug) -> str:

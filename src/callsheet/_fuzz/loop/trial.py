@@ -12,7 +12,7 @@ from callsheet._errors import LoopViolation
 from callsheet._exchange import Request
 from callsheet._finding import Finding
 from callsheet._fuzz.loop.discovery import Discovery
-from callsheet._fuzz.loop.giving_up import may_end_with
+from callsheet._fuzz.loop.giving_up import is_a_decision, may_end_with
 from callsheet._fuzz.loop.hidden_deadlines import HiddenDeadlines
 from callsheet._fuzz.loop.other_apis import NotingSource, as_refused_call, as_wrong_api
 from callsheet._fuzz.loop.retry_waits import RetryWaits
@@ -56,6 +56,8 @@ class LoopRun:
     """None if it did not run."""
     swallowed: BaseException | None = None
     """The crash that led to this run's bug, if the app swallowed one."""
+    chose_to_raise: bool = False
+    """Whether the app ended in an error of its own choice. It is read before the traceback is trimmed for a report."""
     unjudged: str | None = None
     """Why we stopped a poller that may yet have given up, if we did."""
 
@@ -232,6 +234,7 @@ class FuzzedLoop:
                 return _refusal_bug(run.block)
             case Blame.APP:
                 assert error is not None
+                run.chose_to_raise = is_a_decision(error)
                 return _crash_bug(error)
             case Blame.NOBODY:
                 return self._nothing_to_fuzz(run)

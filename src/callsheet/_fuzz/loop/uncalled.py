@@ -49,7 +49,7 @@ class UncalledTools:
 
     def _reason_for(self, tool: PlayableTool, obstacle: str | None) -> str:
         """It is read only if the tool has had no call by the end. `obstacle` is one that a later request may lift."""
-        if tool.name in self._discovery.exclude:
+        if tool.is_named_in(self._discovery.exclude):
             return "named in exclude="
         if not tool.can_generate:
             return "a Lark grammar needs values="

@@ -22,6 +22,7 @@ from callsheet._simulator.offer import COMPACTION
 from callsheet._simulator.parts import Call, Item, Reasoning, Running
 from callsheet._simulator.script import Move, calls_in, parts_of
 from callsheet._simulator.tools import PlayableTool
+from callsheet._wire.kinds import mcp
 
 _Scripts = Iterator[list[Move]]
 
@@ -84,8 +85,10 @@ class Variations:
         if offer.is_polled and self._is_new("poll", bool(opening.tools), opening.starts_a_question):
             yield _with_polls(opening, gets_stuck="stuck" in self._discovery.faults)
         for item in offer.hosted:
-            if self._is_new("hosted", item.item["type"], item.item.get("status"), bool(opening.tools)):
+            if self._is_new("hosted", repr(item), bool(opening.tools)):
                 yield _with_hosted_item(opening, item)
+        if offer.declarations.mcp_servers and self._is_new("listing", bool(opening.tools)):
+            yield _with_listings(opening)
         if offer.compaction is not None and self._is_new("compaction", bool(opening.tools), opening.starts_a_question):
             yield _with_compaction(opening)
         if offer.declarations.runs_programs:
@@ -129,6 +132,14 @@ def _with_hosted_item(opening: Opening, item: Item) -> _Scripts:
         yield [(item, call)]
         yield [(Reasoning(), item, Reasoning(), call)]
         yield [(call,), (Reasoning(), item, Reasoning(), answer)]
+
+
+def _with_listings(opening: Opening) -> _Scripts:
+    """The real API lists an MCP server's tools in the first response, whether or not the model uses them."""
+    listings = [Item(mcp.listing(server.definition)) for server in opening.offer.declarations.mcp_servers]
+    yield [(*listings, opening.offer.conformed(FINAL_ANSWER))]
+    for call in _a_call_at(opening):
+        yield [(*listings, call)]
 
 
 def _with_compaction(opening: Opening) -> _Scripts:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
-from callsheet._json import text_at
+from callsheet._json import object_at, text_at
 from callsheet._ledger import Entry, Issued, Ledger, Turn
 from callsheet._rules.loop.agents import calls_a_handoff, is_another_agent, tool_names
 from callsheet._rules.loop.lines import Rewrite, Succession, has_failed, last_question, rewrite_of, successions_of
@@ -29,11 +29,12 @@ def forgotten_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
     refund. The usual causes are a chat that keeps only the words of each answer, and a retry that starts the question
     over after an error. Allow the rule for a tool that is harmless to repeat.
 
-    Not reported: a call that goes together with its question, one that a summary or a compaction item replaces, and
-    one whose tool is no longer on offer.
+    Not reported: a call that goes together with its question, one that a summary or a compaction item replaces, one
+    whose tool is no longer on offer, and one that is shed after the input was too long.
     """
+    latest_before = {turn: earlier for earlier, turn in pairwise(ledger.turns)}
     for before, turn, resent in successions_of(ledger):
-        if resent is not before.context:
+        if resent is not before.context and not _quotes_a_side_request(turn, latest_before[turn], before):
             fix = "keep each call and its output in the history, or put a summary in their place:"
             yield from _forgotten(before, turn, resent, fix, example="history += response.output + outputs")
     for failed, turn, resent in _restarts(ledger):
@@ -41,9 +42,24 @@ def forgotten_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
         yield from _forgotten(failed, turn, resent, fix)
 
 
+def _quotes_a_side_request(turn: Turn, latest: Turn, before: Turn) -> bool:
+    """Whether the app has just had the model write a summary. It may read just like the one that it replaces."""
+    if latest is before or not latest.response or latest.response.calls:
+        return False
+    messages = [issued.item for issued in latest.response.output if issued.role == "message"]
+    summary = content_as_text(messages[-1].get("content")) if messages else ""
+    return bool(summary) and any(summary in as_read(entry).text for entry in turn.context.entries() if not entry.issued)
+
+
+def _was_too_long(turn: Turn) -> bool:
+    """Then the app must shed some of its history."""
+    error = object_at(turn.reply.body, "error") if turn.reply else {}
+    return error.get("code") == "context_length_exceeded"
+
+
 def _restarts(ledger: Ledger) -> Iterator[Succession]:
     """From each failed turn that was never tried again to the next turn, if that has less of the history."""
-    failures = [(turn, after) for turn, after in pairwise(ledger.turns) if has_failed(turn)]
+    failures = [(turn, after) for turn, after in pairwise(ledger.turns) if has_failed(turn) and not _was_too_long(turn)]
     if not failures:
         return
     last_to_follow = {turn.follows: turn for turn in ledger.turns}

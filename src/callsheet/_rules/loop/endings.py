@@ -27,7 +27,8 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
     `allow=["unanswered-call:final_result"]`.
 
     Not reported: calls in a response that was cut short, calls to `async` tools, calls quoted in a summary of the
-    history, and a handoff (`transfer_to_...`) after which another agent takes over.
+    history, a stop at a computer call's safety check, and a handoff (`transfer_to_...`) after which another agent takes
+    over.
     """
     quoted_words = cache(lambda: _words_in_summaries(ledger))  # Few runs need them.
     for position, turn in enumerate(ledger.turns):
@@ -37,7 +38,7 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
         if not ended and not response.continued_by:
             continue  # The app may yet answer.
         unanswered = [call for call in response.calls if not call.output and _is_owed(call)]
-        if not unanswered or _was_handed_off(ledger, position):
+        if not unanswered or _was_handed_off(ledger, position) or _stops_at_a_safety_check(response, unanswered):
             continue
 
         evidence = called(unanswered[0])
@@ -66,6 +67,11 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
 
 def _is_owed(call: Issued) -> bool:
     return must_be_answered(call.item) and call.item.get("status") != "incomplete"
+
+
+def _stops_at_a_safety_check(response: Response, unanswered: list[Issued]) -> bool:
+    """To answer such a call is to accept its risk, so an app that declines can only stop."""
+    return not response.continued_by and any(call.item.get("pending_safety_checks") for call in unanswered)
 
 
 def _was_handed_off(ledger: Ledger, position: int) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from hashlib import sha256
+from typing import ClassVar
 
 from callsheet._json import Json, JsonObject
 
@@ -14,6 +15,10 @@ KINDS: dict[str, "ItemKind"] = {}
 
 _MOST_DELTAS = 8
 _USUAL_DELTA = 4  # Characters.
+
+
+class OneOf(tuple[str, ...]):
+    """In the shape of an answer, the only values that a field may have."""
 
 
 class ItemKind:
@@ -42,6 +47,14 @@ class ItemKind:
         """What a stream says between adding the item and calling it done."""
         return iter(())
 
+    def included_fields(self, item: JsonObject, include: list[Json]) -> JsonObject:
+        """Those that it has only where the request's `include` asks for them."""
+        return {}
+
+    def citation(self, item: JsonObject, text: str) -> JsonObject | None:
+        """The annotation with which a message of this text refers to what the item found."""
+        return None
+
     def sequel(self, item: JsonObject) -> JsonObject | None:
         """The item with which the server itself follows this one, if it does."""
         return None
@@ -53,6 +66,8 @@ class CallKind(ItemKind):
     answer_type: str
     tool_types: tuple[str, ...] = ()
     """The types under which its tool is declared."""
+    answer_shape: ClassVar[JsonObject] = {}
+    """An example of the fields that its answer requires, where no other rule checks them."""
     has_call_id = True
     is_built_in = True
     """Whether the API defines the tool, so that its arguments are never malformed or cut short."""
@@ -79,6 +94,10 @@ class CallKind(ItemKind):
         """That of the arguments to generate. Where the app will carry them out, it allows only harmless ones."""
         raise NotImplementedError
 
+    def story(self) -> list[JsonObject]:
+        """The arguments of some calls that make sense only in this order."""
+        return []
+
     def fields(self, name: str, arguments: Json, definition: JsonObject) -> JsonObject:
         """What a call's item holds, but for its ids and its status. `arguments` is text unless `is_built_in`."""
         raise NotImplementedError
@@ -95,6 +114,10 @@ class HostedKind(ItemKind):
     def examples(self, definition: JsonObject) -> list[JsonObject]:
         """Items that a use of this tool leaves, without their ids and their status."""
         raise NotImplementedError
+
+    def needs_reasoning(self, item: JsonObject) -> bool:
+        """Whether only a model that reasons leaves this example."""
+        return False
 
 
 def encrypted(item_id: str, moment: str) -> str:

@@ -1,10 +1,11 @@
 """The calls that the client answers."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 from callsheet._json import Json, JsonObject, compact, list_at, object_at, text_at
 from callsheet._wire.kinds import mcp
-from callsheet._wire.kinds.base import CallKind, Event, deltas, record, spelt_out
+from callsheet._wire.kinds.base import CallKind, Event, OneOf, deltas, record, spelt_out
 
 
 class Function(CallKind):
@@ -46,6 +47,9 @@ class Shell(CallKind):
     answer_type = "shell_call_output"
     id_prefix = "sh"
     tool_types = ("shell",)
+    answer_shape: ClassVar[JsonObject] = {
+        "output": [{"stdout": "", "stderr": "", "outcome": {"type": OneOf(["exit", "timeout"])}}]
+    }
     events_name_the_item = False
 
     _HARMLESS = ("echo hello", "pwd", "exit 3", "echo failed 1>&2", "echo", 'echo "two words" && echo 안녕')
@@ -86,20 +90,28 @@ class ApplyPatch(CallKind):
     answer_type = "apply_patch_call_output"
     id_prefix = "apc"
     tool_types = ("apply_patch",)
+    answer_shape: ClassVar[JsonObject] = {"status": OneOf(["completed", "failed"])}
 
     _SCRATCH_FILE = "callsheet-scratch-5c1f7e.txt"
     """No project has a file of this name, so a patch that really runs spoils nothing."""
+    _NEW_FILES = ("+hello\n", "+hello\n+\n+안녕\n")
+    _CHANGES = ("@@\n-hello\n+goodbye\n", "@@\n a line that the file lacks\n+goodbye\n")
 
     def schema(self, definition: JsonObject) -> JsonObject:
         path = {"const": self._SCRATCH_FILE}
-        new_files = ["+hello\n", "+hello\n+\n+안녕\n"]
-        changes = ["@@\n-hello\n+goodbye\n", "@@\n a line that the file lacks\n+goodbye\n"]
         operations = [
-            record(type={"const": "create_file"}, path=path, diff={"enum": new_files}),
-            record(type={"const": "update_file"}, path=path, diff={"enum": changes}),
+            record(type={"const": "create_file"}, path=path, diff={"enum": list(self._NEW_FILES)}),
+            record(type={"const": "update_file"}, path=path, diff={"enum": list(self._CHANGES)}),
             record(type={"const": "delete_file"}, path=path),
         ]
         return {"anyOf": operations}
+
+    def story(self) -> list[JsonObject]:
+        return [
+            {"type": "create_file", "path": self._SCRATCH_FILE, "diff": self._NEW_FILES[0]},
+            {"type": "update_file", "path": self._SCRATCH_FILE, "diff": self._CHANGES[0]},
+            {"type": "delete_file", "path": self._SCRATCH_FILE},
+        ]
 
     def fields(self, name: str, arguments: Json, definition: JsonObject) -> JsonObject:
         return {"operation": arguments}
@@ -117,6 +129,7 @@ class Computer(CallKind):
     answer_type = "computer_call_output"
     id_prefix = "cu"
     tool_types = ("computer", "computer_use_preview")
+    answer_shape: ClassVar[JsonObject] = {"output": {"type": "computer_screenshot"}}
     comes_alone = True
 
     def schema(self, definition: JsonObject) -> JsonObject:
@@ -140,6 +153,7 @@ class McpApproval(CallKind):
     answer_type = "mcp_approval_response"
     id_prefix = "mcpr"
     tool_types = ("mcp",)
+    answer_shape: ClassVar[JsonObject] = {"approve": True}
     has_status = False
     has_call_id = False
     takes_any_name = True
@@ -166,6 +180,7 @@ class ToolSearch(CallKind):
     answer_type = "tool_search_output"
     id_prefix = "tsc"
     tool_types = ("tool_search",)
+    answer_shape: ClassVar[JsonObject] = {"tools": []}
     comes_alone = True
 
     def is_run_by_client(self, definition: JsonObject) -> bool:

@@ -2,13 +2,22 @@
 
 from collections.abc import Iterator
 
-from callsheet._json import JsonObject, list_at, text_at
+from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._wire.kinds import mcp
 from callsheet._wire.kinds.base import Event, HostedKind, ItemKind, encrypted, spelt_out
 from callsheet._wire.kinds.client import is_local
 
 _CONTAINER = "cntr_sim"
-_ONE_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg=="
+_PAGE = "https://example.com/tides"
+_FILE = {"file_id": "file-sim", "filename": "tides.txt"}
+_ONE_PIXEL = {
+    "png": "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==",
+    "jpeg": "/9j/4AAQSkZJRgABAQAAAQABAAD/2wBDAP"
+    + "/" * 86
+    + "wAALCAABAAEBAREA/8QAFAABAAAAAAAAAAAAAAAAAAAAA//EABQQAQAAAA"
+    "AAAAAAAAAAAAAAAAD/2gAIAQEAAD8AN//Z",
+    "webp": "UklGRhoAAABXRUJQVlA4TA4AAAAvAAAAAAcQEf0PRET/Aw==",
+}
 
 
 def _stages(kind: ItemKind, *names: str) -> Iterator[Event]:
@@ -22,8 +31,23 @@ class WebSearch(HostedKind):
     tool_types = ("web_search", "web_search_2025_08_26", "web_search_preview", "web_search_preview_2025_03_11")
 
     def examples(self, definition: JsonObject) -> list[JsonObject]:
-        search = {"type": "search", "queries": ["tides"], "query": "tides"}
-        return [{"type": self.item_type, "action": search}]
+        actions = [
+            {"type": "search", "queries": ["tides"], "query": "tides"},
+            {"type": "open_page", "url": _PAGE},
+            {"type": "find_in_page", "url": _PAGE, "pattern": "high tide"},
+        ]
+        return [{"type": self.item_type, "action": action} for action in actions]
+
+    def needs_reasoning(self, item: JsonObject) -> bool:
+        return text_at(item["action"], "type") != "search"
+
+    def included_fields(self, item: JsonObject, include: list[Json]) -> JsonObject:
+        if "web_search_call.action.sources" in include and text_at(item.get("action"), "type") == "search":
+            return {"action": {"sources": [{"type": "url", "url": _PAGE}], **item["action"]}}
+        return {}
+
+    def citation(self, item: JsonObject, text: str) -> JsonObject | None:
+        return {"type": "url_citation", "start_index": 0, "end_index": len(text), "title": "Tides", "url": _PAGE}
 
     def blank_fields(self, item: JsonObject) -> JsonObject:
         if text_at(item.get("action"), "type") == "search":
@@ -42,6 +66,14 @@ class FileSearch(HostedKind):
     def examples(self, definition: JsonObject) -> list[JsonObject]:
         return [{"type": self.item_type, "queries": ["tides"], "results": None}]
 
+    def included_fields(self, item: JsonObject, include: list[Json]) -> JsonObject:
+        if "file_search_call.results" in include and item.get("results") is None:
+            return {"results": [{**_FILE, "attributes": {}, "score": 0.9, "text": "High tide is at noon."}]}
+        return {}
+
+    def citation(self, item: JsonObject, text: str) -> JsonObject | None:
+        return {"type": "file_citation", **_FILE, "index": len(text)}
+
     def blank_fields(self, item: JsonObject) -> JsonObject:
         return {"queries": [], "results": None}
 
@@ -58,6 +90,11 @@ class CodeInterpreter(HostedKind):
         container = text_at(definition, "container") or _CONTAINER
         return [{"type": self.item_type, "code": "1 + 1", "container_id": container, "outputs": None}]
 
+    def included_fields(self, item: JsonObject, include: list[Json]) -> JsonObject:
+        if "code_interpreter_call.outputs" in include and item.get("outputs") is None:
+            return {"outputs": [{"type": "logs", "logs": "2"}]}
+        return {}
+
     def blank_fields(self, item: JsonObject) -> JsonObject:
         return {"code": "", "outputs": None}
 
@@ -73,8 +110,12 @@ class ImageGeneration(HostedKind):
     tool_types = ("image_generation",)
 
     def examples(self, definition: JsonObject) -> list[JsonObject]:
-        looks = {"background": "opaque", "output_format": "png", "quality": "low", "size": "1024x1024"}
-        return [{"type": self.item_type, **looks, "revised_prompt": "A black square.", "result": _ONE_PIXEL}]
+        asked = text_at(definition, "output_format") or ""
+        image_format = asked if asked in _ONE_PIXEL else "png"
+        looks = {"background": "opaque", "output_format": image_format, "quality": "low", "size": "1024x1024"}
+        return [
+            {"type": self.item_type, **looks, "revised_prompt": "A black square.", "result": _ONE_PIXEL[image_format]}
+        ]
 
     def blank_fields(self, item: JsonObject) -> JsonObject:
         return {"result": None}
@@ -100,7 +141,7 @@ class McpCall(HostedKind):
     def carried_out(self, request: JsonObject) -> JsonObject:
         """The item for a request, which has an `id` if it was one for approval."""
         asked = {key: request.get(key) for key in ("server_label", "name", "arguments")}
-        outcome = {"output": "Done.", "error": None}
+        outcome = {"output": "{}", "error": None}
         return {"type": self.item_type, "approval_request_id": request.get("id"), **asked, **outcome}
 
     def blank_fields(self, item: JsonObject) -> JsonObject:

@@ -39,16 +39,16 @@ def tools_run_unasked(definition: JsonObject) -> list[str]:
 
 
 def _needs_approval(definition: JsonObject, name: str) -> bool:
-    """Where the filters leave it in doubt, the answer is no: an app that is never asked must not be blamed."""
+    """Only the real server knows which tools are read-only. An app that lets those off must expect the rest."""
     policy = definition.get("require_approval")
     if not isinstance(policy, dict):
         return policy != "never"
     always = _filtered_names(definition, "always")
     if always:
         return name in always
-    never = object_at(policy, "never")
-    if "read_only" in never and not never.get("tool_names"):
-        return name == label_of(definition)  # Any tool that the app has named may be one that this filter lets off.
+    only_reads = object_at(definition, "allowed_tools").get("read_only") is True
+    if only_reads and object_at(policy, "never").get("read_only") is True:
+        return False
     return name not in _filtered_names(definition, "never")
 
 
