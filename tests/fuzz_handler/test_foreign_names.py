@@ -126,7 +126,7 @@ def test_work_that_timed_out_in_a_pool_is_interrupted(in_pool):
         except BaseException as error:
             endings.put(type(error).__name__)
 
-    asyncio.run(in_pool(int))  # On a busy machine, the first use can take all of the timeout before the work starts.
+    asyncio.run(in_pool(int))  # anyio keeps its workers from one event loop to the next.
     try:
         assert "outlasted" in headline(failure_of(NO_ARGUMENTS, lambda: in_pool(work), timeout=0.5))
         assert endings.get(timeout=20) == "TimedOut"
@@ -153,3 +153,23 @@ def test_only_threads_that_end_with_their_work_are_waited_for(start, expected):
     threads = queue.SimpleQueue()
     start(lambda: threads.put(threading.current_thread()))
     assert outlives_its_work(threads.get(timeout=20)) is expected
+
+
+@pytest.mark.slow
+def test_work_that_a_pool_had_begun_before_the_fuzzer_is_spared():
+    begun, released = threading.Event(), threading.Event()
+
+    def work():
+        begun.set()
+        while not released.wait(0.01):
+            pass
+        return "finished"
+
+    with ThreadPoolExecutor() as pool:
+        earlier = pool.submit(work)
+        begun.wait()
+        try:
+            assert "outlasted" in headline(failure_of(NO_ARGUMENTS, lambda: asyncio.sleep(60), timeout=0.1))
+        finally:
+            released.set()
+        assert earlier.result() == "finished"

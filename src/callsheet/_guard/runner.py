@@ -17,7 +17,7 @@ from callsheet._guard.effects import Effect, Guard
 from callsheet._guard.foreign import outlives_its_work
 from callsheet._guard.frames import waiting_frames
 from callsheet._guard.patience import Patience
-from callsheet._guard.timeouts import Alarm, TimedOut, interrupt_pools
+from callsheet._guard.timeouts import Alarm, TimedOut, busy_workers, interrupt_pools
 from callsheet._guard.unwinding import stop_unwinding, unwind
 from callsheet._tracebacks import hops_of, placed_like, trimmed
 
@@ -76,7 +76,7 @@ class Runner:
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
         self._is_in_users_code = False
-        self._earlier_threads = {thread.ident for thread in threading.enumerate()}
+        self._busy_before = busy_workers()
 
     async def run(self, function: Callable[[], Any], timeout: float | None, *, may_be_cold: bool = False) -> Outcome:
         """Call `function`, and await its result if that can be awaited.
@@ -101,7 +101,7 @@ class Runner:
         if not isinstance(outcome, Returned) and isinstance(outcome.error, _ENDS_THE_TEST):
             raise outcome.error
         if isinstance(outcome, Overran):
-            interrupt_pools(self._earlier_threads)
+            interrupt_pools(self._busy_before | {threading.get_ident()})
 
         if self._guard.refused is not None:
             return Refused(self._guard.refused, awaited=outcome.awaited)

@@ -184,14 +184,21 @@ class _SignalClock:
 _clock = _SignalClock()
 
 
-def interrupt_pools(spared: Collection[int | None]) -> None:
+def interrupt_pools(spared: Collection[int]) -> None:
     """End the user's code in thread pools. Left running, it would take the CPU and keep Python from exiting."""
+    for thread in busy_workers():
+        if thread not in spared:
+            _interrupt(thread, _Insistent)
+
+
+def busy_workers() -> set[int]:
+    """The threads of pools that are running the user's code. An idle one may be older than the work that it gets."""
+    busy = set()
     for thread, frame in sys._current_frames().items():
-        if thread in spared:
-            continue
         stack = list(outwards(frame))
         if is_pool_worker(stack) and any(owner(each) == "user" for each in stack):
-            _interrupt(thread, _Insistent)
+            busy.add(thread)
+    return busy
 
 
 def _interrupt(thread: int, error: type[TimedOut]) -> None:
