@@ -219,6 +219,27 @@ def test_each_hosted_tool_leaves_its_item_unless_tool_choice_rules_it_out():
     assert {item["type"] for item in items} & HOSTED.keys() == {"web_search_call"}
 
 
+def test_a_hosted_item_is_left_out_once_a_later_request_no_longer_declares_its_tool():
+    def app():
+        first = send(question(), [CLOCK, HOSTED["file_search_call"]])
+        answers = list(filter(None, map(answer_to, first["output"])))
+        if answers:
+            last = send(answers, [CLOCK], previous_response_id=first["id"], tool_choice="none")
+            assert "file_search_call" not in kinds_in(last)
+        return [first]
+
+    items, _ = items_met(app, max_rounds=1)
+    assert of_type(items, "file_search_call")
+
+
+def test_the_search_is_asked_for_a_deferred_tool_by_name():
+    goals = set()
+    tools = [SEARCH_BY_APP, DEFERRED | {"name": "zebra_crossing"}]
+    answer = reading("tool_search_call", lambda item: goals.add(item["arguments"]["goal"]))
+    items_met(lambda: serve(tools, answer=answer), max_rounds=1)
+    assert "zebra_crossing" in goals
+
+
 def without(key):
     return lambda output: [{name: value for name, value in item.items() if name != key} for item in output]
 

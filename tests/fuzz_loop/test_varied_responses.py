@@ -44,7 +44,12 @@ def test_answers_are_empty_long_marked_up_and_in_other_scripts():
 @pytest.mark.parametrize(("model", "most"), [("gpt-5.5", 2), ("gpt-4.1", 1)])
 def test_only_a_model_with_phases_puts_commentary_before_its_answer(model, most):
     counts = set()
-    quickly(lambda: counts.add(kinds_in(serve([CLOCK], model=model)[-1]).count("message")))
+
+    def app():
+        for fields in ({}, {"model": model}):  # A script that was made for one model may meet another.
+            counts.add(kinds_in(serve([CLOCK], **fields)[-1]).count("message") if fields else 0)
+
+    quickly(app)
     assert max(counts) == most
 
 
@@ -90,7 +95,7 @@ def test_each_path_of_a_router_is_taken_and_its_tools_are_found():
 def test_a_path_that_hangs_on_several_fields_is_taken():
     def router():
         choice = decide(route=ROUTE, sure={"type": "number", "minimum": 0, "maximum": 1}, is_safe={"type": "boolean"})
-        if choice["route"] == "sales" and choice["sure"] > 0.9 and choice["is_safe"]:
+        if choice["route"] == "sales" and choice["sure"] < 0.1 and choice["is_safe"]:
             serve([CLOCK])
 
     assert quickly(router).calls["clock"] > 0
@@ -171,6 +176,16 @@ def test_a_path_with_the_same_tools_gets_calls_too_and_an_error_there_is_no_guar
         serve([CLOCK], instructions=f"You deal with {route}.", answer=refuse if route == "refunds" else answer_to)
 
     assert failure_of(router, max_rounds=1).example == ['{"route":"refunds"}', Call("clock")]
+
+
+def test_an_error_that_the_loop_raises_after_a_call_is_no_guardrail_either():
+    def router():
+        route = decide(route=ROUTE)["route"]
+        responses = serve([CLOCK | {"name": route}])
+        if route == "refunds" and len(responses) > 1:
+            raise Blocked
+
+    assert failure_of(router, max_rounds=1).example == ['{"route":"refunds"}', Call("refunds")]
 
 
 # Background responses and compaction
@@ -290,6 +305,40 @@ def test_a_cap_of_hundreds_is_a_cap_even_past_the_timeout():
 
 
 # Faults
+
+
+def test_a_failure_also_comes_after_some_text():
+    endings = set()
+
+    def read(stream):
+        kinds = []
+        try:
+            kinds.extend(event.type for event in stream)
+        finally:
+            if "response.output_text.delta" in kinds:
+                endings.add(tuple(kinds[-2:]))
+        return []
+
+    quickly(lambda: streamed(read), faults=["failed"], allow=["unanswered-call"])
+    assert ("response.output_text.delta", "response.failed") in endings
+
+
+def test_a_connection_is_lost_inside_the_answer_too():
+    def read(stream):
+        shown = ""
+        try:
+            for event in stream:
+                shown += event.delta if event.type == "response.output_text.delta" else ""
+        except Exception:
+            assert not shown.startswith("Here"), "half an answer"
+            raise
+        return from_last_event([event])
+
+    assert failure_of(lambda: streamed(read), faults=["disconnect"], max_rounds=1).example[0].part.startswith("Here")
+
+
+def test_what_is_left_of_a_generated_script_draws_no_advice():
+    assert quickly(lambda: serve([CLOCK], rounds=1), deny=["unplayed-script"], max_rounds=3).calls["clock"] > 0
 
 
 def test_an_app_may_raise_at_a_failed_response_but_not_slip_on_it():

@@ -26,10 +26,11 @@ from every_tool import (
     serve,
 )
 from gallery import CLOCK, question
+from hypothesis import Phase, find, given, settings
 from loopback import TOOL
 from shared_data import ROOT
 
-from callsheet import Call, Item, LoopViolation, Reasoning, simulate
+from callsheet import Call, Item, LoopViolation, Reasoning, scripts, simulate
 
 LOOKUP = Call("lookup", {"order": "A"})
 DELETION = {"type": "delete_file", "path": "a.txt"}
@@ -151,6 +152,48 @@ def test_a_program_runs_on_until_a_turn_has_no_call_of_its_making():
     assert responses[2]["output"][0]["call_id"] == program
 
 
+def test_a_call_by_a_program_waits_for_a_request_that_runs_programs():
+    with simulate([Call("lookup", {"order": "A"}, by_program=True)]):
+        assert [kinds_in(serve(tools)[0])[0] for tools in ([PROGRAMMED], [PROGRAMS, PROGRAMMED])] == [
+            "message",
+            "program",
+        ]
+
+
+def test_the_call_of_an_async_tool_says_so_and_may_be_answered_later():
+    tools = [CLOCK | {"async": True}]
+    with simulate([Call("clock"), "Meanwhile."]) as run:
+        first = send(question(), tools)
+        second = send("Anything else?", tools, previous_response_id=first["id"])
+        send([answer_to(first["output"][0])], tools, previous_response_id=second["id"])
+    assert (first["output"][0]["async"], run.history.calls[0].output) == (True, "{}")
+
+
+def test_scripts_hold_built_in_calls_hosted_items_and_programs():
+    strategy = scripts([SHELL, PROGRAMS, PROGRAMMED, HOSTED["file_search_call"]])
+    quickly = settings(derandomize=True, database=None, phases=[Phase.generate])
+    for text in ("Call('shell'", "Item({'type': 'file_search_call'", "by_program=True"):
+        assert text in repr(find(strategy, lambda script, text=text: text in repr(script), settings=quickly))
+
+
+@settings(derandomize=True, database=None, max_examples=20, deadline=None)
+@given(scripts([SHELL], faults=["unknown-tool"]))
+def test_scripts_invent_no_function_where_the_request_has_none(script):
+    assert "no_such_tool" not in repr(script)
+
+
+def test_a_search_does_not_redefine_the_tool_that_it_finds():
+    found = {
+        "type": "tool_search_output",
+        "call_id": None,
+        "execution": "server",
+        "tools": [DEFERRED | {"async": True}],
+    }
+    with simulate([Call("refund")]):
+        first, _ = serve([SEARCH_BY_SERVER, DEFERRED], items=[*question(), found])
+    assert [(item["type"], "async" in item) for item in first["output"]] == [("function_call", False)]
+
+
 def test_a_tool_for_programs_alone_is_always_called_by_one():
     with simulate([LOOKUP]):
         first, _ = serve([PROGRAMS, TOOL | {"allowed_callers": ["programmatic"]}])
@@ -220,15 +263,15 @@ def test_an_answer_of_the_wrong_shape_draws_advice(tool, change, evidence):
             )
         return [finding.evidence[0] for finding in run.findings if finding.rule == "malformed-output"]
 
-    assert advice({}) == []
+    assert advice({}) == advice(dict.fromkeys(change, "<redacted>")) == []
     [line] = advice(change)
     assert evidence in line
 
 
 def test_a_call_given_as_an_item_is_owed_an_answer():
     call = Item({"type": "function_call", "name": "clock", "arguments": "{}"})
-    with pytest.raises(LoopViolation, match=r"^unanswered-call"), simulate([call]):
-        send(question(), [CLOCK], tool_choice="required")
+    with pytest.raises(LoopViolation, match=r"^unanswered-call.* for clock"), simulate([call]):
+        send(question(), [TOOL, CLOCK], tool_choice="required")
 
 
 @pytest.mark.parametrize("item", ["message", {}, {"type": 1}, {"type": "a", "when": object()}])

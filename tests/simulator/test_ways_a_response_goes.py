@@ -5,7 +5,7 @@ from contextlib import suppress
 import httpx
 import openai
 import pytest
-from every_tool import answer_to, kinds_in, send, serve
+from every_tool import SEARCH_BY_APP, answer_to, kinds_in, send, serve
 from gallery import TOOLS, client, create, question
 from loopback import DEAD_URL, TOOL
 
@@ -235,6 +235,28 @@ def test_a_stream_may_lack_the_deltas_of_calls_or_its_last_output():
 
     empty = events_of([OddStream("empty-output"), FIRST])
     assert (empty[-2]["item"]["name"], empty[-1]["response"]["output"]) == ("lookup", [])
+
+
+def test_a_shell_calls_events_name_its_commands_and_not_its_item():
+    events = events_of(Call("shell", {"commands": ["ls", "pwd"]}), tools=[{"type": "shell"}])[3:-2]
+    assert [event["command"] for event in events if "command" in event] == ["", "ls", "", "pwd"]
+    assert [(event["command_index"], "item_id" in event) for event in (events[0], events[-1])] == [
+        (0, False),
+        (1, False),
+    ]
+
+
+def test_a_search_and_a_citation_arrive_after_their_item_is_added():
+    search = events_of(Call("tool_search", {"goal": "a"}), tools=[SEARCH_BY_APP])
+    assert [event["item"]["arguments"] for event in search if "item" in event] == [{}, {"goal": "a"}]
+    cited = events_of([Item({"type": "file_search_call"}), "Noon."])
+    assert [len(event["part"]["annotations"]) for event in cited if "part" in event] == [0, 1]
+
+
+def test_an_mcp_call_with_an_error_is_streamed_as_failed():
+    call = {"type": "mcp_call", "server_label": "wiki", "name": "read", "arguments": "{}"}
+    for error, ending in ((None, "completed"), ({"type": "http_error"}, "failed")):
+        assert types_of(events_of([Item(call | {"error": error})]))[-3] == f"mcp_call.{ending}"
 
 
 def test_a_truncated_call_gets_its_last_events():

@@ -93,7 +93,7 @@ class Server:
             return refused(rejected.api_error)
         if object_at(turn.fields, "prompt_cache_options").get("prewarm") is True:
             return self._replies.to(turn, offer, (), size).reply
-        if turn.context.type == "compaction_trigger" and turn.context is not turn.inherited:
+        if turn.context.type == "compaction_trigger":
             return self._replies.to(turn, offer, (COMPACTION,), size).reply
         return None
 
