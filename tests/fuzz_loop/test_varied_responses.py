@@ -44,12 +44,7 @@ def test_answers_are_empty_long_marked_up_and_in_other_scripts():
 @pytest.mark.parametrize(("model", "most"), [("gpt-5.5", 2), ("gpt-4.1", 1)])
 def test_only_a_model_with_phases_puts_commentary_before_its_answer(model, most):
     counts = set()
-
-    def app():
-        for fields in ({}, {"model": model}):  # A script that was made for one model may meet another.
-            counts.add(kinds_in(serve([CLOCK], **fields)[-1]).count("message") if fields else 0)
-
-    quickly(app)
+    quickly(lambda: counts.add(kinds_in(serve([CLOCK], model=model)[-1]).count("message")))
     assert max(counts) == most
 
 

@@ -69,8 +69,7 @@ def _single_turns(stage: Stage) -> Iterator[Move]:
     for layout in _MIXED_LAYOUTS:
         yield layout.around([first])
     yield (_REASONING, _TEXT)
-    if stage.offer.has_phases:
-        yield (_TEXT, TEXTS[1])
+    yield (_TEXT, TEXTS[1])
 
     if stage.allows_several:
         for count in (2, 3, 5):
