@@ -30,7 +30,7 @@ from hypothesis import Phase, find, given, settings
 from loopback import TOOL
 from shared_data import ROOT
 
-from callsheet import Call, Item, LoopViolation, Reasoning, scripts, simulate
+from callsheet import Call, FromOutput, Item, LoopViolation, Reasoning, scripts, simulate
 
 LOOKUP = Call("lookup", {"order": "A"})
 DELETION = {"type": "delete_file", "path": "a.txt"}
@@ -61,6 +61,13 @@ def test_a_built_in_call_has_its_shape_and_is_owed_an_answer(tool, call, fields)
 
     with pytest.raises(LoopViolation, match=f"^unanswered-call.* for {call.name} "), simulate([call]):
         send(question(), [tool])
+
+
+def test_a_later_call_can_use_what_a_command_printed():
+    again = Call("lookup", {"order": FromOutput("shell", 0, "outcome", "type")})
+    with simulate([Call("shell", {"commands": ["ls"]}), again]) as run:
+        serve([SHELL, TOOL])
+    assert run.history.calls[1].arguments == {"order": "exit"}
 
 
 def test_a_function_keeps_its_name_beside_the_built_in_tool_of_that_name():

@@ -12,7 +12,7 @@ from callsheet._simulator.declarations import Declarations
 from callsheet._simulator.failures import ContextOverflow, Expired, Failure
 from callsheet._simulator.parts import Call, Item, OddStream, Part, Running
 from callsheet._simulator.tools import PlayableTool, generator_of
-from callsheet._wire.items import name_of, result_of, text_of
+from callsheet._wire.items import name_of, text_of_output
 from callsheet._wire.tools import Tool
 
 COMPACTION = Item({"type": "compaction"})
@@ -122,7 +122,7 @@ class Offer:
         """The text of each output of a tool that the model can see, the latest first."""
         for entry in reversed(self.context.entries()):
             if entry.call is not None and name_of(entry.call.item) == tool:
-                yield text_of(result_of(entry.item))
+                yield text_of_output(entry.item)
 
     # The model
 

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from callsheet._json import Json, JsonObject, clone, parse_or, text_at
+from callsheet._json import Json, JsonObject, clone, compact, parse_or, text_at
 from callsheet._wire.kinds import CALL_KINDS
 
 Role = Literal["call", "output", "reasoning", "message", "reference", "compaction", "other"]
@@ -121,6 +121,14 @@ def result_of(output: JsonObject) -> Json:
     if "content" in output:
         return output["content"]
     return {key: value for key, value in output.items() if key not in _ENVELOPE}
+
+
+def text_of_output(output: JsonObject) -> str:
+    """What the model reads of an answer. That of a built-in tool is no text, so it is given as JSON."""
+    result = result_of(output)
+    if isinstance(result, str) or output.get("type") in TEXT_OUTPUTS:
+        return text_of(result)
+    return compact(result)
 
 
 def text_of(content: Json) -> str:

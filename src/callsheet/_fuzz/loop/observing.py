@@ -10,12 +10,12 @@ from callsheet._fuzz.grounding.slots import scalars_of
 from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.tracing.peeking import folded
 from callsheet._fuzz.tracing.visits import OwnCode, Visit
-from callsheet._json import JsonObject, compact, text_at
+from callsheet._json import JsonObject, text_at
 from callsheet._simulator.director import Step
 from callsheet._simulator.parts import Call, Truncated
 from callsheet._simulator.script import calls_in
 from callsheet._simulator.tools import PlayableTool
-from callsheet._wire.items import TEXT_OUTPUTS, result_of, text_of
+from callsheet._wire.items import text_of, text_of_output
 
 
 class PlayedCall(NamedTuple):
@@ -38,7 +38,7 @@ def played_calls(run: LoopRun) -> list[PlayedCall]:
             if tool is None or arguments is None or key not in issued:
                 continue
             output = issued[key].output
-            played.append(PlayedCall(tool, arguments, key, None if output is None else _text_of_output(output.item)))
+            played.append(PlayedCall(tool, arguments, key, None if output is None else text_of_output(output.item)))
     return played
 
 
@@ -47,11 +47,6 @@ def _whole_calls_of(step: Step) -> Iterator[tuple[Call, str]]:
     if isinstance(step.move, tuple):
         uncut = takewhile(lambda part: not isinstance(part, Truncated), step.move)
         yield from zip(calls_in(tuple(uncut)), step.call_keys, strict=False)
-
-
-def _text_of_output(output: JsonObject) -> str:
-    result = result_of(output)
-    return text_of(result) if output.get("type") in TEXT_OUTPUTS else compact(result)
 
 
 def visits_by_call(
