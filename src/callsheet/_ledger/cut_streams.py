@@ -2,6 +2,7 @@
 
 from callsheet._exchange import Reply
 from callsheet._json import JsonObject, text_at
+from callsheet._ledger.conversations import Kept
 from callsheet._ledger.records import Issued, Response, Turn
 from callsheet._wire.events import event_of
 from callsheet._wire.items import classify
@@ -27,27 +28,39 @@ def calls_cut_short(response: Response, reply: Reply) -> list[Issued]:
     return calls
 
 
-def was_dropped(turn: Turn, response: Response, reply: Reply) -> bool:
+def what_is_kept(turn: Turn, response: Response, reply: Reply) -> Kept:
+    """What a conversation holds of a turn, once the app has stopped reading its response."""
+    if response.status == "completed" and (turn.stores or turn.omniscient):
+        return "all"
+    if turn.omniscient:
+        return "unknown" if _may_have_finished(turn, response, reply) else "nothing"
+    # A recording doesn't show whether the app hung up or only stopped reading, nor how far ahead the server was.
+    if _was_dropped(turn, response, reply) or _has_failed(response, reply):
+        return "likely nothing"
+    return "unknown"
+
+
+def _was_dropped(turn: Turn, response: Response, reply: Reply) -> bool:
     """Whether the app closed the stream inside its first call, where the API is known to keep nothing."""
     if not reply.closed_early or response.calls or turn.fields.get("background"):
         return False
     return bool(calls_cut_short(response, reply))
 
 
-def has_failed(response: Response, reply: Reply) -> bool:
+def _has_failed(response: Response, reply: Reply) -> bool:
     """The SDK raises at an `error` event, so a recording ends there, just short of `response.failed`."""
     if response.is_final or not reply.events:
         return response.status == "failed"
     return text_at(event_of(reply.events[-1]), "type") == "error"
 
 
-def may_have_finished(turn: Turn, response: Response, reply: Reply) -> bool:
+def _may_have_finished(turn: Turn, response: Response, reply: Reply) -> bool:
     """Whether the server may have finished a response unseen, in a way that changes which outputs it expects."""
     if response.is_final or reply.events is None:
         return False
     if response.calls:
         return True
-    if not reply.closed_early or was_dropped(turn, response, reply):
+    if not reply.closed_early or _was_dropped(turn, response, reply):
         return False
     sends_outputs = turn.context.last_output is not turn.inherited.last_output
     return sends_outputs or bool(turn.fields.get("background"))

@@ -299,7 +299,9 @@ class Ledger:
         if not response.is_final:
             self._calls.note_cut_short(cut_streams.calls_cut_short(response, reply))
         if turn.conversation:
-            kept = self._what_is_kept(turn, response, reply)
+            kept: Kept = "unknown"
+            if response not in self._being_read:
+                kept = cut_streams.what_is_kept(turn, response, reply)
             self._conversations.follow(turn.conversation, turn, response, kept, self._context_after(response))
 
     def _withdraw(self, response: Response, unseen: set[Issued]) -> None:
@@ -312,19 +314,6 @@ class Ledger:
                 issued.follower = None
         self._calls.withdraw([call for call in response.calls if call in unseen])
         response.calls = [call for call in response.calls if call not in unseen]
-
-    def _what_is_kept(self, turn: Turn, response: Response, reply: Reply) -> Kept:
-        """What a conversation holds of a turn and its response."""
-        if response in self._being_read:
-            return "unknown"
-        if response.status == "completed" and (turn.stores or self.omniscient):
-            return "all"
-        if self.omniscient:
-            return "unknown" if cut_streams.may_have_finished(turn, response, reply) else "nothing"
-        # A recording doesn't show whether the app hung up or only stopped reading, nor how far ahead the server was.
-        if cut_streams.was_dropped(turn, response, reply) or cut_streams.has_failed(response, reply):
-            return "likely nothing"
-        return "unknown"
 
     # Taking in the other endpoints
 
