@@ -78,9 +78,9 @@ class _GuardedTrials(Generic[Example, Record]):
 
     async def run(self, example: Example, timeout: float | None) -> Trial[Example, Record]:
         __tracebackhide__ = True
-        may_be_cold = self._warm_ups_left > 0 and timeout == self._plan.timeout
         if timeout is not None:
             timeout *= self._plan.timeouts_for(example)
+        may_be_cold = self._warm_ups_left > 0 and timeout == self._plan.timeout
         trial, overrun = await self._run_once(example, timeout, may_be_cold=may_be_cold)
         if overrun is not None and overrun.ended:
             # It may have been slow only because it came first. A second run tells.
