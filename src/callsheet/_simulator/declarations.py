@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from callsheet._json import JsonObject, object_at, text_at
+from callsheet._json import Json, JsonObject, list_at, object_at, text_at
 from callsheet._ledger import Turn
+from callsheet._simulator.responses import echoed_tool
 from callsheet._simulator.tools import PlayableTool, Toolbox
 from callsheet._wire.tools import Tool
 
@@ -14,6 +15,8 @@ class Declarations:
 
     tools: list[Tool]
     """Of every kind."""
+    echoed_tools: list[Json]
+    """The request's own, as each response repeats them."""
     playable: list[PlayableTool]
     hosted: list[Tool]
     mcp_servers: list[Tool]
@@ -36,6 +39,7 @@ def declarations_of(turn: Turn, toolbox: Toolbox) -> Declarations:
     built_in = [tool for tool in tools if not tool.is_handled_by_app]
     return Declarations(
         tools=tools,
+        echoed_tools=[echoed_tool(tool) for tool in list_at(turn.fields, "tools")],
         playable=toolbox.playable(tools),
         hosted=[tool for tool in built_in if tool.hosted_kind],
         mcp_servers=[tool for tool in built_in if tool.type == "mcp"],

@@ -17,7 +17,7 @@ from callsheet._simulator.offer import Offer
 from callsheet._simulator.parts import Call, Item, Manner, Part, Parts, Refusal, Truncated, as_written, whole
 from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_endless, move_of, parts_of
 from callsheet._simulator.tools import PlayableTool
-from callsheet._wire.items import classify, must_be_answered
+from callsheet._wire.items import awaits_an_output
 
 Answerer = Callable[[JsonObject], ScriptTurn | None]
 
@@ -195,8 +195,7 @@ def _only_says_how(parts: Parts) -> bool:
 def _can_follow_a_demand_to_call(part: Part) -> bool:
     """A model that must call can still refuse, or run out of tokens."""
     if isinstance(part, Item):
-        item = dict(part.item)
-        return classify(item)[1] == "call" and must_be_answered(item)
+        return awaits_an_output(dict(part.item))
     return isinstance(part, Refusal | Truncated)
 
 

@@ -8,7 +8,7 @@ from callsheet._simulator.offer import Offer
 from callsheet._simulator.parts import Call, Item, Part, Parts, Reasoning, Refusal, Truncated, whole
 from callsheet._simulator.responses import echoed_tool
 from callsheet._simulator.tools import PlayableTool
-from callsheet._wire.items import classify, must_be_answered
+from callsheet._wire.items import awaits_an_output
 from callsheet._wire.kinds import KINDS, CallKind, mcp
 from callsheet._wire.kinds.client import Function
 from callsheet._wire.kinds.hosted import McpCall
@@ -46,7 +46,7 @@ class Output:
 
     @property
     def awaits_outputs(self) -> bool:
-        return any(classify(item)[1] == "call" and must_be_answered(item) for item in self.items)
+        return any(map(awaits_an_output, self.items))
 
     def add_compaction(self) -> None:
         """It follows an answer. Calls follow it, since those before it would have vanished into it."""

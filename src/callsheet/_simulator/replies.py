@@ -16,7 +16,7 @@ from callsheet._simulator.parts import OddStream, Running
 from callsheet._simulator.script import Move, parts_of
 from callsheet._simulator.stored import StoredResponses
 from callsheet._simulator.tokens import ContextSizes, estimated_tokens
-from callsheet._wire.api_errors import ApiError
+from callsheet._wire.api_errors import ApiError, previous_response_not_found
 from callsheet._wire.bodies import JSON_HEADERS, NO_WAIT, STREAM_HEADERS
 from callsheet._wire.endpoints import conversation_of
 from callsheet._wire.events import final_response
@@ -53,7 +53,12 @@ class Replies:
         tokens = estimated_tokens(size + self._sizes.of(turn.inherited))
         conversation = conversation_of(turn.request)
         body = responses.response(
-            response_id, turn.fields, output.items, input_tokens=tokens, conversation=conversation
+            response_id,
+            turn.fields,
+            output.items,
+            echoed_tools=offer.declarations.echoed_tools,
+            input_tokens=tokens,
+            conversation=conversation,
         )
         if isinstance(move, Failed):
             body = responses.failed(body, "server_error", "A simulated failure.")
@@ -103,11 +108,6 @@ def _delivered(body: JsonObject, offer: Offer, move: Move) -> Reply:
     if isinstance(move, ContextOverflow):
         events = streams.with_error(events, _TOO_LONG)
     return Reply(200, STREAM_HEADERS, body, events)
-
-
-def previous_response_not_found(response_id: str | None) -> ApiError:
-    message = f"Previous response with id '{response_id}' not found."
-    return ApiError(message, "previous_response_id", "previous_response_not_found")
 
 
 def _http_error(status: int) -> Reply:

@@ -1,6 +1,6 @@
 """Response bodies as the API writes them."""
 
-from callsheet._json import Json, JsonObject, list_at, object_at, text_at
+from callsheet._json import Json, JsonObject, object_at, text_at
 from callsheet._rules.tools.strict import is_strict
 from callsheet._simulator.tokens import usage
 from callsheet._simulator.tools import served_parameters
@@ -42,7 +42,13 @@ _NO_IMAGES = {
 
 
 def response(
-    response_id: str, fields: JsonObject, output: list[JsonObject], *, input_tokens: int, conversation: str | None
+    response_id: str,
+    fields: JsonObject,
+    output: list[JsonObject],
+    *,
+    echoed_tools: list[Json],
+    input_tokens: int,
+    conversation: str | None,
 ) -> JsonObject:
     """One that has completed. `fields` are the request's."""
     searches = sum(item["type"] == "web_search_call" for item in output)
@@ -59,7 +65,7 @@ def response(
         "reasoning": {"effort": None, "summary": None, **object_at(fields, "reasoning")},
         "text": {"format": {"type": "text"}, "verbosity": "medium", **object_at(fields, "text")},
         "tool_usage": {"image_gen": _NO_IMAGES, "web_search": {"num_requests": searches}},
-        "tools": [echoed_tool(tool) for tool in list_at(fields, "tools")],
+        "tools": echoed_tools,
         "usage": usage(input_tokens, output),
     }
     if conversation:

@@ -14,10 +14,11 @@ from callsheet._simulator.director import Director
 from callsheet._simulator.endpoints import Endpoints, refused
 from callsheet._simulator.ids import Ids
 from callsheet._simulator.offer import COMPACTION, Offer
-from callsheet._simulator.replies import Replies, previous_response_not_found
+from callsheet._simulator.replies import Replies
 from callsheet._simulator.runaway import RunawayWatch
 from callsheet._simulator.stored import StoredResponses
 from callsheet._simulator.tools import Toolbox
+from callsheet._wire.api_errors import previous_response_not_found
 from callsheet._wire.endpoints import Endpoint
 from callsheet._wire.items import name_of
 

@@ -26,6 +26,11 @@ def missing_parameter(path: str, *, quoted: bool = True) -> ApiError:
     return ApiError(f"Missing required parameter: '{path}'.", path, "missing_required_parameter", quoted=quoted)
 
 
+def previous_response_not_found(response_id: str | None, *, quoted: bool = True) -> ApiError:
+    message = f"Previous response with id '{response_id}' not found."
+    return ApiError(message, "previous_response_id", "previous_response_not_found", quoted=quoted)
+
+
 def too_long(path: str, limit: int, length: int, *, quoted: bool = True) -> ApiError:
     message = (
         f"Invalid '{path}': string too long. Expected a string with maximum length {limit}, "

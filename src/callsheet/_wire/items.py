@@ -4,6 +4,7 @@ from typing import Literal
 
 from callsheet._json import Json, JsonObject, clone, compact, parse_or, text_at
 from callsheet._wire.kinds import CALL_KINDS
+from callsheet._wire.kinds.client import is_local
 
 Role = Literal["call", "output", "reasoning", "message", "reference", "compaction", "other"]
 
@@ -84,9 +85,12 @@ def _is_run_by_server(item: JsonObject, role: Role, key: Json) -> bool:
 
 def must_be_answered(call: JsonObject) -> bool:
     """Whether the conversation waits for the client to answer this call."""
-    if "environment" in call and text_at(call["environment"], "type") not in (None, "local"):
-        return False
-    return call.get("async") is not True
+    return is_local(call) and call.get("async") is not True
+
+
+def awaits_an_output(item: JsonObject) -> bool:
+    """The same, for an item that need not be a call."""
+    return classify(item)[1] == "call" and must_be_answered(item)
 
 
 def name_of(call: JsonObject) -> str:

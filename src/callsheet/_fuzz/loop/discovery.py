@@ -119,7 +119,6 @@ class Discovery:
         self._staged_in_parallel: set[PlayableTool] = set()
         self._schemas: Counter[str] = Counter()
         self._agents: set[Hashable] = set()
-        self._paths_left = _MOST_PATHS
 
     def learn(self, steps: Sequence[Step], *, returned: bool) -> list[Stage]:
         """Take in one run, and give the stages that it opened. `returned` says that the app did not raise."""
@@ -205,10 +204,9 @@ class Discovery:
         fields = opening.offer.fields
         instructions = _DIGITS.sub("", text_at(fields, "instructions") or "")  # They may hold the time.
         agent = (text_at(fields, "model"), instructions, tuple(opening.tools))
-        is_new = agent not in self._agents and self._paths_left > 0
+        is_new = agent not in self._agents and len(self._agents) < _MOST_PATHS
         if is_new:
             self._agents.add(agent)
-            self._paths_left -= 1
         return is_new
 
     def _frees_a_tool(self, opening: Opening) -> bool:

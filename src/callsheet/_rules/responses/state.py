@@ -10,7 +10,7 @@ from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import OpenCall, RepeatedId, ResentItems, Subject
 from callsheet._rules.wording import noun, place, tool_of, when
 from callsheet._text import brief
-from callsheet._wire.api_errors import ApiError
+from callsheet._wire.api_errors import ApiError, previous_response_not_found
 
 # What is wrong with a previous_response_id, and the fix.
 _BROKEN_CHAINS: dict[Unavailable, tuple[str, str]] = {
@@ -81,12 +81,7 @@ def _broken_chain(turn: Turn, reason: Unavailable) -> Defect:
         response += f" from turn {turn.previous.turn.number}"
     return Defect(
         what=f"turn {turn.number} sends previous_response_id {response}, which {why}",
-        api_error=ApiError(
-            f"Previous response with id '{response_id}' not found.",
-            "previous_response_id",
-            "previous_response_not_found",
-            quoted=reason != "item",
-        ),
+        api_error=previous_response_not_found(response_id, quoted=reason != "item"),
         fix=fix,
         cause=(reason, turn.thread),
     )
