@@ -9,6 +9,7 @@ from functools import partial
 from traceback import format_exception_only
 from typing import Any
 
+from callsheet._fuzz.syntax_trees import syntax_tree
 from callsheet._python_source import is_name
 from callsheet._text import clip, plain
 
@@ -76,7 +77,7 @@ def _lambda_source(function: object) -> ast.Lambda | None:
         return None
     code = function.__code__
     try:
-        module = ast.parse(_text_of_module(code.co_filename, function.__globals__))
+        module = syntax_tree(_text_of_module(code.co_filename, function.__globals__))
     except SyntaxError:
         return None
     lambdas = [node for node in ast.walk(module) if isinstance(node, ast.Lambda)]

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from callsheet._fuzz.syntax_trees import syntax_tree
 from callsheet._schema.signatures import users_frames
 
 _FUZZERS = ("fuzz_handler", "afuzz_handler")
@@ -34,7 +35,7 @@ class Scope:
             return None
         file, line = self._place
         try:
-            module = ast.parse("".join(linecache.getlines(file)))
+            module = syntax_tree("".join(linecache.getlines(file)))
         except SyntaxError:
             return None
         calls = []

@@ -10,6 +10,7 @@ from itertools import chain
 from types import CodeType
 from typing import NamedTuple
 
+from callsheet._fuzz.syntax_trees import syntax_tree
 from callsheet._fuzz.tracing.comparisons import operands_of
 from callsheet._fuzz.tracing.expressions import name_called_by
 
@@ -43,7 +44,7 @@ class SourceFile:
         """There are none where the source is missing, as for code typed at a prompt."""
         try:
             with warnings.catch_warnings(action="ignore"):
-                return list(ast.walk(ast.parse("".join(self._lines))))
+                return list(ast.walk(syntax_tree("".join(self._lines))))
         except (SyntaxError, ValueError):
             return []
 
