@@ -5,6 +5,7 @@ from typing import Literal
 
 import pydantic
 import pytest
+from agent_runs import running
 from loopback import DEAD_URL, KEY
 from openai import AsyncOpenAI
 
@@ -21,18 +22,6 @@ ONE_PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgA
 def agent(**options):
     model = agents.OpenAIResponsesModel("gpt-5.5", AsyncOpenAI(base_url=DEAD_URL, api_key=KEY))
     return agents.Agent(name="helper", model=model, **options)
-
-
-def running(agent, *, stream=False):
-    async def app():
-        if not stream:
-            return (await agents.Runner.run(agent, "Help me.")).final_output
-        result = agents.Runner.run_streamed(agent, "Help me.")
-        async for _ in result.stream_events():
-            pass
-        return result.final_output
-
-    return app
 
 
 def fuzz(app, **options):

@@ -5,6 +5,7 @@ import os
 
 import pydantic
 import pytest
+from agent_runs import running
 from loopback import DEAD_URL, KEY, Send, call, events, frames, message, response
 from openai import AsyncOpenAI
 
@@ -29,16 +30,7 @@ def agents_sdk(url, *, stream=False):
     model = agents.OpenAIResponsesModel("gpt-5.5", AsyncOpenAI(base_url=url, api_key=KEY))
     orders = agents.Agent(name="orders", instructions="Look it up.", tools=[agents.function_tool(lookup)], model=model)
     triage = agents.Agent(name="triage", instructions="Hand over.", handoffs=[orders], model=model)
-
-    async def app():
-        if not stream:
-            return (await agents.Runner.run(triage, "Where is A?")).final_output
-        result = agents.Runner.run_streamed(triage, "Where is A?")
-        async for _ in result.stream_events():
-            pass
-        return result.final_output
-
-    return app
+    return running(triage, "Where is A?", stream=stream)
 
 
 class Status(pydantic.BaseModel):

@@ -80,7 +80,7 @@ class FuzzDirector(Director):
         return isinstance(call, Call) and call.name not in self._final
 
     def _may_choose(self, tool: PlayableTool) -> bool:
-        return tool.can_generate and not tool.is_named_in(self._exclude)
+        return tool.may_be_chosen(self._exclude)
 
     def _tool_when_forced(self, tools: Sequence[PlayableTool]) -> PlayableTool:
         candidates = [tool for tool in tools if not tool.is_named_in(self._exclude)]

@@ -96,6 +96,10 @@ class PlayableTool:
     def serves_only_programs(self) -> bool:
         return self.serves_programs and "direct" not in self.definition["allowed_callers"]
 
+    def may_be_chosen(self, exclude: Collection[str]) -> bool:
+        """Whether a fuzzer may call it of its own accord."""
+        return self.can_generate and not self.is_named_in(exclude)
+
     def is_named_in(self, names: Collection[str]) -> bool:
         """An MCP server's label stands for all of its tools."""
         return self.name in names or (self.kind.takes_any_name and self.namespace in names)

@@ -184,14 +184,11 @@ class Discovery:
                 return
             tools = []
             if rounds < most_rounds:
-                tools = [tool for tool in step.offer.ready_tools if self._may_call(tool)]
+                tools = [tool for tool in step.offer.ready_tools if tool.may_be_chosen(self.exclude)]
             rounds_left = max((self.max_rounds or USUAL_ROUNDS) - rounds, 1)
             yield Opening(steps=steps, index=index, tools=tools, rounds_left=rounds_left)
             if uses_a_round(step):
                 rounds += 1
-
-    def _may_call(self, tool: PlayableTool) -> bool:
-        return tool.can_generate and not tool.is_named_in(self.exclude)
 
     def _is_new(self, tool: PlayableTool) -> bool:
         return tool not in self._staged and self._schemas[tool.name] < _MOST_SCHEMAS
