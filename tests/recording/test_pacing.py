@@ -128,6 +128,28 @@ def test_requests_finish_in_the_recorded_order(cassette, service, stalls, run):
 
 
 @pytest.mark.slow
+def test_the_order_holds_for_a_thread_that_is_late_to_collect_its_jobs(cassette, service):
+    def app():
+        with ThreadPoolExecutor(len(NAMES)) as pool:
+            jobs = [pool.submit(requests.get, f"{service.origin}/{name}") for name in NAMES]
+            time.sleep(0.05)
+            return [job.result().text for job in futures.as_completed(jobs)]
+
+    assert twice(cassette, app) == FINISHING
+
+
+@pytest.mark.slow
+def test_the_order_holds_for_a_worker_that_is_late_to_hand_over_its_result(cassette, service, monkeypatch):
+    def set_result(job, result):
+        time.sleep(0.05 if result.text == FINISHING[0] else 0)
+        original(job, result)
+
+    original = futures.Future.set_result
+    monkeypatch.setattr(futures.Future, "set_result", set_result)
+    assert twice(cassette, lambda: in_a_pool([f"{service.origin}/{name}" for name in NAMES], requests.get)) == FINISHING
+
+
+@pytest.mark.slow
 def test_streams_finish_in_the_recorded_order(cassette, server, stalls):
     def stream(received):
         *early, last = frames(events(response(1, [message(received.body["input"])])))

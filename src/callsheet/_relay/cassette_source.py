@@ -157,6 +157,9 @@ class CassetteSource(Source):
     def on_pause(self) -> None:
         self.replayer.pacer.on_pause()
 
+    def on_submit(self) -> None:
+        self.replayer.pacer.on_submit()
+
     def on_port(self, port: int) -> None:
         self._own_ports.add(port)
 

@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay.tap import next_tick
-from callsheet._relay.waiting import Signal, Wait
+from callsheet._relay.waiting import Signal, Wait, is_in_asyncio
 
 STALL = 2.0
 _STALL_OFF_COURSE = 0.4
@@ -32,7 +32,7 @@ SPARE_SECONDS = 5.0
 _UNKNOWN_DEADLINE = 60.0  # Format 1 does not say when a request was cancelled.
 
 # The code that got the reply before this one needs a moment to act on it. A thread usually says when it has.
-_HEAD_START = 0.1
+_HEAD_START = 0.25
 _GLANCE = 0.002
 _TASK_SWITCHES = 10
 
@@ -62,6 +62,8 @@ class Pacer:
         self._follows_order = True
         self._awaiting_deadline: set[HeldReply] = set()
         self._busy: dict[threading.Thread, Signal] = {}
+        self._submitters: dict[threading.Thread, Signal] = {}
+        """Those that have given a pool a job, and have not begun to wait since."""
         self._has_ended = False
         self._lock = threading.RLock()
 
@@ -82,8 +84,13 @@ class Pacer:
         return held
 
     def on_pause(self) -> None:
-        if moved_on := self._busy.pop(threading.current_thread(), None):
-            moved_on.set()
+        for threads in (self._busy, self._submitters):
+            if moved_on := threads.pop(threading.current_thread(), None):
+                moved_on.set()
+
+    def on_submit(self) -> None:
+        if not is_in_asyncio():  # An event loop hears of each job as it ends, however late it looks.
+            self._submitters.setdefault(threading.current_thread(), Signal())
 
     def on_deadline(self, *, in_task: bool) -> None:
         for held in list(self._awaiting_deadline):
@@ -170,12 +177,20 @@ class Pacer:
             if held.in_task:
                 yield from [Wait(_NEVER, 0)] * _TASK_SWITCHES
             return
+        yield from self._until_submitters_wait()
         # Nothing tells us when a thread ends, so we look again and again.
         glances = 1 if earlier.in_task else round(_HEAD_START / _GLANCE)
         for _ in range(glances):
             if earlier.moved_on.is_set or not earlier.thread.is_alive():
                 break
             yield Wait(earlier.moved_on, _GLANCE)
+
+    def _until_submitters_wait(self) -> Iterator[Wait]:
+        """`as_completed` gives the jobs that finished before it was called in no order."""
+        for thread, has_paused in list(self._submitters.items()):
+            if thread is not threading.current_thread():
+                yield Wait(has_paused, _HEAD_START)
+                self._submitters.pop(thread, None)
 
 
 class HeldReply:

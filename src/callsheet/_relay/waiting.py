@@ -53,7 +53,7 @@ class Wait(NamedTuple):
     """At most."""
 
 
-def _is_in_asyncio() -> bool:
+def is_in_asyncio() -> bool:
     try:
         return asyncio.current_task() is not None
     except RuntimeError:
@@ -61,7 +61,7 @@ def _is_in_asyncio() -> bool:
 
 
 def _threadsafe_call_soon() -> Callable[[Callable[[], object]], object]:
-    if _is_in_asyncio():
+    if is_in_asyncio():
         return asyncio.get_running_loop().call_soon_threadsafe
     token = sys.modules["trio"].lowlevel.current_trio_token()
     run_sync_soon: Callable[[Callable[[], object]], object] = token.run_sync_soon

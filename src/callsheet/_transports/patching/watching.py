@@ -10,6 +10,7 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import wraps
 from typing import Any, Protocol
 
@@ -35,12 +36,16 @@ class Watcher(Protocol):
     def on_pause(self) -> None:
         """The thread has finished a job, or begun to wait."""
 
+    def on_submit(self) -> None:
+        """The thread is about to give a pool a job, whose result it may go on to wait for."""
+
     def on_port(self, port: int) -> None:
         """This process has taken a port."""
 
 
 _watchers: list[Watcher] = []
 _hooks = Shared(lambda: patched(_patches()))
+_is_submitting: ContextVar[bool] = ContextVar("callsheet_submitting", default=False)
 
 
 @contextmanager
@@ -80,15 +85,27 @@ def _lineage_patches() -> Iterator[Patch]:
         def run_for_master() -> Any:
             __tracebackhide__ = True
             master_of_thread[threading.current_thread()] = master
-            try:
-                return job(*args, **kwargs)
-            finally:
-                _report_pause()
+            return job(*args, **kwargs)
 
-        return real_submit(pool, run_for_master)
+        for watcher in list(_watchers):
+            watcher.on_submit()
+        token = _is_submitting.set(True)
+        try:
+            return real_submit(pool, run_for_master)
+        finally:
+            _is_submitting.reset(token)
+
+    def ending_a_job(original: Callable[..., None]) -> Callable[..., None]:
+        def end_job(*args: Any, **kwargs: Any) -> None:
+            original(*args, **kwargs)
+            _report_pause()  # Only now does whoever waits for the job know that it has finished.
+
+        return end_job
 
     yield threading.Thread, "start", start
     yield ThreadPoolExecutor, "submit", submit
+    yield Future, "set_result", ending_a_job(Future.set_result)
+    yield Future, "set_exception", ending_a_job(Future.set_exception)
 
 
 def _handoff_patches() -> Iterator[Patch]:
@@ -246,6 +263,8 @@ def _is_tests_own_thread() -> bool:
 
 
 def _report_pause() -> None:
+    if _is_submitting.get():
+        return  # It only waits for a new worker to start.
     for watcher in list(_watchers):
         watcher.on_pause()
 
