@@ -7,7 +7,8 @@ The functions here do it for every reader, and for the frames of libraries too.
 import inspect
 import os
 import sysconfig
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from types import FrameType, TracebackType
 from typing import Literal, NamedTuple, TypeVar
@@ -34,6 +35,12 @@ class Hop(NamedTuple):
     line: int
 
 
+def outwards(frame: FrameType | None) -> Iterator[FrameType]:
+    while frame:
+        yield frame
+        frame = frame.f_back
+
+
 def module_of(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__"))
 
@@ -43,6 +50,7 @@ def owner(frame: FrameType) -> Owner:
     return owner_of(module_of(frame), frame.f_code.co_filename)
 
 
+@lru_cache(maxsize=4096)
 def owner_of(module: str, file: str) -> Owner:
     if module.startswith(f"{PACKAGE}.") or file.startswith(OUR_MADE_UP_FILE):
         return "ours"

@@ -26,7 +26,7 @@ from shop import (
 
 from callsheet import Call, CassetteError, simulate
 from callsheet._fuzz.grounding.words import described_values, words_in
-from callsheet._fuzz.tracing.peeking import members_of
+from callsheet._watching.peeking import members_of
 
 pytestmark = pytest.mark.slow
 

@@ -17,7 +17,7 @@ import pytest
 from hypothesis import strategies as st
 from traced_apps import app_of, never, quick_handler, quick_loop
 
-from callsheet._fuzz.tracing import peeking
+from callsheet._watching import peeking
 
 touched = []
 

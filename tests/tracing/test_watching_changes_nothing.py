@@ -109,9 +109,9 @@ def test_a_function_stays_watched_until_the_last_of_its_watchers_ends():
 
     first, second = Watcher(reads_values=False), Watcher(reads_values=False)
     with first.active():
-        first.watch_functions([handler])
+        first.stand_ins.watch_functions([handler])
         with second.active():
-            second.watch_functions([handler])
+            second.stand_ins.watch_functions([handler])
         handler("a")
         assert [visit.received for visit in first.take_visits()] == [{"a"}]
 
@@ -125,7 +125,7 @@ def test_a_handler_within_a_watched_dispatcher_has_the_visit_to_itself():
 
     watcher = Watcher(reads_values=False)
     with watcher.active():
-        watcher.watch_functions([dispatcher, handler])
+        watcher.stand_ins.watch_functions([dispatcher, handler])
         watcher.note_handler(watcher.own_code(handler.__code__))
         dispatcher("a")
         visits = watcher.take_visits()
@@ -337,6 +337,6 @@ def test_a_stand_in_behaves_as_its_function(source, args, names):
     own_code, expected = function.__code__, behaviour()
     watcher = Watcher(reads_values=True)
     with watcher.active():
-        watcher.watch_functions([function])
+        watcher.stand_ins.watch_functions([function])
         assert function.__code__ is not own_code
         assert behaviour() == expected

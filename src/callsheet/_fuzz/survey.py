@@ -21,13 +21,14 @@ from callsheet._fuzz.reach.result import Reach
 from callsheet._fuzz.reach.tally import Tally
 from callsheet._fuzz.recordings import Recordings, recorded_calls
 from callsheet._fuzz.tracing.lookout import Lookout
-from callsheet._fuzz.tracing.watcher import Watcher, original
+from callsheet._fuzz.tracing.watcher import Watcher
 from callsheet._fuzz.trials import Example, Record, RunCode, Trial
 from callsheet._guard.permissions import Permissions
 from callsheet._redaction.redactor import Redactor
 from callsheet._schema.unwrapping import function_beneath
 from callsheet._text import counted, listed, plain
 from callsheet._tracebacks import owner_of
+from callsheet._watching.stand_ins import original
 
 RunTrial = Callable[[Example, RunCode], Coroutine[Any, Any, Trial[Example, Record]]]
 MustReach = Callable[..., Any] | Iterable[Callable[..., Any]]
@@ -74,7 +75,7 @@ class Survey:
     @contextmanager
     def active(self) -> Iterator[None]:
         with self.watcher.active():
-            self.watcher.watch_functions(self._must_reach)
+            self.watcher.stand_ins.watch_functions(self._must_reach)
             try:
                 yield
             finally:
@@ -85,7 +86,7 @@ class Survey:
         module = str(function.__globals__.get("__name__"))
         if owner_of(module, original(function.__code__).co_filename) in ("user", "library"):
             self.watcher.adopt_package(module)
-            self.watcher.watch_functions([function])
+            self.watcher.stand_ins.watch_functions([function])
             self.tally.tools[tool].entries.add(self.watcher.own_code(function.__code__))
 
     def add_target(self, target: Target) -> Attempt:

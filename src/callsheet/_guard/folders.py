@@ -7,8 +7,7 @@ import tempfile
 from pathlib import Path
 
 from callsheet import _settings
-from callsheet._guard.frames import outwards
-from callsheet._tracebacks import owner
+from callsheet._tracebacks import outwards, owner
 
 _SINKS = (os.devnull, "/dev/stdout", "/dev/stderr", "/dev/tty")
 

@@ -8,8 +8,7 @@ import threading
 from collections.abc import Iterable
 from types import FrameType
 
-from callsheet._guard.frames import outwards
-from callsheet._tracebacks import module_of, owner
+from callsheet._tracebacks import module_of, outwards, owner
 
 # The guard lets these through. If one is renamed, what it does is refused like any other effect.
 _PROBES = ("platform", "uuid", "ctypes.util", "distro")

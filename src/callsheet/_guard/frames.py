@@ -1,19 +1,12 @@
 """What the fuzzers read from the stack, and from a traceback."""
 
 import inspect
-from collections.abc import Iterator
 from types import FrameType
 
-from callsheet._tracebacks import PACKAGE, hops_of, module_of, owner
+from callsheet._tracebacks import PACKAGE, hops_of, module_of, outwards, owner
 
 # The drivers are in a higher layer, so their name can't be imported here. A test holds this spelling to the real one.
 _RUNNERS = (f"{__package__}.runner", f"{PACKAGE}._fuzz.drivers")
-
-
-def outwards(frame: FrameType | None) -> Iterator[FrameType]:
-    while frame:
-        yield frame
-        frame = frame.f_back
 
 
 def is_the_fuzzers(frame: FrameType) -> bool:

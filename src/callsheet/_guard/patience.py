@@ -6,7 +6,7 @@ Interrupting would not do: a cache that never gets filled stays cold, and half a
 import sys
 
 from callsheet._guard.foreign import is_importing
-from callsheet._guard.frames import outwards
+from callsheet._tracebacks import outwards
 
 _EXTRA_TIMEOUTS = 3
 _LEAST_EXTRA = 2.0

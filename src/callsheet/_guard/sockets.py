@@ -11,7 +11,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial, wraps
 from typing import Any
 
-from callsheet._guard.stand_ins import wrapped
+from callsheet._transports.patching.patches import wrapped
 from callsheet._transports.patching.sockets import PlainSocket
 from callsheet._wire.request_heads import BETWEEN_REQUESTS, Data, Head, heads_in
 

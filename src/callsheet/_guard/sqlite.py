@@ -14,7 +14,7 @@ from typing import Any
 from urllib.parse import parse_qs, unquote, urlsplit
 
 from callsheet._guard.folders import Folders
-from callsheet._guard.stand_ins import wrapped
+from callsheet._transports.patching.patches import wrapped
 
 OPENING = "sqlite3.connect"
 """The audit event of each new connection, however it is made."""

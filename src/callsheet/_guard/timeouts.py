@@ -13,10 +13,10 @@ from types import FrameType
 from typing import Any, NamedTuple, Self
 
 from callsheet._guard.foreign import is_pool_worker
-from callsheet._guard.frames import is_the_fuzzers, outwards
+from callsheet._guard.frames import is_the_fuzzers
 from callsheet._guard.patience import Patience
 from callsheet._guard.unwinding import stop_unwinding, unwind
-from callsheet._tracebacks import PACKAGE, owner
+from callsheet._tracebacks import PACKAGE, outwards, owner
 
 # Code may swallow the interruption, so it comes again.
 _AGAIN = 0.05

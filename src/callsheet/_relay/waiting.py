@@ -5,9 +5,12 @@ import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import anyio
+
+Flow = asyncio.Task[Any] | threading.Thread
+"""Something that runs code in order."""
 
 
 class Signal:
@@ -53,11 +56,16 @@ class Wait(NamedTuple):
     """At most."""
 
 
+def current_flow() -> Flow:
+    with suppress(RuntimeError):  # No event loop is running.
+        task = asyncio.current_task()
+        if task is not None:
+            return task
+    return threading.current_thread()
+
+
 def is_in_asyncio() -> bool:
-    try:
-        return asyncio.current_task() is not None
-    except RuntimeError:
-        return False
+    return isinstance(current_flow(), asyncio.Task)
 
 
 def _threadsafe_call_soon() -> Callable[[Callable[[], object]], object]:

@@ -25,8 +25,8 @@ from types import BuiltinFunctionType, FrameType
 from typing import Any
 
 from callsheet._blocks.polling.bindings import Function, rebound
-from callsheet._blocks.polling.sleeps import current_flow
 from callsheet._relay.relay import Relay
+from callsheet._relay.waiting import current_flow
 from callsheet._tracebacks import PACKAGE, module_of
 from callsheet._transports.patching import scopes
 from callsheet._transports.patching.patches import Shared, patched

@@ -10,8 +10,9 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 
 from callsheet._blocks.polling.clocks import MovedClocks
-from callsheet._blocks.polling.sleeps import Flow, current_flow, skipping
+from callsheet._blocks.polling.sleeps import skipping
 from callsheet._relay.relay import Relay
+from callsheet._relay.waiting import Flow, current_flow
 from callsheet._simulator.runaway import MOST_SLEPT
 from callsheet._tracebacks import module_of
 

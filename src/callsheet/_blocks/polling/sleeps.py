@@ -1,31 +1,20 @@
 """Has chosen calls of `time.sleep` and `asyncio.sleep` return at once."""
 
 import asyncio
-import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any
 
 from callsheet._blocks.polling.bindings import rebound
 from callsheet._transports.patching.patches import Shared
 
-Flow = asyncio.Task[Any] | threading.Thread
-"""Something that runs code in order."""
 Skipper = Callable[[float], bool]
 """Says whether to skip a sleep of so many seconds. It is asked in the flow that would sleep."""
 
 _skippers: list[Skipper] = []
 _REAL_SLEEPS: tuple[Any, Any] = (time.sleep, asyncio.sleep)
-
-
-def current_flow() -> Flow:
-    with suppress(RuntimeError):  # No event loop is running.
-        task = asyncio.current_task()
-        if task is not None:
-            return task
-    return threading.current_thread()
 
 
 @contextmanager

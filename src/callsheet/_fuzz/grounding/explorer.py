@@ -13,9 +13,9 @@ from callsheet._fuzz.grounding.origins import Origin, Origins, links_into
 from callsheet._fuzz.grounding.outputs import Output
 from callsheet._fuzz.grounding.slots import Shape, changed, name_of_slot, scalars_of
 from callsheet._fuzz.grounding.tool_search import Kept, ToolSearch
-from callsheet._fuzz.tracing.peeking import Scalar
 from callsheet._fuzz.tracing.visits import Arc
 from callsheet._json import JsonObject, fingerprint
+from callsheet._values import Scalar
 
 _MOST_FORMS = 12
 """Of one tool's outputs."""

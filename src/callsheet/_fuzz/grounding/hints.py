@@ -7,9 +7,9 @@ from itertools import islice, product
 from callsheet._errors import UnsupportedSchema
 from callsheet._fuzz.grounding.slots import Slot, name_of_slot
 from callsheet._fuzz.tracing.comparisons import Clue
-from callsheet._fuzz.tracing.peeking import Scalar, folded
 from callsheet._json import compact
 from callsheet._simulator.tools import generator_of
+from callsheet._values import Scalar, folded
 
 Change = tuple[tuple[Slot, Scalar], ...]
 

@@ -18,10 +18,11 @@ from callsheet._fuzz.grounding.words import (
     words_in,
     words_of_name,
 )
-from callsheet._fuzz.tracing.peeking import Scalar, scalars_in
 from callsheet._json import Json, list_at, text_at
 from callsheet._redaction import credentials
 from callsheet._schema.values import is_text
+from callsheet._values import Scalar
+from callsheet._watching.peeking import scalars_in
 
 _MOST_ON_A_SHELF = 400
 _LARGEST_NUMBER = 10**30

@@ -13,9 +13,9 @@ from callsheet._fuzz.grounding.attempts import Attempt
 from callsheet._fuzz.grounding.outputs import Field, Output
 from callsheet._fuzz.grounding.slots import Slot, name_of_slot
 from callsheet._fuzz.grounding.words import LONGEST_VALUE, words_of_name
-from callsheet._fuzz.tracing.peeking import Scalar
 from callsheet._json import fingerprint
 from callsheet._simulator.links import FromOutput, part_of
+from callsheet._values import Scalar
 
 _MOST_ORIGINS = 200_000
 _MOST_IN_A_TEXT = 20

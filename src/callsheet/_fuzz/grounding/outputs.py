@@ -6,8 +6,8 @@ from itertools import islice
 from typing import NamedTuple
 
 from callsheet._fuzz.grounding.slots import Slot, nodes_of
-from callsheet._fuzz.tracing.peeking import Scalar
 from callsheet._json import Json, parse_or
+from callsheet._values import Scalar
 
 _MOST_FIELDS = 300
 _MOST_MEMBERS = 50

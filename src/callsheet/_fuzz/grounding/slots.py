@@ -8,8 +8,8 @@ from typing import Any
 
 from callsheet._fuzz.grounding.attempts import Target
 from callsheet._fuzz.grounding.words import number_in
-from callsheet._fuzz.tracing.peeking import Scalar
 from callsheet._json import Json, JsonObject, fingerprint
+from callsheet._values import Scalar
 
 Slot = tuple[str | int, ...]
 """The keys and indexes that lead to a value."""

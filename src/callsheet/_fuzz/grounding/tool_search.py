@@ -11,8 +11,8 @@ from callsheet._fuzz.grounding.attempts import Attempt, Target
 from callsheet._fuzz.grounding.hints import Change
 from callsheet._fuzz.grounding.knowledge import Kind, Knowledge, Shelf
 from callsheet._fuzz.grounding.slots import OMITTED, Shape, Slot, changed, name_of_slot, scalars_of, value_at
-from callsheet._fuzz.tracing.peeking import Scalar
 from callsheet._json import Json, JsonObject
+from callsheet._values import Scalar
 
 _SWEPT = {Kind.SLOT: 24, Kind.NAME: 24, Kind.USER: 40, Kind.TOOL: 16, Kind.WORD: 6, Kind.INSTRUCTIONS: 12}
 _SWEPT |= {Kind.OUTPUTS: 6, Kind.CODE: 6, Kind.PROSE: 3}

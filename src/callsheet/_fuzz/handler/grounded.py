@@ -9,11 +9,10 @@ from callsheet._fuzz.grounding.pace import Pace
 from callsheet._fuzz.handler.trial import HandlerRun
 from callsheet._fuzz.sources import Listed
 from callsheet._fuzz.survey import Survey
-from callsheet._fuzz.tracing.peeking import as_scalar, fields_of
-from callsheet._fuzz.tracing.watcher import is_record
 from callsheet._fuzz.trials import Trial
 from callsheet._guard.runner import Returned
 from callsheet._json import JsonObject, clone, fingerprint
+from callsheet._watching.peeking import as_scalar, fields_of, is_record
 
 _CHEAPNESS = 10
 """A handler's run is about this many times cheaper than a loop's."""

@@ -12,7 +12,6 @@ from callsheet._fuzz.handler.frameworks import carried_by
 from callsheet._fuzz.handler.outputs import flaw_in
 from callsheet._fuzz.handler.regression import Regressions, Snippet
 from callsheet._fuzz.snippets import class_name, headline
-from callsheet._fuzz.tracing.watcher import original
 from callsheet._fuzz.trials import Bug, BugKind, RunCode, Trial, guard_bug, invariant_bug, is_discarded
 from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
@@ -21,6 +20,7 @@ from callsheet._schema.foreign_classes import is_a
 from callsheet._schema.tools import ToolSpec, read_tool
 from callsheet._schema.unwrapping import function_beneath
 from callsheet._tracebacks import hops_of
+from callsheet._watching.stand_ins import original
 
 Invariant = Callable[[JsonObject, Any], object]
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from callsheet._blocks.polling import sleeps
 from callsheet._blocks.polling.clocks import CLOCKS, are_mocked, keeps_real_time
-from callsheet._guard.frames import outwards
-from callsheet._tracebacks import module_of, owner
+from callsheet._relay.waiting import current_flow
+from callsheet._tracebacks import module_of, outwards, owner
 
 _LISTENED_POLLS = 12
 _POLLS_TO_GIVE_UP = 300
@@ -90,7 +90,7 @@ class HiddenDeadlines:
 
 
 def _is_on_a_foreign_loop() -> bool:
-    flow = sleeps.current_flow()
+    flow = current_flow()
     return isinstance(flow, asyncio.Task) and not isinstance(flow.get_loop(), asyncio.BaseEventLoop)
 
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from callsheet._fuzz.grounding.attempts import Attempt, Target
 from callsheet._fuzz.grounding.origins import Origin, Origins
 from callsheet._fuzz.grounding.slots import Slot, changed, scalars_of
-from callsheet._fuzz.tracing.peeking import Scalar
 from callsheet._json import JsonObject
 from callsheet._simulator.links import FromOutput
+from callsheet._values import Scalar
 
 _DEEPEST_STATE = 2
 """How far back it follows the calls that set the state for a needed call."""

@@ -8,13 +8,13 @@ from typing import NamedTuple
 from callsheet._fuzz.grounding.knowledge import Knowledge
 from callsheet._fuzz.grounding.slots import scalars_of
 from callsheet._fuzz.loop.trial import LoopRun
-from callsheet._fuzz.tracing.peeking import folded
 from callsheet._fuzz.tracing.visits import OwnCode, Visit
 from callsheet._json import JsonObject, text_at
 from callsheet._simulator.director import Step
 from callsheet._simulator.parts import Call, Truncated
 from callsheet._simulator.script import calls_in
 from callsheet._simulator.tools import PlayableTool
+from callsheet._values import folded
 from callsheet._wire.items import text_of, text_of_output
 
 

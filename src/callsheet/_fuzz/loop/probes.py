@@ -10,10 +10,10 @@ from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.survey import Survey
 from callsheet._fuzz.tracing.locating import Located, ProbeCall, locate
 from callsheet._fuzz.tracing.lookout import Invocation, Lookout
-from callsheet._fuzz.tracing.peeking import folded
 from callsheet._fuzz.tracing.visits import OwnCode
 from callsheet._simulator.parts import Call
 from callsheet._simulator.tools import PlayableTool
+from callsheet._values import folded
 
 _CALLS_AT_ONCE = 32
 _COMMON = {"", "0", "1", "a"}
@@ -42,7 +42,7 @@ class Probes:
             if tool not in self._settled:
                 yield self._probe_of(stage, {tool: call})
         found, self._found = self._found, []
-        self._survey.watcher.watch_codes(each.code for each in found)
+        self._survey.watcher.stand_ins.watch_codes(each.code for each in found)
 
     def learn(self, scenario: Scenario, played: list[PlayedCall]) -> None:
         if scenario is not self._probe or self._lookout is None:

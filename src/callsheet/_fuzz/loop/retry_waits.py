@@ -6,9 +6,10 @@ Each failure excuses one sleep, in the thread or the task that met it. No clock 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from callsheet._blocks.polling.sleeps import Flow, current_flow, skipping
-from callsheet._fuzz.loop.giving_up import holds_fault
+from callsheet._blocks.polling.sleeps import skipping
 from callsheet._fuzz.loop.witness import Witness
+from callsheet._injection.giving_up import holds_fault
+from callsheet._relay.waiting import Flow, current_flow
 from callsheet._simulator.director import Step
 from callsheet._simulator.failures import Failure
 

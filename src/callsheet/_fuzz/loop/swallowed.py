@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from callsheet._errors import LoopViolation
-from callsheet._fuzz.loop.giving_up import may_end_with
 from callsheet._fuzz.loop.witness import Sighting
 from callsheet._fuzz.snippets import headline
 from callsheet._fuzz.trials import Bug, BugKind
+from callsheet._injection.giving_up import may_end_with
 from callsheet._simulator.director import Step
 from callsheet._tracebacks import chain_of, hops_of, owner, trimmed
 

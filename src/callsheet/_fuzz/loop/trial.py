@@ -12,7 +12,6 @@ from callsheet._errors import LoopViolation
 from callsheet._exchange import Request
 from callsheet._finding import Finding
 from callsheet._fuzz.loop.discovery import Discovery
-from callsheet._fuzz.loop.giving_up import is_a_decision, may_end_with
 from callsheet._fuzz.loop.hidden_deadlines import HiddenDeadlines
 from callsheet._fuzz.loop.other_apis import NotingSource, as_refused_call, as_wrong_api
 from callsheet._fuzz.loop.retry_waits import RetryWaits
@@ -24,6 +23,7 @@ from callsheet._fuzz.trials import Bug, BugKind, RunCode, Trial, guard_bug, inva
 from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
 from callsheet._history import History
+from callsheet._injection.giving_up import is_a_decision, may_end_with
 from callsheet._json import JsonObject
 from callsheet._relay.log import Abort, Log
 from callsheet._relay.messages import Decision, Outgoing, Refuse

@@ -13,9 +13,8 @@ from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple, TypeGuard
 
-from callsheet._blocks.polling.sleeps import Flow, current_flow
-from callsheet._guard.stand_ins import wrapped
-from callsheet._transports.patching.patches import Shared
+from callsheet._relay.waiting import Flow, current_flow
+from callsheet._transports.patching.patches import Shared, wrapped
 
 
 class Sighting(NamedTuple):

@@ -11,17 +11,8 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 from callsheet._fuzz.tracing.expressions import Peeker
-from callsheet._fuzz.tracing.peeking import (
-    Scalar,
-    as_scalar,
-    attribute_of,
-    folded,
-    is_a,
-    is_exactly,
-    member_at,
-    members_of,
-    parts_of,
-)
+from callsheet._values import Scalar, folded
+from callsheet._watching.peeking import as_scalar, attribute_of, is_a, is_exactly, member_at, members_of, parts_of
 
 Compared = tuple[Scalar, ...]
 """One value, or the parts of a key such as `(origin, destination)`."""

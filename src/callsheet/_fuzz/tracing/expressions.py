@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from callsheet._fuzz.tracing.peeking import (
+from callsheet._watching.peeking import (
     Unknown,
     as_scalar,
     attribute_of,

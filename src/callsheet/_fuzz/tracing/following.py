@@ -10,8 +10,7 @@ from functools import partial, wraps
 from typing import Any
 
 from callsheet._fuzz.tracing.recording import Recorder, Stepped, stretches_here
-from callsheet._guard.frames import outwards
-from callsheet._tracebacks import owner
+from callsheet._tracebacks import outwards, owner
 from callsheet._transports.patching.patches import Shared, patched
 
 Method = Callable[..., Any]

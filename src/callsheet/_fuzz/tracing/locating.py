@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from callsheet._fuzz.tracing.lookout import Invocation, name_key
-from callsheet._fuzz.tracing.stand_in_code import parameters_of
+from callsheet._watching.stand_in_code import parameters_of
 
 
 @dataclass(frozen=True, eq=False)

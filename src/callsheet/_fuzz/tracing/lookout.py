@@ -10,10 +10,10 @@ from typing import Any
 
 from callsheet._fuzz.tracing.frames import has_just_begun, variables_of
 from callsheet._fuzz.tracing.hooks import OnEvent, tracing_every_thread
-from callsheet._fuzz.tracing.stand_in_code import can_stand_in_for, parameters_of
-from callsheet._fuzz.tracing.watcher import original, received_values
-from callsheet._guard.frames import outwards
-from callsheet._tracebacks import module_of, owner
+from callsheet._fuzz.tracing.watcher import received_values
+from callsheet._tracebacks import module_of, outwards, owner
+from callsheet._watching.stand_in_code import can_stand_in_for, parameters_of
+from callsheet._watching.stand_ins import original
 
 _NEVER_HANDLERS = ("openai", "httpx", "httpx2", "pydantic", "anyio", "_pytest", "hypothesis")
 # A tight loop must not slow a probe into a timeout.

@@ -12,9 +12,9 @@ from callsheet._fuzz.tracing.comparisons import clues_in
 from callsheet._fuzz.tracing.expressions import Peeker
 from callsheet._fuzz.tracing.frames import can_read_variables, variables_of
 from callsheet._fuzz.tracing.hooks import OnEvent, Tracer
-from callsheet._fuzz.tracing.peeking import MOST_MEMBERS
 from callsheet._fuzz.tracing.visits import OwnCode, Visit
 from callsheet._tracebacks import hops_of
+from callsheet._watching.peeking import MOST_MEMBERS
 
 T = TypeVar("T")
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from types import CodeType
 
 from callsheet._fuzz.tracing.comparisons import Clue
-from callsheet._fuzz.tracing.peeking import Scalar
 from callsheet._fuzz.tracing.source import SourceFile
+from callsheet._values import Scalar
 
 
 @dataclass(eq=False)

@@ -3,21 +3,20 @@
 import inspect
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from functools import partial
 from types import CodeType, FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
 from callsheet._fuzz.tracing.following import following
-from callsheet._fuzz.tracing.peeking import Names, Scalar, class_attribute, fields_of, folded, scalars_in
 from callsheet._fuzz.tracing.recording import Recorder, Stepped, Stretch, stretches_here
 from callsheet._fuzz.tracing.source import SourceFile
-from callsheet._fuzz.tracing.stand_in_code import can_stand_in_for, codes_in
-from callsheet._fuzz.tracing.swapping import Swaps, functions_from
 from callsheet._fuzz.tracing.visits import OwnCode, Visit
 from callsheet._tracebacks import module_of, owner, owner_of
+from callsheet._values import Scalar, folded
+from callsheet._watching.peeking import Names, class_attribute, fields_of, is_record, scalars_in
+from callsheet._watching.stand_ins import StandIns, original, set_aside
 
 _SUSPENDS = inspect.CO_COROUTINE | inspect.CO_GENERATOR
 _MOST_RECEIVED = 100
@@ -38,11 +37,9 @@ class Watcher:
     def __init__(self, *, reads_values: bool) -> None:
         """Without `reads_values`, a visit holds only the lines that ran."""
         self._reads_values = reads_values
-        self._watched: dict[int, CodeType] = {}
+        self.stand_ins = StandIns(self._wrap)
         self._handlers: set[OwnCode] = set()
         """Those of the watched that are known to be a tool's own function."""
-        self._given: list[FunctionType] = []
-        self._searched_files: set[str] = set()
         self._own_packages: set[str] = set()
         """An installed package that holds a handler is the user's own, as is the rest of it."""
         self._own_codes: dict[int, OwnCode] = {}
@@ -55,31 +52,11 @@ class Watcher:
     @contextmanager
     def active(self) -> Iterator[None]:
         """However it ends, each function then has its own code again."""
-        _watchers.append(self)
-        token = _own_watcher.set(self)
-        try:
-            with following.used():
+        with self.stand_ins.active(), following.used():
+            try:
                 yield
-        finally:
-            self.take_visits()
-            _own_watcher.reset(token)
-            _watchers.remove(self)
-            _swaps.remove(self._watched.values(), self._functions_in(self._searched_files))
-
-    def watch_functions(self, functions: Iterable[FunctionType]) -> None:
-        self._given += functions
-        codes = [original(function.__code__) for function in self._given]
-        _swaps.add(self._newly_watched(codes), self._given)
-        # If one of them makes another, there will be closures with a stand-in, which only a search can find again.
-        self._searched_files |= {code.co_filename for code in codes if self._makes_a_watched_function(code)}
-
-    def watch_codes(self, codes: Iterable[CodeType]) -> None:
-        """Watches every function that has one of these codes, now or later."""
-        codes = list(codes)
-        if codes:
-            files = {code.co_filename for code in codes}
-            self._searched_files |= files
-            _swaps.add(self._newly_watched(codes), self._functions_in(files))
+            finally:
+                self.take_visits()
 
     def note_handler(self, own: OwnCode) -> None:
         """Whatever runs within this function is part of its visit, even another tool's function."""
@@ -91,9 +68,6 @@ class Watcher:
         if package not in self._own_packages:
             self._own_packages.add(package)
             self._traced = {key: (code, own) for key, (code, own) in list(self._traced.items()) if own is not None}
-
-    def is_watching(self, code: CodeType) -> bool:
-        return id(original(code)) in self._watched
 
     def has_run(self, function: FunctionType) -> bool:
         """One that can't be watched is seen only if it runs within a handler."""
@@ -116,7 +90,7 @@ class Watcher:
             self._own_codes.setdefault(id(code), OwnCode(code, source))  # Another thread may have come first.
         return self._own_codes[id(code)]
 
-    def wrap(self, function: FunctionType) -> Callable[..., Any]:
+    def _wrap(self, function: FunctionType) -> Callable[..., Any]:
         """What a stand-in calls in place of its function, on whichever thread it runs."""
         entry = self.own_code(function.__code__)
         self._times_run[id(entry.code)] += 1
@@ -148,22 +122,6 @@ class Watcher:
         if sum(recorder.events for recorder in self._recorders) < _EVENTS_OF_A_TRIAL:
             return _EVENTS_OF_A_VISIT
         return _EVENTS_OF_A_LATE_VISIT
-
-    def _newly_watched(self, codes: Iterable[CodeType]) -> list[CodeType]:
-        new = []
-        for code in map(original, codes):
-            if id(code) not in self._watched and can_stand_in_for(code):
-                self._watched[id(code)] = code
-                new.append(code)
-        return new
-
-    def _makes_a_watched_function(self, code: CodeType) -> bool:
-        return any(self.is_watching(inner) or self._makes_a_watched_function(inner) for inner in codes_in(code))
-
-    def _functions_in(self, files: set[str]) -> list[FunctionType]:
-        if not files:
-            return self._given  # The search takes 50 ms or more.
-        return [*self._given, *functions_from(files)]
 
     def _own_code_of(self, frame: FrameType) -> OwnCode | None:
         code = frame.f_code
@@ -209,27 +167,8 @@ def received_values(values: list[Any]) -> set[str]:
     return set()
 
 
-def is_record(kind: type) -> bool:
-    signs = ("__dataclass_fields__", "__attrs_attrs__", "model_dump")
-    return kind is SimpleNamespace or any(class_attribute(kind, name) is not None for name in signs)
-
-
 def _count_pass(stretch: Stretch, code: CodeType) -> None:
     """In a recursion or a tight loop, a stand-in would cost depth and time."""
     stretch.passes[id(code)] += 1
     if stretch.passes[id(code)] == _MOST_PASSES:
-        stretch.at_its_end.enter_context(_swaps.set_aside(code))
-
-
-def _wrap(function: FunctionType) -> Callable[..., Any]:
-    """Hands a run to the fuzzer whose code made it. A new thread has none, so the latest that watches it will do."""
-    for watcher in [_own_watcher.get(), *reversed(_watchers)]:
-        if watcher in _watchers and watcher.is_watching(function.__code__):
-            return watcher.wrap(function)
-    return function
-
-
-_watchers: list[Watcher] = []
-_own_watcher: ContextVar[Watcher | None] = ContextVar("callsheet_watcher", default=None)
-_swaps = Swaps(_wrap)
-original = _swaps.original
+        stretch.at_its_end.enter_context(set_aside(code))

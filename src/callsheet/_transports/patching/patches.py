@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from types import ModuleType
+from typing import Any
 
 Patch = tuple[object, str, object]
 """An owner, the name of one of its attributes, and what stands in for that."""
@@ -37,6 +38,27 @@ def patched(patches: Iterable[Patch]) -> Iterator[None]:
                 _put(owner, name, original)
             elif name in vars(owner):
                 delattr(owner, name)
+
+
+@contextmanager
+def wrapped(owner: object, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+    """Replaces an attribute with `wrap(original)`.
+
+    The fuzzed code may put a hook of its own on top, as an error tracker does at its first use. That hook stays, and
+    may go on calling ours, so a stand-in must do nothing of its own once its fuzzer has ended.
+    """
+    original = getattr(owner, name)
+    is_inherited = name not in vars(owner)
+    stand_in = wrap(original)
+    setattr(owner, name, stand_in)
+    try:
+        yield
+    finally:
+        if vars(owner).get(name) is stand_in:
+            if is_inherited:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
 
 
 def _put(owner: object, name: str, value: object) -> None:

@@ -12,6 +12,7 @@ The signature, the free variables, the docstring and the `async` are the same, s
 import inspect
 import linecache
 from collections.abc import Callable
+from functools import lru_cache
 from types import CellType, CodeType, FunctionType
 from typing import Any
 
@@ -41,10 +42,7 @@ def parameters_of(code: CodeType) -> tuple[str, ...]:
 def stand_in_for(code: CodeType, wrap: Wrap) -> CodeType:
     # Under the real file's name, coverage.py would count lines that never ran.
     file = f"{OUR_MADE_UP_FILE}{code.co_filename}"
-    module = compile(_source_for(code), file, "exec")
-    [enclosing] = codes_in(module)
-    [stand_in] = codes_in(enclosing)
-
+    stand_in = _compiled(_source_for(code), file)
     hook = _Hook(code, wrap)
     constants = tuple(hook if constant == _PLACEHOLDER else constant for constant in stand_in.co_consts)
     linecache.cache[file] = (0, None, linecache.getlines(code.co_filename), file)  # For `inspect.getsource`.
@@ -55,6 +53,13 @@ def stand_in_for(code: CodeType, wrap: Wrap) -> CodeType:
         co_firstlineno=code.co_firstlineno,
         co_flags=stand_in.co_flags | (code.co_flags & inspect.CO_ITERABLE_COROUTINE),
     )
+
+
+@lru_cache(maxsize=256)
+def _compiled(source: str, file: str) -> CodeType:
+    [enclosing] = codes_in(compile(source, file, "exec"))
+    [stand_in] = codes_in(enclosing)
+    return stand_in
 
 
 class _Hook:

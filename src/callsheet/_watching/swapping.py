@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from types import CodeType, FunctionType
 
-from callsheet._fuzz.tracing.stand_in_code import Wrap, stand_in_for
+from callsheet._watching.stand_in_code import Wrap, stand_in_for
 
 
 class Swaps:
@@ -30,6 +30,11 @@ class Swaps:
         """The user's own code, of which `code` may be our copy or our stand-in."""
         _, original = self._originals.get(id(code), (None, code))
         return original
+
+    def holder_of(self, code: CodeType) -> FunctionType | None:
+        """One of the functions that had this code when it came to be watched."""
+        with self._lock:
+            return next(iter(self._holders.get(id(code), ())), None)
 
     def add(self, codes: Collection[CodeType], functions: Iterable[FunctionType]) -> None:
         """`functions` are those that may hold the codes."""

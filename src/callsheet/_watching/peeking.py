@@ -13,11 +13,12 @@ from decimal import Decimal
 from enum import Enum, EnumType
 from itertools import islice
 from pathlib import PosixPath, PurePosixPath, PureWindowsPath, WindowsPath
-from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType
+from types import FunctionType, GetSetDescriptorType, MappingProxyType, MemberDescriptorType, SimpleNamespace
 from typing import Any
 from uuid import UUID
 
-Scalar = str | int | float
+from callsheet._values import Scalar, folded
+
 Names = tuple[str, ...]
 
 MOST_MEMBERS = 200
@@ -76,15 +77,6 @@ def _iso_format(moment: Any) -> str | None:
                 return None
             return str(namespace["isoformat"](moment))
     return date.isoformat(moment)
-
-
-def folded(value: Scalar) -> str:
-    """One spelling for a value, whatever its case, its padding, and whether it is a number or the text of one."""
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if isinstance(value, int) and value.bit_length() > 1000:
-        return hex(value)  # Python refuses to spell a huge number in decimal.
-    return str(value).strip().casefold()
 
 
 def unwrapped(container: Any) -> Any:
@@ -248,3 +240,8 @@ def _children(names: Names, value: Any, may_open: Callable[[type], bool]) -> Ite
     elif may_open(type(value)):
         for name, child in fields_of(value).items():
             yield (*parent, name), child
+
+
+def is_record(kind: type) -> bool:
+    signs = ("__dataclass_fields__", "__attrs_attrs__", "model_dump")
+    return kind is SimpleNamespace or any(class_attribute(kind, name) is not None for name in signs)
