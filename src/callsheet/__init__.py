@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from callsheet._blocks.simulation import simulate
     from callsheet._errors import CassetteError, CassetteMismatch, FuzzFailure, LoopViolation, UnsupportedSchema
     from callsheet._finding import Finding
+    from callsheet._fuzz.conversation.api import afuzz_conversation, fuzz_conversation
     from callsheet._fuzz.handler.api import afuzz_handler, fuzz_handler
     from callsheet._fuzz.loop.api import afuzz_loop, fuzz_loop
     from callsheet._fuzz.reach.result import Reach
@@ -19,9 +20,9 @@ if TYPE_CHECKING:
     from callsheet._relay.failures import PlayedFailure
     from callsheet._rules import check, check_tools
     from callsheet._schema import boundaries, from_schema, from_tool
-    from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, HttpError
+    from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, HttpError, Interrupt
     from callsheet._simulator.links import FromOutput
-    from callsheet._simulator.parts import Call, Item, OddStream, Reasoning, Refusal, Running, Truncated
+    from callsheet._simulator.parts import Call, Item, OddStream, Reasoning, Refusal, Running, Slow, Truncated
     from callsheet._simulator.script import Script
     from callsheet._simulator.strategy import scripts
 
@@ -40,6 +41,7 @@ __all__ = [
     "FuzzFailure",
     "History",
     "HttpError",
+    "Interrupt",
     "Item",
     "LoopViolation",
     "OddStream",
@@ -50,11 +52,13 @@ __all__ = [
     "Run",
     "Running",
     "Script",
+    "Slow",
     "TimedOut",
     "ToolCall",
     "Truncated",
     "UnsupportedSchema",
     "Usage",
+    "afuzz_conversation",
     "afuzz_handler",
     "afuzz_loop",
     "boundaries",
@@ -62,6 +66,7 @@ __all__ = [
     "check_tools",
     "from_schema",
     "from_tool",
+    "fuzz_conversation",
     "fuzz_handler",
     "fuzz_loop",
     "load",
@@ -75,6 +80,7 @@ _HOMES = {
     "_importers.detect": ("load",),
     "_errors": ("CassetteError", "CassetteMismatch", "FuzzFailure", "LoopViolation", "UnsupportedSchema"),
     "_finding": ("Finding",),
+    "_fuzz.conversation.api": ("afuzz_conversation", "fuzz_conversation"),
     "_fuzz.handler.api": ("afuzz_handler", "fuzz_handler"),
     "_fuzz.loop.api": ("afuzz_loop", "fuzz_loop"),
     "_fuzz.reach.result": ("Reach",),
@@ -83,8 +89,8 @@ _HOMES = {
     "_guard.timeouts": ("TimedOut",),
     "_history": ("Exchange", "History", "ToolCall", "Usage"),
     "_relay.failures": ("PlayedFailure",),
-    "_simulator.parts": ("Call", "Item", "OddStream", "Reasoning", "Refusal", "Running", "Truncated"),
-    "_simulator.failures": ("ContextOverflow", "Disconnect", "Expired", "Failed", "HttpError"),
+    "_simulator.parts": ("Call", "Item", "OddStream", "Reasoning", "Refusal", "Running", "Slow", "Truncated"),
+    "_simulator.failures": ("ContextOverflow", "Disconnect", "Expired", "Failed", "HttpError", "Interrupt"),
     "_simulator.script": ("Script",),
     "_simulator.strategy": ("scripts",),
     "_rules": ("check", "check_tools"),

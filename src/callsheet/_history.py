@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 from callsheet._exchange import Pool, RawExchange, Reply
 from callsheet._json import Json, JsonObject, clone, fingerprint, list_at
 from callsheet._ledger import Issued, RawHistory, Turn
+from callsheet._observed import NOTHING_OBSERVED, Observed
 from callsheet._wire.bodies import JSON_HEADERS, STREAM_HEADERS, stream_reply
 from callsheet._wire.items import arguments_of, name_of, result_of
 from callsheet._wire.tools import DECLARING_ITEMS, flatten, lists_in
@@ -204,14 +205,16 @@ class History:
 
     def __reduce__(self) -> tuple[object, ...]:
         # The ledger is a long chain, which copying would follow by recursion.
-        return History, (tuple(self._exchanges),)
+        return public_history, (self._raw.exchanges, self._raw.observed)
 
     def __repr__(self) -> str:
         return f"<History of {len(self._exchanges)} exchanges>"
 
 
-def public_history(exchanges: Iterable[RawExchange]) -> History:
-    return History(map(Exchange, exchanges))
+def public_history(exchanges: Iterable[RawExchange], observed: Observed = NOTHING_OBSERVED) -> History:
+    history = History(map(Exchange, exchanges))
+    history._raw.observed = observed
+    return history
 
 
 def raw_history(history: History) -> RawHistory:

@@ -1,9 +1,12 @@
 """What every block does, whatever its source: put a relay on a transport, and turn its verdict into an error."""
 
+import asyncio
+import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
+from typing import Any
 
 from openai import OpenAIError
 
@@ -11,6 +14,8 @@ from callsheet import _settings, _tracebacks
 from callsheet._errors import LoopViolation
 from callsheet._finding import Finding
 from callsheet._history import History, public_history
+from callsheet._injection.backstage import Backstage
+from callsheet._injection.messages import say
 from callsheet._redaction.redactor import Redactor
 from callsheet._relay.hosts import Hosts
 from callsheet._relay.log import Abort, Log
@@ -48,6 +53,40 @@ class Run:
         """When the cassette was recorded, in UTC: the same while recording and in each replay."""
         return self._block.relay.source.clock()
 
+    def say(self, send: Callable[..., Any], text: str | None = None) -> Any:
+        """In `simulate`, send one of the user's messages, so that the script can interrupt it.
+
+        Args:
+            send: The app's function. It is called with the text, or with nothing if there is none.
+            text: What the user says.
+
+        Returns:
+            What `send` returned, or None if it ended in an error that a fault of the script caused.
+        """
+        __tracebackhide__ = True
+        result = say(self._backstage(), send, text)
+        if inspect.iscoroutine(result):
+            result.close()
+            raise TypeError("this app is async, so use `await run.asay(...)`")
+        return result
+
+    async def asay(self, send: Callable[..., Any], text: str | None = None) -> Any:
+        """`say` for an async app. The message runs in a task of its own, which an interrupt cancels.
+
+        Args:
+            send: The app's function. It is called with the text, or with nothing if there is none.
+            text: What the user says.
+        """
+        __tracebackhide__ = True
+        result = say(self._backstage(), send, text)
+        return await asyncio.create_task(result) if inspect.iscoroutine(result) else result
+
+    def _backstage(self) -> Backstage:
+        __tracebackhide__ = True
+        if self._block.backstage is None:
+            raise TypeError("only the Run of `simulate` can say a message. With a cassette, call the app itself")
+        return self._block.backstage
+
 
 class Options:
     """A block's arguments, added to the project's settings."""
@@ -68,7 +107,8 @@ class Options:
 
 
 class Block:
-    def __init__(self, source: Source, log: Log, options: Options) -> None:
+    def __init__(self, source: Source, log: Log, options: Options, backstage: Backstage | None = None) -> None:
+        self.backstage = backstage
         self.relay = Relay(source, log, options.passthrough)
         self.log = log
         self.settings = options.settings
@@ -88,7 +128,8 @@ class Block:
             yield
 
     def history(self) -> History:
-        return public_history(self.relay.evidence().history.exchanges)
+        history = self.relay.evidence().history
+        return public_history(history.exchanges, history.observed)
 
     def findings(self) -> list[Finding]:
         with self.log.lock:  # The simulator's ledger must not change while the rules read it.

@@ -1,17 +1,22 @@
 """`simulate`: the block in which a simulated model answers."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from callsheet._blocks.block import Block, Options, Run, WithStatement
 from callsheet._blocks.polling.pace import Pace
 from callsheet._blocks.polling.source import PacedSource
+from callsheet._injection.backstage import Backstage
 from callsheet._relay.log import Log
 from callsheet._relay.simulated_source import SimulatedSource
+from callsheet._rules.catalogue import ON_HANDLERS
 from callsheet._simulator.director import Answerer, Director
 from callsheet._simulator.parts import Running
-from callsheet._simulator.script import ScriptTurn, is_stuck, moves_of, parts_of
+from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_stuck, moves_of, parts_of
 from callsheet._simulator.tools import Toolbox
+from callsheet._watching.handlers import Definition, KnownHandlers, NamedHandlers, checked_handlers
+from callsheet._watching.lineage import handing_down
+from callsheet._watching.stand_ins import StandIns
 
 
 def simulate(
@@ -21,6 +26,7 @@ def simulate(
     allow: Iterable[str] = (),
     deny: Iterable[str] = (),
     passthrough: Iterable[str] = (),
+    handlers: NamedHandlers | None = None,
 ) -> AbstractContextManager[Run, None]:
     """Have a simulated model play a script in a `with` block, and check the tool loop at the end.
 
@@ -28,39 +34,75 @@ def simulate(
 
     Args:
         script: What the model does in each turn. That is text, a `Call`, `Reasoning`, a `Refusal`, a `Truncated` part,
-            an `Item`, `Running`, an `OddStream`, or a list of those. Or else it is a failure: an `HttpError`, a
-            `Disconnect`, `Failed`, `Expired` or a `ContextOverflow`. After the last, it gives a final answer.
+            an `Item`, `Running`, an `OddStream`, `Slow`, or a list of those. Or else it is a failure: an `HttpError`, a
+            `Disconnect`, `Failed`, `Expired`, a `ContextOverflow` or an `Interrupt`. After the last, it gives a final
+            answer.
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script.
         allow: Rules to silence, each as `"rule"` or `"rule:tool"`.
         deny: Advice that should fail the test, in the same spelling.
         passthrough: Hosts to leave alone. Any other HTTP that is not for the Responses API is refused.
+        handlers: The functions to watch, by tool. Each may also be an address, such as "shop:Catalogue.renew". The
+            rules on handlers then fail the test.
     """
+    __tracebackhide__ = True
     moves = moves_of(script)
-    is_polled = any(isinstance(part, Running) for move in moves for part in parts_of(move))
+    definitions = checked_handlers(handlers)
+    for call in (call for move in moves for call in calls_in(move)):
+        if call.fault and call.name not in definitions:
+            raise ValueError(f"the script has a fault for the handler of {call.name!r}, so name that in handlers=")
 
     def make_block() -> Block:
         options = Options(allow=allow, deny=deny, passthrough=passthrough)
-        director = Director(moves, answer)
-        if is_polled:
-            return _PolledBlock(director, options, may_get_stuck=any(map(is_stuck, moves)))
-        log = Log(options.redactor)
-        return Block(SimulatedSource(log, options.policy, director, Toolbox(), only_api=False), log, options)
+        if definitions:
+            options.policy = options.policy.denying(ON_HANDLERS)
+        return _Simulation(moves, answer, options, definitions)
 
     return WithStatement(make_block)
 
 
-class _PolledBlock(Block):
-    """One in which the app need not wait between its polls."""
-
-    def __init__(self, director: Director, options: Options, *, may_get_stuck: bool) -> None:
+class _Simulation(Block):
+    def __init__(
+        self, moves: list[Move], answer: Answerer | None, options: Options, definitions: dict[str, Definition]
+    ) -> None:
+        self._definitions = definitions
+        self._may_get_stuck = any(map(is_stuck, moves))
+        self._toolbox = toolbox = Toolbox()
+        director = Director(moves, answer)
         log = Log(options.redactor)
-        self._pace = Pace()
-        self._may_get_stuck = may_get_stuck
-        source = PacedSource(log, options.policy, director, Toolbox(), self._pace, only_api=False)
-        super().__init__(source, log, options)
+        handlers = KnownHandlers()
+        for tool, definition in definitions.items():
+            handlers.add(tool, definition)
+        backstage = Backstage(director, log, handlers)
+        self._runs = backstage.runs
+
+        source: SimulatedSource
+        self._pace: Pace | None = None
+        """With one, the app need not wait between its polls."""
+        if any(isinstance(part, Running) for move in moves for part in parts_of(move)):
+            self._pace = Pace()
+            source = PacedSource(log, options.policy, director, toolbox, backstage, self._pace, only_api=False)
+        else:
+            source = SimulatedSource(log, options.policy, director, toolbox, backstage, only_api=False)
+        super().__init__(source, log, options, backstage)
 
     @contextmanager
     def active(self, *, ambient: bool = False) -> Iterator[None]:
-        with super().active(ambient=ambient), self._pace.active(self.relay, may_get_stuck=self._may_get_stuck):
+        with ExitStack() as stack:
+            stack.enter_context(super().active(ambient=ambient))
+            if self._pace is not None:
+                stack.enter_context(self._pace.active(self.relay, may_get_stuck=self._may_get_stuck))
+            if self._definitions:
+                stack.enter_context(self._watching())
+            yield
+
+    def leftover(self) -> Exception | None:
+        return self._toolbox.typo_among(self._definitions, "handlers") or super().leftover()
+
+    @contextmanager
+    def _watching(self) -> Iterator[None]:
+        stand_ins = StandIns(lambda function: self._runs.around(function, function))
+        with stand_ins.active(), handing_down.used():
+            stand_ins.watch_functions(function for each in self._definitions.values() for function in each.functions)
+            stand_ins.watch_codes(each.code for each in self._definitions.values() if not each.functions)
             yield

@@ -68,6 +68,8 @@ class Plan(Generic[Example, Record]):
     """How many times the timeout an example may take."""
     on_cap: Callable[[Bug], None] = lambda bug: None
     """Told of each bug that was let off, as no short run showed it."""
+    was_a_habit: Callable[[Found[Example, Record]], bool] = lambda found: False
+    """Whether the trials that shrank a bug have shown that the code does the same when nothing is wrong."""
 
 
 class Engine(Generic[Example, Record]):
@@ -79,6 +81,7 @@ class Engine(Generic[Example, Record]):
         self._run_trial = run_trial
         self._found: list[Found[Example, Record]] = []
         self._caps: list[Bug] = []
+        self._habits: list[Bug] = []
 
     def run(self) -> Found[Example, Record] | None:
         """The first bug, which holds the others."""
@@ -88,6 +91,9 @@ class Engine(Generic[Example, Record]):
             if found.bug.may_be_a_cap:
                 self._caps.append(found.bug)
                 self._plan.on_cap(found.bug)
+                continue
+            if found.bug.may_be_a_habit and self._plan.was_a_habit(found):
+                self._habits.append(found.bug)
                 continue
             is_known = self._is_known(found.bug)
             if not is_known:
@@ -116,11 +122,13 @@ class Engine(Generic[Example, Record]):
         known = [found.bug for found in self._found]
         if bug.may_be_a_cap:
             known += self._caps
+        if len(self._habits) >= _MOST_BUGS:  # The evidence on this code is too weak to be worth more time.
+            known += self._habits
         return any(map(bug.is_same_as, known))
 
     def _settle(self, found: Found[Example, Record]) -> Found[Example, Record]:
         __tracebackhide__ = True
-        must_shrink = found.bug.may_be_a_cap or Phase.shrink in self._plan.profile.phases
+        must_shrink = found.bug.may_be_a_cap or found.bug.may_be_a_habit or Phase.shrink in self._plan.profile.phases
         if found.bug.kind is BugKind.EFFECT or not must_shrink:
             return found
         shrunk = self._shrink(found)

@@ -53,6 +53,8 @@ class Bug:
     """Where a watched handler raised. It tells apart the crashes in an installed package, which `identity` can't."""
     may_be_a_cap: bool = False
     """Whether the app may only have stopped a long run on purpose. It counts only if a short run shows it too."""
+    may_be_a_habit: bool = False
+    """Whether simpler examples may yet show that the app means to do this."""
 
     took_long: bool = False
     """Whether its run went on until we stopped it, so that it is not worth running again only to confirm it."""

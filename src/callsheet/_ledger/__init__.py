@@ -59,12 +59,24 @@ The files
 `ledger.py` takes in exchanges. It uses `context.py` to add an item to a context, `open_calls.py` to track the calls
 that wait, `call_identity.py` to find origins, `responses.py` for what the server has issued, and `conversations.py` for
 what it holds, with `cut_streams.py` for streams that end early. `key_index.py` finds an entry in a context without
-walking it.
+walking it. `attribution.py` ties the runs of watched handlers to their calls.
 """
 
+from callsheet._ledger.attribution import Asked, Attribution
 from callsheet._ledger.errands import Errand
 from callsheet._ledger.ledger import Ledger
 from callsheet._ledger.raw_history import RawHistory
 from callsheet._ledger.records import Entry, Issued, Response, Turn, Unavailable
 
-__all__ = ["Entry", "Errand", "Issued", "Ledger", "RawHistory", "Response", "Turn", "Unavailable"]
+__all__ = [
+    "Asked",
+    "Attribution",
+    "Entry",
+    "Errand",
+    "Issued",
+    "Ledger",
+    "RawHistory",
+    "Response",
+    "Turn",
+    "Unavailable",
+]

@@ -28,6 +28,17 @@ def calls_cut_short(response: Response, reply: Reply) -> list[Issued]:
     return calls
 
 
+def arguments_received(begun: JsonObject, reply: Reply) -> tuple[JsonObject, bool]:
+    """A call that was cut short, with what had come of its text, and whether an event had called that done."""
+    events = [event for event in map(event_of, reply.events or ()) if event and event.get("item_id") == begun.get("id")]
+    text = "".join(text_at(event, "delta") or "" for event in events)
+    endings = [event for event in events if str(event.get("type")).endswith(".done")]
+    for key in ("arguments", "input"):
+        if isinstance(begun.get(key), str):
+            return begun | {key: endings[-1].get(key, text) if endings else text}, bool(endings)
+    return begun, bool(endings)
+
+
 def what_is_kept(turn: Turn, response: Response, reply: Reply) -> Kept:
     """What a conversation holds of a turn, once the app has stopped reading its response."""
     if response.status == "completed" and (turn.stores or turn.omniscient):

@@ -1,11 +1,14 @@
 """The exchanges of a run, with the ledger that follows from them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import NamedTuple
 
 from callsheet._exchange import RawExchange
 from callsheet._json import JsonObject
+from callsheet._ledger.attribution import Attribution
 from callsheet._ledger.ledger import Ledger
+from callsheet._observed import NOTHING_OBSERVED, Observed
 
 
 class Tokens(NamedTuple):
@@ -18,11 +21,17 @@ class RawHistory:
     """What the rules judge and the reports print. Users see it through a `History`, which gives copies."""
 
     def __init__(
-        self, exchanges: Iterable[RawExchange] = (), *, omniscient: bool = False, ledger: Ledger | None = None
+        self,
+        exchanges: Iterable[RawExchange] = (),
+        *,
+        omniscient: bool = False,
+        ledger: Ledger | None = None,
+        observed: Observed = NOTHING_OBSERVED,
     ) -> None:
         """Give a `ledger` only if it has taken in just these exchanges. `omniscient` is as for `Ledger`."""
         self.exchanges = tuple(exchanges)
         self.omniscient = omniscient
+        self.observed = observed
         self._ledger = ledger
 
     @property
@@ -30,6 +39,10 @@ class RawHistory:
         if self._ledger is None:
             self._ledger = Ledger.of(self.exchanges, omniscient=self.omniscient)
         return self._ledger
+
+    @cached_property
+    def attribution(self) -> Attribution:
+        return Attribution(self.ledger, self.observed)
 
     @property
     def turn_count(self) -> int:

@@ -25,7 +25,7 @@ class Outgoing(NamedTuple):
 
 
 class Hold(Protocol):
-    """Keeps a reply from finishing sooner than it did while recording."""
+    """Keeps a reply from finishing sooner than it did while recording, or than a fault would have it."""
 
     finished_tick: int | None
 

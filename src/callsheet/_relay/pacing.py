@@ -22,7 +22,7 @@ from typing import NamedTuple
 
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay.tap import next_tick
-from callsheet._relay.waiting import Signal, Wait, is_in_asyncio
+from callsheet._relay.waiting import GLANCE, Signal, Wait, is_in_asyncio, pause, task_switches
 
 STALL = 2.0
 _STALL_OFF_COURSE = 0.4
@@ -33,10 +33,6 @@ _UNKNOWN_DEADLINE = 60.0  # Format 1 does not say when a request was cancelled.
 
 # The code that got the reply before this one needs a moment to act on it. A thread usually says when it has.
 _HEAD_START = 0.25
-_GLANCE = 0.002
-_TASK_SWITCHES = 10
-
-_NEVER = Signal()
 
 
 class _Finisher(NamedTuple):
@@ -153,7 +149,7 @@ class Pacer:
         if held.reply.error == CANCELLED:
             self._on_overdue(held.number, None if self._has_ended else patience)
         elif not self._has_ended:
-            yield Wait(_NEVER, _HEAD_START)  # The thread that gave up may look once more.
+            yield pause(_HEAD_START)  # The thread that gave up may look once more.
 
     def _until_happened(self, start: int, end: int) -> Iterator[Wait]:
         while True:
@@ -175,15 +171,15 @@ class Pacer:
             return
         if earlier.thread is threading.current_thread():
             if held.in_task:
-                yield from [Wait(_NEVER, 0)] * _TASK_SWITCHES
+                yield from task_switches()
             return
         yield from self._until_submitters_wait()
         # Nothing tells us when a thread ends, so we look again and again.
-        glances = 1 if earlier.in_task else round(_HEAD_START / _GLANCE)
+        glances = 2 if earlier.in_task else round(_HEAD_START / GLANCE)
         for _ in range(glances):
             if earlier.moved_on.is_set or not earlier.thread.is_alive():
                 break
-            yield Wait(earlier.moved_on, _GLANCE)
+            yield Wait(earlier.moved_on, GLANCE)
 
     def _until_submitters_wait(self) -> Iterator[Wait]:
         """`as_completed` gives the jobs that finished before it was called in no order."""

@@ -2,11 +2,13 @@
 
 from collections import defaultdict, deque
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from callsheet._exchange import Items, RawExchange
 from callsheet._finding import Finding
 from callsheet._ledger import RawHistory
+from callsheet._observed import Observed
 from callsheet._redaction.redactor import Redactor
 from callsheet._rules import Policy, judge
 
@@ -18,11 +20,12 @@ class Printable(NamedTuple):
 
 def without_secrets(findings: Sequence[Finding], history: RawHistory, policy: Policy, redactor: Redactor) -> Printable:
     redacted = redactor.exchanges(history.exchanges)
-    if not _lost_anything(history.exchanges, redacted):
+    observed = _redacted(history.observed, redactor)
+    if not _lost_anything(history.exchanges, redacted) and observed.messages == history.observed.messages:
         return Printable(list(findings), history)
 
     # A message clips what it quotes, and may so cut a secret in half. Each is therefore worded afresh.
-    safe_history = RawHistory(redacted, omniscient=history.omniscient)
+    safe_history = RawHistory(redacted, omniscient=history.omniscient, observed=observed)
     reworded: dict[Hashable, deque[Finding]] = defaultdict(deque)
     for finding in judge(safe_history, policy):
         reworded[_identity(finding)].append(finding)
@@ -33,6 +36,11 @@ def without_secrets(findings: Sequence[Finding], history: RawHistory, policy: Po
         else:
             safe_findings.append(_headline_only(finding, redactor))
     return Printable(safe_findings, safe_history)
+
+
+def _redacted(observed: Observed, redactor: Redactor) -> Observed:
+    messages = tuple(replace(each, text=each.text and redactor.text(each.text)) for each in observed.messages)
+    return replace(observed, messages=messages)
 
 
 def _identity(finding: Finding) -> Hashable:

@@ -30,6 +30,10 @@ class Reading:
         self._offsets = [0, *accumulate(map(len, self._pieces))]
 
     @property
+    def count(self) -> int:
+        return len(self._pieces)
+
+    @property
     def is_finished(self) -> bool:
         return self.taken == len(self._pieces)
 

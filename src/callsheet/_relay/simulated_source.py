@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import Protocol
 from urllib.parse import urlsplit
 
 from callsheet._errors import LoopViolation
 from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._finding import Finding
 from callsheet._ledger import RawHistory, Response
+from callsheet._observed import Observed
 from callsheet._relay.log import Log
-from callsheet._relay.messages import Answer, Decision, Outgoing, Refuse
+from callsheet._relay.messages import Answer, Decision, Hold, Outgoing, Refuse
 from callsheet._relay.open_streams import OpenStreams
 from callsheet._relay.reading import Reading
 from callsheet._relay.source import Source
@@ -25,6 +27,17 @@ from callsheet._simulator.unplayed import unplayed_finding
 from callsheet._text import brief, counted, listed
 from callsheet._wire.endpoints import Endpoint, endpoint_of, is_turn
 from callsheet._wire.servers import is_from_sdk
+
+
+class BesideTheWire(Protocol):
+    """Whatever watches handlers, and plays the faults that befall the app."""
+
+    def hold_for_reply(self) -> Hold | None:
+        """It is asked once for each request, after the model has made its move."""
+
+    def observed(self) -> Observed: ...
+
+    def unplayed(self) -> list[Finding]: ...
 
 
 class _Runaway:
@@ -43,10 +56,20 @@ class SimulatedSource(Source):
     is_offline = True
     refusal_type = AssertionError
 
-    def __init__(self, log: Log, policy: Policy, director: Director, toolbox: Toolbox, *, only_api: bool) -> None:
+    def __init__(
+        self,
+        log: Log,
+        policy: Policy,
+        director: Director,
+        toolbox: Toolbox,
+        backstage: BesideTheWire,
+        *,
+        only_api: bool,
+    ) -> None:
         """With `only_api`, other HTTP is left alone and not refused. A fuzzer has its guard for that."""
         self._log = log
         self._director = director
+        self._backstage = backstage
         self._only_api = only_api
         self._runaway = _Runaway()
         self._server = Server(director, toolbox, policy, self._runaway.stop)
@@ -83,7 +106,7 @@ class SimulatedSource(Source):
         self._streams.before_judging()
         exchanges = [passage.exchange() for passage in self._log.passages]
         return Evidence(
-            RawHistory(exchanges, omniscient=True, ledger=self._server.ledger),
+            RawHistory(exchanges, omniscient=True, ledger=self._server.ledger, observed=self._backstage.observed()),
             self._log.refusal,
             findings=(self._runaway.finding,) if self._runaway.finding else (),
             findings_at_end=self._findings_on_script(),
@@ -105,8 +128,10 @@ class SimulatedSource(Source):
         return datetime.fromtimestamp(CREATED_AT, UTC)
 
     def _findings_on_script(self) -> tuple[Finding, ...]:
-        finding = unplayed_finding(self._director, self._log.redactor.text) if self._director.is_by_hand else None
-        return () if finding is None else (finding,)
+        if not self._director.is_by_hand:
+            return ()
+        finding = unplayed_finding(self._director, self._log.redactor.text)
+        return (*filter(None, [finding]), *self._backstage.unplayed())
 
     def _answer(self, endpoint: Endpoint, sent: Request, size: int) -> Answer:
         __tracebackhide__ = True
@@ -114,8 +139,9 @@ class SimulatedSource(Source):
         self._streams.before_request(fetched)
         known_before = fetched.body if fetched and not fetched.is_final else None
         reply = self._server.reply(endpoint, sent, size)
+        hold = self._backstage.hold_for_reply()
         if reply.events is None:
-            return Answer(reply)
+            return Answer(reply, hold=hold)
 
         reading = Reading(reply)
         if endpoint.kind == "responses":
@@ -124,7 +150,7 @@ class SimulatedSource(Source):
                 self._streams.add(reading, response)
         elif fetched and known_before:
             self._streams.add(reading, fetched, resumed_from=known_before)
-        return Answer(reply, reading=reading)
+        return Answer(reply, hold=hold, reading=reading)
 
     def _response_fetched_at(self, endpoint: Endpoint) -> Response | None:
         if endpoint.kind in ("response", "cancel"):

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -54,6 +54,37 @@ class Wait(NamedTuple):
     signal: Signal
     seconds: float
     """At most."""
+
+
+GLANCE = 0.001
+"""The seconds between two looks at something that gives no signal."""
+_TASK_SWITCHES = 25
+_NEVER = Signal()
+
+
+def pause(seconds: float) -> Wait:
+    """It is no `sleep`, which a fuzzer may skip and a test may have mocked."""
+    return Wait(Signal(), seconds)
+
+
+def task_switches() -> list[Wait]:
+    """Enough for the other tasks to act on what has happened, through some layers of `gather` and `wait_for`."""
+    return [Wait(_NEVER, 0)] * _TASK_SWITCHES
+
+
+def wait_out(waits: Iterable[Wait]) -> None:
+    __tracebackhide__ = True
+    for signal, seconds in waits:
+        signal.wait(seconds)
+
+
+async def wait_out_async(waits: Iterable[Wait]) -> None:
+    __tracebackhide__ = True
+    for signal, seconds in waits:
+        if seconds:
+            await signal.wait_async(seconds)
+        else:
+            await anyio.sleep(0)
 
 
 def current_flow() -> Flow:

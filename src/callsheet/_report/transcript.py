@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from callsheet._exchange import CANCELLED, Reply
 from callsheet._finding import Finding
 from callsheet._json import Json, JsonObject, compact, text_at
-from callsheet._ledger import RawHistory, Turn
+from callsheet._ledger import Issued, RawHistory, Turn
 from callsheet._report.grouping import grouped, one_line
+from callsheet._report.story import Story
 from callsheet._report.writer import Row, Writer
 from callsheet._rules.wording import name_or_type
 from callsheet._text import brief, clip, counted, listed, plain
@@ -32,12 +34,14 @@ def rows(history: RawHistory, findings: Sequence[Finding] = (), *, width: int | 
     findings_at = _by_exchange(findings)
     writer = _ReadableWriter(history, width=width, short=False)
     for index, exchange in enumerate(history.exchanges):
+        yield from writer.story.rows_before(index)
         yield from writer.rows_of(index, exchange)
         for alike, details in grouped(findings_at[index]):
             for finding in alike:
                 yield Row(finding.level, f"! {finding.level}", one_line(finding))
             if alike[0].level != "advice":
                 yield from (Row("note", "", line) for line in details)
+    yield from writer.story.last_rows()
     yield totals(history)
 
 
@@ -62,16 +66,19 @@ def _short_rows(history: RawHistory, findings: Sequence[Finding]) -> Iterator[Ro
     # A request that is no turn is worth its row only if something is wrong with it.
     indexes = [index for index in range(len(history.exchanges)) if index in writer.turns or index in findings_at]
     shown = _exchanges_to_show(indexes, focus=findings[0].exchange if findings else None)
+    shown |= writer.story.exchanges_with_faults()
     skipped = 0
     for index in indexes:
         # A skipped turn is written too, so that the writer doesn't take its items for new ones later.
         turn_rows = list(writer.rows_of(index, history.exchanges[index]))
+        opening = list(writer.story.rows_before(index))
+        if skipped and (opening or index in shown):
+            yield Row("heading", "...", counted(skipped, "request"))
+            skipped = 0
+        yield from opening
         if index not in shown:
             skipped += 1
             continue
-        if skipped:
-            yield Row("heading", "...", counted(skipped, "request"))
-            skipped = 0
         found_here = findings_at[index]
         if found_here:
             rule_names = dict.fromkeys(finding.rule for finding in found_here)
@@ -79,6 +86,7 @@ def _short_rows(history: RawHistory, findings: Sequence[Finding]) -> Iterator[Ro
         yield from _with_middle_cut(turn_rows)
     if skipped:
         yield Row("heading", "...", counted(skipped, "request"))
+    yield from writer.story.last_rows()
 
 
 def _exchanges_to_show(indexes: list[int], focus: int | None) -> set[int]:
@@ -103,6 +111,7 @@ class _ReadableWriter(Writer):
     def __init__(self, history: RawHistory, *, width: int | None, short: bool) -> None:
         """A `short` one puts each value on one line, and leaves out instructions, tools and tokens."""
         super().__init__(history)
+        self.story = Story(history)
         self._width = width
         self._short = short
         self._last_setup: dict[str, Json] = {}
@@ -124,6 +133,15 @@ class _ReadableWriter(Writer):
             if value and value != self._last_setup.get(label):
                 yield Row("note", label, self.spell(value))
         self._last_setup = setup
+
+    def rows_of_handler(self, call: Issued) -> Iterator[Row]:
+        return self.story.rows_of_handler(call)
+
+    def ending_rows(self, turn: Turn, reply: Reply) -> Iterator[Row]:
+        faults = self.story.rows_of_faults(turn)
+        yield from faults
+        if not faults or reply.error != CANCELLED:
+            yield from super().ending_rows(turn, reply)
 
     def spell(self, value: Json) -> str:
         if self._short:

@@ -38,7 +38,7 @@ class Writer(ABC):
     """Turns the exchanges of a history into rows. Give them in order, since it remembers what it has shown.
 
     This class decides what is shown, and in which order. A subclass decides how it is spelt: it implements the abstract
-    methods, and may extend `item_rows`, `ending_rows` and `other_request_rows`.
+    methods, and may extend `item_rows`, `rows_of_handler`, `ending_rows` and `other_request_rows`.
     """
 
     def __init__(self, history: RawHistory) -> None:
@@ -95,6 +95,10 @@ class Writer(ABC):
             yield Row("call", "earlier call", self._spell_call(entry.item, entry.key))
         else:
             yield Row("note", "item", brief(entry.type or entry.item))
+
+    def rows_of_handler(self, call: Issued) -> Iterator[Row]:
+        """What came between a call and its output."""
+        yield from ()
 
     def ending_rows(self, turn: Turn, reply: Reply) -> Iterator[Row]:
         """Why a turn didn't complete, if it didn't."""
@@ -155,6 +159,7 @@ class Writer(ABC):
             item = issued.item
             if issued in calls:
                 yield Row("call", "call", self._spell_call(item, issued.key))
+                yield from self.rows_of_handler(issued)
                 yield self._output_row(issued)
             elif issued.role == "message":
                 text = text_of(item.get("content"))

@@ -2,6 +2,7 @@
 
 from difflib import get_close_matches
 
+from callsheet._rules.handlers import changing, messages, routing, running
 from callsheet._rules.loop import caching, carrying, compaction, endings, media, outputs, pairing
 from callsheet._rules.responses import malformed, model_names, reasoning, state
 from callsheet._rules.responses.items import answers
@@ -29,6 +30,12 @@ RULES = {
         model_names.unapproved_model,
         compaction.dropped_compaction,
         endings.unfinished_response,
+        running.ran_cut_call,
+        changing.changed_call,
+        running.repeated_run,
+        routing.misrouted_output,
+        messages.lost_message,
+        messages.repeated_message,
         strict.not_strict,
         strict.null_not_in_enum,
         descriptions.vague_description,
@@ -53,6 +60,13 @@ RULES = {
 
 FAIL_IN_FUZZERS = tuple(name for name, rule in RULES.items() if rule.only_in_fuzzers)
 """The rules that a fuzzer adds to its `deny`, unless they are allowed. Everywhere else they are advice."""
+
+ON_HANDLERS = tuple(
+    rule.name for rule in (running.ran_cut_call, changing.changed_call, running.repeated_run, routing.misrouted_output)
+)
+"""Those of them that `simulate` denies too, where it is given `handlers`."""
+
+ON_MESSAGES = (messages.lost_message.name, messages.repeated_message.name)
 
 _BROKEN_IN_FUZZERS = "broken in a fuzzer"
 

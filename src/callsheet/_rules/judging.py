@@ -52,7 +52,7 @@ def rulings_on(history: RawHistory, policy: Policy, *, ended: bool = True) -> li
             collector.judge_turn(request)
         else:
             collector.judge_errand(request)
-    collector.judge_run(history.ledger, ended)
+    collector.judge_run(history, ended)
     return sorted(collector.rulings, key=lambda ruling: ruling.finding.exchange or 0)
 
 
@@ -95,7 +95,7 @@ _ON_TURN = [(rule, detect, on == "settings") for rule, on, detect in _detectors_
 _LAST_TO_REJECT = max(position for position, (rule, _, _) in enumerate(_ON_TURN) if rule.level == "rejected")
 _ON_TURN_FOR_REJECTION = _ON_TURN[: _LAST_TO_REJECT + 1]
 _ON_TOOLS = _detectors_on("tools")
-_ON_RUN = _detectors_on("run")
+_ON_RUN = _detectors_on("run", "history")
 _UNSPECIFIC_ERROR = ApiError("The request is invalid.")
 
 
@@ -125,9 +125,9 @@ class _RulingCollector:
         for rule, defect in other_endpoints.defects_of(errand):
             self._add(rule, defect, errand, gist=defect.cause)
 
-    def judge_run(self, ledger: Ledger, ended: bool) -> None:
-        for rule, _, detect in _ON_RUN:
-            for defect in detect(ledger, ended):
+    def judge_run(self, history: RawHistory, ended: bool) -> None:
+        for rule, on, detect in _ON_RUN:
+            for defect in detect(history if on == "history" else history.ledger, ended):
                 self._add(rule, defect, defect.turn, gist=defect.gist or defect.cause)
 
     def judge_tools(self, tools: list[Json], path: str, turn: Turn | None) -> None:

@@ -1,7 +1,7 @@
 """Which findings are silenced, and which fail a test."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from callsheet._finding import Finding
 from callsheet._rules.catalogue import rule_named
@@ -41,6 +41,10 @@ class Policy:
         if (rule, tool) in self.allow:
             return True
         return (rule, None) in self.allow and (rule, tool) not in self.deny
+
+    def denying(self, rules: Iterable[str]) -> "Policy":
+        """With those of these rules denied that are not allowed."""
+        return replace(self, deny=self.deny | {(rule, None) for rule in rules if not self.allows(rule, None)})
 
     def fails(self, finding: Finding) -> bool:
         if self.allows(finding.rule, finding.tool):

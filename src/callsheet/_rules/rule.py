@@ -11,8 +11,12 @@ from callsheet._rules.subjects import Subject
 from callsheet._text import clip, plain
 from callsheet._wire.api_errors import ApiError
 
-RuleInput = Literal["turn", "settings", "tools", "run"]
-"""What a detector is given: a `Turn`; a `Turn` and the `Settings`; one list of `Tool`s; or the `Ledger` and `ended`."""
+RuleInput = Literal["turn", "settings", "tools", "run", "history"]
+"""What a detector is given.
+
+That is a `Turn`; a `Turn` and the `Settings`; one list of `Tool`s; the `Ledger` and `ended`; or the `RawHistory`, which
+also has what was observed beside the wire, and `ended`.
+"""
 
 Detector = Callable[..., Iterable["Defect"]]
 

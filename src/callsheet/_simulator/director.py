@@ -52,6 +52,8 @@ class Director:
         """What could not befall the request that it met, each with what that request lacked."""
         self.heard = False
         """Whether any of the script has met a request."""
+        self.listeners: list[Callable[[Step], None]] = []
+        """Each hears of a step as it is played, on the thread and in the task that sent the request."""
         self._answer = answer
         self._ever_declared: set[str] = set()
         self.times_forced: Counter[tuple[str | None, str]] = Counter()
@@ -80,6 +82,8 @@ class Director:
             self.heard = True
             step = self._step(offer, move, scripted=True)
         self.steps.append(step)
+        for listener in self.listeners:
+            listener(step)
         return step
 
     def _step(self, offer: Offer, written: Move, *, scripted: bool) -> Step:

@@ -64,13 +64,27 @@ class Disconnect(_Unfinished):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.after is not None and (type(self.after) is not int or self.after < 0):
-            raise ValueError(f"Disconnect: after must be a number of events, 0 or more, not {self.after!r}")
+            raise ValueError(f"{type(self).__name__}: after must be a number of events, 0 or more, not {self.after!r}")
 
     def _arguments(self) -> list[str]:
         arguments = super()._arguments()
         if self.after is not None:
             arguments.append(f"after={self.after}")
         return arguments
+
+
+@dataclass(frozen=True, repr=False)
+class Interrupt(Disconnect):
+    """A whole turn: the user stops the message before the reply or, in a stream, on the way.
+
+    The message must have been sent with `Run.say` or `Run.asay`.
+
+    Args:
+        part: What the model was sending: one part, or a list. The default is a call if it can make one, or else text.
+        after: How many events of a stream arrive. The default ends it at the last part's first delta.
+    """
+
+    __module__ = "callsheet"
 
 
 @dataclass(frozen=True, repr=False)

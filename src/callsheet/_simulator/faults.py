@@ -1,9 +1,10 @@
-"""What an unhealthy model or server does, by the names in `faults`."""
+"""What goes wrong, by the names in `faults`."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from callsheet._simulator import app_faults
 from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, Failure, HttpError
 from callsheet._simulator.fuzz_director import STRAY_TOOL
 from callsheet._simulator.offer import Offer
@@ -15,7 +16,7 @@ Faults = bool | str | Iterable[str]
 _Scripts = list[list[Move]]
 _Tools = Sequence[PlayableTool]
 
-_SDK_ATTEMPTS = 3  # The SDK retries twice.
+SDK_ATTEMPTS = 3  # The SDK retries twice.
 _TEXT = "Here is what I found."
 
 STUCK = Running(polls=None)
@@ -29,6 +30,8 @@ class _Fault(NamedTuple):
     only_by_name: bool = False
     piece: Part | Failure | None = None
     """Where it can befall only some requests, a piece of its scripts to ask them about."""
+    needs_a_next_message: bool = False
+    """Whether most of its harm shows only then, so that a single loop gets it only by name."""
 
 
 def _truncated(tools: _Tools) -> _Scripts:
@@ -66,7 +69,7 @@ def _retried(*failures: Failure) -> _Scripts:
     scripts: _Scripts = []
     for failure in failures:
         scripts.append([failure])
-        scripts.append([failure] * _SDK_ATTEMPTS)
+        scripts.append([failure] * SDK_ATTEMPTS)
     return scripts
 
 
@@ -86,6 +89,9 @@ def long_turn(tools: _Tools) -> list[Part]:
 
 
 _FAULTS = {
+    "tool-error": _Fault(app_faults.tool_errors, needs_a_next_message=True),
+    "interrupt": _Fault(app_faults.interrupts, needs_a_next_message=True),
+    "reorder": _Fault(app_faults.reorderings),
     "truncated": _Fault(_truncated),
     "malformed-arguments": _Fault(_malformed),
     "unknown-tool": _Fault(_unknown_tool),
@@ -102,10 +108,15 @@ _FAULTS = {
 }
 
 
-def fault_names(faults: Faults | None) -> list[str]:
+OF_THE_APP = ("tool-error", "interrupt", "reorder")
+"""The faults that befall the app's own work, and not the model."""
+
+
+def fault_names(faults: Faults | None, *, in_a_conversation: bool = False) -> list[str]:
     """The `faults` argument, checked, and in an order that doesn't depend on the user's."""
     if faults is True:
-        return [name for name, fault in _FAULTS.items() if not fault.only_by_name]
+        usual = {name: fault for name, fault in _FAULTS.items() if not fault.only_by_name}
+        return [name for name, fault in usual.items() if in_a_conversation or not fault.needs_a_next_message]
     if faults is False or faults is None:
         return []
     names = {faults} if isinstance(faults, str) else set(faults)

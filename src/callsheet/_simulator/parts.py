@@ -8,6 +8,9 @@ from typing import Any, Literal, get_args
 from callsheet._json import JsonObject
 from callsheet._simulator.links import FromOutput
 
+HandlerFault = Literal["error", "lasting-error", "interrupt", "interrupt-after", "slow"]
+_HANDLER_FAULTS: tuple[HandlerFault, ...] = get_args(HandlerFault)
+
 
 @dataclass(frozen=True, repr=False)
 class Call:
@@ -22,6 +25,9 @@ class Call:
             a request for approval.
         forever: Whether the model makes this call again in every later turn.
         by_program: Whether a program makes the call, under `programmatic_tool_calling`.
+        fault: What befalls its handler, which `handlers` must name. With "error" it raises once, and with
+            "lasting-error" on each try. With "interrupt" the user stops the message as it begins, and with
+            "interrupt-after" as it returns. With "slow" it finishes after the others of its turn.
     """
 
     __module__ = "callsheet"
@@ -32,10 +38,13 @@ class Call:
     namespace: str | None = None
     forever: bool = False
     by_program: bool = False
+    fault: HandlerFault | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not isinstance(self.arguments, Mapping | str):
             raise TypeError("Call takes a tool's name, and its arguments as a dict or as raw text")
+        if self.fault is not None and self.fault not in _HANDLER_FAULTS:
+            raise ValueError(f"Call: fault is one of {', '.join(map(repr, _HANDLER_FAULTS))}, not {self.fault!r}")
         try:
             self.text()
         except (TypeError, ValueError) as error:
@@ -56,6 +65,8 @@ class Call:
             options += f", forever={self.forever!r}"
         if self.by_program:
             options += f", by_program={self.by_program!r}"
+        if self.fault:
+            options += f", fault={self.fault!r}"
         return f"Call({self.name!r}, {self.arguments!r}{options})"
 
 
@@ -182,7 +193,14 @@ class OddStream:
         return f"OddStream({self.oddity!r})"
 
 
-Manner = Running | OddStream
+@dataclass(frozen=True)
+class Slow:
+    """Has its turn's response finish after that of a request which the app sends beside it."""
+
+    __module__ = "callsheet"
+
+
+Manner = Running | OddStream | Slow
 """A part that says how its turn is delivered, and makes no item."""
 Part = str | Call | Reasoning | Refusal | Truncated | Item | Manner
 Parts = tuple[Part, ...]
@@ -195,7 +213,7 @@ def checked_parts(turn: object, where: str) -> Parts:
         if not isinstance(part, Part):
             raise TypeError(
                 f"{where}: {part!r:.80} is not text, Call(...), Reasoning(), Refusal(...), Truncated(...), Item(...), "
-                "Running(...) or OddStream(...)"
+                "Running(...), OddStream(...) or Slow()"
             )
     return parts
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from callsheet._exchange import Reply
+from callsheet._exchange import CANCELLED, Reply
 from callsheet._json import JsonObject, encoded, text_at
 from callsheet._ledger import Turn
 from callsheet._simulator import responses, streams
 from callsheet._simulator.endpoints import json_reply, refused
-from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, HttpError
+from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, HttpError, Interrupt
 from callsheet._simulator.ids import Ids
 from callsheet._simulator.offer import Offer
 from callsheet._simulator.output import Output
@@ -81,7 +81,7 @@ class Replies:
         if offer.streams:
             return None
         if isinstance(move, Disconnect):
-            return Reply(error=_CONNECTION_LOST)
+            return Reply(error=_error_of(move))
         if isinstance(move, ContextOverflow):
             return refused(_TOO_LONG)
         return None
@@ -104,10 +104,14 @@ def _delivered(body: JsonObject, offer: Offer, move: Move) -> Reply:
     events = streams.events_of(body, oddities)
     if isinstance(move, Disconnect):
         events = streams.cut(events, move.after)
-        return Reply(200, STREAM_HEADERS, final_response(events), events, error=_CONNECTION_LOST)
+        return Reply(200, STREAM_HEADERS, final_response(events), events, error=_error_of(move))
     if isinstance(move, ContextOverflow):
         events = streams.with_error(events, _TOO_LONG)
     return Reply(200, STREAM_HEADERS, body, events)
+
+
+def _error_of(move: Disconnect) -> str:
+    return CANCELLED if isinstance(move, Interrupt) else _CONNECTION_LOST
 
 
 def _http_error(status: int) -> Reply:

@@ -10,7 +10,7 @@ from callsheet._json import JsonObject
 from callsheet._schema.limits import ShortRefusals
 from callsheet._schema.tools import read_tool
 from callsheet._simulator.failures import Disconnect
-from callsheet._simulator.faults import MOST_EVENTS, Faults, fault_names, faulty_scripts, long_turn
+from callsheet._simulator.faults import MOST_EVENTS, OF_THE_APP, Faults, fault_names, faulty_scripts, long_turn
 from callsheet._simulator.offer import hosted_items
 from callsheet._simulator.parts import Call, Item, Part, Reasoning
 from callsheet._simulator.script import Move, Script, calls_in, script_of
@@ -56,6 +56,9 @@ def scripts(
     __tracebackhide__ = True
     if isinstance(tools, Mapping | str):
         raise TypeError("scripts takes a list of tools")
+    names = [name for name in fault_names(faults) if faults is not True or name not in OF_THE_APP]
+    if of_the_app := [name for name in names if name in OF_THE_APP]:
+        raise ValueError(f"scripts can't hold the fault {of_the_app[0]!r}. Use fuzz_loop or fuzz_conversation for it")
     toolbox = Toolbox(values or {})
     with ShortRefusals():
         declared = list(flatten(map(_definition, tools)))
@@ -65,7 +68,7 @@ def scripts(
             raise ValueError("scripts needs at least one tool whose calls the app answers")
         has_programs = any(tool.type == "programmatic_tool_calling" for tool in declared)
         extras = Extras(hosted_items(declared), has_programs=has_programs)
-        return moves(playable, fault_names(faults), checked_max_rounds(max_rounds), extras).map(script_of)
+        return moves(playable, names, checked_max_rounds(max_rounds), extras).map(script_of)
 
 
 def checked_max_rounds(max_rounds: object) -> int:

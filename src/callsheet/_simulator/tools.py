@@ -1,6 +1,6 @@
 """The tools that a simulated model can call, and the arguments that it can give them."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import cached_property, lru_cache
@@ -14,7 +14,7 @@ from callsheet._schema.generator import Generator
 from callsheet._schema.patterns.rust import from_rust
 from callsheet._schema.steering import Values
 from callsheet._schema.tools import ToolSpec
-from callsheet._simulator.parts import Call
+from callsheet._simulator.parts import Call, HandlerFault
 from callsheet._wire.kinds import CallKind
 from callsheet._wire.tools import Tool
 
@@ -71,6 +71,10 @@ class PlayableTool:
     """Whether the app has been seen to stop at it."""
     changes_tools: bool = False
     """Whether the app has been seen to withdraw tools after it, as at a handoff."""
+    handler_faults: frozenset[HandlerFault] = frozenset()
+    """Those that can befall its handler. There are none until a fuzzer watches that."""
+    telling_calls: Sequence[Call] = ()
+    """Two whose values can be told apart wherever they arrive. A fuzzer fills them in."""
 
     @property
     def leaves_the_stage(self) -> bool:
@@ -228,10 +232,16 @@ class Toolbox:
         strangers = self.values.keys() - names
         if strangers:
             raise ValueError(f"values names {min(strangers)!r}, but the tools are {names}")
-        # An excluded tool may simply never have been on offer, so an unknown name alone is no error.
-        not_excluded = set(names).difference(exclude)
-        namespaces = {tool.namespace for tools in self._known.values() for tool in tools if tool.kind.takes_any_name}
-        for name in sorted(set(exclude).difference(names, namespaces)):
-            close = get_close_matches(name, not_excluded, 1, cutoff=0.75)
+        if typo := self.typo_among(exclude, "exclude"):
+            raise typo
+
+    def typo_among(self, given: Collection[str], argument: str) -> ValueError | None:
+        """A tool may simply never have been on offer, so an unknown name alone is no error."""
+        tools = [tool for known in self._known.values() for tool in known] if given else []
+        names = {tool.name for tool in tools}
+        namespaces = {tool.namespace for tool in tools if tool.kind.takes_any_name}
+        for name in sorted(set(given).difference(names, namespaces)):
+            close = get_close_matches(name, names.difference(given), 1, cutoff=0.75)
             if close:
-                raise ValueError(f"exclude names {name!r}, which the app never offered. Did you mean {close[0]!r}?")
+                return ValueError(f"{argument} names {name!r}, which the app never offered. Did you mean {close[0]!r}?")
+        return None

@@ -6,6 +6,7 @@ from callsheet._finding import Finding
 from callsheet._rules.loop.endings import unplayed_script
 from callsheet._rules.rule import Defect
 from callsheet._simulator.director import Director
+from callsheet._simulator.parts import Call
 from callsheet._simulator.script import Move, calls_in, script_of
 from callsheet._text import brief, counted, listed
 
@@ -30,6 +31,17 @@ def unplayed_finding(director: Director, redact: Callable[[str], str]) -> Findin
         evidence.append(_why_it_waits(left[0], director))
         fix = "find out why the app stopped sooner than the script expects, or take those turns out."
     return unplayed_script.finding(Defect(what=what, evidence=evidence, fix=fix), None)
+
+
+def unplayed_fault(call: Call, redact: Callable[[str], str]) -> Finding:
+    reason = "no other handler ran beside it" if call.fault == "slow" else "its handler never ran"
+    defect = Defect(
+        what=f"the fault of a call to {brief(call.name)} was not played, since {reason}",
+        evidence=[brief(redact(repr(call)), _WIDEST_TURN)],
+        fix="check that `handlers` names the function that the app runs, or take the fault out.",
+        tool=call.name,
+    )
+    return unplayed_script.finding(defect, None)
 
 
 def _why_it_waits(move: Move, director: Director) -> str:

@@ -9,7 +9,7 @@ from callsheet._finding import Finding
 from callsheet._json import JsonObject
 from callsheet._relay.log import Log
 from callsheet._relay.messages import Answer, Decision, Outgoing, Refuse
-from callsheet._relay.simulated_source import SimulatedSource
+from callsheet._relay.simulated_source import BesideTheWire, SimulatedSource
 from callsheet._relay.verdict import Evidence
 from callsheet._rules import Policy
 from callsheet._simulator.director import Director
@@ -22,9 +22,17 @@ class PacedSource(SimulatedSource):
     """Tells a `Pace` how each background response stands."""
 
     def __init__(
-        self, log: Log, policy: Policy, director: Director, toolbox: Toolbox, pace: Pace, *, only_api: bool
+        self,
+        log: Log,
+        policy: Policy,
+        director: Director,
+        toolbox: Toolbox,
+        backstage: BesideTheWire,
+        pace: Pace,
+        *,
+        only_api: bool,
     ) -> None:
-        super().__init__(log, policy, director, toolbox, only_api=only_api)
+        super().__init__(log, policy, director, toolbox, backstage, only_api=only_api)
         self.pace = pace
         self._policy = policy
         self._passages = log.passages

@@ -57,7 +57,11 @@ class Explorer:
         self.knowledge.read_tool(target)
         for arguments in self._recorded[target.name]:
             search.add_recorded(Attempt(target, self._playable(search, arguments)))
-        return Attempt(target, self._marker.marked(target, shape))
+        return Attempt(target, self.marked_arguments(target))
+
+    def marked_arguments(self, target: Target) -> JsonObject:
+        """Each time with values that no call has had."""
+        return self._marker.marked(target, self._searches[target].shape)
 
     def open_arguments(self, target: Target) -> list[str]:
         """The names of those for which a real value could matter."""

@@ -8,13 +8,10 @@ from typing import NamedTuple
 from callsheet._fuzz.grounding.slots import Slot, nodes_of
 from callsheet._json import Json, parse_or
 from callsheet._values import Scalar
+from callsheet._wire.outputs import sounds_like_an_error
 
 _MOST_FIELDS = 300
 _MOST_MEMBERS = 50
-_ERROR_FIELDS = ("error", "errors", "err", "exception", "error_message")
-_ERROR_WORDS = re.compile(
-    r"(?i)\b(error|exception|invalid|unknown|not found|no such|failed|denied|unauthori[sz]ed|does not exist|must be)\b"
-)
 
 
 class Field(NamedTuple):
@@ -49,15 +46,7 @@ class Output:
 
     @property
     def is_error(self) -> bool:
-        """It is a guess, which only steers the search and words the report."""
-        value = self._value
-        if isinstance(value, list) and len(value) == 1:
-            value = value[0]
-        if not isinstance(value, dict):
-            return isinstance(value, str) and bool(_ERROR_WORDS.search(value[:100]))
-        if any(value.get(name) for name in _ERROR_FIELDS):
-            return True
-        return value.get("success") is False or value.get("ok") is False or value.get("status") in ("error", "failed")
+        return sounds_like_an_error(self._value)
 
     def form(self, echoes: set[str]) -> tuple[object, ...]:
         """What stays the same among outputs from one line of a handler. `echoes` are the words of its arguments."""

@@ -1,36 +1,21 @@
 """`fuzz_loop` and `afuzz_loop`."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
-from callsheet import _settings
 from callsheet._fuzz.budget import Budget
-from callsheet._fuzz.drivers import asearch, search
-from callsheet._fuzz.engine import Plan
-from callsheet._fuzz.failures import with_others
-from callsheet._fuzz.loop import report
 from callsheet._fuzz.loop.discovery import Discovery
-from callsheet._fuzz.loop.excuses import Excuses
-from callsheet._fuzz.loop.scenario import Scenario
-from callsheet._fuzz.loop.shrinking import simpler_scenarios
-from callsheet._fuzz.loop.sources import ChosenScenarios, drawn_scenarios
-from callsheet._fuzz.loop.trial import FuzzedLoop, LoopInvariant, LoopRun
-from callsheet._fuzz.loop.variations import Variations
-from callsheet._fuzz.options import Raises, checked_raises, checked_timeout
+from callsheet._fuzz.loop.search import LoopSearch
+from callsheet._fuzz.loop.trial import FuzzedLoop, LoopInvariant
+from callsheet._fuzz.options import Raises, checked_raises
 from callsheet._fuzz.profile import key_for
 from callsheet._fuzz.reach.result import Reach
 from callsheet._fuzz.recordings import Recordings
-from callsheet._fuzz.sources import Drawn
 from callsheet._fuzz.survey import MustReach, Survey
-from callsheet._fuzz.trials import Found, RunCode, Trial
-from callsheet._guard.runner import NeedsAwaiting
-from callsheet._schema.limits import ShortRefusals
 from callsheet._simulator.director import Answerer
 from callsheet._simulator.faults import Faults
 from callsheet._simulator.tools import LoopValues
-
-_TIMEOUTS_FOR_A_LONG_RUN = 10
+from callsheet._watching.handlers import NamedHandlers
 
 
 def fuzz_loop(
@@ -51,6 +36,7 @@ def fuzz_loop(
     seconds: float | None = None,
     recordings: Recordings | None = None,
     must_reach: MustReach = (),
+    handlers: NamedHandlers | None = None,
 ) -> Reach:
     """Call `app()` once for each script of a simulated model: known dangerous ones, then those that Hypothesis finds.
 
@@ -67,8 +53,8 @@ def fuzz_loop(
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script. Use it for a router's or a guardrail's request.
         faults: Failures to play, of "truncated", "malformed-arguments", "unknown-tool", "refusal", "rate-limit",
-            "server-error", "disconnect", "failed", "expired", "context-overflow" and "endless-calls". True is all of
-            them. "stuck" and "odd-stream" are played only by name.
+            "server-error", "disconnect", "failed", "expired", "context-overflow", "reorder" and "endless-calls". True
+            is all of them. "stuck", "odd-stream", "tool-error" and "interrupt" are played only by name.
         raises: The exceptions that the app may end with. After a failure of the server, it may also end with the
             SDK's error, or with its own if that is raised from the SDK's.
         invariant: Is given the history and the app's result. It fails the example by raising, or by returning a
@@ -86,6 +72,7 @@ def fuzz_loop(
         recordings: Cassettes, folders or `History` objects to learn calls from. Under pytest, None stands for the
             cassettes of the test's module.
         must_reach: Functions that must have run. If one has not, it raises `FuzzFailure`.
+        handlers: For each tool whose function can't be found, that function.
 
     Returns:
         What was reached, and what was left out.
@@ -93,7 +80,14 @@ def fuzz_loop(
     __tracebackhide__ = True
     discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds)
     fuzzed = FuzzedLoop(
-        app, discovery, answer=answer, raises=checked_raises(raises), invariant=invariant, allow=allow, deny=deny
+        app,
+        discovery,
+        answer=answer,
+        raises=checked_raises(raises),
+        invariant=invariant,
+        allow=allow,
+        deny=deny,
+        handlers=handlers,
     )
     survey = Survey(
         key_for(app, invariant),
@@ -103,12 +97,7 @@ def fuzz_loop(
         recordings=recordings,
         must_reach=must_reach,
     )
-    try:
-        with ShortRefusals(), fuzzed.between_trials(), survey.active():
-            found = search(_plan(fuzzed, survey, timeout))
-    except NeedsAwaiting:
-        raise TypeError("An event loop is already running, so use `await afuzz_loop(...)` here.") from None
-    return _conclude(fuzzed, survey, found, in_async_test=False)
+    return LoopSearch(fuzzed, survey, timeout).run()
 
 
 async def afuzz_loop(
@@ -129,6 +118,7 @@ async def afuzz_loop(
     seconds: float | None = None,
     recordings: Recordings | None = None,
     must_reach: MustReach = (),
+    handlers: NamedHandlers | None = None,
 ) -> Reach:
     """`fuzz_loop` for an async test. Every example runs on the test's own asyncio event loop.
 
@@ -139,8 +129,8 @@ async def afuzz_loop(
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script. Use it for a router's or a guardrail's request.
         faults: Failures to play, of "truncated", "malformed-arguments", "unknown-tool", "refusal", "rate-limit",
-            "server-error", "disconnect", "failed", "expired", "context-overflow" and "endless-calls". True is all of
-            them. "stuck" and "odd-stream" are played only by name.
+            "server-error", "disconnect", "failed", "expired", "context-overflow", "reorder" and "endless-calls". True
+            is all of them. "stuck", "odd-stream", "tool-error" and "interrupt" are played only by name.
         raises: The exceptions that the app may end with. After a failure of the server, it may also end with the
             SDK's error, or with its own if that is raised from the SDK's.
         invariant: Is given the history and the app's result. It fails the example by raising, or by returning a
@@ -158,6 +148,7 @@ async def afuzz_loop(
         recordings: Cassettes, folders or `History` objects to learn calls from. Under pytest, None stands for the
             cassettes of the test's module.
         must_reach: Functions that must have run. If one has not, it raises `FuzzFailure`.
+        handlers: For each tool whose function can't be found, that function.
 
     Returns:
         What was reached, and what was left out.
@@ -165,7 +156,14 @@ async def afuzz_loop(
     __tracebackhide__ = True
     discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds)
     fuzzed = FuzzedLoop(
-        app, discovery, answer=answer, raises=checked_raises(raises), invariant=invariant, allow=allow, deny=deny
+        app,
+        discovery,
+        answer=answer,
+        raises=checked_raises(raises),
+        invariant=invariant,
+        allow=allow,
+        deny=deny,
+        handlers=handlers,
     )
     survey = Survey(
         key_for(app, invariant),
@@ -175,57 +173,4 @@ async def afuzz_loop(
         recordings=recordings,
         must_reach=must_reach,
     )
-    with ShortRefusals(), fuzzed.between_trials(), survey.active():
-        found = await asearch(_plan(fuzzed, survey, timeout))
-    return _conclude(fuzzed, survey, found, in_async_test=True)
-
-
-def _plan(fuzzed: FuzzedLoop, survey: Survey, timeout: float | None) -> Plan[Scenario, LoopRun]:
-    discovery = fuzzed.discovery
-    variations = Variations(discovery)
-    run_watched = survey.watched(fuzzed.run_trial)
-    excuses = Excuses(survey.remarks, discovery.max_rounds)
-
-    async def run_trial(scenario: Scenario, run_code: RunCode) -> Trial[Scenario, LoopRun]:
-        __tracebackhide__ = True
-        return excuses.applied_to(await run_watched(scenario, run_code))
-
-    return Plan(
-        sources=[
-            ChosenScenarios(discovery, variations, survey),
-            Drawn(drawn_scenarios(discovery, variations), survey.profile, survey.budget),
-        ],
-        run_trial=run_trial,
-        simpler=partial(
-            simpler_scenarios,
-            discovery,
-            lasting_values=survey.explorer.origins.lasting_values,
-            simpler_answers=variations.simpler_answers,
-        ),
-        timeouts_for=_timeouts_for,
-        profile=survey.profile,
-        effects=survey.permissions,
-        timeout=checked_timeout(timeout),
-        on_cap=excuses.remark_on_cap,
-    )
-
-
-def _timeouts_for(scenario: Scenario) -> int:
-    """An app's cap may lie some hundreds of requests away."""
-    return _TIMEOUTS_FOR_A_LONG_RUN if scenario.tests_length or scenario.never_ends else 1
-
-
-def _conclude(
-    fuzzed: FuzzedLoop, survey: Survey, found: Found[Scenario, LoopRun] | None, *, in_async_test: bool
-) -> Reach:
-    __tracebackhide__ = True
-    _settings.current().on_advice(fuzzed.advice())
-    if found is None:
-        fuzzed.discovery.check_names()
-        return survey.conclude()
-    failure = with_others(found, partial(report.failure, fuzzed, in_async_test=in_async_test))
-    try:
-        fuzzed.discovery.check_names()
-    except ValueError as typo:
-        failure.add_note(f"Also, unless the search stopped short of that tool: {typo}")
-    raise failure from found.bug.cause
+    return await LoopSearch(fuzzed, survey, timeout).arun()

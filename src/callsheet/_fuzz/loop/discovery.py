@@ -103,11 +103,14 @@ class Discovery:
         exclude: Iterable[str] = (),
         faults: Faults = (),
         max_rounds: int | None = None,
+        in_a_conversation: bool = False,
     ) -> None:
         self.toolbox = Toolbox(values or {})
         self.exclude = frozenset([exclude] if isinstance(exclude, str) else exclude)
-        self.faults = fault_names(faults)
-        self._faults_were_named = faults is not True
+        self.faults = fault_names(faults, in_a_conversation=in_a_conversation)
+        self.named_faults = [] if faults is True else self.faults
+        self._most_questions = 1 if in_a_conversation else _MOST_QUESTIONS
+        """A conversation has scripts of its own for its later messages."""
         self._unmet_needs: dict[str, str | None] = dict.fromkeys(self.faults)
         """For each fault that no request has suited so far, what they lacked."""
         self.stages: list[Stage] = []
@@ -120,10 +123,10 @@ class Discovery:
         self._schemas: Counter[str] = Counter()
         self._agents: set[Hashable] = set()
 
-    def learn(self, steps: Sequence[Step], *, returned: bool) -> list[Stage]:
-        """Take in one run, and give the stages that it opened. `returned` says that the app did not raise."""
+    def learn(self, steps: Sequence[Step], *, finished: Sequence[Sequence[Step]]) -> list[Stage]:
+        """Take in one run, and give the stages that it opened. `finished` holds each message that returned."""
         # Only the first run shows the app's questions: its script is empty, so each of its answers ends one.
-        questions_left = 0 if self.stages else _MOST_QUESTIONS
+        questions_left = 0 if self.stages else self._most_questions
         opened = []
         for opening in self.openings(steps):
             self._note_needs(opening.offer)
@@ -137,8 +140,8 @@ class Discovery:
             if is_question or new_tools or is_a_path or self._frees_a_tool(opening):
                 opened.append(self._open_stage(opening, new_tools))
         self._note_handoffs(_without_asides(steps))
-        if returned:
-            self._note_the_ending(_without_asides(steps))
+        for message in finished:
+            self._note_the_ending(_without_asides(message))
         return opened
 
     def may_find_tools(self, steps: Sequence[Step]) -> bool:
@@ -154,7 +157,7 @@ class Discovery:
 
     def unplayable_faults(self) -> list[str]:
         """A sentence on each that the user named, and that no request can suffer."""
-        if not self._faults_were_named:
+        if not self.named_faults:
             return []
         return [f'never played the fault "{name}" (no request had {need})' for name, need in self._unmet_needs.items()]
 

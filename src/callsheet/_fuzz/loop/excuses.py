@@ -33,7 +33,8 @@ class Excuses:
             self._remarks.append(f"a stuck response was not judged, since the app {run.unjudged}")
         if bug is None:
             return trial
-        if _is_long(run.director.steps, self._max_rounds) and _could_be_a_stop(bug, run):
+        is_long = any(_is_long(steps, self._max_rounds) for steps in run.backstage.steps_by_message())
+        if is_long and _could_be_a_stop(bug, run):
             if not trial.example.tests_length:
                 return replace(trial, bug=replace(bug, may_be_a_cap=True))
             if bug.kind is BugKind.CRASH and not run.chose_to_raise:

@@ -43,7 +43,10 @@ class GroundedScenarios:
         """Gives a call to it in which each value is like no other."""
         target = self._targets[tool] = Target(tool.spec, tool.generator)
         self._tools[target] = tool
-        return tool.call(self._survey.add_target(target).arguments)
+        marked = tool.call(self._survey.add_target(target).arguments)
+        others = (tool.call(self._survey.explorer.marked_arguments(target)), tool.untypical, tool.typical)
+        tool.telling_calls = (marked, next((call for call in others if call != marked), marked))
+        return marked
 
     def begin_with(self, calls: Mapping[PlayableTool, Call]) -> None:
         """The search for each tool starts from this call, now that its function is watched."""

@@ -6,7 +6,7 @@ from math import ceil
 from typing import NamedTuple, TypeVar
 
 from callsheet._fuzz.loop.discovery import FEW_TOOLS, Stage
-from callsheet._simulator.failures import Disconnect
+from callsheet._simulator.failures import Disconnect, Interrupt
 from callsheet._simulator.faults import MOST_EVENTS, faulty_scripts, long_turn
 from callsheet._simulator.parts import Call, Part, Reasoning
 from callsheet._simulator.script import Move, calls_in, is_endless
@@ -41,7 +41,7 @@ _MIXED_LAYOUTS = [
 _ALL_LAYOUTS = [_Layout(), *_MIXED_LAYOUTS]
 
 
-def for_stage(stage: Stage, faults: Sequence[str]) -> Iterator[list[Move]]:
+def for_stage(stage: Stage) -> Iterator[list[Move]]:
     """Short scripts come before long ones, since a bug that they find needs less shrinking."""
     for move in _single_turns(stage):
         yield [move]
@@ -49,7 +49,6 @@ def for_stage(stage: Stage, faults: Sequence[str]) -> Iterator[list[Move]]:
     yield from _boundary_arguments(stage)
     yield from _stories(stage)
     yield from _several_turns(stage)
-    yield from _with_faults(stage, faults)
 
 
 def groups_of(stage: Stage) -> list[list[PlayableTool]]:
@@ -174,7 +173,7 @@ def _rounds_in_a_row(stage: Stage, rounds: int) -> Iterator[list[Move]]:
         yield [layout.around(islice(calls, count)) for _ in range(rounds)]
 
 
-def _with_faults(stage: Stage, faults: Sequence[str]) -> Iterator[list[Move]]:
+def with_faults(stage: Stage, faults: Sequence[str]) -> Iterator[list[Move]]:
     """Each fault alone, then after a healthy round, and then before one."""
     healthy = (stage.tools[0].typical,)
     for faulty in faulty_scripts(faults, stage.tools):
@@ -183,9 +182,10 @@ def _with_faults(stage: Stage, faults: Sequence[str]) -> Iterator[list[Move]]:
         if has_room and not is_endless(faulty[0]):
             yield [healthy, *faulty]
             yield [*faulty, healthy]
-    if "disconnect" in faults and stage.offer.streams:
-        for events in range(MOST_EVENTS):
-            yield [Disconnect(long_turn(stage.tools), after=events)]
+    for name, cut in (("disconnect", Disconnect), ("interrupt", Interrupt)):
+        if name in faults and stage.offer.streams:
+            for events in range(MOST_EVENTS):
+                yield [cut(long_turn(stage.tools), after=events)]
 
 
 def _varied_calls(tools: Sequence[PlayableTool]) -> Iterator[Call]:

@@ -2,26 +2,31 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from types import CodeType
 
 from callsheet._fuzz.grounding.slots import scalars_of
 from callsheet._fuzz.loop.discovery import Stage
 from callsheet._fuzz.loop.observing import PlayedCall
 from callsheet._fuzz.loop.scenario import Scenario
+from callsheet._fuzz.loop.trial import FuzzedLoop
 from callsheet._fuzz.survey import Survey
 from callsheet._fuzz.tracing.locating import Located, ProbeCall, locate
-from callsheet._fuzz.tracing.lookout import Invocation, Lookout
+from callsheet._fuzz.tracing.lookout import Lookout
 from callsheet._fuzz.tracing.visits import OwnCode
 from callsheet._simulator.parts import Call
 from callsheet._simulator.tools import PlayableTool
 from callsheet._values import folded
+from callsheet._watching.handlers import Definition, can_be_judged
 
 _CALLS_AT_ONCE = 32
 _COMMON = {"", "0", "1", "a"}
 
 
 class Probes:
-    def __init__(self, survey: Survey, watched: dict[str, set[OwnCode]]) -> None:
-        """It adds to `watched` the functions that it finds for each tool."""
+    def __init__(self, survey: Survey, watched: dict[str, set[OwnCode]], fuzzed: FuzzedLoop) -> None:
+        """It adds the functions that it finds for each tool to `watched`, and to the handlers of `fuzzed`."""
+        self._handlers = fuzzed.handlers
+        self._named = fuzzed.named_handlers
         self._survey = survey
         self._watched = watched
         self._probe: Scenario | None = None
@@ -29,11 +34,16 @@ class Probes:
         self._lookout: Lookout | None = None
         self._settled: set[PlayableTool] = set()
         """The tools of which another probe would show no more."""
-        self._found: list[Invocation] = []
+        self._found: list[CodeType] = []
         """What is to be watched when the stage's probes are over."""
+        self._located: list[tuple[str, Definition]] = []
+        """The handlers among that, each with its tool."""
 
     def for_stage(self, stage: Stage, calls: Mapping[PlayableTool, Call]) -> Iterator[Scenario]:
         """First many tools in a run, since tracing all of a run is slow. Then alone, each that is still in doubt."""
+        for tool in [tool for tool in calls if tool.name in self._named]:
+            self._take_in_handler(tool, self._named[tool.name])
+        calls = {tool: call for tool, call in calls.items() if tool.name not in self._named}
         together = [tool for tool in calls if not tool.leaves_the_stage]
         if stage.allows_several and len(together) > 1:
             for start in range(0, len(together), _CALLS_AT_ONCE):
@@ -42,7 +52,10 @@ class Probes:
             if tool not in self._settled:
                 yield self._probe_of(stage, {tool: call})
         found, self._found = self._found, []
-        self._survey.watcher.stand_ins.watch_codes(each.code for each in found)
+        self._survey.watcher.stand_ins.watch_codes(found)
+        for name, definition in self._located:
+            self._handlers.add(name, definition)
+        self._located = []
 
     def learn(self, scenario: Scenario, played: list[PlayedCall]) -> None:
         if scenario is not self._probe or self._lookout is None:
@@ -63,15 +76,24 @@ class Probes:
         for module in located.modules:
             watcher.adopt_package(module)
         if located.function is not None:
-            own = self._watch(tool, located.function)
-            watcher.note_handler(own)
-            self._survey.tally.tools[tool.name].entries.add(own)
+            self._take_in_handler(tool, Definition(located.function.module, located.function.code))
         for other in located.others:
-            self._watch(tool, other)
+            self._watch(tool, other.code)
 
-    def _watch(self, tool: PlayableTool, invocation: Invocation) -> OwnCode:
-        self._found.append(invocation)
-        own = self._survey.watcher.own_code(invocation.code)
+    def _take_in_handler(self, tool: PlayableTool, definition: Definition) -> None:
+        own = self._watch(tool, definition.code)
+        self._survey.watcher.adopt_package(definition.module)
+        self._survey.watcher.note_handler(own)
+        tally = self._survey.tally.tools[tool.name]
+        tally.entries.add(own)
+        if can_be_judged(definition.code):
+            self._located.append((tool.name, definition))
+        else:
+            tally.is_a_generator = True
+
+    def _watch(self, tool: PlayableTool, code: CodeType) -> OwnCode:
+        self._found.append(code)
+        own = self._survey.watcher.own_code(code)
         self._watched[tool.name].add(own)
         return own
 

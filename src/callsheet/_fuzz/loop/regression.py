@@ -8,16 +8,17 @@ from callsheet._fuzz.snippets import awaiting, call_of, expression_for
 from callsheet._fuzz.trials import Bug, BugKind, Found
 from callsheet._guard.runner import Returned
 from callsheet._python_source import literal
-from callsheet._rules.catalogue import FAIL_IN_FUZZERS
+from callsheet._rules.catalogue import FAIL_IN_FUZZERS, ON_HANDLERS
 from callsheet._simulator.director import Step
 from callsheet._simulator.failures import Disconnect, Failed
 from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.links import FromOutput, has_links
 from callsheet._simulator.parts import Call, Truncated
-from callsheet._simulator.script import Move, Script, calls_in, is_endless, script_of
+from callsheet._simulator.script import Move, Script, calls_in, is_endless, parts_of, script_of
 
 _WIDEST_SCRIPT = 90
 """A script that is wider gets a line for each turn."""
+_USES_OF_MODULES = {"asyncio": "asyncio.run(", "contextlib": "contextlib.suppress("}
 
 
 def script_as_played(director: FuzzDirector) -> Script:
@@ -51,37 +52,77 @@ def regression_test(
 ) -> list[str]:
     """The lines of its source."""
     run = found.run
-    app_call = call_of(fuzzed.app, "app")
-    if run.app.awaited or inspect.iscoroutinefunction(fuzzed.app):
-        app_call = awaiting(app_call, in_async_test=in_async_test)
+    is_said = fuzzed.is_a_conversation or bool(run.backstage.messages)
+    # Every message of a conversation must run on one event loop.
+    needs_a_coroutine = is_said and (fuzzed.starts_async or fuzzed.sends_async) and not in_async_test
+    may_await = in_async_test or needs_a_coroutine
+    steps = _messages_of(fuzzed, run) if is_said else [_call_of_app(fuzzed, run, may_await=may_await)]
 
-    body = _assignment_of(script)
-    simulation = f"simulate({_arguments_of_simulate(fuzzed, found.bug)})"
+    checks = []
     if found.bug.kind is BugKind.INVARIANT and run.invariant is not None:
         check = f"{expression_for(fuzzed.invariant, 'invariant')}(run.history, result)"
         if run.invariant.awaited:
-            check = awaiting(check, in_async_test=in_async_test)
-        if isinstance(run.invariant, Returned):
-            check = f"assert {check}"
-        body += [f"with {simulation} as run:", f"    result = {app_call}", check]
-    else:
-        body += [f"with {simulation}:", f"    {app_call}"]
+            check = awaiting(check, in_async_test=may_await)
+        checks.append(f"assert {check}" if isinstance(run.invariant, Returned) else check)
+        steps[-1] = f"result = {steps[-1]}"
+    simulation = f"simulate({_arguments_of_simulate(fuzzed, found.bug, run)})"
+    body = [f"with {simulation} as run:" if is_said or checks else f"with {simulation}:", *_indented(steps), *checks]
+    if needs_a_coroutine:
+        body = ["async def converse():", *_indented(body), "asyncio.run(converse())"]
+    body = _assignment_of(script) + body
 
-    lines = []
-    if any("asyncio.run(" in line for line in body):
-        lines.append("import asyncio")
+    lines = [f"import {module}" for module, use in _USES_OF_MODULES.items() if any(use in line for line in body)]
     imported = [*sorted(_classes_in(script)), "simulate"]
     lines += [f"from callsheet import {', '.join(imported)}", ""]
     lines.append("async def test_regression():" if in_async_test else "def test_regression():")
-    return lines + [f"    {line}" for line in body]
+    return lines + _indented(body)
 
 
-def _arguments_of_simulate(fuzzed: FuzzedLoop, bug: Bug) -> str:
+def _indented(lines: list[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
+def _call_of_app(fuzzed: FuzzedLoop, run: LoopRun, *, may_await: bool) -> str:
+    call = call_of(fuzzed.app, "app")
+    is_async = run.app.awaited or inspect.iscoroutinefunction(fuzzed.app)
+    return awaiting(call, in_async_test=may_await) if is_async else call
+
+
+def _messages_of(fuzzed: FuzzedLoop, run: LoopRun) -> list[str]:
+    say = "await run.asay" if fuzzed.sends_async else "run.say"
+    if not fuzzed.is_a_conversation:
+        return [f"{say}({expression_for(fuzzed.app, 'app')})"]
+    start = call_of(fuzzed.app, "start")
+    lines = [f"send = await {start}" if fuzzed.starts_async else f"send = {start}"]
+    for message in run.backstage.messages:
+        line = f"{say}(send, {literal(message.text)})"
+        if fuzzed.raises and message.error and message is not run.backstage.messages[-1]:
+            lines += ["with contextlib.suppress(Exception):  # It ends as raises= allows.", f"    {line}"]
+        else:
+            lines.append(line)
+    return lines
+
+
+def _handlers_to_name(fuzzed: FuzzedLoop, bug: Bug, run: LoopRun) -> dict[str, str]:
+    """By their addresses, since a test may have no name for a method, a closure or a framework's tool."""
+    calls = [call for step in run.director.steps for call in calls_in(parts_of(step.move))]
+    if bug.identity not in ON_HANDLERS and not any(call.fault for call in calls):
+        return {}
+    definitions = fuzzed.handlers.definitions
+    return {
+        name: definitions[name].address for name in dict.fromkeys(call.name for call in calls) if name in definitions
+    }
+
+
+def _arguments_of_simulate(fuzzed: FuzzedLoop, bug: Bug, run: LoopRun) -> str:
     arguments = ["script"]
+    if handlers := _handlers_to_name(fuzzed, bug, run):
+        arguments.append(f"handlers={handlers!r}")
     if fuzzed.allow:
         arguments.append(f"allow={fuzzed.allow!r}")
     # Outside a fuzzer, these rules are only advice.
-    deny = [*fuzzed.deny, *(rule for rule in FAIL_IN_FUZZERS if rule == bug.identity and rule not in fuzzed.deny)]
+    denied_already = [*fuzzed.deny, *(ON_HANDLERS if handlers else ())]
+    deny = [*fuzzed.deny, *(rule for rule in FAIL_IN_FUZZERS if rule == bug.identity and rule not in denied_already)]
     if deny:
         arguments.append(f"deny={deny!r}")
     if fuzzed.answer is not None:

@@ -1,12 +1,13 @@
 """The `FuzzFailure` of a loop, whose message ends in a test to paste."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from callsheet._errors import FuzzFailure, LoopViolation
 from callsheet._fuzz.loop.regression import regression_test, script_as_played
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.swallowed import describe_crash
 from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
+from callsheet._fuzz.loop.usual_fixes import faults_in_words, usual_fix
 from callsheet._fuzz.trials import Bug, BugKind, Found
 from callsheet._report.findings import describe
 from callsheet._report.transcript import transcript
@@ -29,11 +30,13 @@ def failure(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun], *, in_async_tes
     script = script_as_played(run.director)
 
     lines = []
-    if not found.repeats or fuzzed.has_passed(found.example):
+    # A script may have passed before its handlers were watched.
+    if not found.repeats or (fuzzed.has_passed(found.example) and not bug.may_be_a_habit):
         lines += _STATE_LEAKS
-    lines += _with_swallowed_crash(_what_happened(bug, run), run)
+    headline, *details = _what_happened(bug, run)
+    lines += [headline, *_causes(run), *details]
 
-    hint = _hint(bug, run.director.steps, script)
+    hint = usual_fix(bug.identity, run.backstage.observed()) or _hint(bug, run.backstage.steps_by_message()[-1], script)
     if hint is not None:
         lines += ["", hint]
 
@@ -57,11 +60,11 @@ def _what_happened(bug: Bug, run: LoopRun) -> list[str]:
     return lines
 
 
-def _with_swallowed_crash(lines: list[str], run: LoopRun) -> list[str]:
-    if run.swallowed is None:
-        return lines
-    first, *rest = lines
-    return [first, f"  Likely cause: {plain(describe_crash(run.swallowed))}", *rest]
+def _causes(run: LoopRun) -> Iterator[str]:
+    if faults := faults_in_words(run.backstage.observed()):
+        yield f"  Before that: {faults}."
+    if run.swallowed is not None:
+        yield f"  Likely cause: {plain(describe_crash(run.swallowed))}"
 
 
 def _hint(bug: Bug, steps: Sequence[Step], script: Script) -> str | None:

@@ -13,12 +13,15 @@ from callsheet._relay.waiting import Flow, current_flow
 from callsheet._simulator.director import Step
 from callsheet._simulator.failures import Failure
 
+_SHORTEST_BACKOFF = 0.1
+
 
 class RetryWaits:
     def __init__(self, witness: Witness) -> None:
         self._witness = witness
         self._steps: list[Step] = []
         self._may_skip: set[Flow] = set()
+        self._may_skip_a_backoff = False
         self._jobs_seen = 0
         self._patches = ExitStack()
         self._is_skipping = False
@@ -35,11 +38,22 @@ class RetryWaits:
             self._may_skip.discard(current_flow())
             return
         self._may_skip.add(current_flow())
+        self._start_skipping()
+
+    def note_handler_error(self) -> None:
+        """The handler may run in another flow than its retry loop. A short sleep is left, as it may order a race."""
+        self._may_skip_a_backoff = True
+        self._start_skipping()
+
+    def _start_skipping(self) -> None:
         if not self._is_skipping:  # Most trials play no failure, and need no patch.
             self._is_skipping = True
             self._patches.enter_context(skipping(self._skips))
 
     def _skips(self, seconds: float) -> bool:
+        if self._may_skip_a_backoff and seconds >= _SHORTEST_BACKOFF:
+            self._may_skip_a_backoff = False
+            return True
         flow = current_flow()
         if flow in self._may_skip:
             self._may_skip.discard(flow)

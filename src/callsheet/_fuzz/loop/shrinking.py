@@ -2,11 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import groupby, pairwise
+from itertools import chain, pairwise
 
 from callsheet._fuzz.grounding.slots import OMITTED, changed, nodes_of
 from callsheet._fuzz.loop.discovery import Discovery
-from callsheet._fuzz.loop.scenario import ModelPlays, Scenario
+from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._json import Json
 from callsheet._simulator.failures import Disconnect, Failed, Failure
 from callsheet._simulator.links import FromOutput, has_links
@@ -31,7 +31,7 @@ def simpler_scenarios(
     lasting_values: LastingValues = lambda link: (),
     simpler_answers: SimplerAnswers = lambda text, cautious: None,
 ) -> Iterator[Scenario]:
-    """Simplifies each stretch of the model's moves, and leaves the other steps where they are."""
+    """Simplifies the script, and leaves the user's messages as they are."""
 
     def simpler_calls(call: Call) -> Iterator[Call]:
         if has_links(call.arguments):
@@ -43,7 +43,8 @@ def simpler_scenarios(
 
     def simpler_parts(part: Part) -> Iterable[Part]:
         if isinstance(part, Call) and not part.forever:
-            return (replace(call, by_program=part.by_program) for call in simpler_calls(part))
+            simpler = (replace(call, by_program=part.by_program, fault=part.fault) for call in simpler_calls(part))
+            return chain(_with_a_milder_fault(part), simpler)
         if not isinstance(part, str):
             return ()
         answers = simpler_answers(part, cautious)
@@ -51,14 +52,15 @@ def simpler_scenarios(
             return answers
         return TEXTS[:1] if part in TEXTS[1:] else ()
 
-    end = 0
-    for _, group in groupby(scenario.steps, key=type):
-        stretch = list(group)
-        start = end
-        end += len(stretch)
-        moves = [step.move for step in stretch if isinstance(step, ModelPlays)]
-        for simpler in _simpler_scripts(moves, simpler_parts):
-            yield replace(scenario, steps=(*scenario.steps[:start], *map(ModelPlays, simpler), *scenario.steps[end:]))
+    for simpler in _simpler_scripts(list(scenario.moves), simpler_parts):
+        yield replace(scenario, moves=tuple(simpler))
+
+
+def _with_a_milder_fault(call: Call) -> Iterator[Call]:
+    if call.fault is not None:
+        yield replace(call, fault=None)
+    if call.fault == "lasting-error":
+        yield replace(call, fault="error")
 
 
 def _simpler_with_links(call: Call, discovery: Discovery, lasting_values: LastingValues) -> Iterator[Call]:

@@ -2,23 +2,24 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from hypothesis import strategies as st
 
 from callsheet._fuzz.loop import known_scripts
 from callsheet._fuzz.loop.discovery import Discovery, Stage
 from callsheet._fuzz.loop.grounded import GroundedScenarios
+from callsheet._fuzz.loop.handler_scripts import HandlerScripts
 from callsheet._fuzz.loop.long_runs import long_scripts
 from callsheet._fuzz.loop.observing import PlayedCall, played_calls
 from callsheet._fuzz.loop.probes import Probes
 from callsheet._fuzz.loop.scenario import Scenario
-from callsheet._fuzz.loop.trial import LoopRun
+from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
 from callsheet._fuzz.loop.uncalled import UncalledTools
 from callsheet._fuzz.loop.variations import Variations
 from callsheet._fuzz.sources import Listed
 from callsheet._fuzz.survey import Survey
 from callsheet._fuzz.trials import Trial
-from callsheet._guard.runner import Returned
 from callsheet._simulator import strategy
 from callsheet._simulator.director import Step
 from callsheet._simulator.script import Move, calls_in
@@ -26,7 +27,7 @@ from callsheet._simulator.tools import PlayableTool
 
 _OUT_OF_TIME = "the seconds ran out before all the known scripts had been played"
 _MOST_STAGES_WITH_LONG_RUNS = 4
-_PLAYED_APART = ("endless-calls", "stuck")
+PLAYED_APART = ("endless-calls", "stuck")
 """The faults whose runs are long. A few known scripts show all that any would."""
 
 
@@ -36,13 +37,14 @@ class ChosenScenarios(Listed[Scenario, LoopRun]):
     The variations come when no stage is waiting, and the grounded scenarios after those. Either may open more stages.
     """
 
-    def __init__(self, discovery: Discovery, variations: Variations, survey: Survey) -> None:
+    def __init__(self, fuzzed: FuzzedLoop, variations: Variations, survey: Survey) -> None:
         super().__init__(self._scenarios())
-        self._discovery = discovery
+        self._discovery = discovery = fuzzed.discovery
         self._variations = variations
         self._survey = survey
         self._grounded = GroundedScenarios(survey, may_run_long=discovery.max_rounds is None)
-        self._probes = Probes(survey, self._grounded.watched)
+        self._probes = Probes(survey, self._grounded.watched, fuzzed)
+        self._handler_scripts = HandlerScripts(discovery, fuzzed.handlers, survey.tally)
         self._uncalled = UncalledTools(discovery, survey.tally)
         self._waiting: deque[Stage] = deque()
         self._long_runs_left = _MOST_STAGES_WITH_LONG_RUNS
@@ -61,11 +63,12 @@ class ChosenScenarios(Listed[Scenario, LoopRun]):
         opened = []
         # An app's first run may differ from all that follow, as when it warms a cache.
         if run.ran_to_its_end and self._survey.tally.runs > 1:
-            opened = self._discovery.learn(steps, returned=isinstance(run.app, Returned))
+            opened = self._discovery.learn(steps, finished=run.finished_messages())
             self._waiting.extend(opened)
             self._variations.learn(steps)
         calls = played_calls(run)
         self._note_quiet_tools(trial, calls)
+        self._handler_scripts.learn(run, calls)
         self._probes.learn(trial.example, calls)
         self._grounded.learn(trial, calls, is_news=bool(opened))
 
@@ -102,7 +105,8 @@ class ChosenScenarios(Listed[Scenario, LoopRun]):
                     yield scenario
             else:
                 break
-        self._survey.remarks += self._discovery.unplayable_faults()
+        yield from self._in_time(self._last_scenarios())
+        self._survey.remarks += self._discovery.unplayable_faults() + self._handler_scripts.unplayed_faults()
         self._discovery.has_tried_each_answer = True
         if not stages:
             yield Scenario.of_script([])  # This time, its lack of tools is a failure.
@@ -119,7 +123,11 @@ class ChosenScenarios(Listed[Scenario, LoopRun]):
 
     def _known_for(self, stage: Stage) -> Iterator[Scenario]:
         faults = [name for name in self._discovery.playable_faults() if name != "stuck"]  # That one is a variation.
-        for moves in known_scripts.for_stage(stage, faults):
+        for moves in chain(self._handler_scripts.healthy(stage), known_scripts.for_stage(stage)):
+            yield Scenario.of_script(stage.way_there + moves)
+        if faults:
+            self._handler_scripts.decide_what_can_befall(stage)
+        for moves in chain(known_scripts.with_faults(stage, faults), self._handler_scripts.faulty(stage)):
             yield Scenario.of_script(stage.way_there + moves)
         if stage.new_tools and self._long_runs_left:
             self._long_runs_left -= 1
@@ -127,12 +135,22 @@ class ChosenScenarios(Listed[Scenario, LoopRun]):
             for moves in long_scripts(stage, most_rounds=most_rounds):
                 yield Scenario.of_script(stage.way_there + moves, tests_length=True)
 
+    def _last_scenarios(self) -> Iterator[Scenario]:
+        """These build on what the grounded search has found."""
+        for stage in list(self._discovery.stages):
+            for moves in self._handler_scripts.with_real_values(stage):
+                yield Scenario.of_script(stage.way_there + moves)
+        yield from map(Scenario.of_script, self._handler_scripts.races_of_requests())
+        for stage in self._discovery.stages if self._discovery.faults else ():
+            self._handler_scripts.decide_what_can_befall(stage)  # More of each handler has run by now.
+
     def _in_time(self, scenarios: Iterable[Scenario]) -> Iterator[Scenario]:
         for scenario in scenarios:
             if self._survey.budget.has_spent():
                 self._survey.remarks.append(_OUT_OF_TIME)
                 return
-            if not (self._has_run_away and scenario.never_ends):  # It would take long to show the same bug again.
+            shows_the_same_bug_slowly = self._has_run_away and scenario.never_ends
+            if not shows_the_same_bug_slowly and not self._handler_scripts.is_in_vain(scenario.moves):
                 yield scenario
 
     def _each_tool(self, stage: Stage) -> Iterator[Scenario]:
@@ -149,7 +167,7 @@ def drawn_scenarios(discovery: Discovery, variations: Variations) -> st.SearchSt
     """The strategy is built at its first use, by when the chosen scenarios have discovered the stages."""
 
     def in_stage(stage: Stage) -> st.SearchStrategy[list[Move]]:
-        faults = [name for name in discovery.playable_faults() if name not in _PLAYED_APART]
+        faults = [name for name in discovery.playable_faults() if name not in PLAYED_APART]
         extras = strategy.Extras(stage.offer.hosted, has_programs=stage.offer.declarations.runs_programs)
         scripts = strategy.moves(stage.tools, faults, stage.rounds_left, extras)
         return scripts.map(lambda moves: stage.way_there + moves)

@@ -1,9 +1,10 @@
 """What it means for a loop to survive one scenario."""
 
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
+from types import FunctionType
 from typing import Any
 
 from callsheet._blocks.block import Block, Options
@@ -15,27 +16,33 @@ from callsheet._fuzz.loop.discovery import Discovery
 from callsheet._fuzz.loop.hidden_deadlines import HiddenDeadlines
 from callsheet._fuzz.loop.other_apis import NotingSource, as_refused_call, as_wrong_api
 from callsheet._fuzz.loop.retry_waits import RetryWaits
-from callsheet._fuzz.loop.scenario import Handlers, Question, Scenario
+from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.swallowed import crash_behind, with_cause
 from callsheet._fuzz.loop.witness import Witness
 from callsheet._fuzz.snippets import class_name, headline
-from callsheet._fuzz.trials import Bug, BugKind, RunCode, Trial, guard_bug, invariant_bug, is_discarded
+from callsheet._fuzz.trials import Bug, BugKind, Found, RunCode, Trial, guard_bug, invariant_bug, is_discarded
 from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
 from callsheet._history import History
+from callsheet._injection.backstage import Backstage
 from callsheet._injection.giving_up import is_a_decision, may_end_with
-from callsheet._json import JsonObject
+from callsheet._injection.messages import leads_to_an_injection, say
+from callsheet._observed import Habits
 from callsheet._relay.log import Abort, Log
 from callsheet._relay.messages import Decision, Outgoing, Refuse
 from callsheet._relay.verdict import Blame
 from callsheet._rules import Policy
-from callsheet._rules.catalogue import FAIL_IN_FUZZERS
+from callsheet._rules.catalogue import FAIL_IN_FUZZERS, ON_HANDLERS, ON_MESSAGES
+from callsheet._rules.handlers.habits import with_habits_in, with_words_in
 from callsheet._settings import as_list
-from callsheet._simulator.director import Answerer, Step
+from callsheet._simulator.director import Answerer, Director, Step
+from callsheet._simulator.fault_names import breaks_a_handler, interrupts
 from callsheet._simulator.fuzz_director import FuzzDirector
-from callsheet._simulator.offer import Offer
 from callsheet._simulator.script import is_stuck
 from callsheet._tracebacks import trimmed
+from callsheet._watching.handlers import KnownHandlers, NamedHandlers, checked_handlers
+from callsheet._watching.lineage import handing_down
+from callsheet._watching.run_log import RunLog
 from callsheet._wire.endpoints import is_turn
 
 LoopInvariant = Callable[[History, Any], object]
@@ -49,8 +56,9 @@ class LoopRun:
 
     block: Block
     director: FuzzDirector
+    backstage: Backstage
     app: Outcome
-    """How the app's last question ended."""
+    """How the app ended or, in a conversation, its last message."""
     witness: Witness
     invariant: Outcome | None = None
     """None if it did not run."""
@@ -80,17 +88,13 @@ class LoopRun:
         """False if we stopped the app, or if it turned the example down. Such a run can't be judged."""
         return isinstance(self.app, Returned | Raised) and not is_discarded(self.app) and self.unjudged is None
 
-
-class _HeardDirector(FuzzDirector):
-    """Tells of each step as it is played, on the thread and in the task that sent the request."""
-
-    on_step: Callable[[Step], None] | None = None
-
-    def direct(self, offer: Offer, request_body: Callable[[], JsonObject]) -> Step:
-        step = super().direct(offer, request_body)
-        if self.on_step is not None:
-            self.on_step(step)
-        return step
+    def finished_messages(self) -> list[list[Step]]:
+        """The steps of each that ended in no error, and that no fault hit."""
+        steps = self.backstage.steps_by_message()
+        if not self.backstage.messages:
+            return steps if isinstance(self.app, Returned) else []
+        observed = self.backstage.observed()
+        return [steps[each.number - 1] for each in observed.messages if each not in observed.spoilt_messages]
 
 
 class _StoppingSource(NotingSource):
@@ -112,6 +116,9 @@ class _StoppingSource(NotingSource):
 class FuzzedLoop:
     """An app, and what the user expects of it."""
 
+    is_a_conversation = False
+    _HOW_TO_PASS_IT = "app must be callable, as in fuzz_loop(lambda: ask('Hi'))"
+
     def __init__(
         self,
         app: Callable[..., Any],
@@ -122,22 +129,27 @@ class FuzzedLoop:
         invariant: LoopInvariant | None = None,
         allow: Iterable[str] = (),
         deny: Iterable[str] = (),
-        handlers: Handlers | None = None,
+        handlers: NamedHandlers | None = None,
     ) -> None:
-        """`handlers` is needed only for a scenario in which a handler fails."""
         if not callable(app):
-            raise TypeError(f"app must be callable, as in fuzz_loop(lambda: ask('Hi')), not a {type(app).__name__}")
+            raise TypeError(f"{self._HOW_TO_PASS_IT}, not a {type(app).__name__}")
         self.app = app
         self.discovery = discovery
         self.answer = answer
         self.invariant = invariant
         self.allow = as_list(allow)
         self.deny = as_list(deny)
-        self._raises = raises
-        self._handlers = {} if handlers is None else handlers
-        policy = Policy.of(self.allow)
-        self._final_tools = _final_tools(policy)
-        self._denied_here = [*self.deny, *(rule for rule in FAIL_IN_FUZZERS if not policy.allows(rule, None))]
+        self.raises = raises
+        self.named_handlers = checked_handlers(handlers)
+        self.handlers = KnownHandlers()
+        """Those that are watched by now."""
+        self.starts_async = False
+        self.sends_async = False
+        self._runs: RunLog | None = None
+        """That of the trial which is under way."""
+        self._habits = Habits()
+        self._suspects_a_handler = False
+        self._final_tools = _final_tools(Policy.of(self.allow))
         self._passed: set[str] = set()
         self._advice: dict[tuple[str, str | None], Finding] = {}
 
@@ -148,6 +160,20 @@ class FuzzedLoop:
     def advice(self) -> list[Finding]:
         """From all the trials so far, one finding for each rule and tool."""
         return list(self._advice.values())
+
+    def check_names(self) -> None:
+        """Raises `ValueError` for a likely typo in a tool's name."""
+        self.discovery.check_names()
+        if typo := self.discovery.toolbox.typo_among(self.named_handlers, "handlers"):
+            raise typo
+
+    def around(self, function: FunctionType, run: Callable[..., Any]) -> Callable[..., Any]:
+        runs = self._runs
+        return run if runs is None else runs.around(function, run)
+
+    def was_a_habit(self, found: Found[Scenario, LoopRun]) -> bool:
+        """Judges the run again, by what is known of the app now."""
+        return all(finding.rule != found.bug.identity for finding in found.run.block.findings())
 
     def has_passed(self, scenario: Scenario) -> bool:
         return repr(scenario) in self._passed
@@ -164,7 +190,9 @@ class FuzzedLoop:
 
         bug = self._judge(run)
         invariant = self.invariant
-        if bug is None and invariant is not None and isinstance(run.app, Returned):
+        messages = run.backstage.messages
+        has_a_result = not messages or messages[-1].error is None
+        if bug is None and invariant is not None and isinstance(run.app, Returned) and has_a_result:
             result = run.app.value
             run.invariant = await run_code(lambda: invariant(run.block.history(), result))
             if is_discarded(run.invariant):
@@ -173,58 +201,83 @@ class FuzzedLoop:
 
         if bug is None:
             self._passed.add(repr(scenario))
+            self._learn_habits(run)
             return Trial(scenario, run, None)
+        self._suspects_a_handler |= bug.identity in ON_HANDLERS
         return Trial(scenario, run, _explained(bug, run))
 
-    def _new_director(self) -> _HeardDirector:
-        return _HeardDirector(self.answer, exclude=self.discovery.exclude, final=self._final_tools)
+    def _learn_habits(self, run: LoopRun) -> None:
+        if not (run.backstage.runs.count or run.backstage.messages or self._suspects_a_handler):
+            return
+        history = run.block.relay.evidence().history
+        self._habits = with_habits_in(history, self._habits)
+        if self._suspects_a_handler:  # This is dear, and only the trials that shrink such a bug need it.
+            self._habits = with_words_in(history, self._habits)
+
+    def _new_director(self) -> FuzzDirector:
+        return FuzzDirector(self.answer, exclude=self.discovery.exclude, final=self._final_tools)
 
     def _new_block(self, director: FuzzDirector, pace: Pace, deadlines: HiddenDeadlines | None = None) -> Block:
-        options = Options(allow=self.allow, deny=self._denied_here)
+        options = Options(allow=self.allow, deny=self.deny)
+        options.policy = policy = options.policy.denying(FAIL_IN_FUZZERS)
         log = Log(options.redactor)
+        backstage = Backstage(director, log, self.handlers, lambda: self._habits)
         # Other HTTP is for the guard to judge, since `effects` may permit it.
-        source = _StoppingSource(log, options.policy, director, self.discovery.toolbox, pace, only_api=True)
+        source = _StoppingSource(log, policy, director, self.discovery.toolbox, backstage, pace, only_api=True)
         source.deadlines = deadlines
-        return Block(source, log, options)
+        return Block(source, log, options, backstage)
 
     async def _play(self, scenario: Scenario, run_code: RunCode) -> LoopRun:
-        """Asks the questions in one block, until the app fails to return from one."""
         __tracebackhide__ = True
         director = self._new_director()
-        questions = scenario.questions()
-        may_get_stuck = any(is_stuck(move) for question in questions for move in question.moves)
+        may_get_stuck = any(map(is_stuck, scenario.moves))
         witness = Witness(lambda: len(block.log.passages))
         pace = Pace(witness.has_awaited)
         deadlines = HiddenDeadlines() if may_get_stuck else None
         block: Block = self._new_block(director, pace, deadlines)
+        backstage = block.backstage
+        assert backstage is not None
         waits = RetryWaits(witness)
-        director.on_step = waits.note_step
+        director.listeners.append(waits.note_step)
+        backstage.handler_faults.on_error = waits.note_handler_error
         with (
             waits.active(),
             witness.active(),
             block.active(),
             pace.active(block.relay, may_get_stuck=may_get_stuck),
             deadlines.watching() if deadlines else nullcontext(),
+            self._noting_runs(backstage.runs) if self.handlers.definitions else nullcontext(),
         ):
-            for question in questions:
-                outcome = await self._ask(question, director, run_code)
-                if not isinstance(outcome, Returned):
-                    break
-        return LoopRun(block, director, outcome, witness, unjudged=deadlines.reason if deadlines else None)
+            outcome = await self._drive(scenario, director, backstage, run_code)
+        return LoopRun(block, director, backstage, outcome, witness, unjudged=deadlines.reason if deadlines else None)
 
-    async def _ask(self, question: Question, director: FuzzDirector, run_code: RunCode) -> Outcome:
+    @contextmanager
+    def _noting_runs(self, runs: RunLog) -> Iterator[None]:
+        self._runs = runs
+        try:
+            with handing_down.used():
+                yield
+        finally:
+            self._runs = None
+
+    async def _drive(self, scenario: Scenario, director: Director, backstage: Backstage, run_code: RunCode) -> Outcome:
         __tracebackhide__ = True
-        director.cue(question.moves)
-        with ExitStack() as injected:
-            for fault in question.handler_faults:
-                injected.enter_context(fault.injected_into(self._handlers))
-            return await run_code(partial(question.message.to, self.app))
+        director.cue(scenario.moves)
+        app = self.app
+        if any(interrupts(move) or breaks_a_handler(move) for move in scenario.moves):
+            app = partial(say, backstage, app, None, self.raises)
+        outcome = await run_code(app)
+        self.sends_async |= outcome.awaited
+        return outcome
+
+    def _may_end_with(self, error: BaseException, director: Director) -> bool:
+        return may_end_with(error, self.raises, director.steps)
 
     def _judge(self, run: LoopRun) -> Bug | None:
         """The block's verdict says who is to blame, as it will in the regression test. This only words it."""
         __tracebackhide__ = True
         error = run.app.error if isinstance(run.app, Raised) else None
-        may_raise = error is not None and may_end_with(error, self._raises, run.director.steps)
+        may_raise = error is not None and self._may_end_with(error, run.director)
         verdict = run.block.verdict(error, may_raise=may_raise)
         self._keep_advice(run.block, verdict.advice)
         match verdict.blame:
@@ -273,7 +326,8 @@ def _explained(bug: Bug, run: LoopRun) -> Bug:
         return as_wrong_api(bug, source.loop_api)
     if isinstance(run.app, Refused) and run.app.effect.kind == "network" and source.latest_api is not None:
         return as_refused_call(bug, source.latest_api)
-    run.swallowed = crash_behind(bug, run.witness.sightings(), run.director.steps, len(run.block.log.passages))
+    sightings = [each for each in run.witness.sightings() if not leads_to_an_injection(each.error, run.backstage)]
+    run.swallowed = crash_behind(bug, sightings, run.director.steps, len(run.block.log.passages))
     if run.swallowed is None:
         return bug
     return replace(bug, cause=with_cause(bug, run.swallowed))
@@ -289,7 +343,14 @@ def _rule_bug(block: Block, failing: list[Finding]) -> Bug:
     first = findings[0]
     violation = LoopViolation(f"{first.rule}: {first.headline}", findings)
     ran_away = first.rule == "runaway-loop"
-    return Bug(BugKind.RULE, f"broke the rule {first.rule}", cause=violation, identity=first.rule, took_long=ran_away)
+    return Bug(
+        BugKind.RULE,
+        f"broke the rule {first.rule}",
+        cause=violation,
+        identity=first.rule,
+        took_long=ran_away,
+        may_be_a_habit=first.rule in ON_HANDLERS + ON_MESSAGES,
+    )
 
 
 def _refusal_bug(block: Block) -> Bug:

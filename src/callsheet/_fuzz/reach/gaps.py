@@ -33,7 +33,11 @@ class Gaps:
             gaps += self._gap_in(name, tool, told, most_listed)
         not_found = [brief(name) for name, tool in tools.items() if _is_unwatched(tool)]
         if not_found:
-            gaps.append(f"found no function for {listed(not_found, most_listed)}, so no lines were counted there")
+            gap = f"found no function for {listed(not_found, most_listed)}, so no lines were counted there"
+            gaps.append(f"{gap}, and no runs were watched. Try handlers=" if self._is_loop else gap)
+        generators = [brief(name) for name, tool in tools.items() if tool.is_a_generator]
+        if generators:
+            gaps.append(f"no runs were watched for {listed(generators, most_listed)}, since a generator's can't be")
         return gaps
 
     def _never_called(self, most_listed: int) -> Iterator[str]:

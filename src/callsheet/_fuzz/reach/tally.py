@@ -19,6 +19,8 @@ class ToolTally:
     why_not_called: str = ""
     needs_no_function: bool = False
     """Whether calling it is all that it does, as with a handoff."""
+    is_a_generator: bool = False
+    """If so, the rules on handlers don't judge its runs."""
     functions: dict[OwnCode, None] = field(default_factory=dict)
     """Its own function, and then each that ran within it. It is empty unless its own was found."""
     entries: set[OwnCode] = field(default_factory=set)

@@ -100,7 +100,7 @@ class Lookout:
             self._count_event()
             if event == "return":  # Or `yield`, or `await`.
                 self._running.pop(id(frame), None)
-                invocation.returned |= received_values([value])
+                invocation.returned |= received_values([{"result": value}])  # In a field, its keys count too.
                 invocation.ended = next(self._clock)
 
         return on_event

@@ -91,9 +91,12 @@ class SourceFile:
                         by_line[variable.lineno].add(variable.id)
         return dict(by_line)
 
+    def definition_of(self, code: CodeType) -> ast.FunctionDef | ast.AsyncFunctionDef | None:
+        return self._functions.get((code.co_firstlineno, code.co_name))
+
     def statements_of(self, code: CodeType) -> list[Statement]:
         """Those of a function's own body that have something to run, in order."""
-        function = self._functions.get((code.co_firstlineno, code.co_name))
+        function = self.definition_of(code)
         if function is None:
             return []
         has_code = {line for _, _, line in code.co_lines()}

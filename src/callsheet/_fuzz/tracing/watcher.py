@@ -37,7 +37,9 @@ class Watcher:
     def __init__(self, *, reads_values: bool) -> None:
         """Without `reads_values`, a visit holds only the lines that ran."""
         self._reads_values = reads_values
-        self.stand_ins = StandIns(self._wrap)
+        self.stand_ins = StandIns(lambda function: self.around(function, self._traced_run_of(function)))
+        self.around: Callable[[FunctionType, Callable[..., Any]], Callable[..., Any]] = lambda function, run: run
+        """Takes a function and what would run it, and may put a watch of its own around that."""
         self._handlers: set[OwnCode] = set()
         """Those of the watched that are known to be a tool's own function."""
         self._own_packages: set[str] = set()
@@ -90,7 +92,7 @@ class Watcher:
             self._own_codes.setdefault(id(code), OwnCode(code, source))  # Another thread may have come first.
         return self._own_codes[id(code)]
 
-    def _wrap(self, function: FunctionType) -> Callable[..., Any]:
+    def _traced_run_of(self, function: FunctionType) -> Callable[..., Any]:
         """What a stand-in calls in place of its function, on whichever thread it runs."""
         entry = self.own_code(function.__code__)
         self._times_run[id(entry.code)] += 1

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from callsheet._ledger import Issued, Ledger, Response, Turn
+from callsheet._ledger import Issued, Ledger, RawHistory, Response, Turn
 from callsheet._python_source import sketch
 from callsheet._rules.loop.agents import calls_a_handoff
 from callsheet._rules.rule import Defect, Rule, rule
@@ -16,8 +16,8 @@ from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_o
 _WORD = re.compile(r"[\w-]{6,}")
 
 
-@rule("broken", on="run")
-def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
+@rule("broken", on="history")
+def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     """The run ends, or starts over, with a completed call that never got an output.
 
     The model asked for something and never heard back. The usual causes are a loop that runs one round only, one that
@@ -27,9 +27,10 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
     `allow=["unanswered-call:final_result"]`.
 
     Not reported: calls in a response that was cut short, calls to `async` tools, calls quoted in a summary of the
-    history, a stop at a computer call's safety check, and a handoff (`transfer_to_...`) after which another agent takes
-    over.
+    history, a stop at a computer call's safety check, a handoff (`transfer_to_...`) after which another agent takes
+    over, and the calls of a user's message that a fault hit.
     """
+    ledger = history.ledger
     quoted_words = cache(lambda: _words_in_summaries(ledger))  # Few runs need them.
     for position, turn in enumerate(ledger.turns):
         response = turn.response
@@ -39,6 +40,8 @@ def unanswered_call(ledger: Ledger, ended: bool) -> Iterator[Defect]:
             continue  # The app may yet answer.
         unanswered = [call for call in response.calls if not call.output and _is_owed(call)]
         if not unanswered or _was_handed_off(ledger, position) or _stops_at_a_safety_check(response, unanswered):
+            continue
+        if history.observed.is_in_a_spoilt_message(turn.exchange):
             continue
 
         evidence = called(unanswered[0])

@@ -3,6 +3,7 @@
 import anyio
 
 from callsheet._relay.messages import Answer
+from callsheet._relay.waiting import wait_out, wait_out_async
 
 
 def wait_until_due(answer: Answer) -> None:
@@ -10,8 +11,7 @@ def wait_until_due(answer: Answer) -> None:
     if answer.hold is None:
         return
     try:
-        for signal, seconds in answer.hold.waits(in_task=False):
-            signal.wait(seconds)
+        wait_out(answer.hold.waits(in_task=False))
     finally:
         answer.hold.finish()
 
@@ -23,10 +23,6 @@ async def wait_until_due_async(answer: Answer) -> None:
         return
     try:
         await anyio.sleep(0)
-        for signal, seconds in answer.hold.waits(in_task=True):
-            if seconds:
-                await signal.wait_async(seconds)
-            else:
-                await anyio.sleep(0)
+        await wait_out_async(answer.hold.waits(in_task=True))
     finally:
         answer.hold.finish()

@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from types import ModuleType
 from typing import Any
 
@@ -105,7 +106,7 @@ class Hook:
         content = b"" if answer.reading else reply_content(reply)
         headers = reply.headers
         if answer.reading:
-            stream = self._followed(answer.reading, self._error)
+            stream = self._followed(answer, answer.reading, self._error)
         elif reply.error:
             stream = self._played(answer, content, lambda: self._error(reply))
         elif answer.overrun:
@@ -196,22 +197,35 @@ class _Played:
 
 
 class _Followed:
-    """A simulated stream, handed over piece by piece."""
+    """A simulated stream, handed over piece by piece. The last piece may be held back."""
 
-    def __init__(self, reading: Reading, error_for: Callable[[Reply], BaseException]) -> None:
+    def __init__(self, answer: Answer, reading: Reading, error_for: Callable[[Reply], BaseException]) -> None:
+        self._answer = answer
         self._reading = reading
         self._error_for = error_for
 
     def __iter__(self) -> Iterator[bytes]:
         __tracebackhide__ = True
-        yield from self._reading.pieces()
-        if self._reading.whole.error:
-            raise self._error_for(self._reading.whole)
+        pieces = self._reading.pieces()
+        yield from islice(pieces, self._reading.count - 1)
+        wait_until_due(self._answer)
+        yield from self._ending(pieces)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         __tracebackhide__ = True
-        for piece in self:
+        pieces = self._reading.pieces()
+        for piece in islice(pieces, self._reading.count - 1):
             yield piece
+        if self._answer.hold:
+            await wait_until_due_async(self._answer)
+        for piece in self._ending(pieces):
+            yield piece
+
+    def _ending(self, last_piece: Iterator[bytes]) -> Iterator[bytes]:
+        __tracebackhide__ = True
+        yield from last_piece
+        if self._reading.whole.error:
+            raise self._error_for(self._reading.whole)
 
     def close(self) -> None:
         self._reading.is_closed = True

@@ -1,0 +1,164 @@
+"""All that goes on in one simulation beside the wire."""
+
+import asyncio
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from callsheet._finding import Finding
+from callsheet._injection.handler_faults import ArmedCall, HandlerFaults
+from callsheet._injection.interrupting import Interrupter, time_to_land
+from callsheet._injection.reordering import Progress, until_overtaken
+from callsheet._observed import NOTHING_OBSERVED, Fault, Habits, Message, Observed
+from callsheet._relay.log import Log
+from callsheet._relay.messages import Hold
+from callsheet._relay.waiting import Flow, Wait, current_flow
+from callsheet._simulator.director import Director, Step
+from callsheet._simulator.failures import Interrupt
+from callsheet._simulator.fault_names import fault_in, interrupts
+from callsheet._simulator.parts import Slow
+from callsheet._simulator.script import is_endless, parts_of
+from callsheet._simulator.unplayed import unplayed_fault
+from callsheet._watching.handlers import KnownHandlers
+from callsheet._watching.run_log import RunLog
+
+
+class Backstage:
+    def __init__(
+        self, director: Director, log: Log, handlers: KnownHandlers, habits: Callable[[], Habits] = Habits
+    ) -> None:
+        self.runs = RunLog(handlers, lambda: len(log.passages))
+        self.handler_faults = HandlerFaults(self.runs, self._note_fault_of_a_call, self._interrupt)
+        self.messages: list[Message] = []
+        self.faults: list[Fault] = []
+        self.interrupter: Interrupter | None = None
+        """That of the latest message."""
+        self.askers: set[Flow] = set()
+        """Each that has sent a request."""
+        self.has_concurrent_requests = False
+        self._director = director
+        self._log = log
+        self._habits = habits
+        self._first_steps: list[int] = []
+        """Of each message, its place among the director's."""
+        self._hold: Hold | None = None
+        director.listeners.append(self._note_step)
+
+    @property
+    def activity(self) -> int:
+        """It grows whenever the app sends a request, or runs a handler."""
+        return len(self._log.passages) + self.runs.count
+
+    # The user's messages
+
+    def begin_message(self, text: str | None) -> Interrupter:
+        self.messages.append(Message(number=len(self.messages) + 1, text=text, began=len(self._log.passages)))
+        self._first_steps.append(len(self._director.steps))
+        self.runs.message = len(self.messages)
+        self.interrupter = Interrupter()
+        return self.interrupter
+
+    def end_message(self, error: BaseException | None) -> None:
+        name = None if error is None else type(error).__name__
+        self.messages[-1] = replace(self.messages[-1], ended=len(self._log.passages), error=name)
+        self.handler_faults.disarm()
+        if any(is_endless(step.move) for step in self.steps_by_message()[-1]):
+            self._director.pending.clear()  # The model calls for ever only on this question.
+
+    def steps_by_message(self) -> list[list[Step]]:
+        """A block in which nobody has said a message counts as one."""
+        starts = [0, *self._first_steps[1:]]
+        return [self._director.steps[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+    def faults_of_latest_message(self) -> list[Fault]:
+        return [fault for fault in self.faults if fault.message == len(self.messages) and not fault.is_harmless]
+
+    # For the simulated source
+
+    def hold_for_reply(self) -> Hold | None:
+        self.runs.before_request()
+        hold, self._hold = self._hold, None
+        return hold
+
+    def observed(self) -> Observed:
+        handlers = self.runs.handlers.all()
+        habits = self._habits()
+        if not (handlers or self.messages or self.faults or habits.own_words):
+            return NOTHING_OBSERVED
+        return Observed(handlers, self.runs.runs(), tuple(self.messages), tuple(self.faults), habits)
+
+    def unplayed(self) -> list[Finding]:
+        return [unplayed_fault(call, self._log.redactor.text) for call in self.handler_faults.unplayed()]
+
+    # Faults
+
+    def _note_step(self, step: Step) -> None:
+        __tracebackhide__ = True
+        if self.interrupter is None and interrupts(step.move):
+            raise ValueError("the script has an interrupt, so send the message with run.say(...) or run.asay(...)")
+        exchange = len(self._log.passages)
+        self._note_asker(step)
+        self.handler_faults.note_step(step, exchange)
+        if isinstance(step.move, Interrupt):
+            self._hold = _Hold(self._interrupting)
+        elif Slow() in parts_of(step.move):
+            self._hold = _Hold(self._overtaken_after(exchange))
+        is_worth_noting = self.messages or self._hold is not None
+        if is_worth_noting and (fault := fault_in(step.move, step.offer.tool_for)):
+            name, what = fault
+            if name != "endless-calls" or name not in (each.name for each in self.faults_of_latest_message()):
+                self.faults.append(Fault(name=name, what=what, exchange=exchange, message=len(self.messages)))
+
+    def _note_asker(self, step: Step) -> None:
+        asker = current_flow()
+        if asker not in self.askers and not step.offer.is_aside and not self.runs.running:
+            self.has_concurrent_requests |= any(_may_run_beside(asker, other) for other in self.askers)
+        self.askers.add(asker)
+
+    def _note_fault_of_a_call(self, name: str, what: str, armed: ArmedCall) -> None:
+        exchange = armed.round.exchange
+        self.faults.append(
+            Fault(name=name, what=what, exchange=exchange, message=len(self.messages), call_id=armed.key)
+        )
+
+    def _interrupt(self) -> bool:
+        __tracebackhide__ = True
+        assert self.interrupter is not None
+        self.interrupter.fire()
+        return self.interrupter.has_fired
+
+    def _interrupting(self, in_task: bool) -> Iterator[Wait]:
+        """If it lands elsewhere, as when the request is shielded, that request then times out."""
+        __tracebackhide__ = True
+        self._interrupt()
+        if in_task:
+            yield from time_to_land()
+
+    def _overtaken_after(self, exchange: int) -> Callable[[bool], Iterator[Wait]]:
+        def progress() -> Progress:
+            return Progress(is_done=len(self._log.passages) > exchange + 1, is_under_way=False)
+
+        def waits(in_task: bool) -> Iterator[Wait]:
+            return until_overtaken(progress, self.askers.copy, in_task=in_task, is_patient=True)
+
+        return waits
+
+
+def _may_run_beside(asker: Flow, other: Flow) -> bool:
+    """One thread's request may well be over before another thread's begins, though the app sent them together."""
+    if isinstance(other, asyncio.Task):
+        return not other.done()
+    return isinstance(asker, threading.Thread)
+
+
+class _Hold:
+    finished_tick: int | None = None
+
+    def __init__(self, waits: Callable[[bool], Iterator[Wait]]) -> None:
+        self._waits = waits
+
+    def waits(self, *, in_task: bool) -> Iterator[Wait]:
+        return self._waits(in_task)
+
+    def finish(self) -> None:
+        pass

@@ -1,0 +1,136 @@
+"""Which call each run of a handler was for.
+
+A handler is never told, so this goes by values. A run is for the call that has the most of its values, among those that
+awaited an output when it began. Failing those, it repeats the latest such call that had been answered. Where calls tie,
+as identical ones do, the run counts for each.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from callsheet._json import Json
+from callsheet._ledger.cut_streams import arguments_received, calls_cut_short
+from callsheet._ledger.ledger import Ledger
+from callsheet._ledger.records import Issued, Turn
+from callsheet._observed import Handler, HandlerRun, Observed, Site
+from callsheet._values import values_in
+from callsheet._wire.items import arguments_of, name_of
+
+_MOST_CANDIDATES = 256
+"""Of one tool's calls, the latest with which a run is compared."""
+
+
+@dataclass(eq=False)
+class Asked:
+    """A call, as far as it reached the app."""
+
+    issued: Issued
+    turn: Turn
+    tool: str
+    arguments: Json
+    """None where they are malformed, or did not arrive whole."""
+    is_cut: bool
+    runs: list[HandlerRun] = field(default_factory=list)
+
+    @cached_property
+    def values(self) -> frozenset[str]:
+        return frozenset(values_in(self.arguments))
+
+    def was_open_at(self, moment: int) -> bool:
+        return self.turn.exchange < moment and (self.issued.output is None or moment <= self.issued.answered_in)
+
+
+class Attribution:
+    def __init__(self, ledger: Ledger, observed: Observed) -> None:
+        self.calls = [call for turn in ledger.turns for call in _calls_of(turn)]
+        self.calls_of: dict[HandlerRun, list[Asked]] = {}
+        """For each run that is the loop's. It is empty where no call has any of that run's values."""
+        self.shown_with: dict[Issued, list[HandlerRun]] = defaultdict(list)
+        """Each of those runs under one call, for the transcript."""
+        self.own_sites: set[tuple[Handler, Site]] = set(observed.habits.own_sites)
+        self._runs_by_tool: dict[str, list[HandlerRun]] = defaultdict(list)
+
+        candidates_of = dict(self._with_candidates(observed.runs))
+        self.calls_of = {run: _likeliest(run, candidates) for run, candidates in candidates_of.items()}
+        self._find_own_sites(candidates_of)
+        self.calls_of = {run: calls for run, calls in self.calls_of.items() if not self._is_the_apps_own(run)}
+        for run, calls in self.calls_of.items():
+            self._take_in(run, calls, candidates_of[run])
+
+    def runs_for(self, call: Asked) -> list[HandlerRun]:
+        """Those of its tool's handler that began while it awaited its output, whatever their values."""
+        return [run for run in self._runs_by_tool[call.tool] if call.was_open_at(run.began)]
+
+    def _with_candidates(self, runs: Sequence[HandlerRun]) -> Iterator[tuple[HandlerRun, list[Asked]]]:
+        later = deque(self.calls)
+        earlier: dict[str, deque[Asked]] = defaultdict(lambda: deque(maxlen=_MOST_CANDIDATES))
+        for run in runs:
+            while later and later[0].turn.exchange < run.began:
+                call = later.popleft()
+                earlier[call.tool].append(call)
+            candidates = [call for tool in sorted(run.handler.tools) for call in earlier[tool]]
+            if run.within is None:
+                yield run, candidates
+            elif inner := [call for call in candidates if call.turn.exchange >= run.within]:
+                yield run, inner  # The outer handler runs a loop of its own.
+
+    def _find_own_sites(self, candidates_of: dict[HandlerRun, list[Asked]]) -> None:
+        """Those that ran a handler before any call to it, and those that served no call while another site did."""
+        serving = {(run.handler, run.site) for run, calls in self.calls_of.items() if calls}
+        served = {handler for handler, _ in serving}
+        for run, candidates in candidates_of.items():
+            site = (run.handler, run.site)
+            if not candidates or (run.handler in served and site not in serving):
+                self.own_sites.add(site)
+
+    def _is_the_apps_own(self, run: HandlerRun) -> bool:
+        return (run.handler, run.site) in self.own_sites
+
+    def _take_in(self, run: HandlerRun, calls: list[Asked], candidates: list[Asked]) -> None:
+        for tool in run.handler.tools:
+            self._runs_by_tool[tool].append(run)
+        for call in calls:
+            call.runs.append(run)
+        places = calls or [call for call in candidates if call.was_open_at(run.began)] or candidates[-1:]
+        emptiest = min(places, key=lambda call: (len(self.shown_with[call.issued]), -call.turn.exchange))
+        self.shown_with[emptiest.issued].append(run)
+
+
+def _likeliest(run: HandlerRun, candidates: list[Asked]) -> list[Asked]:
+    related = [call for call in candidates if not call.values or not call.values.isdisjoint(run.given)]
+    waiting = [call for call in related if call.was_open_at(run.began)]
+    if not waiting:
+        related = [call for call in related if call.arguments is not None]
+
+    def likeness(call: Asked) -> tuple[int, int]:
+        return len(call.values & run.given), -len(call.values - run.given)
+
+    best = max(map(likeness, waiting or related), default=None)
+    likeliest = [call for call in waiting or related if likeness(call) == best]
+    return likeliest if waiting else likeliest[-1:]
+
+
+def _calls_of(turn: Turn) -> Iterator[Asked]:
+    response = turn.response
+    if response is None:
+        return
+    for issued in response.calls:
+        is_unfinished = response.status != "completed" and issued.item.get("status") == "incomplete"
+        yield _asked(issued, turn, is_unfinished=is_unfinished)
+    if turn.reply is not None and not response.is_final:
+        for issued in calls_cut_short(response, turn.reply):
+            issued.item, is_done = arguments_received(issued.item, turn.reply)
+            yield _asked(issued, turn, is_unfinished=not is_done)
+
+
+def _asked(issued: Issued, turn: Turn, *, is_unfinished: bool) -> Asked:
+    """JSON shows by itself whether it is whole. Text doesn't."""
+    arguments = arguments_of(issued.item)
+    if issued.item.get("type") == "function_call":
+        is_readable = isinstance(arguments, dict)
+    else:
+        is_readable = not is_unfinished or issued.item.get("type") != "custom_tool_call"
+    is_cut = is_unfinished and not is_readable
+    return Asked(issued, turn, name_of(issued.item), arguments if is_readable else None, is_cut)

@@ -1,0 +1,39 @@
+"""Learns from a trial that passed what the app does of its own accord, so that no rule takes that for a bug."""
+
+from dataclasses import replace
+
+from callsheet._json import parse_or
+from callsheet._ledger import RawHistory
+from callsheet._observed import Habits
+from callsheet._rules.handlers.messages import repeats_in, undelivered_messages
+from callsheet._values import values_in, words_in
+from callsheet._wire.items import arguments_of, text_of_output
+
+
+def with_habits_in(history: RawHistory, habits: Habits) -> Habits:
+    observed = history.observed
+    if observed.runs:
+        habits = replace(habits, own_sites=habits.own_sites | history.attribution.own_sites)
+    if observed.messages and not observed.spoilt_messages:
+        kept = {message.text or "" for message in undelivered_messages(history)}
+        repeats = habits.repeats_messages or any(repeats_in(history))
+        habits = replace(habits, kept_messages=habits.kept_messages | kept, repeats_messages=repeats)
+    return habits
+
+
+def with_words_in(history: RawHistory, habits: Habits) -> Habits:
+    """Adds those of the arguments and outputs that neither the model nor a handler supplied."""
+    runs = history.observed.runs
+    from_the_model: set[str] = set()
+    arguments = {value for run in runs for value in run.given}
+    outputs: set[str] = set()
+    for call in history.attribution.calls:
+        from_the_model.update(values_in(arguments_of(call.issued.item)))
+        if output := call.issued.output:
+            text = text_of_output(output.item)
+            outputs.update(values_in(parse_or(text, default=text)))
+            arguments.update(values_in(arguments_of(output.call.item)) if output.call else ())
+
+    from_handlers = words_in(values_in([run.result for run in runs]))
+    own_words = (words_in(arguments) | (words_in(outputs) - from_handlers)) - words_in(from_the_model)
+    return replace(habits, own_words=habits.own_words | own_words)

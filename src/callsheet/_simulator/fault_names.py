@@ -1,0 +1,57 @@
+"""Which fault a move is, and how a report says what it did."""
+
+from collections.abc import Callable
+
+from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, HttpError, Interrupt
+from callsheet._simulator.parts import Call, Refusal, Slow, Truncated
+from callsheet._simulator.script import Move, calls_in, is_endless, is_stuck
+from callsheet._simulator.tools import PlayableTool
+
+ToolFor = Callable[[Call], PlayableTool | None]
+
+
+def fault_in(move: Move, tool_for: ToolFor) -> tuple[str, str] | None:
+    """Its name in `faults`, and a sentence. A fault of a call's handler is left out, since that may never run."""
+    match move:
+        case Interrupt(after=None):
+            return "interrupt", "the user stopped the message during this request"
+        case Interrupt(after=events):
+            return "interrupt", f"the user stopped the message after {events} of this stream's events"
+        case HttpError(status):
+            return "rate-limit" if status == 429 else "server-error", f"the server answered {status}"
+        case Disconnect():
+            return "disconnect", "the connection was lost"
+        case Failed():
+            return "failed", "the response failed"
+        case Expired():
+            return "expired", "the server forgot the previous response, for good"
+        case ContextOverflow():
+            return "context-overflow", "the input was too long"
+    if any(isinstance(part, Truncated) for part in move):
+        return "truncated", "the response ran out of tokens"
+    if any(isinstance(part, Refusal) for part in move):
+        return "refusal", "the model refused"
+    if is_endless(move):
+        return "endless-calls", "the model began to call for ever"
+    if is_stuck(move):
+        return "stuck", "the response never finished"
+    for call in calls_in(move):
+        tool = tool_for(call)
+        if tool is None:
+            return "unknown-tool", "the model called a tool that doesn't exist"
+        if isinstance(call.arguments, str) and not tool.is_custom:
+            return "malformed-arguments", "the model sent malformed arguments"
+    return ("reorder", "this response came after those beside it") if Slow() in move else None
+
+
+def interrupts(move: Move) -> bool:
+    return isinstance(move, Interrupt) or any(call.fault in ("interrupt", "interrupt-after") for call in calls_in(move))
+
+
+def breaks_a_handler(move: Move) -> bool:
+    return any(call.fault in ("error", "lasting-error") for call in calls_in(move))
+
+
+def may_spoil_a_message(move: Move, tool_for: ToolFor) -> bool:
+    name, _ = fault_in(move, tool_for) or ("reorder", "")
+    return name != "reorder" or interrupts(move) or breaks_a_handler(move)

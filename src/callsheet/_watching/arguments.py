@@ -1,0 +1,73 @@
+"""What one run of a handler was given."""
+
+import inspect
+import weakref
+from contextlib import suppress
+from itertools import count
+from types import CodeType
+from typing import Any, NamedTuple
+
+from callsheet._json import Json, JsonObject, parse_or
+from callsheet._watching.copies import is_a_frameworks_context, plain_copy
+from callsheet._watching.stand_ins import holder_of, original
+
+_RECEIVERS = ("self", "cls")
+_NO_DEFAULT = object()
+
+
+class Given(NamedTuple):
+    arguments: JsonObject
+    objects: tuple[int, ...]
+    is_at_defaults: bool
+
+
+class ArgumentReader:
+    def __init__(self) -> None:
+        self._numbers: dict[int, tuple[weakref.ref[Any], int]] = {}
+        self._counter = count(1)
+
+    def read(self, code: CodeType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Given:
+        """A stand-in passes on every argument, those that were left at their defaults too."""
+        names = [*code.co_varnames[: code.co_argcount], *(f"*{place}" for place in range(code.co_argcount, len(args)))]
+        arguments: JsonObject = {}
+        objects = []
+        defaults = _defaults_of(code)
+        is_at_defaults = True
+        for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
+            if type(value) is not str and is_a_frameworks_context(value):
+                continue
+            copy = None if name in _RECEIVERS else plain_copy(value)
+            if copy is None and value is not None:
+                objects.append(self._number_of(value))
+                continue
+            arguments[name] = _with_its_json(copy)
+            is_at_defaults &= value is defaults.get(name, _NO_DEFAULT) or copy in (None, {}, "{}")
+        has_parameters = bool(arguments) or bool(code.co_flags & inspect.CO_VARKEYWORDS)
+        return Given(arguments, tuple(objects), is_at_defaults and has_parameters)
+
+    def _number_of(self, value: object) -> int:
+        """An `id` is used again once its object is gone, and to keep the object alive would change the app."""
+        reference, number = self._numbers.get(id(value), (None, 0))
+        if reference is not None and reference() is value:
+            return number
+        with suppress(TypeError):  # It can have no weak reference.
+            self._numbers[id(value)] = (weakref.ref(value), next(self._counter))
+            return self._numbers[id(value)][1]
+        return 0
+
+
+def _with_its_json(copy: Json) -> Json:
+    """Some handlers take the call's arguments as the text in which they came."""
+    parsed = parse_or(copy) if isinstance(copy, str) and copy.startswith("{") else None
+    return copy if parsed is None else [copy, plain_copy(parsed)]
+
+
+def _defaults_of(code: CodeType) -> dict[str, Any]:
+    """Defaults belong to a function and not to its code, so those of a closure that is yet to be made are unknown."""
+    function = holder_of(original(code))
+    if function is None:
+        return {}
+    last_first = zip(
+        reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
+    )
+    return dict(last_first) | (function.__kwdefaults__ or {})

@@ -1,0 +1,133 @@
+"""Which line asked for a run, and inside which handler, even where a task, a pool or a thread lies between."""
+
+import inspect
+import threading
+from asyncio import BaseEventLoop
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import wraps
+from itertools import count
+from types import CodeType
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
+
+from callsheet._observed import Line, Site
+from callsheet._relay.waiting import is_in_asyncio
+from callsheet._tracebacks import module_of, outwards, owner
+from callsheet._transports.patching.patches import Shared, wrapped
+
+Method = Callable[..., Any]
+
+next_moment = count(1).__next__
+"""Orders the openings of logs and the starts of work, across all threads."""
+
+
+class Enclosing(NamedTuple):
+    """A run of a handler, as the code inside it knows it."""
+
+    log: object
+    began: int
+
+
+class Lineage(NamedTuple):
+    site: Site = Site()
+    enclosing: Enclosing | None = None
+    started: int | None = None
+    """The moment at which its task or job was handed out. A thread has none, since it may serve many blocks."""
+
+
+_NO_LINEAGE = Lineage()
+_of_task: ContextVar[Lineage] = ContextVar("callsheet_lineage", default=_NO_LINEAGE)
+_of_thread: WeakKeyDictionary[threading.Thread, Lineage] = WeakKeyDictionary()
+enclosing_run: ContextVar[Enclosing | None] = ContextVar("callsheet_run", default=None)
+
+
+def inherited() -> Lineage:
+    """What the running code has from whoever started its task, its job or its thread."""
+    lineage = _of_task.get()
+    if not is_in_asyncio():
+        lineage = _of_thread.get(threading.current_thread(), lineage)
+    return lineage._replace(enclosing=enclosing_run.get() or lineage.enclosing)
+
+
+def site_here(handed_down: Site) -> Site:
+    """A decorator's line says nothing, since every caller of the function goes through it."""
+    nearest = None
+    for frame in outwards(inspect.currentframe()):
+        whose = owner(frame)
+        if whose == "stdlib" and module_of(frame) == "asyncio.events":
+            break  # Beyond this lies whoever runs the event loop.
+        if whose in ("user", "library") and not _is_a_wrapper(frame.f_code):
+            line = Line(frame.f_code.co_filename, frame.f_lineno)
+            nearest = nearest or line
+            if whose == "user":
+                return Site(nearest, line)
+    return Site(nearest or handed_down.nearest, handed_down.users)
+
+
+def _is_a_wrapper(code: CodeType) -> bool:
+    if code.co_flags & inspect.CO_VARARGS:
+        return True
+    wraps_something = bool(code.co_freevars) or code.co_name == "__call__"
+    return wraps_something and (bool(code.co_flags & inspect.CO_VARKEYWORDS) or "wrap" in code.co_name)
+
+
+def _to_hand_down() -> Lineage:
+    own = inherited()
+    return Lineage(site_here(own.site), own.enclosing, next_moment())
+
+
+def _submitting(submit: Method) -> Method:
+    @wraps(submit)
+    def submit_with_lineage(pool: ThreadPoolExecutor, job: Method, /, *args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        return submit(pool, _run_job, _to_hand_down(), job, *args, **kwargs)
+
+    return submit_with_lineage
+
+
+def _run_job(lineage: Lineage, job: Method, /, *args: Any, **kwargs: Any) -> Any:
+    __tracebackhide__ = True
+    _of_thread[threading.current_thread()] = lineage
+    try:
+        return job(*args, **kwargs)
+    finally:
+        _of_thread.pop(threading.current_thread(), None)
+
+
+def _starting(start: Method) -> Method:
+    @wraps(start)
+    def start_with_lineage(thread: threading.Thread) -> Any:
+        __tracebackhide__ = True
+        _of_thread[thread] = _to_hand_down()._replace(started=None)
+        return start(thread)
+
+    return start_with_lineage
+
+
+def _creating(create_task: Method) -> Method:
+    @wraps(create_task)
+    def create_with_lineage(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        token = _of_task.set(_to_hand_down())  # The task takes a copy of this context.
+        try:
+            return create_task(*args, **kwargs)
+        finally:
+            _of_task.reset(token)
+
+    return create_with_lineage
+
+
+@contextmanager
+def _installed() -> Iterator[None]:
+    with (
+        wrapped(ThreadPoolExecutor, "submit", _submitting),
+        wrapped(threading.Thread, "start", _starting),
+        wrapped(BaseEventLoop, "create_task", _creating),
+    ):
+        yield
+
+
+handing_down = Shared(_installed)
