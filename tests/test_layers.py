@@ -20,6 +20,7 @@ FOREIGN_NAMES = {
     "_guard.patience": {"_current_frames"},
     "_guard.sqlite_writes": {"_getframe"},
     "_guard.timeouts": {"_current_frames"},
+    "_injection.threads": {"_current_frames"},
     "_plugin.internals": {"_autouse", "_fixtureinfo"},
 }
 DOES_IO = {"_blocks", "_transports", "_cassette.files", "_cassette.saving", "os", "psutil", "socket", "vcr"}

@@ -1,6 +1,5 @@
 """What every block does, whatever its source: put a relay on a transport, and turn its verdict into an error."""
 
-import asyncio
 import inspect
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -64,11 +63,7 @@ class Run:
             What `send` returned, or None if it ended in an error that a fault of the script caused.
         """
         __tracebackhide__ = True
-        result = say(self._backstage(), send, text)
-        if inspect.iscoroutine(result):
-            result.close()
-            raise TypeError("this app is async, so use `await run.asay(...)`")
-        return result
+        return say(self._backstage(), send, text, may_await=False)
 
     async def asay(self, send: Callable[..., Any], text: str | None = None) -> Any:
         """`say` for an async app. The message runs in a task of its own, which an interrupt cancels.
@@ -79,7 +74,7 @@ class Run:
         """
         __tracebackhide__ = True
         result = say(self._backstage(), send, text)
-        return await asyncio.create_task(result) if inspect.iscoroutine(result) else result
+        return await result if inspect.iscoroutine(result) else result
 
     def _backstage(self) -> Backstage:
         __tracebackhide__ = True

@@ -66,8 +66,8 @@ class Backstage:
             self._director.pending.clear()  # The model calls for ever only on this question.
 
     def steps_by_message(self) -> list[list[Step]]:
-        """A block in which nobody has said a message counts as one."""
-        starts = [0, *self._first_steps[1:]]
+        """Those before the first message are left out. A block in which nobody has said one counts as one."""
+        starts = self._first_steps or [0]
         return [self._director.steps[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
 
     def faults_of_latest_message(self) -> list[Fault]:

@@ -26,6 +26,8 @@ class _Round:
     exchange: int
     asker: Flow
     """Whoever sent its request."""
+    thread: threading.Thread = field(default_factory=threading.current_thread)
+    """That of the asker, which may be a task."""
     calls: list["ArmedCall"] = field(default_factory=list)
 
 
@@ -168,7 +170,8 @@ class _Mishap:
         if not others:
             return
         is_patient = current_flow() is not asker
-        yield from until_overtaken(progress, lambda: [asker, *runs.flows], in_task=in_task, is_patient=is_patient)
+        thread = self._armed.round.thread
+        yield from until_overtaken(progress, lambda: [thread, *runs.flows], in_task=in_task, is_patient=is_patient)
         if any(armed.runs for armed in others):
             self._note("reorder", f"{self._tool} finished after the other calls of its turn")
         elif is_patient:

@@ -26,7 +26,6 @@ class Interrupter:
         self.task: asyncio.Task[Any] | None = None
         """That of an async message."""
         self.has_fired = False
-        self.has_cancelled = False
         self.is_over = False
         self.thread = threading.current_thread()
         self._outer_loop = _running_loop()
@@ -59,7 +58,7 @@ class Interrupter:
 
     def _cancel(self) -> None:
         if self.task is not None and not self.is_over:
-            self.has_cancelled = self.task.cancel()
+            self.task.cancel()
 
     def _press_ctrl_c(self) -> None:
         """For the thread of the message."""

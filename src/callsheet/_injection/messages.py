@@ -20,10 +20,10 @@ _GLANCES_FOR_A_QUIET_TASK = 30
 """A task that sends nothing and runs no handler may be one that serves the chat for good."""
 
 
-def say(backstage: Backstage, send: Send, text: str | None, raises: Kinds = ()) -> Any:
+def say(backstage: Backstage, send: Send, text: str | None, raises: Kinds = (), *, may_await: bool = True) -> Any:
     """Gives the app's result, or None where it ended in an error that it may end in.
 
-    For an async `send` it gives a coroutine of that, which must be awaited in a task of its own.
+    For an async `send` it gives a coroutine of that.
     """
     __tracebackhide__ = True
     with heeding_ctrl_c():
@@ -40,6 +40,10 @@ def say(backstage: Backstage, send: Send, text: str | None, raises: Kinds = ()) 
         if text is not None and inspect.isasyncgen(result):
             result = _read_to_its_end(result)
         if inspect.isawaitable(result):
+            if not may_await:
+                if inspect.iscoroutine(result):
+                    result.close()
+                raise TypeError("this app is async, so use `await run.asay(...)`")
             return saying.finish(result)
         wait_out(saying.aftermath(in_task=False))
         saying.end_in(None)
@@ -57,38 +61,33 @@ class _Saying:
         self._interrupter = backstage.begin_message(text)
 
     async def finish(self, awaitable: Awaitable[Any]) -> Any:
+        """The app runs in a task of its own, so that our cancellation can't be taken for the caller's."""
         __tracebackhide__ = True
-        task = self._interrupter.task = asyncio.current_task()
-        assert task is not None
-        with heeding_ctrl_c():
+        result = None
+        error: BaseException | None = None
+
+        async def run() -> None:
+            __tracebackhide__ = True
+            nonlocal result, error
             try:
                 result = await awaitable
-            except BaseException as error:
-                is_only_ours = await self._take_back_cancellation(task)
-                if is_only_ours and not isinstance(error, GeneratorExit):
-                    await wait_out_async(self.aftermath(in_task=True))
-                if not self.end_in(error) or not is_only_ours:
-                    raise
-                return None
-            await self._take_back_cancellation(task)
-            await wait_out_async(self.aftermath(in_task=True))
-            self.end_in(None)
-            return result
+            except BaseException as raised:  # A `KeyboardInterrupt` that left a task would end the event loop.
+                error = raised
 
-    async def _take_back_cancellation(self, task: asyncio.Task[Any]) -> bool:
-        """False if someone else has cancelled the task too, as a timeout does."""
-        was_cancelled_by_us = self._interrupter.has_cancelled
-        self._interrupter.is_over = True
-        if not was_cancelled_by_us:
-            return not task.cancelling()
-        if task.uncancel():
-            return False
-        try:
-            await asyncio.sleep(0)  # It may not have landed yet.
-        except asyncio.CancelledError:
-            if task.cancelling():
-                raise
-        return True
+        with heeding_ctrl_c():
+            task = self._interrupter.task = asyncio.create_task(run())
+            try:
+                await asyncio.wait([task])
+            except asyncio.CancelledError as cancellation:
+                task.cancel()
+                await asyncio.wait([task])
+                self.end_in(cancellation)
+                raise error or cancellation from None  # The app's own shows where it was.
+            await wait_out_async(self.aftermath(in_task=True))
+        if not self.end_in(error):
+            assert error is not None
+            raise error
+        return result
 
     def end_in(self, error: BaseException | None) -> bool:
         """Whether the message may end that way."""
@@ -112,7 +111,8 @@ class _Saying:
         """Waits for the work that a stopped or a failed message leaves behind."""
         self._interrupter.is_over = True
         backstage = self._backstage
-        if not any(fault.name in ("interrupt", "tool-error") for fault in backstage.faults_of_latest_message()):
+        has_failed = any(fault.name == "tool-error" for fault in backstage.faults_of_latest_message())
+        if not has_failed and not self._interrupter.has_fired:
             return
         quiet_glances = 0
         for _ in range(_GLANCES_FOR_A_HANDLER):

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 
 from callsheet._ledger import Issued, RawHistory, Turn
-from callsheet._observed import Message
+from callsheet._observed import HandlerRun, Message
 from callsheet._report.writer import Row
 from callsheet._rules.handlers.evidence import run_in_words
 from callsheet._text import brief
@@ -46,15 +46,17 @@ class Story:
                 yield Row("error", "fault", fault.what)
         runs = self._history.attribution.shown_with.get(call, ()) if self._history.observed.runs else ()
         for run in runs:
-            words = run_in_words(run)
-            turn = call.response.turn
-            if (
-                turn is not None
-                and run.message
-                and self._history.observed.messages[run.message - 1].began > turn.exchange
-            ):
-                words += f", in message {run.message}"
-            yield Row("note", "ran", words)
+            yield Row("note", "ran", run_in_words(run) + self._how_late(run, call))
+
+    def _how_late(self, run: HandlerRun, call: Issued) -> str:
+        """A run stands beside its call, even if other turns came between."""
+        turn = call.response.turn
+        if turn is None:
+            return ""
+        if run.message and self._history.observed.messages[run.message - 1].began > turn.exchange:
+            return f", in message {run.message}"
+        later = [each for each in self._history.ledger.turns if turn.exchange < each.exchange < run.began]
+        return f", after turn {later[-1].number}" if later else ""
 
     def _ending(self) -> Iterator[Row]:
         message = self._open

@@ -21,7 +21,7 @@ class ConversationSearch(LoopSearch):
         self._conversation = fuzzed
 
     def _chosen(self) -> ChosenScenarios:
-        return ChosenConversations(self._conversation, self._variations, self._survey)
+        return ChosenConversations(self._conversation, self.variations, self.survey)
 
     def _drawn(self) -> SearchStrategy[Scenario]:
         return drawn_conversations(super()._drawn())

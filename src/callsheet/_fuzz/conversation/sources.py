@@ -60,7 +60,7 @@ class ChosenConversations(ChosenScenarios):
         ways = self._ways_to_messages
         for way_there in ways:
             yield [*way_there, healthy]
-        faults = [name for name in self._discovery.playable_faults() if name not in PLAYED_APART]
+        faults = [name for name in self._conversation.discovery.playable_faults() if name not in PLAYED_APART]
         most = 1 if self._conversation.has_default_messages else _MOST_LATER_MESSAGES
         for way_there in ways[:-1][:most]:
             for faulty in faulty_scripts(faults, stage.tools[:2]):
@@ -68,7 +68,7 @@ class ChosenConversations(ChosenScenarios):
 
     def _fault_upon_fault(self, stage: Stage, healthy: Move) -> Iterator[list[Move]]:
         """What an app has put by after one fault must outlive an outage in the next message."""
-        faults = self._discovery.playable_faults()
+        faults = self._conversation.discovery.playable_faults()
         if "server-error" not in faults or len(self._conversation.messages) <= 2:
             return
         outage: list[Move] = [HttpError(500)] * SDK_ATTEMPTS

@@ -50,7 +50,7 @@ class HandlerScripts:
         self._run_apart |= not backstage.runs.flows <= backstage.askers
         self._vain_holds += backstage.handler_faults.has_held_in_vain
         if backstage.has_concurrent_requests and not self._ways_to_a_race and not backstage.faults:
-            moves = [step.as_written for step in run.director.steps if not step.offer.is_aside]
+            moves = [step.as_written for step in run.steps if not step.offer.is_aside]
             self._ways_to_a_race = [moves[:place] for place in range(min(len(moves), _MOST_SLOW_REQUESTS))]
         if self._discovery.faults and not backstage.faults:
             for call in calls:
@@ -59,6 +59,9 @@ class HandlerScripts:
     def healthy(self, stage: Stage) -> _Scripts:
         """Calls whose values differ, so that a result or an argument which strays can be seen to."""
         tools = [tool for tool in self._watched(stage) if tool in stage.new_tools and not tool.leaves_the_stage]
+        if stage.has_many_tools and stage.allows_several and tools:  # So many tools share one dispatcher.
+            yield [(*tools[0].telling_calls, tools[-1].telling_calls[1])]
+            return
         for tool in tools[:FEW_TOOLS]:
             first, second = tool.telling_calls
             if stage.allows_several:
@@ -86,7 +89,7 @@ class HandlerScripts:
         """Each fault in each new tool's handler. The scripts of the faults themselves keep to one tool."""
         tools = [tool for tool in self._watched(stage) if tool in stage.new_tools]
         for tool in tools:
-            yield from self._in_the_handler_of(tool, stage, is_thorough=tool in tools[:FEW_TOOLS])
+            yield from self._in_the_handler_of(tool, stage, is_thorough=tool is tools[0] or not stage.has_many_tools)
         for tool in tools[:1]:
             yield from self._retries_after(tool)
 

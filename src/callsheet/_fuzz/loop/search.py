@@ -33,9 +33,9 @@ class LoopSearch:
 
     def __init__(self, fuzzed: FuzzedLoop, survey: Survey, timeout: float | None) -> None:
         self._fuzzed = fuzzed
-        self._survey = survey
+        self.survey = survey
         self._timeout = checked_timeout(timeout)
-        self._variations = Variations(fuzzed.discovery)
+        self.variations = Variations(fuzzed.discovery)
         survey.watcher.around = fuzzed.around
 
     def run(self) -> Reach:
@@ -54,28 +54,28 @@ class LoopSearch:
         return self._conclude(found, in_async_test=True)
 
     def _chosen(self) -> ChosenScenarios:
-        return ChosenScenarios(self._fuzzed, self._variations, self._survey)
+        return ChosenScenarios(self._fuzzed, self.variations, self.survey)
 
     def _drawn(self) -> SearchStrategy[Scenario]:
-        return drawn_scenarios(self._fuzzed.discovery, self._variations)
+        return drawn_scenarios(self._fuzzed.discovery, self.variations)
 
     def _simpler(self, scenario: Scenario, cautious: bool) -> Iterator[Scenario]:
         return simpler_scenarios(
             self._fuzzed.discovery,
             scenario,
             cautious,
-            lasting_values=self._survey.explorer.origins.lasting_values,
-            simpler_answers=self._variations.simpler_answers,
+            lasting_values=self.survey.explorer.origins.lasting_values,
+            simpler_answers=self.variations.simpler_answers,
         )
 
     @contextmanager
     def _active(self) -> Iterator[None]:
         __tracebackhide__ = True
-        with ShortRefusals(), self._fuzzed.between_trials(), self._survey.active():
+        with ShortRefusals(), self._fuzzed.between_trials(), self.survey.active():
             yield
 
     def _plan(self) -> Plan[Scenario, LoopRun]:
-        survey = self._survey
+        survey = self.survey
         run_watched = survey.watched(self._fuzzed.run_trial)
         excuses = Excuses(survey.remarks, self._fuzzed.discovery.max_rounds)
 
@@ -101,7 +101,7 @@ class LoopSearch:
         _settings.current().on_advice(fuzzed.advice())
         if found is None:
             fuzzed.check_names()
-            return self._survey.conclude()
+            return self.survey.conclude()
         failure = with_others(found, partial(report.failure, fuzzed, in_async_test=in_async_test))
         try:
             fuzzed.check_names()

@@ -54,7 +54,7 @@ class ChosenScenarios(Listed[Scenario, LoopRun]):
 
     def learn(self, trial: Trial[Scenario, LoopRun]) -> None:
         run = trial.run
-        steps = run.director.steps
+        steps = run.steps
         self._uncalled.learn(steps)
         self._count_calls(steps)
         if trial.bug is not None and trial.bug.took_long:

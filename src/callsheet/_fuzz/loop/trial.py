@@ -70,6 +70,11 @@ class LoopRun:
     """Why we stopped a poller that may yet have given up, if we did."""
 
     @property
+    def steps(self) -> list[Step]:
+        """Those that a script can take over, which are all but those of a conversation's start."""
+        return [step for steps in self.backstage.steps_by_message() for step in steps]
+
+    @property
     def called_the_model(self) -> bool:
         return any(is_turn(passage.sent) for passage in self.block.log.passages)
 

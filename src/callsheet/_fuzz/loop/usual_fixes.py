@@ -8,15 +8,15 @@ from callsheet._rules.loop.pairing import missing_tool_output
 _MOST_FAULTS_NAMED = 3
 
 _CLOSE_THE_CALLS = (
-    "give each call that has no output one that says it was stopped, before the next message. Or else roll the history "
-    "back to where this message began."
+    "before the next message, answer each call that has no output as stopped, or roll the history back to where the "
+    "failed message began."
 )
 _KEEP_WHAT_IS_UNSENT = (
     "keep the outputs until a request that holds them has completed, and send them with the next message. Move "
     "`previous_response_id` on only after a completed response."
 )
 _AFTER_A_FAULT = {
-    "tool-error": f"catch Exception around each handler, and send the error as its output. Or {_CLOSE_THE_CALLS}",
+    "tool-error": f"catch a handler's Exception, and send it as the output. Failing that, {_CLOSE_THE_CALLS}",
     "interrupt": f"`except Exception` catches neither KeyboardInterrupt nor CancelledError, so {_CLOSE_THE_CALLS}",
     "endless-calls": "at the cap on rounds, answer the last calls too, or forbid calls in the last request.",
     "truncated": "keep nothing of a response whose status is not 'completed', or answer each of its calls.",

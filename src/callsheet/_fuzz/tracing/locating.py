@@ -92,8 +92,14 @@ class _Evidence:
         """Beside other calls, an output such as "ok" could be any function's."""
         if self._call.marks or self._other_calls:
             return None
+        # A dispatcher has also run for the calls on the way here, and there it shows nothing of this one.
+        dispatchers = {id(each.code) for each in self._invocations if self._dispatches(each)}
         for each in self._invocations:
-            if each.is_users and self._adds_to_the_output(each) and not (each.runs_the_loop or self._dispatches(each)):
+            if (
+                each.is_users
+                and self._adds_to_the_output(each)
+                and not (each.runs_the_loop or id(each.code) in dispatchers)
+            ):
                 return each
         return None
 

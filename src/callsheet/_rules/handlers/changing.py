@@ -76,7 +76,7 @@ def _changes_on_the_wire(issued: Issued, sent: Entry, turn: Turn, habits: Habits
 
 
 def _change_of_arguments(issued: Issued, sent: Entry, habits: Habits) -> str | None:
-    made, resent = payload_of(issued.item), payload_of(sent.item) or ""
+    made, resent = payload_of(issued.item), payload_of(sent.item)
     if not isinstance(made, str) or not isinstance(resent, str) or REDACTED in made + resent:
         return None
     original, changed = arguments_of(issued.item), arguments_of(sent.item)

@@ -86,9 +86,14 @@ def _most_runs_due(alike: list[HandlerRun], matched: list[Asked], attribution: A
             break
         if call.tool in run.handler.tools:
             due += 0 if _was_served_otherwise(call, run) else _runs_due_to(call, run)
-        elif has_other_sites or not call.values.isdisjoint(run.given):
-            due += 1  # The app may run this handler as a part of another tool.
+        elif has_other_sites or _may_be_for(call, run):
+            due += 1
     return due
+
+
+def _may_be_for(call: Asked, run: HandlerRun) -> bool:
+    """A handler may also serve another tool than those that we know of, or run as a part of one."""
+    return not call.values.isdisjoint(run.given) or not (call.values or call.runs)
 
 
 def _was_served_otherwise(call: Asked, run: HandlerRun) -> bool:

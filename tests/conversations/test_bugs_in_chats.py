@@ -1,0 +1,306 @@
+"""Each classic bug of a chat is found with no random search, shrunk, and fails alike each time that it is pasted."""
+
+import asyncio
+import json
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
+
+import openai
+import pytest
+from chats import AsyncChat, ChainedChat, Chat, book, calls_in, client, failure_of, output_for, pasted_test
+
+from callsheet import LoopViolation
+
+pytestmark = pytest.mark.slow
+
+BUGS = {}
+
+
+def bug(rule, faults, *, messages=2, turns=1, says=""):
+    """`messages` and `turns` are those of the shortest conversation that shows it."""
+
+    def register(chat):
+        BUGS[chat.__name__] = (chat, rule, faults, messages, turns, says)
+        return chat
+
+    return register
+
+
+@bug("missing-tool-output", ["tool-error"], says="catch a handler's Exception")
+class LetsAnErrorOut(Chat):
+    result_of = Chat.dispatch
+
+    def tidy_up(self):
+        pass
+
+
+@bug("missing-tool-output", ["tool-error"], messages=1, says="book raised an error each time")
+class SkipsACallAfterItsRetries(Chat):
+    def answer(self, calls):
+        for call in calls:
+            for _ in range(3):
+                with suppress(RuntimeError):
+                    self.items.append(output_for(call, self.dispatch(call)))
+                    break
+
+
+@bug("missing-tool-output", ["interrupt"], says="neither KeyboardInterrupt nor CancelledError")
+class IsNotReadyForStop(AsyncChat):
+    def tidy_up(self):
+        pass
+
+
+@bug("missing-tool-output", ["interrupt"], says="ended in     KeyboardInterrupt")
+class IsNotReadyForStopWithAPool(Chat):
+    def tidy_up(self):
+        pass
+
+    def answer(self, calls):
+        with ThreadPoolExecutor(2) as pool:
+            self.items += map(output_for, calls, list(pool.map(self.result_of, calls)))
+
+
+@bug("missing-tool-output", ["interrupt"], says="of this stream's events")
+class KeepsEachItemAsItStreams(Chat):
+    """It closes the calls that a stop in a handler leaves open, but not those of a stream."""
+
+    def tidy_up(self):
+        pass
+
+    def create(self, request):
+        for event in client.responses.create(**request, stream=True):
+            if event.type == "response.output_item.done":
+                self.items.append(event.item)
+        return event.response
+
+    def keep(self, response):
+        return calls_in(response.output)
+
+    def answer(self, calls):
+        try:
+            super().answer(calls)
+        finally:
+            Chat.tidy_up(self)
+
+
+@bug("missing-tool-output", ["interrupt", "server-error"], messages=3, turns=2, says="in message 2, the server")
+class OwesItsOutputsOnlyOnce(Chat):
+    def __init__(self):
+        super().__init__()
+        self.owed = []
+
+    def say(self, text):
+        self.hear(text)
+        try:
+            return self.loop()
+        except KeyboardInterrupt:
+            self.owed = [output_for(call, "stopped") for call in self.open_calls()]
+            raise
+
+    def create(self, request):
+        owed, self.owed = self.owed, []
+        response = super().create(request | {"input": self.items + owed})
+        self.items += owed
+        return response
+
+
+@bug("repeated-run", ["tool-error"], says="store each result as soon as")
+class RetriesTheWholeBatch(Chat):
+    def answer(self, calls):
+        for _ in range(2):
+            with suppress(RuntimeError):
+                self.items += [output_for(call, self.dispatch(call)) for call in calls]
+                return
+        self.tidy_up()
+
+
+@bug("repeated-run", ["interrupt"], says="returned, in message 2")
+class ResumesTheOpenCalls(AsyncChat):
+    async def catch_up(self):
+        await self.answer(self.open_calls())
+
+
+def book_or_refuse(seat):
+    if seat not in {"K-14", "K-15"}:
+        raise LookupError("no such seat")
+    return book(seat)
+
+
+@bug("repeated-run", ["server-error"], turns=2, says="'K-1")
+class RetriesBehindALookup(Chat):
+    def __init__(self):
+        super().__init__()
+        self.handlers = {"book": book_or_refuse, "quote": lambda seat: 1 / 0}
+
+    def create(self, request):
+        try:
+            return super().create(request)
+        except openai.InternalServerError:
+            while self.items[-1:] and isinstance(self.items[-1], dict) and "output" in self.items[-1]:
+                self.items.pop()
+            self.answer(self.open_calls())
+            return super().create(request)
+
+
+@bug("misrouted-output", ["reorder"], messages=1, says="finished after the other calls")
+class TakesResultsFromAPoolAsTheyCome(Chat):
+    def answer(self, calls):
+        with ThreadPoolExecutor(len(calls)) as pool:
+            finished = []
+            jobs = [pool.submit(self.result_of, call) for call in calls]
+            for job in jobs:
+                job.add_done_callback(finished.append)
+            list(as_completed(jobs))
+        self.items += [output_for(call, job.result()) for call, job in zip(calls, finished, strict=True)]
+
+
+@bug("misrouted-output", ["reorder"], messages=1, says="fault='slow'")
+class AppendsResultsAsTheyCome(AsyncChat):
+    async def answer(self, calls):
+        results = []
+
+        async def collect(call):
+            results.append(await self.result_of(call))
+
+        await asyncio.gather(*map(collect, calls))
+        self.items += map(output_for, calls, results)
+
+
+@bug("misrouted-output", ["tool-error"])
+class SendsTheLastResultAfterAnError(Chat):
+    def answer(self, calls):
+        result = None
+        for call in calls:
+            with suppress(RuntimeError):
+                result = self.dispatch(call)
+            self.items.append(output_for(call, result))
+
+
+@bug("ran-cut-call", ["truncated"])
+class FallsBackToDefaults(Chat):
+    def keep(self, response):
+        self.items += calls_in(response.output) and response.output
+        return calls_in(response.output)
+
+    def dispatch(self, call):
+        try:
+            seat = json.loads(call.arguments)["seat"]
+        except ValueError:
+            seat = "any"
+        return self.handlers[call.name](seat)
+
+
+@bug("lost-message", ["expired"], turns=2, says="on previous_response_not_found")
+class KeepsAnIdThatIsGone(ChainedChat):
+    def recovers_from(self, error):
+        return False
+
+    def say(self, text):
+        with suppress(openai.APIError):
+            super().say(text)
+
+
+@bug("lost-message", ["interrupt"], says="no request")
+class StaysBusy(Chat):
+    is_busy = False
+
+    def say(self, text):
+        if not self.is_busy:
+            self.is_busy = True
+            super().say(text)
+            self.is_busy = False
+
+
+@bug("repeated-message", ["rate-limit"], says="input[1]")
+class RetriesTheWholeMessage(Chat):
+    def say(self, text):
+        try:
+            return super().say(text)
+        except openai.RateLimitError:
+            return super().say(text)
+
+
+@bug("unknown-call-id", [], messages=2, turns=1)
+class KeepsAWindowAcrossMessages(Chat):
+    def tidy_up(self):
+        self.items = self.items[-2:]
+
+
+@pytest.mark.parametrize(("chat", "rule", "faults", "messages", "turns", "says"), BUGS.values(), ids=BUGS)
+def test_a_classic_bug_of_a_chat(chat, rule, faults, messages, turns, says):
+    failure = failure_of(chat, faults=faults, max_rounds=3)
+    report = str(failure).partition("\n\nThe same search")[0]
+    assert report.startswith(f"{rule}: ")
+    assert says in report
+    assert (report.count("say(send, "), len(failure.example)) == (messages, turns)
+
+    test = pasted_test(failure, chat=chat)
+    for _ in range(5):
+        with pytest.raises(LoopViolation) as again:
+            test()
+        assert str(again.value).splitlines()[0] == report.splitlines()[0]
+
+
+def test_the_report_reads_as_a_story():
+    report = str(failure_of(LetsAnErrorOut, faults=["tool-error"], messages=["One for tonight.", "Hello?"]))
+    line = Chat.dispatch.__code__.co_firstlineno + 1
+    assert "\n  Before that: in message 1, book raised an error.\n" in report
+    assert (
+        "message 1  One for tonight.\n"
+        "turn 1  gpt-5.5\n"
+        "  user         One for tonight.\n"
+        '  call         book({"seat":""})  [call_sim0003]\n'
+        "  fault        book raised an error\n"
+        f"  ran          book, from chats.py:{line}, raised RuntimeError\n"
+        "  output       (none)\n"
+        "  ended in     RuntimeError\n"
+        "message 2  Hello?\n"
+        "turn 2  gpt-5.5\n"
+        "  user         Hello?\n"
+        "  400          No tool output found for function call call_sim0003.\n"
+    ) in report
+
+
+def test_a_crash_at_the_next_message_is_the_apps_own():
+    class Fragile(Chat):
+        def tidy_up(self):
+            if self.open_calls():
+                raise KeyError("no output")
+
+    failure = failure_of(Fragile, faults=["interrupt"])
+    assert str(failure).startswith("the app raised KeyError: 'no output'\n  Before that: in message 1, the user")
+    with pytest.raises(KeyError, match="no output"):
+        pasted_test(failure, chat=Fragile)()
+
+
+def test_a_fault_in_a_later_message_is_played():
+    class TidiesOnce(Chat):
+        def tidy_up(self):
+            if sum(isinstance(item, dict) and "role" in item for item in self.items) < 3:
+                super().tidy_up()
+
+    report = str(failure_of(TidiesOnce, faults=["interrupt"], messages=["A?", "B?", "C?", "D?"]))
+    assert "Before that: in message 3, the user stopped" in report
+
+
+def test_a_race_between_two_requests_is_found():
+    class ChecksAlongside(AsyncChat):
+        async def say(self, text):
+            verdicts = []
+
+            async def check():
+                verdicts.append(await self.create({"model": "gpt-5.5", "input": f"Is this polite? {text}"}))
+
+            checking = asyncio.create_task(check())
+            await asyncio.sleep(0)
+            await super().say(text)
+            try:
+                return verdicts[0]
+            finally:
+                await checking
+
+    failure = failure_of(ChecksAlongside, faults=["reorder"])
+    assert str(failure).startswith("the app raised IndexError")
+    assert "Slow()" in str(failure)
+    with pytest.raises(IndexError):
+        pasted_test(failure, chat=ChecksAlongside)()

@@ -1,0 +1,185 @@
+"""Sound chats pass under every fault, and so do those that only look suspicious."""
+
+import asyncio
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+from chats import AsyncChat, ChainedChat, Chat, async_client, book, calls_in, client, output_for, quote
+
+from callsheet import fuzz_conversation
+
+pytestmark = pytest.mark.slow
+
+
+class Streamed(AsyncChat):
+    async def create(self, request):
+        response = None
+        async with await async_client.responses.create(**request, stream=True) as stream:
+            async for event in stream:
+                response = event.response if event.type == "response.completed" else response
+        return response
+
+
+class InAConversation(Chat):
+    def __init__(self):
+        super().__init__()
+        self.name = client.post("/conversations", cast_to=object)["id"]
+
+    def create(self, request):
+        response = super().create(request | {"extra_body": {"conversation": self.name}})
+        if response.status == "completed":
+            self.items = []
+        return response
+
+    def keep(self, response):
+        self.calls = calls_in(response.output) if response.status == "completed" else []
+        return self.calls
+
+    def answer(self, calls):
+        self.items = [output_for(call, {"error": "stopped"}) for call in calls]
+        for place, call in enumerate(calls):
+            self.items[place] = output_for(call, self.result_of(call))
+
+
+class WithAPool(Chat):
+    def answer(self, calls):
+        with ThreadPoolExecutor(2) as pool:
+            self.items += map(output_for, calls, list(pool.map(self.result_of, calls)))
+
+
+class WithALoopOfItsOwn(AsyncChat):
+    def __init__(self):
+        super().__init__()
+        self.handlers = {"book": book, "quote": quote}
+
+    def say(self, text):
+        return asyncio.run(super().say(text))
+
+    def dispatch(self, call):
+        return asyncio.to_thread(super().dispatch, call)
+
+
+@pytest.mark.parametrize("chat", [Chat, ChainedChat, Streamed, InAConversation, WithAPool, WithALoopOfItsOwn])
+def test_a_sound_chat_passes_under_every_fault(chat):
+    reach = fuzz_conversation(lambda: chat().say, max_examples=10)
+    assert str(reach).endswith("reached every line.")
+
+
+SUSPECTS = {}
+
+
+def suspect(*faults):
+    def register(chat):
+        SUSPECTS[chat.__name__] = (chat, faults)
+        return chat
+
+    return register
+
+
+@suspect("tool-error", "interrupt")
+class RollsBack(AsyncChat):
+    async def say(self, text):
+        before = list(self.items)
+        try:
+            return await super().say(text)
+        except BaseException as error:
+            self.items = before
+            raise LookupError("Please say that again.") from error
+
+    async def answer(self, calls):
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(self.dispatch(call)) for call in calls]
+        self.items += [output_for(call, task.result()) for call, task in zip(calls, tasks, strict=True)]
+
+
+@suspect("interrupt")
+class FinishesItsTurnAllTheSame(AsyncChat):
+    """It never tidies up, since nothing stops a turn."""
+
+    async def say(self, text):
+        return await asyncio.shield(self.turn(text))
+
+    async def turn(self, text):
+        try:
+            return await super().say(text)
+        except openai.APIConnectionError:
+            return None
+
+    def tidy_up(self):
+        pass
+
+
+@suspect("tool-error")
+class BacksOffForMinutes(Chat):
+    def dispatch(self, call):
+        for _ in range(3):
+            try:
+                return super().dispatch(call)
+            except RuntimeError:
+                time.sleep(60)
+        return {"error": "gave up"}
+
+
+def careful(seat):
+    try:
+        return {"booked": seat}
+    except Exception as error:
+        return {"error": str(error)}
+
+
+@suspect("tool-error")
+class HasHandlersThatCatchEverything(Chat):
+    result_of = Chat.dispatch
+
+    def __init__(self):
+        super().__init__()
+        self.handlers = {"book": careful, "quote": lambda seat: careful(seat=seat)}
+
+    def tidy_up(self):
+        pass
+
+
+@suspect()
+class FallsBackToAKnownSeat(Chat):
+    def dispatch(self, call):
+        seat = json.loads(call.arguments)["seat"]
+        return self.handlers[call.name](seat if seat.startswith("zqa") and seat < "zqac" else "a")
+
+
+@suspect()
+class AnswersWithAConstant(Chat):
+    def result_of(self, call):
+        super().result_of(call)
+        return "a"
+
+
+@suspect("truncated")
+class RefreshesItsScreenAfterCalls(Chat):
+    def keep(self, response):
+        self.items += calls_in(response.output) and response.output
+        return calls_in(response.output)
+
+    def answer(self, calls):
+        super().answer(calls)
+        self.prices = [book("Front"), book("Front")]
+
+
+@suspect("server-error")
+class HasCommandsAndReminders(Chat):
+    def say(self, text):
+        self.text = text
+        return "Noted." if text.startswith("Please") else super().say(text)
+
+    def answer(self, calls):
+        super().answer(calls)
+        self.hear(f"Remember the question: {self.text}")
+
+
+@pytest.mark.parametrize(("chat", "faults"), SUSPECTS.values(), ids=SUSPECTS)
+def test_a_chat_that_only_looks_suspicious_passes(chat, faults):
+    reach = fuzz_conversation(lambda: chat().say, faults=faults, max_examples=0, max_rounds=3)
+    assert reach.calls["book"] > 0
+    assert "found no function for book" not in str(reach)
