@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from callsheet._json import Json, JsonObject
-from callsheet._values import values_in, words_in
+from callsheet._values import words_in
 
 
 class Line(NamedTuple):
@@ -35,9 +35,12 @@ Ending = Literal["running", "returned", "raised", "deferred"]
 """A run is `deferred` if it gave back work that is yet to be done, such as a coroutine."""
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True, slots=True)
 class HandlerRun:
-    """Its values may hold secrets that no request has shown, so no report prints them."""
+    """Its values may hold secrets that no request has shown, so no report prints them.
+
+    Only its log changes it, and only before it is part of a history.
+    """
 
     handler: Handler
     site: Site
@@ -49,6 +52,8 @@ class HandlerRun:
 
     arguments: JsonObject
     """By parameter, as far as they are plain data."""
+    given: frozenset[str]
+    """The values among those, folded."""
     objects: tuple[int, ...] = ()
     """A number for each of its other arguments, such as `self`. The same object has the same number."""
     is_at_defaults: bool = False
@@ -59,10 +64,6 @@ class HandlerRun:
     """None where it can't be read, or was changed before the app sent it."""
     error: str = ""
     """The name of what it raised."""
-
-    @cached_property
-    def given(self) -> frozenset[str]:
-        return frozenset(values_in(self.arguments))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,7 +1,7 @@
 """Recognises a value after it has passed through the app's code."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Set
 
 from callsheet._json import Json
 
@@ -19,15 +19,26 @@ def folded(value: Scalar) -> str:
     return str(value).strip().casefold()
 
 
-def values_in(data: Json) -> Iterator[str]:
-    """Its strings, numbers and booleans, folded. Keys are no values."""
-    if isinstance(data, dict):
-        data = list(data.values())
-    if isinstance(data, list):
-        for member in data:
-            yield from values_in(member)
-    elif data is not None:
-        yield folded(data)
+def values_in(data: Json) -> list[str]:
+    """Its strings, numbers and booleans, folded, in no order. Keys are no values."""
+    values = []
+    waiting = [data]
+    while waiting:
+        member = waiting.pop()
+        if type(member) is str:
+            values.append(member.strip().casefold())
+        elif isinstance(member, dict):
+            waiting += member.values()
+        elif isinstance(member, list):
+            waiting += member
+        elif member is not None:
+            values.append(folded(member))
+    return values
+
+
+def likeness(asked: Set[str], given: Set[str]) -> tuple[int, int]:
+    """How well the values that a run was given fit those of a call. More is better."""
+    return len(asked & given), -len(asked - given)
 
 
 def words_in(values: Iterable[str]) -> set[str]:

@@ -13,7 +13,7 @@ from callsheet._simulator.director import Step
 from callsheet._simulator.parts import Call
 from callsheet._simulator.script import calls_in
 from callsheet._text import brief
-from callsheet._values import values_in
+from callsheet._values import likeness, values_in
 from callsheet._watching.run_log import Mishap, RunLog
 
 _MOST_ERRORS = 10
@@ -97,11 +97,7 @@ class HandlerFaults:
         candidates = [armed for armed in self._waiting if armed.call.name in run.handler.tools]
         if run.within is not None:
             candidates = [armed for armed in candidates if armed.round.exchange >= run.within]
-
-        def likeness(armed: ArmedCall) -> tuple[int, int, int]:
-            return len(armed.values & run.given), -len(armed.values - run.given), -armed.runs
-
-        return max(candidates, key=likeness, default=None)
+        return max(candidates, key=lambda armed: (likeness(armed.values, run.given), -armed.runs), default=None)
 
 
 class _Mishap:

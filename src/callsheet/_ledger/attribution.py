@@ -15,7 +15,7 @@ from callsheet._ledger.cut_streams import arguments_received, calls_cut_short
 from callsheet._ledger.ledger import Ledger
 from callsheet._ledger.records import Issued, Turn
 from callsheet._observed import Handler, HandlerRun, Observed, Site
-from callsheet._values import values_in
+from callsheet._values import likeness, values_in
 from callsheet._wire.items import arguments_of, name_of
 
 _MOST_CANDIDATES = 256
@@ -32,11 +32,8 @@ class Asked:
     arguments: Json
     """None where they are malformed, or did not arrive whole."""
     is_cut: bool
+    values: frozenset[str]
     runs: list[HandlerRun] = field(default_factory=list)
-
-    @cached_property
-    def values(self) -> frozenset[str]:
-        return frozenset(values_in(self.arguments))
 
     def was_open_at(self, moment: int) -> bool:
         return self.turn.exchange < moment and (self.issued.output is None or moment <= self.issued.answered_in)
@@ -47,17 +44,29 @@ class Attribution:
         self.calls = [call for turn in ledger.turns for call in _calls_of(turn)]
         self.calls_of: dict[HandlerRun, list[Asked]] = {}
         """For each run that is the loop's. It is empty where no call has any of that run's values."""
-        self.shown_with: dict[Issued, list[HandlerRun]] = defaultdict(list)
-        """Each of those runs under one call, for the transcript."""
         self.own_sites: set[tuple[Handler, Site]] = set(observed.habits.own_sites)
         self._runs_by_tool: dict[str, list[HandlerRun]] = defaultdict(list)
 
-        candidates_of = dict(self._with_candidates(observed.runs))
+        self._candidates_of = candidates_of = dict(self._with_candidates(observed.runs))
         self.calls_of = {run: _likeliest(run, candidates) for run, candidates in candidates_of.items()}
         self._find_own_sites(candidates_of)
         self.calls_of = {run: calls for run, calls in self.calls_of.items() if not self._is_the_apps_own(run)}
         for run, calls in self.calls_of.items():
-            self._take_in(run, calls, candidates_of[run])
+            for tool in run.handler.tools:
+                self._runs_by_tool[tool].append(run)
+            for call in calls:
+                call.runs.append(run)
+
+    @cached_property
+    def shown_with(self) -> dict[Issued, list[HandlerRun]]:
+        """Each of the loop's runs under one call, for the transcript."""
+        shown: dict[Issued, list[HandlerRun]] = defaultdict(list)
+        for run, calls in self.calls_of.items():
+            candidates = self._candidates_of[run]
+            places = calls or [call for call in candidates if call.was_open_at(run.began)] or candidates[-1:]
+            emptiest = min(places, key=lambda call: (len(shown[call.issued]), -call.turn.exchange))
+            shown[emptiest.issued].append(run)
+        return shown
 
     def runs_for(self, call: Asked) -> list[HandlerRun]:
         """Those of its tool's handler that began while it awaited its output, whatever their values."""
@@ -88,28 +97,20 @@ class Attribution:
     def _is_the_apps_own(self, run: HandlerRun) -> bool:
         return (run.handler, run.site) in self.own_sites
 
-    def _take_in(self, run: HandlerRun, calls: list[Asked], candidates: list[Asked]) -> None:
-        for tool in run.handler.tools:
-            self._runs_by_tool[tool].append(run)
-        for call in calls:
-            call.runs.append(run)
-        places = calls or [call for call in candidates if call.was_open_at(run.began)] or candidates[-1:]
-        emptiest = min(places, key=lambda call: (len(self.shown_with[call.issued]), -call.turn.exchange))
-        self.shown_with[emptiest.issued].append(run)
-
 
 def _likeliest(run: HandlerRun, candidates: list[Asked]) -> list[Asked]:
-    related = [call for call in candidates if not call.values or not call.values.isdisjoint(run.given)]
-    waiting = [call for call in related if call.was_open_at(run.began)]
-    if not waiting:
-        related = [call for call in related if call.arguments is not None]
+    waiting = _most_like(run, [call for call in candidates if call.was_open_at(run.began)])
+    return waiting or _most_like(run, [call for call in candidates if call.arguments is not None])[-1:]
 
-    def likeness(call: Asked) -> tuple[int, int]:
-        return len(call.values & run.given), -len(call.values - run.given)
 
-    best = max(map(likeness, waiting or related), default=None)
-    likeliest = [call for call in waiting or related if likeness(call) == best]
-    return likeliest if waiting else likeliest[-1:]
+def _most_like(run: HandlerRun, calls: list[Asked]) -> list[Asked]:
+    given = run.given
+    related = [call for call in calls if not call.values or not given.isdisjoint(call.values)]
+    if len(related) < 2:
+        return related
+    likenesses = [likeness(call.values, given) for call in related]
+    best = max(likenesses)
+    return [call for call, own in zip(related, likenesses, strict=True) if own == best]
 
 
 def _calls_of(turn: Turn) -> Iterator[Asked]:
@@ -133,4 +134,5 @@ def _asked(issued: Issued, turn: Turn, *, is_unfinished: bool) -> Asked:
     else:
         is_readable = not is_unfinished or issued.item.get("type") != "custom_tool_call"
     is_cut = is_unfinished and not is_readable
-    return Asked(issued, turn, name_of(issued.item), arguments if is_readable else None, is_cut)
+    readable = arguments if is_readable else None
+    return Asked(issued, turn, name_of(issued.item), readable, is_cut, frozenset(values_in(readable)))

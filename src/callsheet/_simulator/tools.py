@@ -237,7 +237,9 @@ class Toolbox:
 
     def typo_among(self, given: Collection[str], argument: str) -> ValueError | None:
         """A tool may simply never have been on offer, so an unknown name alone is no error."""
-        tools = [tool for known in self._known.values() for tool in known] if given else []
+        if not given:
+            return None
+        tools = [tool for known in self._known.values() for tool in known]
         names = {tool.name for tool in tools}
         namespaces = {tool.namespace for tool in tools if tool.kind.takes_any_name}
         for name in sorted(set(given).difference(names, namespaces)):

@@ -1,7 +1,6 @@
 """Copies a handler's arguments and its result as plain data, at once, since the app may change them later."""
 
 import sys
-from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -28,9 +27,12 @@ _SEQUENCES = (list, tuple, set, frozenset)
 
 def plain_copy(value: Any) -> Json:
     """None stands for each part that is no data, or lies past the limits."""
-    with suppress(RuntimeError):  # Another thread changed the data.
+    if type(value) is str:
+        return value
+    try:
         return _Copier().copy(value, depth=0)
-    return None
+    except RuntimeError:  # Another thread changed the data.
+        return None
 
 
 class _Copier:
@@ -42,7 +44,7 @@ class _Copier:
         kind = type(value)
         if kind is str or kind is bool or kind is float or value is None:
             return value
-        if kind is not dict and (scalar := as_scalar(value)) is not None:
+        if kind is not dict and kind is not list and (scalar := as_scalar(value)) is not None:
             is_huge = isinstance(scalar, int) and scalar.bit_length() > _LONGEST_NUMBER
             return folded(scalar) if is_huge else scalar
         if depth == _DEEPEST:
@@ -56,6 +58,8 @@ class _Copier:
 
 
 def _fields_of(value: Any) -> list[tuple[str, Any]] | None:
+    if type(value) is dict and len(value) <= _MOST_VALUES and all(type(key) is str for key in value):
+        return list(value.items())
     if is_a(unwrapped(value), dict):
         return [(key if type(key) is str else str(plain_copy(key)), child) for key, child in items_of(value)]
     if is_record(type(value)):

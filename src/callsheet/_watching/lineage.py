@@ -47,9 +47,10 @@ enclosing_run: ContextVar[Enclosing | None] = ContextVar("callsheet_run", defaul
 def inherited() -> Lineage:
     """What the running code has from whoever started its task, its job or its thread."""
     lineage = _of_task.get()
-    if not is_in_asyncio():
+    if _of_thread and not is_in_asyncio():
         lineage = _of_thread.get(threading.current_thread(), lineage)
-    return lineage._replace(enclosing=enclosing_run.get() or lineage.enclosing)
+    enclosing = enclosing_run.get()
+    return lineage if enclosing is None else lineage._replace(enclosing=enclosing)
 
 
 def site_here(handed_down: Site) -> Site:

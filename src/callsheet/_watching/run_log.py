@@ -3,17 +3,17 @@
 import asyncio
 import inspect
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from types import AsyncGeneratorType, CodeType, CoroutineType, FunctionType, GeneratorType
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 from callsheet._json import Json, parse_or
 from callsheet._observed import Handler, HandlerRun
 from callsheet._relay.waiting import Flow, current_flow
+from callsheet._values import values_in
 from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.copies import plain_copy
 from callsheet._watching.handlers import KnownHandlers
@@ -41,13 +41,12 @@ class RunLog:
         self.mishap_for: Callable[[HandlerRun], Mishap | None] = lambda run: None
         self.message = 0
         """How many of the user's messages have begun."""
-        self.running: dict[int, Flow] = {}
-        """By the run's place in the log."""
+        self.running: dict[HandlerRun, Flow] = {}
         self.flows: set[Flow] = set()
         """Each that has run a handler."""
         self._count_exchanges = count_exchanges
         self._runs: list[HandlerRun] = []
-        self._unsent: dict[int, Any] = {}
+        self._unsent: dict[HandlerRun, Any] = {}
         """The results since the last request, as the handlers gave them."""
         self._reader = ArgumentReader()
         self._opened = next_moment()
@@ -58,7 +57,11 @@ class RunLog:
         return len(self._runs)
 
     def runs(self) -> tuple[HandlerRun, ...]:
-        return tuple(self._runs) if self.count < _MOST_RUNS else ()
+        if self.count >= _MOST_RUNS:
+            return ()
+        with self._lock:
+            may_change = self.running.keys() | self._unsent.keys()
+            return tuple(replace(run) if run in may_change else run for run in self._runs)
 
     def around(self, function: FunctionType, call: Callable[..., Any]) -> Callable[..., Any]:
         """What a stand-in should call for `function`. `call` is that function, or what traces it."""
@@ -80,83 +83,92 @@ class RunLog:
         """Two runs may have given one object, which shows only its last state by the time that the app sends it."""
         with self._lock:
             unsent, self._unsent = self._unsent, {}
-            for place, result in unsent.items() if len(unsent) > 1 else ():
-                if _copy_of(result) != self._runs[place].result:
-                    self._runs[place] = replace(self._runs[place], result=None)
+            for run, result in unsent.items() if len(unsent) > 1 else ():
+                if _copy_of(result) != run.result:
+                    run.result = None
 
-    def _run(self, call: Callable[..., Any], begin: Callable[..., int], /, *args: Any, **kwargs: Any) -> Any:
+    def _run(self, call: Callable[..., Any], begin: Callable[..., "_Running"], /, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        place = begin(args, kwargs)
-        with self._running(place) as mishap:
-            result = call(*args, **kwargs)
-            ended = _ended_with(self._runs[place], result)
+        with begin(args, kwargs) as running:
+            mishap = self.mishap_for(running.run)
+            if mishap is not None:
+                mishap.at_entry()
+            running.note_result(call(*args, **kwargs))
             if mishap is not None:
                 mishap.at_return()
-            self._note_return(place, ended, result)
-        return result
+            return running.result
 
     async def _run_async(
-        self, call: Callable[..., Any], begin: Callable[..., int], /, *args: Any, **kwargs: Any
+        self, call: Callable[..., Any], begin: Callable[..., "_Running"], /, *args: Any, **kwargs: Any
     ) -> Any:
         __tracebackhide__ = True
-        place = begin(args, kwargs)
-        with self._running(place) as mishap:
-            result = await call(*args, **kwargs)
-            ended = _ended_with(self._runs[place], result)
+        with begin(args, kwargs) as running:
+            mishap = self.mishap_for(running.run)
+            if mishap is not None:
+                mishap.at_entry()
+            running.note_result(await call(*args, **kwargs))
             if mishap is not None:
                 await mishap.at_async_return()
-            self._note_return(place, ended, result)
-        return result
+            return running.result
 
     def _begin(
         self, handler: Handler, code: CodeType, lineage: Lineage, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> int:
-        given = self._reader.read(code, args, kwargs)
-        site = site_here(lineage.site)
+    ) -> "_Running":
+        arguments, objects, is_at_defaults = self._reader.read(code, args, kwargs)
+        run = HandlerRun(
+            handler=handler,
+            site=site_here(lineage.site),
+            began=self._count_exchanges(),
+            within=lineage.enclosing.began if lineage.enclosing else None,
+            message=self.message,
+            arguments=arguments,
+            given=frozenset(values_in(arguments)),
+            objects=objects,
+            is_at_defaults=is_at_defaults,
+        )
+        flow = current_flow()
         with self._lock:
-            run = HandlerRun(
-                handler=handler,
-                site=site,
-                began=self._count_exchanges(),
-                within=lineage.enclosing.began if lineage.enclosing else None,
-                message=self.message,
-                **given._asdict(),
-            )
             self._runs.append(run)
-            place = self.count - 1
-            self.running[place] = current_flow()
-            self.flows.add(self.running[place])
-        return place
+            self.running[run] = flow
+            self.flows.add(flow)
+        return _Running(self, run)
 
-    @contextmanager
-    def _running(self, place: int) -> Iterator[Mishap | None]:
-        __tracebackhide__ = True
-        run = self._runs[place]
-        outer = enclosing_run.get()
-        enclosing_run.set(Enclosing(self, run.began))
-        try:
-            mishap = self.mishap_for(run)
-            if mishap is not None:
-                mishap.at_entry()
-            yield mishap
-        except BaseException as error:
-            self._runs[place] = replace(run, ending="raised", error=type(error).__name__)
-            raise
-        finally:
-            enclosing_run.set(outer)  # A token would not do, as a coroutine may be closed from another context.
-            del self.running[place]
-
-    def _note_return(self, place: int, ended: HandlerRun, result: Any) -> None:
+    def end(self, running: "_Running", error: BaseException | None) -> None:
+        run = running.run
         with self._lock:
-            self._runs[place] = ended
-            if isinstance(ended.result, dict | list):
-                self._unsent[place] = result
+            del self.running[run]
+            if error is not None:
+                run.ending, run.error = "raised", type(error).__name__
+            elif is_a(running.result, _WORK_TO_COME):
+                run.ending = "deferred"
+            else:
+                run.ending, run.result = "returned", running.copy
+                if isinstance(run.result, dict | list):
+                    self._unsent[run] = running.result
 
 
-def _ended_with(run: HandlerRun, result: Any) -> HandlerRun:
-    if is_a(result, _WORK_TO_COME):
-        return replace(run, ending="deferred")
-    return replace(run, ending="returned", result=_copy_of(result))
+class _Running:
+    """The code inside it is within the run."""
+
+    result: Any = None
+    copy: Json = None
+
+    def __init__(self, log: RunLog, run: HandlerRun) -> None:
+        self._log = log
+        self.run = run
+        self._outer = enclosing_run.get()
+
+    def __enter__(self) -> Self:
+        enclosing_run.set(Enclosing(self._log, self.run.began))
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        enclosing_run.set(self._outer)  # A token would not do, as a coroutine may be closed from another context.
+        self._log.end(self, error)
+
+    def note_result(self, result: Any) -> None:
+        self.result = result
+        self.copy = _copy_of(result)
 
 
 def _copy_of(result: Any) -> Json:

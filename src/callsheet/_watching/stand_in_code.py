@@ -40,12 +40,23 @@ def parameters_of(code: CodeType) -> tuple[str, ...]:
 
 
 def stand_in_for(code: CodeType, wrap: Wrap) -> CodeType:
+    stand_in = _stand_in_for(code, id(code), wrap)
+    file = stand_in.co_filename
+    linecache.cache[file] = (0, None, linecache.getlines(code.co_filename), file)  # For `inspect.getsource`.
+    return stand_in
+
+
+@lru_cache(maxsize=256)
+def _stand_in_for(code: CodeType, identity: int, wrap: Wrap) -> CodeType:
+    """Each block that watches a function would compile the same. `identity` tells apart equal code from two files."""
     # Under the real file's name, coverage.py would count lines that never ran.
     file = f"{OUR_MADE_UP_FILE}{code.co_filename}"
-    stand_in = _compiled(_source_for(code), file)
+    module = compile(_source_for(code), file, "exec")
+    [enclosing] = codes_in(module)
+    [stand_in] = codes_in(enclosing)
+
     hook = _Hook(code, wrap)
     constants = tuple(hook if constant == _PLACEHOLDER else constant for constant in stand_in.co_consts)
-    linecache.cache[file] = (0, None, linecache.getlines(code.co_filename), file)  # For `inspect.getsource`.
     return stand_in.replace(
         co_consts=constants,
         co_name=code.co_name,
@@ -55,13 +66,6 @@ def stand_in_for(code: CodeType, wrap: Wrap) -> CodeType:
     )
 
 
-@lru_cache(maxsize=256)
-def _compiled(source: str, file: str) -> CodeType:
-    [enclosing] = codes_in(compile(source, file, "exec"))
-    [stand_in] = codes_in(enclosing)
-    return stand_in
-
-
 class _Hook:
     def __init__(self, code: CodeType, wrap: Wrap) -> None:
         self._code = code
@@ -69,6 +73,8 @@ class _Hook:
 
     def function_to_call(self, witness: FunctionType) -> Callable[..., Any]:
         """`witness` was made inside the stand-in, so it has the globals and the cells that the real function needs."""
+        if not self._code.co_freevars:
+            return self._wrap(FunctionType(self._code, witness.__globals__))
         cells = dict(zip(witness.__code__.co_freevars, witness.__closure__ or (), strict=True))
         closure = tuple(cells[name] for name in self._code.co_freevars)
         return self._wrap(FunctionType(self._code, witness.__globals__, closure=closure))

@@ -14,7 +14,7 @@ from callsheet._simulator.director import Step
 from callsheet._simulator.parts import Call, Truncated
 from callsheet._simulator.script import calls_in
 from callsheet._simulator.tools import PlayableTool
-from callsheet._values import folded
+from callsheet._values import folded, likeness
 from callsheet._wire.items import text_of, text_of_output
 
 
@@ -63,14 +63,10 @@ def visits_by_call(
     for visit in visits:
         indexes = waiting[visit.entry]
         if indexes and not visit.is_nested:
-            best = max(indexes, key=lambda index: _likeness(values[index], visit.received))
+            best = max(indexes, key=lambda index: likeness(values[index], visit.received))
             indexes.remove(best)
             by_call[best].append(visit)
     return by_call
-
-
-def _likeness(arguments: set[str], received: set[str]) -> tuple[int, int]:
-    return len(arguments & received), -len(arguments - received)
 
 
 def read_requests(run: LoopRun, knowledge: Knowledge) -> None:

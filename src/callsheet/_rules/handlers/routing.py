@@ -28,6 +28,7 @@ class _Answer:
     def __init__(self, call: Asked, output: Entry) -> None:
         self.call = call
         self.text = text_of_output(output.item)
+        self._parsed = parse_or(self.text, default=self.text)
         self.runs = [run for run in call.runs if run.began <= call.issued.answered_in]
         self.results = [run.result for run in self.runs if run.ending != "raised"]
 
@@ -37,11 +38,14 @@ class _Answer:
 
     @cached_property
     def sent(self) -> frozenset[str]:
-        return frozenset(values_in(parse_or(self.text, default=self.text)))
+        return frozenset(values_in(self._parsed))
 
     @cached_property
     def _as_one_text(self) -> str:
         return "\0".join([*self.sent, self.text.casefold()])
+
+    def is_plainly_its_own(self) -> bool:
+        return self._parsed in self.results or (bool(self.result) and self.result <= self.sent)
 
     def shows(self, value: str) -> bool:
         """Whether the output holds a value whole, and not as a part of a word or a number."""
@@ -69,7 +73,7 @@ def misrouted_output(history: RawHistory, ended: bool) -> Iterator[Defect]:
     for turn in history.ledger.turns:
         if len(turn.answers) > 1:
             yield from _swapped_on_the_wire(turn, history.observed.watched_tools)
-    if history.observed.runs:
+    if history.observed.runs and len(history.attribution.calls) > 1:
         yield from _misrouted_results(history)
 
 
@@ -79,7 +83,7 @@ def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
     calls = [call for call in attribution.calls if call.tool in history.observed.watched_tools]
     answers = [_Answer(call, call.issued.output) for call in calls if call.issued.output]
     for place, answer in enumerate(answers):
-        if None in answer.results or (answer.result and answer.result <= answer.sent):
+        if None in answer.results or answer.is_plainly_its_own():
             continue
         if not all(attribution.calls_of[run] for run in attribution.runs_for(answer.call)):
             continue  # The app changes arguments, so we can't tell which result is whose.

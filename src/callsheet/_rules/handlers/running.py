@@ -28,7 +28,7 @@ def repeated_run(history: RawHistory, ended: bool) -> Iterator[Defect]:
     Not reported: trying again after the handler raised, or at once after it returned an error; the app's own calls
     of a handler; and a second run from another line. Only a [watched handler](watching-handlers.md) shows this.
     """
-    if len(history.observed.runs) < 2:
+    if len({run.given for run in history.observed.runs}) == len(history.observed.runs):
         return
     attribution = history.attribution
     for alike in _alike_runs(attribution):
