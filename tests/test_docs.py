@@ -87,6 +87,16 @@ def test_the_failure_shown_is_the_real_one(run_as_user, pytester, page, test, ol
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("page", "test"), [("fuzzing-conversations.md", "test_chat_fails"), ("watching-handlers.md", "test_checkout_fails")]
+)
+def test_the_story_shown_is_the_real_one(run_as_user, page, test):
+    result = run_as_user("\n\n".join(blocks(page, "python")), "-k", test)
+    printed = "\n".join(line[1:].strip() for line in result.outlines if line.startswith("E"))
+    assert "\n".join(line.strip() for line in blocks(page, "text")[0].splitlines()) in printed
+
+
+@pytest.mark.slow
 def test_the_failure_and_the_summary_of_reach_are_the_real_ones(run_as_user):
     result = run_as_user("\n\n".join(blocks("reach.md", "python")), "-k", "test_price_fails or test_cancel")
     printed = [line.removeprefix("E").strip() for line in result.outlines]
