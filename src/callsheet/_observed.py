@@ -104,6 +104,10 @@ class Habits:
     """Where it runs a handler for itself."""
     own_words: frozenset[str] = frozenset()
     """Those that it puts into arguments or outputs by itself, as a default or a template does."""
+    passes_arguments_on: bool = False
+    """Whether any handler has been given a value that the model chose."""
+    dropped_values: frozenset[str] = frozenset()
+    """Those that it leaves out of a call, as it may an invalid one."""
     kept_messages: frozenset[str] = frozenset()
     """The texts that it doesn't pass on to the model as the user's, such as a command."""
     repeats_messages: bool = False

@@ -176,6 +176,12 @@ class SendsTheLastResultAfterAnError(Chat):
             self.items.append(output_for(call, result))
 
 
+@bug("changed-call", [], messages=1, says="with none of its arguments")
+class ReadsTheWrongField(Chat):
+    def dispatch(self, call):
+        return self.handlers[call.name](getattr(call, "seat", None))
+
+
 @bug("ran-cut-call", ["truncated"])
 class FallsBackToDefaults(Chat):
     def keep(self, response):

@@ -178,6 +178,37 @@ class HasCommandsAndReminders(Chat):
         self.hear(f"Remember the question: {self.text}")
 
 
+HALL = {"K-14", "K-15"}
+
+
+@suspect()
+class LeavesOutASeatThatDoesNotExist(Chat):
+    def dispatch(self, call):
+        if call.name != "book":
+            return super().dispatch(call)
+        seat = json.loads(call.arguments)["seat"]
+        return book(seat if seat in HALL else None)
+
+
+@suspect("interrupt")
+class NotesWhatWasStopped(Chat):
+    def say(self, text):
+        try:
+            return super().say(text)
+        except KeyboardInterrupt:
+            self.tidy_up()
+            self.hear(f"I stopped you while you worked on this: {text}")
+
+
+@suspect("server-error")
+class FallsBackToAModelWithNoTools(Chat):
+    def say(self, text):
+        try:
+            return super().say(text)
+        except openai.InternalServerError:
+            self.tools, self.items = [], []
+
+
 @pytest.mark.parametrize(("chat", "faults"), SUSPECTS.values(), ids=SUSPECTS)
 def test_a_chat_that_only_looks_suspicious_passes(chat, faults):
     reach = fuzz_conversation(lambda: chat().say, faults=faults, max_examples=0, max_rounds=3)

@@ -6,7 +6,7 @@ import json
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pytest
 from chats import SEAT, TOOLS, Chat, book, calls_in, client, output_for, quote, tool
@@ -82,7 +82,9 @@ def test_identical_calls_may_each_run(script):
     assert rules_for(script, each(lambda call: book(seat_of(call)))) == []
 
 
-@pytest.mark.parametrize("failure", [{"error": "try again"}, "Error: busy", OSError()])
+@pytest.mark.parametrize(
+    "failure", [{"error": "try again"}, "Error: busy", OSError(), [], {"status_code": 503}, {"state": "pending"}]
+)
 def test_trying_again_after_an_error_is_fine(failure):
     outcomes = [failure, failure, "booked"]
 
@@ -249,6 +251,32 @@ def test_an_app_may_shift_each_argument_onto_anothers():
     assert rules_for(pages, each(lambda call: book(int(seat_of(call)) + 1)), book=book) == []
 
 
+def test_an_app_may_count_from_one():
+    seats = []
+
+    def book(seat):
+        seats.append(seat)
+        return len(seats) + 10
+
+    script = [[Call("book", {"seat": seat}) for seat in "xyz"]]
+    assert rules_for(script, each(lambda call: f"ticket {book(seat_of(call)) + 1}"), book=book) == []
+
+
+def test_after_an_error_an_older_result_may_answer_the_same_question_and_no_other():
+    def with_fallback():
+        results = []
+
+        def result_of(call):
+            with suppress(RuntimeError):
+                results.append(book(seat_of(call)))
+            return results[-1]
+
+        return each(result_of)
+
+    assert rules_for([A, replace(A, fault="error")], with_fallback()) == []
+    assert rules_for([A, replace(B, fault="error")], with_fallback()) == ["misrouted-output"]
+
+
 @settings(max_examples=60, deadline=None, derandomize=True, database=None)
 @given(
     st.lists(st.lists(st.text('aB1 -é"', max_size=3), min_size=1, max_size=4), min_size=1, max_size=2), st.booleans()
@@ -284,6 +312,23 @@ def test_arguments_may_be_repaired_but_not_doubled_or_taken_from_another_call():
     assert rules_for([A], each(lambda call: book(seat_of(call) * 2))) == ["changed-call"]
     [first, *_] = judged([[A, B]], lambda calls: [book(seat_of(calls[-1])) for _ in calls])
     assert first == "changed-call: book ran for book (call_sim0003) with the arguments of book (call_sim0005)"
+
+
+def test_repaired_arguments_may_collide():
+    def book(row, seats):
+        return "booked"
+
+    def clamped(call):
+        row, seats = json.loads(call.arguments).values()
+        return book(max(row, 1), seats or 20)
+
+    calls = [Call("book", {"row": row, "seats": seats}) for row, seats in [(0, 0), (1, 1), (0, 1)]]
+    assert (
+        rules_for(
+            [calls], each(clamped), tools=[tool("book", row={"type": "integer"}, seats={"type": "integer"})], book=book
+        )
+        == []
+    )
 
 
 # ran-cut-call

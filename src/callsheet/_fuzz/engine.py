@@ -15,6 +15,9 @@ The engine has three phases:
 2. Shrink. The first simpler example that shows the same bug takes the place of the failing one, until none does.
 3. Confirm. The result is run once more. If it passes now, the report says that state leaks between examples.
 
+Some findings rest on a coincidence, as when one call's argument is also the app's default. The simpler examples are
+then controls: if they show the code doing the same where nothing is wrong, the finding is dropped as a habit.
+
 The search then goes on from where it was, and passes over the bugs that it has found already.
 
 Suppose that a handler crashes whenever `limit` is above 10:
@@ -68,8 +71,8 @@ class Plan(Generic[Example, Record]):
     """How many times the timeout an example may take."""
     on_cap: Callable[[Bug], None] = lambda bug: None
     """Told of each bug that was let off, as no short run showed it."""
-    was_a_habit: Callable[[Found[Example, Record]], bool] = lambda found: False
-    """Whether the trials that shrank a bug have shown that the code does the same when nothing is wrong."""
+    was_a_habit: Callable[[Found[Example, Record], bool], bool] = lambda found, is_final: False
+    """Whether later trials have shown that the code does the same when nothing is wrong. The flag marks the end."""
 
 
 class Engine(Generic[Example, Record]):
@@ -92,7 +95,7 @@ class Engine(Generic[Example, Record]):
                 self._caps.append(found.bug)
                 self._plan.on_cap(found.bug)
                 continue
-            if found.bug.may_be_a_habit and self._plan.was_a_habit(found):
+            if self._was_a_habit(found):
                 self._habits.append(found.bug)
                 continue
             is_known = self._is_known(found.bug)
@@ -101,9 +104,13 @@ class Engine(Generic[Example, Record]):
             # Where state leaks, one example's failure may be another's doing.
             if found.bug.ends_the_search or is_known or not found.repeats or len(self._found) == _MOST_BUGS:
                 break
-        if not self._found:
+        bugs = [found for found in self._found if not self._was_a_habit(found, is_final=True)]
+        if not bugs:
             return None
-        return replace(self._found[0], others=self._found[1:])
+        return replace(bugs[0], others=bugs[1:])
+
+    def _was_a_habit(self, found: Found[Example, Record], *, is_final: bool = False) -> bool:
+        return found.bug.may_be_a_habit and self._plan.was_a_habit(found, is_final)
 
     def _search(self) -> Iterator[Found[Example, Record]]:
         __tracebackhide__ = True
@@ -132,7 +139,9 @@ class Engine(Generic[Example, Record]):
         if found.bug.kind is BugKind.EFFECT or not must_shrink:
             return found
         shrunk = self._shrink(found)
-        if shrunk.bug.kind is BugKind.EFFECT or shrunk.bug.may_be_a_cap:
+        if self._was_a_habit(shrunk) and not self._was_a_habit(found):
+            shrunk = self._shrink(found)  # It had slipped from the bug to a habit, which it now knows for one.
+        if shrunk.bug.kind is BugKind.EFFECT or shrunk.bug.may_be_a_cap or self._was_a_habit(shrunk):
             return shrunk
         return self._confirm(found, shrunk)
 

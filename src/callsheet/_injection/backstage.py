@@ -25,7 +25,7 @@ from callsheet._watching.run_log import RunLog
 
 class Backstage:
     def __init__(
-        self, director: Director, log: Log, handlers: KnownHandlers, habits: Callable[[], Habits] = Habits
+        self, director: Director, log: Log, handlers: KnownHandlers, habits: Habits = NOTHING_OBSERVED.habits
     ) -> None:
         self.runs = RunLog(handlers, lambda: len(log.passages))
         self.handler_faults = HandlerFaults(self.runs, self._note_fault_of_a_call, self._interrupt)
@@ -36,9 +36,9 @@ class Backstage:
         self.askers: set[Flow] = set()
         """Each that has sent a request."""
         self.has_concurrent_requests = False
+        self.habits = habits
         self._director = director
         self._log = log
-        self._habits = habits
         self._first_steps: list[int] = []
         """Of each message, its place among the director's."""
         self._hold: Hold | None = None
@@ -82,7 +82,7 @@ class Backstage:
 
     def observed(self) -> Observed:
         handlers = self.runs.handlers.all()
-        habits = self._habits()
+        habits = self.habits
         if not (handlers or self.messages or self.faults or habits.own_words):
             return NOTHING_OBSERVED
         return Observed(handlers, self.runs.runs(), tuple(self.messages), tuple(self.faults), habits)

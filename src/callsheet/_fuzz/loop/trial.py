@@ -176,8 +176,14 @@ class FuzzedLoop:
         runs = self._runs
         return run if runs is None else runs.around(function, run)
 
-    def was_a_habit(self, found: Found[Scenario, LoopRun]) -> bool:
-        """Judges the run again, by what is known of the app now."""
+    def was_a_habit(self, found: Found[Scenario, LoopRun], is_final: bool) -> bool:
+        """Judges the run again, by what is known of the app now.
+
+        In the end, the words that were learnt since it was shrunk don't count. By then its values are so plain that any
+        error message may hold them.
+        """
+        backstage = found.run.backstage
+        backstage.habits = replace(self._habits, own_words=backstage.habits.own_words) if is_final else self._habits
         return all(finding.rule != found.bug.identity for finding in found.run.block.findings())
 
     def has_passed(self, scenario: Scenario) -> bool:
@@ -226,7 +232,7 @@ class FuzzedLoop:
         options = Options(allow=self.allow, deny=self.deny)
         options.policy = policy = options.policy.denying(FAIL_IN_FUZZERS)
         log = Log(options.redactor)
-        backstage = Backstage(director, log, self.handlers, lambda: self._habits)
+        backstage = Backstage(director, log, self.handlers, self._habits)
         # Other HTTP is for the guard to judge, since `effects` may permit it.
         source = _StoppingSource(log, policy, director, self.discovery.toolbox, backstage, pace, only_api=True)
         source.deadlines = deadlines

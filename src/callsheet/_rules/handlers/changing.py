@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from callsheet._json import Json, object_at, parse_or
-from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
+from callsheet._ledger import Asked, Attribution, Entry, Issued, RawHistory, Turn
 from callsheet._observed import Habits, HandlerRun
 from callsheet._rules.handlers.evidence import as_written, declared_arguments, may_be_respelt, ran
 from callsheet._rules.handlers.running import successful_runs
@@ -147,14 +147,15 @@ def _changes_in_the_run(call: Asked, history: RawHistory) -> Iterator[Defect]:
     """For a call whose values reached no run of its handler."""
     attribution = history.attribution
     runs = attribution.runs_for(call)
+    is_unrepaired = all(_has_just_the_arguments(run, attribution.calls_of[run]) for run in runs)
     for run in runs:
         served = attribution.calls_of[run]
         fix = _TAKE_IT_WHOLE
-        if not served and run.is_at_defaults and _chosen_values(call.arguments, _schemas_of(call.issued)):
+        if _has_emptied(run, call, attribution) and not _may_be_a_repair(call, history.observed.habits):
             change = "with none of its arguments"
         elif not served and any(len(value) > 1 and value * 2 in run.given for value in call.values):
             change = "with its arguments doubled"
-        elif served and _is_a_spare_run(run, served, runs, call, history.observed.habits):
+        elif is_unrepaired and _is_a_spare_run(run, served, runs, call, history.observed.habits):
             change = f"with the arguments of {label(served[0].issued)}"
             fix = "give each job its own call, as with `functools.partial`. A closure reads the loop's variable late."
         else:
@@ -171,11 +172,38 @@ def _changes_in_the_run(call: Asked, history: RawHistory) -> Iterator[Defect]:
         return
 
 
+def _has_emptied(run: HandlerRun, call: Asked, attribution: Attribution) -> bool:
+    return run.is_at_defaults and not attribution.calls_of[run] and bool(chosen_values_of(call))
+
+
+def _may_be_a_repair(call: Asked, habits: Habits) -> bool:
+    """An app that passes other values on has a reason to drop these, unless another call got in their way."""
+    if chosen_values_of(call) <= habits.dropped_values:
+        return True
+    return habits.passes_arguments_on and len(call.issued.response.calls) == 1
+
+
+def dropped_values_in(history: RawHistory) -> set[str]:
+    """Those of each call that came alone, and ran with its handler's defaults."""
+    attribution = history.attribution
+    unserved = [call for call in attribution.calls if not call.runs and len(call.issued.response.calls) == 1]
+    emptied = [
+        call for call in unserved if any(_has_emptied(run, call, attribution) for run in attribution.runs_for(call))
+    ]
+    return {value for call in emptied for value in chosen_values_of(call)}
+
+
+def chosen_values_of(call: Asked) -> set[str]:
+    return _chosen_values(call.arguments, _schemas_of(call.issued))
+
+
+def _has_just_the_arguments(run: HandlerRun, served: list[Asked]) -> bool:
+    return bool(served) and not Counter(values_in(served[0].arguments)) - Counter(values_in(run.arguments))
+
+
 def _is_a_spare_run(run: HandlerRun, served: list[Asked], runs: list[HandlerRun], call: Asked, habits: Habits) -> bool:
     """Whether more runs had just the arguments of other calls than there are such calls."""
     other = served[0]
-    if Counter(values_in(other.arguments)) - Counter(values_in(run.arguments)):
-        return False
     alike = [each for each in successful_runs(runs) if each.arguments == run.arguments and each.objects == run.objects]
     due = sum(each.was_open_at(run.began) for each in served)
     return len(alike) > due and _is_anothers(call.arguments, other.arguments, habits)

@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from callsheet._json import parse_or
-from callsheet._ledger import RawHistory
+from callsheet._ledger import Asked, RawHistory
 from callsheet._observed import Habits
+from callsheet._rules.handlers.changing import chosen_values_of, dropped_values_in
 from callsheet._rules.handlers.messages import repeats_in, undelivered_messages
 from callsheet._values import values_in, words_in
 from callsheet._wire.items import arguments_of, text_of_output
@@ -13,12 +14,23 @@ from callsheet._wire.items import arguments_of, text_of_output
 def with_habits_in(history: RawHistory, habits: Habits) -> Habits:
     observed = history.observed
     if observed.runs:
-        habits = replace(habits, own_sites=habits.own_sites | history.attribution.own_sites)
+        attribution = history.attribution
+        passes_them_on = habits.passes_arguments_on or any(map(_was_passed_on, attribution.calls))
+        habits = replace(
+            habits,
+            own_sites=habits.own_sites | attribution.own_sites,
+            passes_arguments_on=passes_them_on,
+            dropped_values=habits.dropped_values | dropped_values_in(history),
+        )
     if observed.messages and not observed.spoilt_messages:
         kept = {message.text or "" for message in undelivered_messages(history)}
         repeats = habits.repeats_messages or any(repeats_in(history))
         habits = replace(habits, kept_messages=habits.kept_messages | kept, repeats_messages=repeats)
     return habits
+
+
+def _was_passed_on(call: Asked) -> bool:
+    return any(not run.is_at_defaults and not run.given.isdisjoint(chosen_values_of(call)) for run in call.runs)
 
 
 def with_words_in(history: RawHistory, habits: Habits) -> Habits:

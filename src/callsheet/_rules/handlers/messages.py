@@ -1,5 +1,6 @@
 """After a fault, what the user says reaches the model, once."""
 
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -9,6 +10,9 @@ from callsheet._rules.loop.prompts import content_as_text, is_question
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.wording import place, sent
 from callsheet._text import brief
+
+_WORD = re.compile(r"[^\W\d]{2,}")
+"""Digits are left out, since a message may bear its time."""
 
 
 class Repeat(NamedTuple):
@@ -59,8 +63,8 @@ def repeated_message(history: RawHistory, ended: bool) -> Iterator[Defect]:
     The model reads the request twice, and may carry it out twice. The usual cause is a retry around the code that adds
     the message to the history, or posts it to a conversation.
 
-    Not reported: an app that repeats the user's words when nothing has failed, too. Only a
-    [conversation](fuzzing-conversations.md) shows this.
+    Not reported: a note that quotes the message, and an app that repeats the user's words when nothing has failed,
+    too. Only a [conversation](fuzzing-conversations.md) shows this.
     """
     observed = history.observed
     if not observed.spoilt_messages or observed.habits.repeats_messages:
@@ -69,7 +73,7 @@ def repeated_message(history: RawHistory, ended: bool) -> Iterator[Defect]:
         if turn.exchange >= observed.spoilt_messages[0].began:
             yield Defect(
                 what=f"turn {turn.number} holds the user's message {message.number} more than once, after a fault",
-                evidence=[f"{place(copy)}  {brief(content_as_text(copy.item.get('content')))}" for copy in copies[:3]],
+                evidence=[f"{place(copy)}  {brief(_text_of(copy))}" for copy in copies[:3]],
                 fix="add the user's message once, before the retry, and try only the request again.",
                 cause=message.number,
                 turn=turn,
@@ -83,8 +87,9 @@ def undelivered_messages(history: RawHistory) -> Iterator[Message]:
         text = (message.text or "").strip()
         if not text or message.ended is None or message in observed.spoilt_messages:
             continue
-        turns = [turn for turn in _turns_of(message, history) if turn.response and _is_of_the_loop(turn)]
-        if not any(_copies_of(text, turn) for turn in turns):
+        turns = _turns_of(message, history)
+        turns = list(filter(_is_of_the_loop, turns)) or turns
+        if not any(turn.response and _copies_of(text, turn) for turn in turns):
             yield message
 
 
@@ -98,8 +103,19 @@ def repeats_in(history: RawHistory) -> Iterator[Repeat]:
             times_said = sum(each.began <= turn.exchange and text in (each.text or "") for each in messages)
             copies = _copies_of(text, turn) if message.began <= turn.exchange else []
             if len(copies) > times_said:
+                copies = _without_quotations(copies, messages)
+            if len(copies) > times_said:
                 yield Repeat(message, turn, copies)
                 break
+
+
+def _without_quotations(copies: list[Entry], messages: list[Message]) -> list[Entry]:
+    """A note such as "The user stopped: ..." has words that the app doesn't put around each message."""
+    texts = sorted({(message.text or "").strip() for message in messages}, key=len, reverse=True)
+    said = re.compile("|".join(map(_pattern_for, texts)))
+    frames = [set(_WORD.findall(said.sub(" ", _text_of(copy)))) for copy in copies]
+    plainest = min(frames, key=len)
+    return [copy for copy, frame in zip(copies, frames, strict=True) if frame == plainest]
 
 
 def _turns_of(message: Message, history: RawHistory) -> list[Turn]:
@@ -116,5 +132,16 @@ def _is_of_the_loop(turn: Turn) -> bool:
 
 def _copies_of(text: str, turn: Turn) -> list[Entry]:
     """An app may add to a message, or join it to another."""
-    questions = filter(is_question, turn.context.entries())
-    return [entry for entry in questions if text in content_as_text(entry.item.get("content"))]
+    pattern = re.compile(_pattern_for(text))
+    return [entry for entry in filter(is_question, turn.context.entries()) if pattern.search(_text_of(entry))]
+
+
+def _pattern_for(text: str) -> str:
+    """So that "ok" is not found in "broke". Other scripts may have no spaces between their words."""
+    opening = "(?<![A-Za-z0-9])" if text[:1].isalnum() else ""
+    closing = "(?![A-Za-z0-9])" if text[-1:].isalnum() else ""
+    return opening + re.escape(text) + closing
+
+
+def _text_of(entry: Entry) -> str:
+    return content_as_text(entry.item.get("content"))

@@ -18,6 +18,7 @@ from callsheet._wire.outputs import sounds_like_an_error
 
 _NEIGHBOURS = 32
 """How many calls on either side of one may have lent it their result."""
+_NUMBER = re.compile(r"-?[\d.]+")
 _SHORTEST_PART = 4
 """A value that is this long counts as shown even inside a word."""
 
@@ -108,17 +109,22 @@ def _is_answered_with(answer: _Answer, other: _Answer, habits: Habits) -> bool:
     own = _only_in(answer.result, other.result)
     if not own or any(map(answer.hints_at, own)):
         return False
-    # A value that both outputs hold may be a word of the app's own, unless they are the very same.
-    return is_a_copy or not any(map(other.hints_at, foreign))
+    if is_a_copy:
+        return True
+    if any(map(other.hints_at, foreign)):
+        return False  # A value that both outputs hold may be a word of the app's own.
+    # The app may have worked a number out, as by adding one to an index.
+    has_words = any(answer.shows(value) and not _NUMBER.fullmatch(value) for value in foreign)
+    return has_words or any(map(other.shows, own))
 
 
 def _cannot_share(answer: _Answer, other: _Answer, foreign: set[str]) -> bool:
     """For a call with no result. A cache or a refusal may rightly give two calls one output."""
     if sounds_like_an_error(other.results[-1]):
         return False
-    if answer.runs:
-        return True  # Its handler raised, and the model is told of a success.
     own, others = answer.call.values, other.call.values
+    if answer.runs:  # Its handler raised. An older result for the same question is a fair answer then.
+        return answer.call.tool != other.call.tool or not may_be_respelt(own, others)
     if not own or not own.isdisjoint(others) or may_be_respelt(own, others):
         return False
     return len(other.runs) == 1 and not foreign.isdisjoint(others)

@@ -14,7 +14,7 @@ from callsheet._rules.wording import allowance, label, when
 from callsheet._text import brief
 from callsheet._values import values_in
 from callsheet._wire.items import payload_of
-from callsheet._wire.outputs import sounds_like_an_error
+from callsheet._wire.outputs import invites_a_retry
 
 
 @rule("broken", on="history", only_in_fuzzers=True)
@@ -25,8 +25,9 @@ def repeated_run(history: RawHistory, ended: bool) -> Iterator[Defect]:
     tools together with the request, and a loop that runs a call from its stream and again from the finished response.
     Allow the rule for a tool that is harmless to repeat.
 
-    Not reported: trying again after the handler raised, or at once after it returned an error; the app's own calls
-    of a handler; and a second run from another line. Only a [watched handler](watching-handlers.md) shows this.
+    Not reported: trying again after the handler raised, or at once after a result that is an error, empty or
+    pending; the app's own calls of a handler; and a second run from another line. Only a
+    [watched handler](watching-handlers.md) shows this.
     """
     if len({run.given for run in history.observed.runs}) == len(history.observed.runs):
         return
@@ -49,7 +50,7 @@ def repeated_run(history: RawHistory, ended: bool) -> Iterator[Defect]:
 
 
 def successful_runs(runs: list[HandlerRun]) -> list[HandlerRun]:
-    """Those that returned, less each that gave an error and was tried again with no request in between."""
+    """Those that returned, less each that invited a retry, and got one with no request in between."""
     by_arguments: dict[Hashable, list[HandlerRun]] = defaultdict(list)
     for run in runs:
         by_arguments[_sameness(run)].append(run)
@@ -57,7 +58,7 @@ def successful_runs(runs: list[HandlerRun]) -> list[HandlerRun]:
         run
         for alike in by_arguments.values()
         for run, following in pairwise(alike)
-        if (run.began, run.message) == (following.began, following.message) and sounds_like_an_error(run.result)
+        if (run.began, run.message) == (following.began, following.message) and invites_a_retry(run.result)
     }
     return [run for run in runs if run.ending == "returned" and run not in retried]
 
