@@ -104,6 +104,8 @@ class Habits:
     """Where it runs a handler for itself."""
     own_words: frozenset[str] = frozenset()
     """Those that it puts into arguments or outputs by itself, as a default or a template does."""
+    own_outputs: frozenset[tuple[str, frozenset[str], str]] = frozenset()
+    """A tool, the values of the first call of a trial, and its output."""
     passes_arguments_on: bool = False
     """Whether any handler has been given a value that the model chose."""
     dropped_values: frozenset[str] = frozenset()

@@ -1,7 +1,9 @@
 """Each classic bug of a chat is found with no random search, shrunk, and fails alike each time that it is pasted."""
 
 import asyncio
+import itertools
 import json
+import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 
@@ -120,6 +122,10 @@ class ResumesTheOpenCalls(AsyncChat):
         await self.answer(self.open_calls())
 
 
+def price_of(seat):
+    return {"pounds": 10 + sum(map(ord, seat))}
+
+
 def book_or_refuse(seat):
     if seat not in {"K-14", "K-15"}:
         raise LookupError("no such seat")
@@ -164,6 +170,39 @@ class AppendsResultsAsTheyCome(AsyncChat):
 
         await asyncio.gather(*map(collect, calls))
         self.items += map(output_for, calls, results)
+
+
+@bug("misrouted-output", [], messages=1, says="fault='slow'")
+class RacesWithNoHelp(Chat):
+    """The first of two calls finishes last in every other run."""
+
+    delays = itertools.cycle([0.02, 0])
+
+    def answer(self, calls):
+        results = []
+
+        def collect(call, delay):
+            time.sleep(delay)
+            results.append(self.result_of(call))
+
+        with ThreadPoolExecutor(len(calls)) as pool:
+            delays = [next(self.delays), 0.01] if len(calls) == 2 else []
+            list(pool.map(collect, calls, delays)) if delays else [collect(call, 0) for call in calls]
+        self.items += map(output_for, calls, results)
+
+
+@bug("misrouted-output", [], messages=1)
+class CachesAPriceByTheToolsName(Chat):
+    def __init__(self):
+        super().__init__()
+        self.handlers = {"book": book, "quote": price_of}
+        self.price = None
+
+    def dispatch(self, call):
+        if call.name == "quote":
+            self.price = self.price or super().dispatch(call)
+            return self.price
+        return super().dispatch(call)
 
 
 @bug("misrouted-output", ["tool-error"])
@@ -275,6 +314,7 @@ def test_a_crash_at_the_next_message_is_the_apps_own():
 
     failure = failure_of(Fragile, faults=["interrupt"])
     assert str(failure).startswith("the app raised KeyError: 'no output'\n  Before that: in message 1, the user")
+    assert "Fix: no fault hit message 2, so it must work." in str(failure)
     with pytest.raises(KeyError, match="no output"):
         pasted_test(failure, chat=Fragile)()
 

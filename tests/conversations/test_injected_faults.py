@@ -185,32 +185,43 @@ def test_an_error_that_no_fault_caused_is_raised():
     assert ending_of(Chat().say, [HttpError(500)]) == (["InternalServerError"], None)
 
 
+PRESSES = {
+    "in a conversation": ("fuzz_conversation(lambda: Calm().say, faults=['interrupt'])", "press()"),
+    "in a loop": ("fuzz_loop(lambda: Calm().say('Hi.'))", "press()"),
+    "in asyncio.run": ("fuzz_conversation(lambda: Calm().say)", "asyncio.run(press_in_a_task())"),
+}
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("press", ["signal.raise_signal(signal.SIGINT)", "raise KeyboardInterrupt"])
-def test_a_real_ctrl_c_stops_pytest(project, press):
-    """The app swallows a signal, but not an error that it raises itself."""
+@pytest.mark.parametrize(("fuzz", "press"), PRESSES.values(), ids=PRESSES)
+def test_a_real_ctrl_c_stops_pytest_though_the_app_catches_it(project, fuzz, press):
     project.write(
         f"""
-        import signal
+        import asyncio, itertools, signal
         from chats import Chat
-        from callsheet import fuzz_conversation
+        from callsheet import fuzz_conversation, fuzz_loop
 
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        stops = []
+        messages = itertools.count()
+
+        def press():
+            signal.raise_signal(signal.SIGINT)
+
+        async def press_in_a_task():
+            press()
+            await asyncio.sleep(5)
 
         class Calm(Chat):
             def say(self, text):
                 try:
-                    if len(stops) == 3:
-                        {press}
                     super().say(text)
+                    if next(messages) == 12:
+                        {press}
                 except KeyboardInterrupt:
-                    stops.append(text)
-                    if len(stops) == 4 and {press.startswith("raise")}:
-                        raise
+                    return "Stopped."
 
         def test_chat():
-            fuzz_conversation(lambda: Calm().say, faults=["interrupt"], max_examples=0, max_rounds=1)
+            {fuzz}
 
         def test_later():
             pass
@@ -219,6 +230,16 @@ def test_a_real_ctrl_c_stops_pytest(project, press):
     result = project.run(apart=True)
     assert result.ret == pytest.ExitCode.INTERRUPTED
     assert "passed" not in result.stdout.str()
+
+
+def test_a_keyboard_interrupt_that_is_not_ours_is_raised():
+    def send(text):
+        with suppress(KeyboardInterrupt):
+            Chat().say(text)
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        ending_of(send, [Interrupt()])
 
 
 def test_the_handlers_of_signals_are_put_back():

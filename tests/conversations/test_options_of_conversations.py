@@ -179,6 +179,7 @@ def test_a_named_fault_that_finds_no_place_is_reported():
     ("start", "options", "error", "says"),
     [
         (Chat(), {}, TypeError, "start must be callable"),
+        (Chat().say, {}, TypeError, "start takes no arguments"),
         (Chat, {}, TypeError, "start must return the function that sends a message.* a Chat"),
         (lambda: Chat().say, {"messages": "Hi."}, TypeError, "messages is a list"),
         (lambda: Chat().say, {"messages": []}, ValueError, "messages is empty"),

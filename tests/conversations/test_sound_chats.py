@@ -178,6 +178,19 @@ class HasCommandsAndReminders(Chat):
         self.hear(f"Remember the question: {self.text}")
 
 
+def join_the_queue(seat):
+    return {"place": 17}
+
+
+@suspect()
+class JoinsTheQueueOnlyOnce(Chat):
+    place = None
+
+    def dispatch(self, call):
+        self.place = self.place or join_the_queue(**json.loads(call.arguments))
+        return self.place
+
+
 HALL = {"K-14", "K-15"}
 
 

@@ -99,6 +99,31 @@ def test_a_function_that_leaves_no_trace_is_reported_and_can_be_named():
         fuzz_loop(app, handlers={"book": post}, **QUICKLY)
 
 
+def test_a_simulation_that_watched_nothing_says_so():
+    with pytest.raises(ValueError, match="handlers names 'pay', but the tools are"):
+        with simulate(SCRIPT, handlers={"pay": make_booker()}):
+            Chat().say("Hi.")
+    with pytest.raises(LoopViolation, match="the function that `handlers` names for it never ran"):
+        with simulate(SCRIPT, handlers={"book": make_booker()}, deny=["unplayed-script"]):
+            Chat().say("Hi.")
+
+
+@pytest.mark.slow
+def test_a_fuzzer_reports_the_named_functions_that_it_could_not_judge():
+    def post(letter):
+        pass
+
+    class Forgetful(Chat):
+        def dispatch(self, call):
+            return post("the usual")
+
+    handlers = {"book": post, "quote": make_booker(), "pay": book}
+    report = str(fuzz_loop(lambda: Forgetful().say("Hi."), handlers=handlers, **QUICKLY))
+    assert "no runs were judged for book, since the function never got a value of its call" in report
+    assert "the function that handlers= names never ran for quote" in report
+    assert "handlers= names pay, which the app never offered" in report
+
+
 @pytest.mark.slow
 def test_a_generator_is_reported_as_unwatched():
     def book(seat):

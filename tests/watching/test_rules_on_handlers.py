@@ -178,6 +178,20 @@ def test_one_call_may_be_run_on_several_objects():
     assert rules_for([A], twice(halls[0].book), book=halls[0].book) == ["repeated-run"]
 
 
+@pytest.mark.parametrize(("towns", "rules"), [("AA", ["repeated-run"]), ("AB", [])])
+def test_an_object_that_is_made_for_each_run_counts_by_its_fields(towns, rules):
+    class Hall:
+        def __init__(self, town):
+            self.town = town
+
+        def book(self, seat):
+            return seat
+
+    assert (
+        rules_for([A], each(lambda call: [Hall(town).book(seat_of(call)) for town in towns]), book=Hall.book) == rules
+    )
+
+
 @pytest.mark.parametrize("more", [["A-1", "A-1"], 2, "A-1,A-1"])
 def test_a_call_may_be_spread_over_many_runs(more):
     tools = [tool("book", seat=SEAT, more={}) | {"strict": False}]

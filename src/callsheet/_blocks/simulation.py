@@ -68,7 +68,7 @@ class _Simulation(Block):
         self._definitions = definitions
         self._may_get_stuck = any(map(is_stuck, moves))
         self._toolbox = toolbox = Toolbox()
-        director = Director(moves, answer)
+        self._director = director = Director(moves, answer)
         log = Log(options.redactor)
         handlers = KnownHandlers()
         for tool, definition in definitions.items():
@@ -97,7 +97,15 @@ class _Simulation(Block):
             yield
 
     def leftover(self) -> Exception | None:
-        return self._toolbox.typo_among(self._definitions, "handlers") or super().leftover()
+        return self._toolbox.typo_among(self._definitions, "handlers") or super().leftover() or self._watched_nothing()
+
+    def _watched_nothing(self) -> Exception | None:
+        if not self._definitions or self._runs.count:
+            return None
+        tools = sorted({tool.name for step in self._director.steps for tool in step.offer.declared})
+        if tools and self._definitions.keys().isdisjoint(tools):
+            return ValueError(f"handlers names {min(self._definitions)!r}, but the tools are {tools}")
+        return None
 
     @contextmanager
     def _watching(self) -> Iterator[None]:

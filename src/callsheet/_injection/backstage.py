@@ -16,9 +16,9 @@ from callsheet._relay.waiting import Flow, Wait, current_flow
 from callsheet._simulator.director import Director, Step
 from callsheet._simulator.failures import Interrupt
 from callsheet._simulator.fault_names import fault_in, interrupts
-from callsheet._simulator.parts import Slow
+from callsheet._simulator.parts import Call, Slow
 from callsheet._simulator.script import is_endless, parts_of
-from callsheet._simulator.unplayed import unplayed_fault
+from callsheet._simulator.unplayed import idle_handler, unplayed_fault
 from callsheet._watching.handlers import KnownHandlers
 from callsheet._watching.run_log import RunLog
 
@@ -88,7 +88,14 @@ class Backstage:
         return Observed(handlers, self.runs.runs(), tuple(self.messages), tuple(self.faults), habits)
 
     def unplayed(self) -> list[Finding]:
-        return [unplayed_fault(call, self._log.redactor.text) for call in self.handler_faults.unplayed()]
+        unplayed = self.handler_faults.unplayed()
+        findings = [unplayed_fault(call, self._log.redactor.text) for call in unplayed]
+        idle = self.runs.handlers.definitions.keys() - self.runs.tools_that_ran() - {call.name for call in unplayed}
+        if idle:
+            whole_calls = (part for step in self._director.steps if isinstance(step.move, tuple) for part in step.move)
+            called = {part.name for part in whole_calls if isinstance(part, Call)}
+            findings += map(idle_handler, sorted(idle & called))
+        return findings
 
     # Faults
 

@@ -1,19 +1,23 @@
 """Tells a real Ctrl-C from ours, and lets a worker have the main thread run a function where it waits."""
 
+import asyncio
 import signal
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from types import FrameType
+from typing import Any
 
-from callsheet._transports.patching.patches import Shared, patched
+from callsheet._transports.patching.patches import Shared, patched, wrapped
 
 # Nothing else listens for this signal, and one that comes late is ignored.
 _KNOCK = getattr(signal, "SIGURG", None)
 _PYTHONS_HANDLER = signal.default_int_handler
+_ASYNCIOS_HANDLER = "_on_sigint"
+"""It takes the place of ours while `asyncio.run` runs."""
 
 _presses: list[int] = []
-"""One for each real Ctrl-C that came while a message was under way."""
+"""One for each real Ctrl-C that came while a trial or a message was under way."""
 _errands: list[Callable[[FrameType | None], None]] = []
 
 
@@ -59,6 +63,16 @@ def _on_ctrl_c(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
+def _counting(handler: Callable[..., None]) -> Callable[..., None]:
+    def on_ctrl_c(runner: asyncio.Runner, number: int, frame: FrameType | None, **options: Any) -> None:
+        __tracebackhide__ = True
+        if frame is not None:  # An injected one comes with none.
+            _presses.append(number)
+        handler(runner, number, frame, **options)
+
+    return on_ctrl_c
+
+
 def _on_knock(number: int, frame: FrameType | None) -> None:
     __tracebackhide__ = True
     for errand in list(_errands):
@@ -86,6 +100,8 @@ def _installed() -> Iterator[None]:
         if signal.getsignal(signal.SIGINT) is _on_ctrl_c:
             # `asyncio.run` turns Ctrl-C into a cancellation only if it finds the handler that has this name.
             handlers.enter_context(patched([(signal, "default_int_handler", _on_ctrl_c)]))
+        if hasattr(asyncio.Runner, _ASYNCIOS_HANDLER):
+            handlers.enter_context(wrapped(asyncio.Runner, _ASYNCIOS_HANDLER, _counting))
         if _KNOCK is not None:
             handlers.enter_context(_handling(_KNOCK, signal.SIG_DFL, _on_knock))
         yield

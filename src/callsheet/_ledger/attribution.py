@@ -91,8 +91,13 @@ class Attribution:
         served = {handler for handler, _ in serving}
         for run, candidates in candidates_of.items():
             site = (run.handler, run.site)
-            if not candidates or (run.handler in served and site not in serving):
+            ran_unasked = not candidates and site not in self.own_sites and not self._serves_another_tool(run)
+            if ran_unasked or (run.handler in served and site not in serving):
                 self.own_sites.add(site)
+
+    def _serves_another_tool(self, run: HandlerRun) -> bool:
+        """One function may stand behind several tools, and be known for only some."""
+        return any(call.was_open_at(run.began) and call.values and call.values <= run.given for call in self.calls)
 
     def _is_the_apps_own(self, run: HandlerRun) -> bool:
         return (run.handler, run.site) in self.own_sites

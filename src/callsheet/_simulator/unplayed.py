@@ -44,6 +44,15 @@ def unplayed_fault(call: Call, redact: Callable[[str], str]) -> Finding:
     return unplayed_script.finding(defect, None)
 
 
+def idle_handler(tool: str) -> Finding:
+    defect = Defect(
+        what=f"the script calls {brief(tool)}, but the function that `handlers` names for it never ran",
+        fix="name the function that the app runs. For a closure that is made anew, pass its address.",
+        tool=tool,
+    )
+    return unplayed_script.finding(defect, None)
+
+
 def _why_it_waits(move: Move, director: Director) -> str:
     last = director.steps[-1]
     if last.scripted:

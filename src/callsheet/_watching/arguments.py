@@ -2,16 +2,17 @@
 
 import inspect
 import weakref
-from contextlib import suppress
 from itertools import count
 from types import CodeType
 from typing import Any, NamedTuple
 
 from callsheet._json import Json, JsonObject, parse_or
 from callsheet._watching.copies import is_a_frameworks_context, plain_copy
+from callsheet._watching.peeking import fields_of
 from callsheet._watching.stand_ins import holder_of, original
 
 _RECEIVERS = ("self", "cls")
+_MOST_FIELDS = 30
 _NO_DEFAULT = object()
 
 
@@ -21,9 +22,16 @@ class Given(NamedTuple):
     is_at_defaults: bool
 
 
+class _Object(NamedTuple):
+    reference: weakref.ref[Any]
+    looks: tuple[int, Json]
+    """Its class and its fields, as they were at first."""
+    number: int
+
+
 class ArgumentReader:
     def __init__(self) -> None:
-        self._numbers: dict[int, tuple[weakref.ref[Any], int]] = {}
+        self._objects: dict[int, _Object] = {}
         self._counter = count(1)
 
     def read(self, code: CodeType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Given:
@@ -47,13 +55,20 @@ class ArgumentReader:
 
     def _number_of(self, value: object) -> int:
         """An `id` is used again once its object is gone, and to keep the object alive would change the app."""
-        reference, number = self._numbers.get(id(value), (None, 0))
-        if reference is not None and reference() is value:
-            return number
-        with suppress(TypeError):  # It can have no weak reference.
-            self._numbers[id(value)] = (weakref.ref(value), next(self._counter))
-            return self._numbers[id(value)][1]
-        return 0
+        known = self._objects.get(id(value))
+        if known is not None and known.reference() is value:
+            return known.number
+        try:
+            reference = weakref.ref(value)
+        except TypeError:
+            return 0
+        looks = (id(type(value)), plain_copy(fields_of(value), most=_MOST_FIELDS))
+        gone = (
+            each.number for each in list(self._objects.values()) if each.reference() is None and each.looks == looks
+        )
+        number = next(gone, None) or next(self._counter)  # One that is made anew for each run counts as the same.
+        self._objects[id(value)] = _Object(reference, looks, number)
+        return number
 
 
 def _with_its_json(copy: Json) -> Json:

@@ -25,19 +25,19 @@ _LONGEST_NUMBER = 1000
 _SEQUENCES = (list, tuple, set, frozenset)
 
 
-def plain_copy(value: Any) -> Json:
+def plain_copy(value: Any, *, most: int = _MOST_VALUES) -> Json:
     """None stands for each part that is no data, or lies past the limits."""
     if type(value) is str:
         return value
     try:
-        return _Copier().copy(value, depth=0)
+        return _Copier(most).copy(value, depth=0)
     except RuntimeError:  # Another thread changed the data.
         return None
 
 
 class _Copier:
-    def __init__(self) -> None:
-        self._left = _MOST_VALUES
+    def __init__(self, most: int) -> None:
+        self._left = most
 
     def copy(self, value: Any, depth: int) -> Json:
         self._left -= 1

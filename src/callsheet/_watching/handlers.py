@@ -48,7 +48,8 @@ class KnownHandlers:
         if tool in self.definitions:
             self._replaced.append(self.definitions[tool])  # Another agent's tool has the same name.
         self.definitions[tool] = definition
-        self._by_code.setdefault(id(code), Handler(code.co_name)).tools.add(tool)
+        name = code.co_name if code.co_name != "__call__" else ".".join(code.co_qualname.split(".")[-2:])
+        self._by_code.setdefault(id(code), Handler(name)).tools.add(tool)
 
     def of(self, code: CodeType) -> Handler | None:
         return self._by_code.get(id(original(code)))

@@ -63,6 +63,9 @@ class RunLog:
             may_change = self.running.keys() | self._unsent.keys()
             return tuple(replace(run) if run in may_change else run for run in self._runs)
 
+    def tools_that_ran(self) -> set[str]:
+        return {tool for handler in {run.handler for run in list(self._runs)} for tool in handler.tools}
+
     def around(self, function: FunctionType, call: Callable[..., Any]) -> Callable[..., Any]:
         """What a stand-in should call for `function`. `call` is that function, or what traces it."""
         code = function.__code__

@@ -1,7 +1,8 @@
 """Plays one scenario as a conversation."""
 
+import inspect
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -24,16 +25,19 @@ DEFAULT_MESSAGES = (
     "Thank you, that is all.",
 )
 _LEAST_MESSAGES = 2
+_EXAMPLE = "as in fuzz_conversation(lambda: Chat().say)"
 
 
 class FuzzedConversation(FuzzedLoop):
     """Its `app` starts a conversation, and gives the function that sends a message."""
 
     is_a_conversation = True
-    _HOW_TO_PASS_IT = "start must be callable, as in fuzz_conversation(lambda: Chat().say)"
+    _HOW_TO_PASS_IT = f"start must be callable, {_EXAMPLE}"
 
     def __init__(self, *args: Any, messages: Sequence[str] | None, **options: Any) -> None:
         super().__init__(*args, **options)
+        if _needs_an_argument(self.app):
+            raise TypeError(f"start takes no arguments, and returns the function that sends a message, {_EXAMPLE}")
         self.has_default_messages = messages is None
         self.messages = DEFAULT_MESSAGES if messages is None else _checked_messages(messages)
 
@@ -46,7 +50,7 @@ class FuzzedConversation(FuzzedLoop):
         send = outcome.value
         if not callable(send):
             raise TypeError(
-                "start must return the function that sends a message, as in fuzz_conversation(lambda: Chat().say), "
+                f"start must return the function that sends a message, {_EXAMPLE}, "
                 f"and it returned a {type(send).__name__}"
             )
 
@@ -75,6 +79,16 @@ class FuzzedConversation(FuzzedLoop):
     def _may_end_with(self, error: BaseException, director: Director) -> bool:
         """Each message has let off what it may end in."""
         return False
+
+
+def _needs_an_argument(function: Callable[..., Any]) -> bool:
+    try:
+        inspect.signature(function, follow_wrapped=False).bind()
+    except TypeError:
+        return True
+    except ValueError:  # It has no signature to go by.
+        pass
+    return False
 
 
 def _checked_messages(messages: object) -> tuple[str, ...]:

@@ -43,6 +43,7 @@ class Probes:
         """First many tools in a run, since tracing all of a run is slow. Then alone, each that is still in doubt."""
         for tool in [tool for tool in calls if tool.name in self._named]:
             self._take_in_handler(tool, self._named[tool.name])
+            self._survey.tally.tools[tool.name].was_named = True
         calls = {tool: call for tool, call in calls.items() if tool.name not in self._named}
         together = [tool for tool in calls if not tool.leaves_the_stage]
         if stage.allows_several and len(together) > 1:

@@ -14,6 +14,8 @@ class Scenario:
     """Whether it is long on purpose, and holds only calls that short scenarios have tried."""
     messages: tuple[str, ...] | None = None
     """What the user says in a conversation. None leaves that to the fuzzer."""
+    decides_a_race: bool = False
+    """Whether its slow call must stay, since without it the bug would show only by luck."""
 
     @classmethod
     def of_script(cls, moves: Iterable[Move], *, tests_length: bool = False) -> "Scenario":

@@ -12,6 +12,7 @@ from callsheet._fuzz.engine import Plan
 from callsheet._fuzz.failures import with_others
 from callsheet._fuzz.loop import report
 from callsheet._fuzz.loop.excuses import Excuses
+from callsheet._fuzz.loop.races import keeps_its_race_decided, orderings_of
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.shrinking import simpler_scenarios
 from callsheet._fuzz.loop.sources import ChosenScenarios, drawn_scenarios
@@ -86,7 +87,8 @@ class LoopSearch:
         return Plan(
             sources=[self._chosen(), Drawn(self._drawn(), survey.profile, survey.budget)],
             run_trial=run_trial,
-            simpler=self._simpler,
+            simpler=lambda scenario, cautious: filter(keeps_its_race_decided, self._simpler(scenario, cautious)),
+            orderings=orderings_of,
             timeouts_for=_timeouts_for,
             profile=survey.profile,
             effects=survey.permissions,
@@ -101,6 +103,7 @@ class LoopSearch:
         _settings.current().on_advice(fuzzed.advice())
         if found is None:
             fuzzed.check_names()
+            self.survey.remarks += fuzzed.remarks_on_handlers(self.survey.tally.tools)
             return self.survey.conclude()
         failure = with_others(found, partial(report.failure, fuzzed, in_async_test=in_async_test))
         try:

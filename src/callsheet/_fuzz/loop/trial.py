@@ -1,6 +1,6 @@
 """What it means for a loop to survive one scenario."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -25,9 +25,10 @@ from callsheet._guard.frames import origin
 from callsheet._guard.runner import Outcome, Overran, Raised, Refused, Returned
 from callsheet._history import History
 from callsheet._injection.backstage import Backstage
+from callsheet._injection.ctrl_c import heeding_ctrl_c
 from callsheet._injection.giving_up import is_a_decision, may_end_with
 from callsheet._injection.messages import leads_to_an_injection, say
-from callsheet._observed import Habits
+from callsheet._observed import Habits, Handler, Observed
 from callsheet._relay.log import Abort, Log
 from callsheet._relay.messages import Decision, Outgoing, Refuse
 from callsheet._relay.verdict import Blame
@@ -39,6 +40,7 @@ from callsheet._simulator.director import Answerer, Director, Step
 from callsheet._simulator.fault_names import breaks_a_handler, interrupts
 from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.script import is_stuck
+from callsheet._text import brief, listed
 from callsheet._tracebacks import trimmed
 from callsheet._watching.handlers import KnownHandlers, NamedHandlers, checked_handlers
 from callsheet._watching.lineage import handing_down
@@ -154,6 +156,8 @@ class FuzzedLoop:
         """That of the trial which is under way."""
         self._habits = Habits()
         self._suspects_a_handler = False
+        self._was_tied: dict[Handler, bool] = {}
+        """For each handler that has run, whether any of its runs could be tied to a call."""
         self._final_tools = _final_tools(Policy.of(self.allow))
         self._passed: set[str] = set()
         self._advice: dict[tuple[str, str | None], Finding] = {}
@@ -171,6 +175,15 @@ class FuzzedLoop:
         self.discovery.check_names()
         if typo := self.discovery.toolbox.typo_among(self.named_handlers, "handlers"):
             raise typo
+
+    def remarks_on_handlers(self, declared_tools: Collection[str]) -> Iterator[str]:
+        """On those that the rules could not judge, though we had a function for them."""
+        strangers = [brief(tool) for tool in self.named_handlers if tool not in declared_tools]
+        if strangers:
+            yield f"handlers= names {listed(strangers)}, which the app never offered"
+        untied = sorted(brief(tool) for each, is_tied in self._was_tied.items() if not is_tied for tool in each.tools)
+        if untied:
+            yield f"no runs were judged for {listed(untied)}, since the function never got a value of its call"
 
     def around(self, function: FunctionType, run: Callable[..., Any]) -> Callable[..., Any]:
         runs = self._runs
@@ -222,6 +235,10 @@ class FuzzedLoop:
             return
         history = run.block.relay.evidence().history
         self._habits = with_habits_in(history, self._habits)
+        for each in history.observed.runs:
+            self._was_tied[each.handler] = self._was_tied.get(each.handler) or bool(
+                history.attribution.calls_of.get(each)
+            )
         if self._suspects_a_handler:  # This is dear, and only the trials that shrink such a bug need it.
             self._habits = with_words_in(history, self._habits)
 
@@ -252,6 +269,7 @@ class FuzzedLoop:
         director.listeners.append(waits.note_step)
         backstage.handler_faults.on_error = waits.note_handler_error
         with (
+            heeding_ctrl_c(),
             waits.active(),
             witness.active(),
             block.active(),
@@ -299,7 +317,7 @@ class FuzzedLoop:
             case Blame.APP:
                 assert error is not None
                 run.chose_to_raise = is_a_decision(error)
-                return _crash_bug(error)
+                return _crash_bug(error, run.backstage.observed())
             case Blame.NOBODY:
                 return self._nothing_to_fuzz(run)
 
@@ -373,7 +391,9 @@ def _refusal_bug(block: Block) -> Bug:
     return Bug(BugKind.REFUSED_REQUEST, f"was stopped: {refusal}")
 
 
-def _crash_bug(error: BaseException) -> Bug:
+def _crash_bug(error: BaseException, observed: Observed) -> Bug:
     advice = f"handle it, or if the app may end this way, pass raises={class_name(type(error))}."
+    if observed.faults and observed.faults[-1].message < len(observed.messages):
+        advice = f"no fault hit message {len(observed.messages)}, so it must work. Clean up after the one that failed."
     identity = origin(error)
     return Bug(BugKind.CRASH, f"raised {headline(error)}", advice, trimmed(error, to_user=True), identity)

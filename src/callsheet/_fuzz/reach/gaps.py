@@ -31,7 +31,10 @@ class Gaps:
         told: set[OwnCode] = set()
         for name, tool in sorted(tools.items(), key=lambda item: item[1].has_result):
             gaps += self._gap_in(name, tool, told, most_listed)
-        not_found = [brief(name) for name, tool in tools.items() if _is_unwatched(tool)]
+        misnamed = [brief(name) for name, tool in tools.items() if _is_unwatched(tool) and tool.was_named]
+        if misnamed:
+            gaps.append(f"the function that handlers= names never ran for {listed(misnamed, most_listed)}")
+        not_found = [brief(name) for name, tool in tools.items() if _is_unwatched(tool) and not tool.was_named]
         if not_found:
             gap = f"found no function for {listed(not_found, most_listed)}, so no lines were counted there"
             gaps.append(f"{gap}, and no runs were watched. Try handlers=" if self._is_loop else gap)

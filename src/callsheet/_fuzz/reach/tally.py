@@ -19,6 +19,8 @@ class ToolTally:
     why_not_called: str = ""
     needs_no_function: bool = False
     """Whether calling it is all that it does, as with a handoff."""
+    was_named: bool = False
+    """Whether its function comes from `handlers=`."""
     is_a_generator: bool = False
     """If so, the rules on handlers don't judge its runs."""
     functions: dict[OwnCode, None] = field(default_factory=dict)

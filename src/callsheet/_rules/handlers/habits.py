@@ -48,4 +48,12 @@ def with_words_in(history: RawHistory, habits: Habits) -> Habits:
 
     from_handlers = words_in(values_in([run.result for run in runs]))
     own_words = (words_in(arguments) | (words_in(outputs) - from_handlers)) - words_in(from_the_model)
-    return replace(habits, own_words=habits.own_words | own_words)
+    return replace(
+        habits, own_words=habits.own_words | own_words, own_outputs=habits.own_outputs | _own_outputs(history)
+    )
+
+
+def _own_outputs(history: RawHistory) -> set[tuple[str, frozenset[str], str]]:
+    """No earlier call can have lent the first its output."""
+    first = history.attribution.calls[:1]
+    return {(call.tool, call.values, text_of_output(call.issued.output.item)) for call in first if call.issued.output}

@@ -46,13 +46,12 @@ def lost_message(history: RawHistory, ended: bool) -> Iterator[Defect]:
             evidence = sent(turns[-1])
         else:
             evidence = f"turn {turns[-1].number}  the API refused the app's last request for it"
-        before = [turn for turn in history.ledger.turns if turn.exchange < message.began]
         yield Defect(
             what=f"message {message.number} never reaches the model, after a fault in message {first_spoilt.number}",
             evidence=[evidence],
             fix="however a message ends, leave the chat ready for the next: clear its flags in `finally`, drop an id "
             "that the server has forgotten, and always send the new text.",
-            turn=next(reversed(turns or before), None),
+            turn=turns[-1] if turns else None,
         )
 
 

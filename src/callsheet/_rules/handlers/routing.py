@@ -104,7 +104,8 @@ def _is_answered_with(answer: _Answer, other: _Answer, habits: Habits) -> bool:
         return False
     is_a_copy = answer.text == other.text and all(map(answer.shows, foreign))
     if not answer.results:
-        return is_a_copy and _cannot_share(answer, other, foreign)
+        is_its_own_too = (answer.call.tool, answer.call.values, answer.text) in habits.own_outputs
+        return is_a_copy and not is_its_own_too and _cannot_share(answer, other)
 
     own = _only_in(answer.result, other.result)
     if not own or any(map(answer.hints_at, own)):
@@ -118,7 +119,7 @@ def _is_answered_with(answer: _Answer, other: _Answer, habits: Habits) -> bool:
     return has_words or any(map(other.shows, own))
 
 
-def _cannot_share(answer: _Answer, other: _Answer, foreign: set[str]) -> bool:
+def _cannot_share(answer: _Answer, other: _Answer) -> bool:
     """For a call with no result. A cache or a refusal may rightly give two calls one output."""
     if sounds_like_an_error(other.results[-1]):
         return False
@@ -127,7 +128,7 @@ def _cannot_share(answer: _Answer, other: _Answer, foreign: set[str]) -> bool:
         return answer.call.tool != other.call.tool or not may_be_respelt(own, others)
     if not own or not own.isdisjoint(others) or may_be_respelt(own, others):
         return False
-    return len(other.runs) == 1 and not foreign.isdisjoint(others)
+    return len(other.runs) == 1
 
 
 def _only_in(values: frozenset[str], others: Iterable[str]) -> set[str]:

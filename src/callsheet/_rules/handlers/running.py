@@ -36,7 +36,7 @@ def repeated_run(history: RawHistory, ended: bool) -> Iterator[Defect]:
         calls = list(dict.fromkeys(call for run in alike for call in attribution.calls_of[run]))
         if not calls or len(alike) <= len(calls) or len(alike) <= _most_runs_due(alike, calls, attribution):
             continue
-        call = calls[-1]
+        call = max(calls, key=lambda each: len(attribution.shown_with[each.issued]))
         yield Defect(
             what=f"{brief(alike[0].handler.name)} ran again for {label(call.issued)}, after it had returned",
             evidence=[f"{when(call.issued)}  model called   {label(call.issued)}", *map(ran, alike[-2:])],

@@ -170,6 +170,7 @@ unplayed_script = Rule(
     "`simulate` ended with turns of its script left.\n\n"
     "The app stopped asking sooner than the script's author expected, so the test never showed what the app does with\n"
     "the turns that are left. Find out why it stopped, or take those turns out of the script.\n\n"
-    "It also names a part that was passed over, such as `Expired()` at a request with no `previous_response_id`.\n\n"
+    "It also names a part that was passed over, such as `Expired()` at a request with no `previous_response_id`,\n"
+    "and a function in `handlers` that never ran for the script's calls.\n\n"
     "Only a simulation reports this.",
 )
