@@ -84,6 +84,8 @@ class HandlerFaults:
         return [armed.call for armed in self._armed if armed.call.fault and not armed.was_hit]
 
     def _mishap_for(self, run: HandlerRun) -> Mishap | None:
+        if not self._waiting:
+            return None
         with self._lock:
             armed = self._call_of(run)
             if armed is None:

@@ -49,8 +49,10 @@ class Attribution:
 
         self._candidates_of = candidates_of = dict(self._with_candidates(observed.runs))
         self.calls_of = {run: _likeliest(run, candidates) for run, candidates in candidates_of.items()}
-        self._find_own_sites(candidates_of)
-        self.calls_of = {run: calls for run, calls in self.calls_of.items() if not self._is_the_apps_own(run)}
+        if not all(self.calls_of.values()):
+            self._find_own_sites(candidates_of)
+        if self.own_sites:
+            self.calls_of = {run: calls for run, calls in self.calls_of.items() if not self._is_the_apps_own(run)}
         for run, calls in self.calls_of.items():
             for tool in run.handler.tools:
                 self._runs_by_tool[tool].append(run)

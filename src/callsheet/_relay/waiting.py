@@ -88,11 +88,11 @@ async def wait_out_async(waits: Iterable[Wait]) -> None:
 
 
 def current_flow() -> Flow:
-    with suppress(RuntimeError):  # No event loop is running.
+    try:
         task = asyncio.current_task()
-        if task is not None:
-            return task
-    return threading.current_thread()
+    except RuntimeError:  # No event loop is running.
+        task = None
+    return threading.current_thread() if task is None else task
 
 
 def is_in_asyncio() -> bool:

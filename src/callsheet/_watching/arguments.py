@@ -36,10 +36,11 @@ class ArgumentReader:
 
     def read(self, code: CodeType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Given:
         """A stand-in passes on every argument, those that were left at their defaults too."""
-        names = [*code.co_varnames[: code.co_argcount], *(f"*{place}" for place in range(code.co_argcount, len(args)))]
+        names = code.co_varnames[: code.co_argcount]
+        if len(args) > len(names):
+            names += tuple(f"*{place}" for place in range(len(names), len(args)))
         arguments: JsonObject = {}
         objects = []
-        defaults = _defaults_of(code)
         is_at_defaults = True
         for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
             if type(value) is not str and is_a_frameworks_context(value):
@@ -49,7 +50,7 @@ class ArgumentReader:
                 objects.append(self._number_of(value))
                 continue
             arguments[name] = _with_its_json(copy)
-            is_at_defaults &= value is defaults.get(name, _NO_DEFAULT) or copy in (None, {}, "{}")
+            is_at_defaults = is_at_defaults and (copy in (None, {}, "{}") or value is _default_of(name, code))
         has_parameters = bool(arguments) or bool(code.co_flags & inspect.CO_VARKEYWORDS)
         return Given(arguments, tuple(objects), is_at_defaults and has_parameters)
 
@@ -77,12 +78,13 @@ def _with_its_json(copy: Json) -> Json:
     return copy if parsed is None else [copy, plain_copy(parsed)]
 
 
-def _defaults_of(code: CodeType) -> dict[str, Any]:
+def _default_of(name: str, code: CodeType) -> Any:
     """Defaults belong to a function and not to its code, so those of a closure that is yet to be made are unknown."""
     function = holder_of(original(code))
-    if function is None:
-        return {}
+    if function is None or not (function.__defaults__ or function.__kwdefaults__):
+        return _NO_DEFAULT
     last_first = zip(
         reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
     )
-    return dict(last_first) | (function.__kwdefaults__ or {})
+    defaults = dict(last_first) | (function.__kwdefaults__ or {})
+    return defaults.get(name, _NO_DEFAULT)

@@ -30,9 +30,21 @@ def plain_copy(value: Any, *, most: int = _MOST_VALUES) -> Json:
     if type(value) is str:
         return value
     try:
+        if type(value) is dict and len(value) < most and _is_flat(flat := value.copy()):
+            return flat
         return _Copier(most).copy(value, depth=0)
     except RuntimeError:  # Another thread changed the data.
         return None
+
+
+def _is_flat(fields: dict[Any, Any]) -> bool:
+    """Most results are, and this is several times as quick as a walk."""
+    for name, value in fields.items():
+        kind = type(value)
+        is_plain = kind is str or kind is bool or kind is float or value is None
+        if type(name) is not str or not (is_plain or (kind is int and value.bit_length() <= _LONGEST_NUMBER)):
+            return False
+    return True
 
 
 class _Copier:
