@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from callsheet._origins.makers import watch as _watch
+
 if TYPE_CHECKING:
     from callsheet._blocks.block import Run
     from callsheet._blocks.cassette import use_cassette
@@ -74,6 +76,9 @@ __all__ = [
     "simulate",
     "use_cassette",
 ]
+
+# An app makes ids and folders before any cassette is open. The plugin stops this in a run that has no test of ours.
+_watch.start()
 
 # pytest imports this package in every run, so each name is loaded on first use.
 _HOMES = {

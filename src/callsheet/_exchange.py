@@ -10,6 +10,7 @@ from hashlib import blake2b
 from urllib.parse import urlsplit
 
 from callsheet._json import Json, JsonObject, encoded, parse_or
+from callsheet._origins.stopwatch import Stamp
 
 CANCELLED = "Cancelled"
 """`Reply.error` where the app stopped waiting: its task was cancelled, or its run ended."""
@@ -165,6 +166,8 @@ class Reply:
     """The error in full, where it was not one of httpx's."""
     deadline: int | None = None
     """How many seconds into its run the app gave up waiting, where it did."""
+    is_stale: bool = False
+    """Whether it was recorded for another request than the one that it now answers."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -174,6 +177,8 @@ class RawExchange:
     sent: Request
     reply: Reply
     in_teardown: bool = False
+    stamp: Stamp | None = None
+    """When it was sent. Only a cassette's exchanges have one, and only from format 3 on."""
 
     @property
     def method(self) -> str:

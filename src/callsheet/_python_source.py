@@ -101,6 +101,7 @@ def string_or_pattern(value: str | re.Pattern[str]) -> str:
 def _compile_call(pattern: re.Pattern[str]) -> str:
     # Every pattern on text has the flag UNICODE without asking for it.
     flags = re.RegexFlag(pattern.flags) & ~re.UNICODE
-    if flags:
-        return f"re.compile({pattern.pattern!r}, {flags!r})"
-    return f"re.compile({pattern.pattern!r})"
+    text = pattern.pattern
+    can_be_raw = "\\" in text and '"' not in text and text.isprintable() and not text.endswith("\\")
+    source = f'r"{text}"' if can_be_raw else repr(text)
+    return f"re.compile({source}, {flags!r})" if flags else f"re.compile({source})"

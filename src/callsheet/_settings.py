@@ -8,11 +8,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TextIO, TypeVar, cast
 
+from callsheet._edits import Acceptance, Edit
 from callsheet._finding import Finding
 
 T = TypeVar("T")
 
-Mode = Literal["replay", "record", "rerecord"]
+Mode = Literal["replay", "record", "rerecord", "accept"]
+OFFLINE_MODES = ("replay", "accept")
 Change = Literal["rewrote", "deleted"]
 Selector = str | re.Pattern[str]
 """In `ignore` and `redact`: a JSON path, or a pattern that matches text."""
@@ -55,6 +57,10 @@ class Settings:
     """Told of each cassette that went live: how many of its exchanges did, and the tokens that they used."""
     on_changed: Callable[[Path, Change], None] = lambda path, change: None
     """Told of each cassette whose file was there before, and has been replaced or removed."""
+    on_accepted: Callable[[Acceptance], None] | None = None
+    """Told of each cassette that `accept` changed, or refused to. With None, the block prints that itself."""
+    on_edit: Callable[[BaseException, Edit], None] = lambda error, edit: None
+    """Told of each mismatch that `accept` may cure, with the first change that it shows."""
     test_command: Callable[[], str | None] = lambda: None
     """Gives the command that runs just the current test."""
     test_id: Callable[[], str] = lambda: ""

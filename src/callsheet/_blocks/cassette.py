@@ -1,23 +1,29 @@
 """`use_cassette`: the block that reads a cassette from disk at its start, and may write it at its end."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, get_args
 
+from callsheet._blocks import accepting
 from callsheet._blocks.block import Block, Options, Run, WithStatement
 from callsheet._cassette import files, outage, saving
 from callsheet._cassette.format import Recording
+from callsheet._cassette.names import spellings_in_vcrpy
+from callsheet._edits import Acceptance
 from callsheet._errors import CassetteError
 from callsheet._ledger import RawHistory
+from callsheet._origins.makers import watch
 from callsheet._redaction.selectors import Selectors
 from callsheet._relay.cassette_source import CassetteSource, Selection
 from callsheet._relay.log import Log, Passage
 from callsheet._relay.mismatches import Mismatches
 from callsheet._relay.recorder import recording_of
 from callsheet._relay.tap import Tap
-from callsheet._settings import Mode, Selector, as_list
+from callsheet._report.edits import acceptance_lines
+from callsheet._rules.responses.staleness import stale_recording
+from callsheet._settings import OFFLINE_MODES, Mode, Selector, as_list
 from callsheet._text import plain
 from callsheet._transports.patching.ports import listening_ports
 from callsheet._transports.patching.watching import watching
@@ -41,7 +47,7 @@ def use_cassette(
 
     Args:
         path: The cassette's file. It need not exist yet.
-        mode: "replay", "record" or "rerecord". None follows `--callsheet`, and is "replay" without pytest.
+        mode: "replay", "record", "rerecord" or "accept". None follows `--callsheet`, and is "replay" without pytest.
         allow: Rules to silence, each as `"rule"` or `"rule:tool"`.
         deny: Advice that should fail the test, in the same spelling.
         ignore: What may vary between runs. A string is a JSON path, such as `"output:get_weather.time"`. A compiled
@@ -51,35 +57,47 @@ def use_cassette(
         keep_headers: Response headers to store besides the usual ones.
     """
     options = {"allow": allow, "deny": deny, "redact": redact, "passthrough": passthrough, "keep_headers": keep_headers}
-    return WithStatement(lambda: CassetteBlock(Path(path), mode, ignore=ignore, **options))
+    return WithStatement(lambda: CassetteBlock(Path(path), mode, ignore=ignore, old_cassettes=(), **options))
 
 
 class CassetteBlock(Block):
     def __init__(
-        self, path: Path, mode: Mode | None = None, *, ignore: Iterable[Selector] = (), **arguments: Any
+        self,
+        path: Path,
+        mode: Mode | None = None,
+        *,
+        ignore: Iterable[Selector] = (),
+        old_cassettes: Sequence[Path] = (),
+        **arguments: Any,
     ) -> None:
+        """`old_cassettes` are vcrpy's, for `accept` to start from. The default is one of the same name beside ours."""
+        watch.keep()
         options = Options(**arguments)
         settings = options.settings
         self.mode = mode or settings.mode
         if self.mode not in get_args(Mode):
-            raise ValueError(f"mode must be 'replay', 'record' or 'rerecord', not {mode!r}")
+            raise ValueError(f"mode must be 'replay', 'record', 'rerecord' or 'accept', not {mode!r}")
         self.path = path.absolute()  # The test may change directory.
         settings.on_cassette(self.path)
 
         own_ignore = as_list(ignore)
         test_command = settings.test_command() if mode is None else None
-        self._mismatches = Mismatches(_as_shown(self.path, options), test_command, own_ignore, options.redactor)
+        self._mismatches = Mismatches(
+            _as_shown(self.path, options), test_command, own_ignore, options.redactor, settings.on_edit
+        )
+        if self.mode == "accept":
+            options.policy = options.policy.tolerating(stale_recording.name)
 
         log = Log(options.redactor)
         recording = None
-        if self.mode != "rerecord" and os.path.lexists(path):
-            try:
-                recording = files.read(path, log.pool)
-            except CassetteError as error:
-                log.note_refusal(CassetteError(f"{error}\n  {self._mismatches.command('rerecord', exists=True)}"))
+        self._moved_from: Sequence[Path] = ()
+        try:
+            recording = self._read(path, old_cassettes, log, options)
+        except CassetteError as error:
+            log.note_refusal(CassetteError(f"{error}\n  {self._mismatches.command('rerecord', exists=True)}"))
 
         self._own_ports: set[int] = set()
-        if self.mode != "replay" or (recording and recording.own_apps):
+        if self.mode not in OFFLINE_MODES or (recording and recording.own_apps):
             self._own_ports |= listening_ports()
         self.source = CassetteSource(
             log,
@@ -92,6 +110,25 @@ class CassetteBlock(Block):
             selection=self.selection(recording),
         )
         super().__init__(self.source, log, options)
+
+    def _read(self, path: Path, old_cassettes: Sequence[Path], log: Log, options: Options) -> Recording | None:
+        """What the block has to answer from."""
+        if self.mode == "rerecord":
+            return None
+        if os.path.lexists(path):
+            recording = files.read(path, log.pool)
+            return None if self.mode == "record" and recording.is_stale else recording
+        beside = filter(os.path.isfile, spellings_in_vcrpy(self.path.parent / self.path.name.removesuffix(".json")))
+        old_cassettes = old_cassettes or list(beside)[:1]
+        if old_cassettes and self.mode == "replay":
+            self._mismatches.old_cassette = _as_shown(old_cassettes[0], options)
+        if not old_cassettes or self.mode != "accept":
+            return None
+        self._moved_from = old_cassettes
+        old = accepting.old_recording(old_cassettes, log)
+        if old is None:
+            self._moved_from = ()
+        return old
 
     def selection(self, recording: Recording | None) -> Selection:
         return Selection()
@@ -116,6 +153,8 @@ class CassetteBlock(Block):
     def close(self, error: BaseException | None) -> BaseException | None:
         if self.mode == "replay":
             return error
+        if self.mode == "accept":
+            return self._close_accepting(error)
         if self.source.went_live:
             live = RawHistory(passage.exchange() for passage in self._live_passages())
             self.settings.on_recorded(self.path, len(live.exchanges), live.tokens.total)
@@ -126,6 +165,21 @@ class CassetteBlock(Block):
                 error = unwritten
         if error is not None:
             self.keep_aside(error)
+        return error
+
+    def _close_accepting(self, error: BaseException | None) -> BaseException | None:
+        acceptance = None
+        if error is None:
+            acceptance = accepting.acceptance_of(self.source, self.path, self._moved_from)
+        if acceptance and not acceptance.refusal:
+            try:
+                files.write(self.path, recording_of(self.source, self.log.redactor, is_moved=bool(self._moved_from)))
+            except CassetteError as unwritten:
+                error = unwritten
+        if error is not None:
+            acceptance = accepting.refusal_of(self.source, self.path, self._moved_from, error)
+        if acceptance:
+            (self.settings.on_accepted or _print_acceptance)(acceptance)
         return error
 
     def keep_aside(self, error: BaseException) -> None:
@@ -145,7 +199,7 @@ class CassetteBlock(Block):
 
     def _went_without_model(self) -> bool:
         """Whether the app fell back on something else for want of a key, and would so empty its cassette."""
-        if self.mode == "replay" or not self.source.lacked_key:
+        if self.source.is_offline or not self.source.lacked_key:
             return False
         if any(outage.is_with_model(passage.exchange()) for passage in self.log.passages):
             return False
@@ -165,6 +219,11 @@ class CassetteBlock(Block):
         if index is None:
             return None
         return self._mismatches.outage(safe, index)
+
+
+def _print_acceptance(acceptance: Acceptance) -> None:
+    for line in acceptance_lines([acceptance], str, 'use_cassette(..., mode="record")', whole=True):
+        print(plain(line))
 
 
 def _as_shown(path: Path, options: Options) -> Path:

@@ -41,7 +41,7 @@ class FixtureBlock(CassetteBlock):
         open_fixtures.add(self.source)
 
     def selection(self, recording: Recording | None) -> Selection:
-        # While recording, a side request is stored even so, since a later run may select only the marked tests.
+        # A run that writes the cassette stores a side request even so: a later one may select only the marked tests.
         needs_truth = self._serves_live_tests if self.mode == "replay" else lambda: False
         return _ModelServerOnly(recording, needs_truth, self._vacant_ports)
 

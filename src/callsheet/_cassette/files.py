@@ -1,5 +1,6 @@
 """Cassettes on disk."""
 
+import io
 import json
 import os
 from contextlib import suppress
@@ -10,6 +11,7 @@ from callsheet._cassette.git_leftovers import LFS_POINTER, is_lfs_pointer, merge
 from callsheet._errors import CassetteError
 from callsheet._exchange import Pool
 from callsheet._json import MAX_DEPTH, Json, to_bytes, too_deep
+from callsheet._wire.compression import Undecodable, decompressed
 
 MAX_BYTES = 256 * 2**20
 MAX_FILE_DEPTH = MAX_DEPTH + 16
@@ -29,11 +31,19 @@ def read(path: Path, pool: Pool | None = None) -> Recording:
     return decode(parse_json(text, path), path, pool)
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, *, may_be_gzipped: bool = False) -> str:
+    too_large = CassetteError(f"{path}: the file is past the limit of {MAX_BYTES // 2**20} MiB")
     try:
         if path.stat().st_size > MAX_BYTES:
-            raise CassetteError(f"{path}: the file is past the limit of {MAX_BYTES // 2**20} MiB")
-        return path.read_text(encoding="utf-8-sig")
+            raise too_large
+        content = path.read_bytes()
+        if may_be_gzipped:
+            content = decompressed(content, "gzip", MAX_BYTES + 1)
+        if len(content) > MAX_BYTES:
+            raise too_large
+        return io.TextIOWrapper(io.BytesIO(content), encoding="utf-8-sig").read()
+    except Undecodable:
+        raise CassetteError(f"{path}: the file is gzipped, and is cut short or spoilt") from None
     except OSError as error:
         raise CassetteError(f"{path}: the file can't be read: {error.strerror}") from None
     except UnicodeDecodeError as error:

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 
 FIXTURE_PREFIX = "fixture+"
 
+_VCRPY_SUFFIXES = (".yaml", ".yml", ".yaml.gz", ".yml.gz", ".json")
 _MAX_NAME = 80  # bytes, to leave room under Windows's limit on a whole path
 _UNSAFE = re.compile(r"[^\w.\[\]=,+-]+")
 _PLAIN = re.compile(r"[a-z0-9_][a-z0-9_.\[\]=,+-]*")
@@ -17,6 +18,13 @@ def cassette_path(folder: Path, nodeid: str) -> Path:
     """`tests/test_a.py::test_b[c]` becomes `tests/test_a/test_b[c].json` under `folder`."""
     file, _, name = nodeid.partition("::")
     return module_folder(folder, file) / f"{_file_name(name)}.json"
+
+
+def spellings_in_vcrpy(path: Path) -> list[Path]:
+    """The files that a vcrpy cassette of this name may be."""
+    if path.name.lower().endswith(_VCRPY_SUFFIXES):
+        return [path, Path(f"{path}.gz")]
+    return [Path(f"{path}{suffix}") for suffix in _VCRPY_SUFFIXES]
 
 
 def module_folder(folder: Path, file: str) -> Path:

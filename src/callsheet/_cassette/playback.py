@@ -7,7 +7,7 @@ from callsheet._json import Json, JsonObject, encoded, parse_or, text_at
 from callsheet._redaction.identity import IDENTITY_FIELDS
 from callsheet._wire.bodies import NO_WAIT
 from callsheet._wire.endpoints import conversation_of
-from callsheet._wire.events import Frame
+from callsheet._wire.events import with_fields
 from callsheet._wire.items import REDACTED
 
 
@@ -33,7 +33,7 @@ class Echoes:
             return replace(reply, raw=encoded(body | echoed))
         events = None
         if reply.events is not None:
-            events = tuple(_with_fields(frame, echoed) for frame in reply.events)
+            events = tuple(with_fields(frame, echoed) for frame in reply.events)
         return replace(reply, body=body | echoed, events=events)
 
     def _maker_of(self, body: JsonObject, sent: Request) -> Request:
@@ -72,9 +72,3 @@ def _is_redacted(value: Json) -> bool:
     if isinstance(value, dict):
         return REDACTED in value.values()
     return bool(value == REDACTED)
-
-
-def _with_fields(frame: Frame, fields: JsonObject) -> Frame:
-    if isinstance(frame, dict) and isinstance(frame.get("response"), dict):
-        return type(frame)(frame, response=frame["response"] | fields)
-    return frame

@@ -90,7 +90,13 @@ def _essence_of_reply(reply: Reply) -> Json:
     """All that counts in a reply, but for a body that is kept as bytes."""
     headers = {name: value for name, value in reply.headers.items() if name not in _PER_REQUEST_HEADERS}
     events = [_without_times(frame) for frame in reply.events or ()]
-    ending = [reply.error, text_at(reply.exception, "class"), reply.closed_early, reply.deadline is None]
+    ending = [
+        reply.error,
+        text_at(reply.exception, "class"),
+        reply.closed_early,
+        reply.deadline is None,
+        reply.is_stale,
+    ]
     return [reply.status, reply.reason, reply.encoding, headers, _without_times(reply.body), events, ending]
 
 

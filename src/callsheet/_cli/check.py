@@ -21,6 +21,7 @@ from callsheet._redaction.redactor import Redactor
 from callsheet._rules import Policy
 from callsheet._rules.api import tools_as_json
 from callsheet._rules.judging import rulings_on, rulings_on_tools
+from callsheet._wire.endpoints import other_api_path
 
 _KEYS_OF_RECORDINGS = frozenset({"callsheet", "interactions", "log"})
 _KEYS_OF_FUNCTIONS = frozenset({"parameters", "description", "function", "strict", "tools"})
@@ -36,18 +37,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace, terminal: Terminal) -> int:
     policy = policy_of(options)
     results = []
+    passed_over = 0
     for file in terminal.progress(find(options.paths), "Checking"):
         result = _check(file, policy)
         if result:
             results.append(result)
+        else:
+            passed_over += 1
     if not results:
         for path in options.paths:
             results.append(FileResult(path, error=f"{path}: the folder holds no recording and no tools"))
 
     if options.format == "json":
-        print_json(results, policy)
+        print_json(results, policy, passed_over)
     else:
-        print_text(results, policy, terminal, quiet=options.quiet)
+        print_text(results, policy, terminal, passed_over, quiet=options.quiet)
 
     if any(result.error for result in results):
         return UNUSABLE
@@ -73,7 +77,8 @@ def _check(file: InputFile, policy: Policy) -> FileResult | None:
         return FileResult(path, error=message)
     except CassetteError as error:
         return FileResult(path, error=str(error))
-    return FileResult(path, turns=history.turn_count, rulings=rulings_on(history, policy))
+    chats = sum(other_api_path(exchange.url) == "/chat/completions" for exchange in history.exchanges)
+    return FileResult(path, turns=history.turn_count, chat_completions=chats, rulings=rulings_on(history, policy))
 
 
 def _tools_in(document: Json, *, was_named: bool) -> list[Json] | None:

@@ -19,6 +19,8 @@ from callsheet._text import counted, plain
 class FileResult:
     path: Path
     turns: int = 0
+    chat_completions: int = 0
+    """How many exchanges are with that API, which no rule reads."""
     rulings: list[Ruling] = field(default_factory=list)
     error: str | None = None
     """Why the file could not be checked."""
@@ -36,7 +38,7 @@ class _Advice:
     other_paths: set[Path] = field(default_factory=set)
 
 
-def print_json(results: list[FileResult], policy: Policy) -> None:
+def print_json(results: list[FileResult], policy: Policy, passed_over: int) -> None:
     findings = []
     for result in results:
         findings += [_as_json(result.path, ruling.finding, policy) for ruling in result.rulings]
@@ -44,6 +46,7 @@ def print_json(results: list[FileResult], policy: Policy) -> None:
     report = {
         "files": len(results) - len(errors),
         "turns": sum(result.turns for result in results),
+        "passed_over": {"files": passed_over, "chat_completions": sum(result.chat_completions for result in results)},
         "findings": findings,
         "errors": errors,
     }
@@ -63,7 +66,7 @@ def _as_json(path: Path, finding: Finding, policy: Policy) -> JsonObject:
     }
 
 
-def print_text(results: list[FileResult], policy: Policy, terminal: Terminal, *, quiet: bool) -> None:
+def print_text(results: list[FileResult], policy: Policy, terminal: Terminal, passed_over: int, *, quiet: bool) -> None:
     """The advice, then the failing findings, then the errors, so that what matters most is nearest to the prompt."""
     advice = _distinct_advice(results, policy)
     if not quiet:
@@ -79,6 +82,14 @@ def print_text(results: list[FileResult], policy: Policy, terminal: Terminal, *,
     errors = [result.error for result in results if result.error]
     for error in errors:
         terminal.error(error)
+
+    if passed_over:
+        terminal.line(
+            f"Passed over {counted(passed_over, 'file')} with no recording or tools in a format that it reads."
+        )
+    if chats := sum(result.chat_completions for result in results):
+        exchanges = counted(chats, "Chat Completions exchange")
+        terminal.line(f"Passed over {exchanges}: the rules know only the Responses API.")
 
     checked_count = len(results) - len(errors)
     if checked_count:

@@ -17,11 +17,11 @@ from callsheet._cassette.format import Recording
 from callsheet._cassette.names import cassette_path
 from callsheet._cli.terminal import CLEAN, UNUSABLE, Terminal
 from callsheet._errors import CassetteError
-from callsheet._importers.detect import NotACassette, read_document, recognise
-from callsheet._importers.searching import InputFile, find
+from callsheet._importers.converting import converted
+from callsheet._importers.detect import NotACassette
+from callsheet._importers.searching import InputFile, find, without_gz
 from callsheet._redaction.redactor import Redactor
 from callsheet._text import counted, plain
-from callsheet._wire.endpoints import is_trace_upload
 
 _MARKS_A_ROOT = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
@@ -129,18 +129,11 @@ class _Importer:
 
 def _read(source: InputFile, redactor: Redactor) -> Recording | None:
     try:
-        imported = recognise(read_document(source.path), source.path)
-        if imported.format == "callsheet":
-            raise NotACassette(f"{source.path}: this is a callsheet cassette already")
+        return converted([source.path], redactor)
     except NotACassette:
         if source.folder:
             return None
         raise
-    # Replay drops the Agents SDK's trace uploads, so they would be left unplayed.
-    kept = (exchange for exchange in imported.redacted(redactor) if not is_trace_upload(exchange.url))
-    # These files are saved as format 1, which has the same two limits: it doesn't say in which order the replies
-    # finished, and it has aiohttp's forms as vcrpy saw them.
-    return Recording(tuple(kept), imported.recorded_at, version=1)
 
 
 def _is_one_file(out: Path | None) -> bool:
@@ -150,7 +143,7 @@ def _is_one_file(out: Path | None) -> bool:
 def _target(source: InputFile, out: Path | None) -> Path:
     if out and _is_one_file(out):
         return out
-    path = Path(os.path.abspath(source.path))
+    path = without_gz(Path(os.path.abspath(source.path)))
     module = _test_module(path)
     root = _root_above(module.parent if module else Path.cwd())
     folder = out or _shortest(root / "cassettes")
@@ -159,7 +152,7 @@ def _target(source: InputFile, out: Path | None) -> Path:
         function, bracket, parameters = path.stem.partition("[")
         name = function.replace(".", "::") + bracket + parameters
         return cassette_path(folder, f"{module.relative_to(root).as_posix()}::{name}")
-    relative = source.path.relative_to(source.folder or source.path.parent)
+    relative = without_gz(source.path).relative_to(source.folder or source.path.parent)
     return folder / relative.with_suffix(".json")
 
 

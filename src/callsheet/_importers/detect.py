@@ -11,6 +11,7 @@ from callsheet._cassette.git_leftovers import LFS_POINTER, is_lfs_pointer
 from callsheet._errors import CassetteError
 from callsheet._history import History, public_history
 from callsheet._importers import Imported, Unusable, har, vcrpy
+from callsheet._importers.searching import without_gz
 from callsheet._json import Json
 from callsheet._text import brief
 
@@ -28,7 +29,7 @@ def load(path: str | os.PathLike[str]) -> History:
     The history holds the bodies as the file has them, secrets included.
 
     Args:
-        path: The file, in JSON or YAML. Its content tells which tool wrote it, so it may have any name.
+        path: The file, in JSON or YAML, plain or gzipped. Its content tells which tool wrote it, whatever its name.
     """
     path = Path(path)
     return public_history(recognise(read_document(path), path).exchanges)
@@ -36,10 +37,10 @@ def load(path: str | os.PathLike[str]) -> History:
 
 def read_document(path: Path) -> Json:
     """A JSON or YAML file as plain data. YAML may also hold bytes."""
-    text = files.read_text(path)
+    text = files.read_text(path, may_be_gzipped=True)
     if is_lfs_pointer(text):
         raise CassetteError(f"{path}: the file is {LFS_POINTER}")
-    suffix = path.suffix.lower()
+    suffix = without_gz(path).suffix.lower()
     if not text.strip():
         return files.parse_json(text, path)  # This raises, and says that the file is empty.
     if _STARTS_AS_JSON.match(text):

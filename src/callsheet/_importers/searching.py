@@ -28,13 +28,17 @@ def find(paths: Iterable[Path]) -> list[InputFile]:
     return list(by_real_path.values())
 
 
+def without_gz(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() == ".gz" else path
+
+
 def _search(root: Path) -> Iterator[Path]:
     unreadable: list[OSError] = []
     for folder, subfolders, names in os.walk(root, onerror=unreadable.append):
         subfolders[:] = sorted(name for name in subfolders if _is_searched(Path(folder, name)))
         for name in sorted(names):
             path = Path(folder, name)
-            if name.lower().endswith(_SUFFIXES) and not name.startswith(".") and os.path.isfile(path):
+            if without_gz(path).suffix.lower() in _SUFFIXES and not name.startswith(".") and os.path.isfile(path):
                 yield path
     # The command will fail to read these too, and will then say why.
     for error in unreadable:

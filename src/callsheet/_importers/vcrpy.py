@@ -15,15 +15,31 @@ from callsheet._importers.common import (
     status_from,
 )
 from callsheet._importers.compression import Inflater
-from callsheet._json import Json, JsonObject, compact, to_bytes
+from callsheet._json import Json, JsonObject, compact, list_at, to_bytes
+from callsheet._text import counted
 
 
 def is_one(document: Json) -> bool:
-    return isinstance(document, dict) and "interactions" in document
+    return isinstance(document, dict) and ("interactions" in document or _has_parallel_lists(document))
 
 
 def read(document: JsonObject, modified: datetime) -> Imported:
-    return collect("vcrpy", "interaction", document["interactions"], partial(_interaction, Inflater()), modified)
+    records = document["interactions"] if "interactions" in document else _paired(document)
+    return collect("vcrpy", "interaction", records, partial(_interaction, Inflater()), modified)
+
+
+def _has_parallel_lists(document: JsonObject) -> bool:
+    """As a custom serializer gets them from vcrpy. Other files have such keys too, so a request must look like one."""
+    first = next(iter(list_at(document, "requests")), None)
+    return isinstance(first, dict) and "method" in first and ("uri" in first or "responses" in document)
+
+
+def _paired(document: JsonObject) -> list[JsonObject]:
+    requests, responses = list_at(document, "requests"), list_at(document, "responses")
+    if len(requests) != len(responses):
+        counts = f"{counted(len(requests), 'request')} and {counted(len(responses), 'response')}"
+        raise Unusable(f"this looks like a vcrpy file, but it has {counts}. Is it cut short?")
+    return [{"request": request, "response": response} for request, response in zip(requests, responses, strict=True)]
 
 
 def _interaction(inflater: Inflater, record: Json) -> Interaction:

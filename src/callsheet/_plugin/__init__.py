@@ -14,8 +14,10 @@ import pytest
 from callsheet import _settings
 from callsheet._plugin import options, places
 from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
+from callsheet._plugin.origins import Origins
 from callsheet._plugin.summary import Summary
 from callsheet._plugin.terminal import own_terminal
+from callsheet._settings import OFFLINE_MODES
 from callsheet._transports.patching.key import VARIABLES, placeholder_key
 
 if TYPE_CHECKING:
@@ -34,7 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_load_initial_conftests(early_config: pytest.Config) -> Generator[None, None, None]:
-    replaying = early_config.known_args_namespace.callsheet == "replay"
+    replaying = early_config.known_args_namespace.callsheet in OFFLINE_MODES
     if replaying and early_config.getini("callsheet_placeholder_key"):
         stack = ExitStack()
         stack.enter_context(placeholder_key())
@@ -52,7 +54,11 @@ def pytest_make_collect_report(
     collector: pytest.Collector,
 ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
     report = yield
-    if report.failed and collector.config.option.callsheet == "replay" and _is_for_want_of_a_key(report.longreprtext):
+    if (
+        report.failed
+        and collector.config.option.callsheet in OFFLINE_MODES
+        and _is_for_want_of_a_key(report.longreprtext)
+    ):
         report.longrepr = f"{report.longreprtext}\n\n{_KEY_HINT}"
     return report
 
@@ -63,7 +69,11 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
     try:
         return (yield)
     except Exception as error:
-        if item.config.option.callsheet == "replay" and asks_for_cassette(item) and _is_for_want_of_a_key(str(error)):
+        if (
+            item.config.option.callsheet in OFFLINE_MODES
+            and asks_for_cassette(item)
+            and _is_for_want_of_a_key(str(error))
+        ):
             error.add_note(_KEY_HINT)
         raise
 
@@ -90,6 +100,8 @@ def pytest_configure(config: pytest.Config) -> None:
         on_cassette=summary.note_opened,
         on_recorded=summary.note_recorded,
         on_changed=summary.note_changed,
+        on_accepted=summary.note_accepted,
+        on_edit=summary.note_edit,
         test_command=cassettes.test_command,
         test_id=cassettes.test_id,
         module_cassettes=cassettes.folder_of_module,
@@ -97,7 +109,15 @@ def pytest_configure(config: pytest.Config) -> None:
         folders=places.folders_of_run(config),
     )
     stack.enter_context(_settings.applied(settings))
+    config.pluginmanager.register(Origins(stack), "callsheet-origins")
     config.add_cleanup(stack.close)
+
+
+@pytest.fixture
+def _callsheet_move(request: pytest.FixtureRequest) -> None:
+    """Under `accept`, looks for a test's vcrpy cassette, whose place other fixtures may choose."""
+    __tracebackhide__ = True
+    request.config.stash[_CASSETTES].move(request)
 
 
 @pytest.fixture

@@ -2,7 +2,8 @@
 
 A test's block lives through these steps:
 
-1. *Load*, at setup: the cassette is read, after the skip markers and before any fixture.
+1. *Load*, at setup: the cassette is read, after the skip markers and before any fixture. A test that may be moved from
+   vcrpy waits for its wider fixtures, since one of them may say where the old cassette is.
 2. *Activate*: the patches go on at the test's first own fixture, and come off after its last.
 3. *Conclude*, when the test returns or raises: the verdict may take the place of the test's own outcome.
 4. *Close*, after teardown: what the teardown sent is judged too, and a recording is saved.
@@ -10,10 +11,11 @@ A test's block lives through these steps:
 A fixture with a wider scope serves many tests, so it gets a block and a cassette of its own.
 """
 
+import os
 import shlex
 import sys
-from collections.abc import Generator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -21,7 +23,7 @@ from typing import TYPE_CHECKING, Any
 
 import pytest
 
-from callsheet._plugin import internals, options, places
+from callsheet._plugin import internals, old_cassettes, options, places
 from callsheet._plugin.blame import point_at_test
 
 if TYPE_CHECKING:
@@ -96,20 +98,21 @@ class Cassettes:
         self._activate()
         return Run(block)
 
-    def _load(self, test: _Test) -> "CassetteBlock":
+    def move(self, request: pytest.FixtureRequest) -> None:
+        __tracebackhide__ = True
+        assert self._test
+        self._load(self._test, request)
+        self._activate()
+
+    def _load(self, test: _Test, request: pytest.FixtureRequest | None = None) -> "CassetteBlock":
         __tracebackhide__ = True
         from callsheet._blocks.cassette import CassetteBlock
 
         internals.check(test.item)
-        try:
-            if test.item.get_closest_marker("vcr"):
-                raise ValueError(
-                    "two recorders can't share a test. Remove the `vcr` marker; "
-                    "`callsheet import` converts the old cassette."
-                )
-            test.block = CassetteBlock(places.test_cassette(test.item), None, **options.marker_options(test.item))
-        except (ValueError, TypeError) as error:
-            raise pytest.fail.Exception(f"callsheet: {error}", pytrace=False) from None
+        path = places.test_cassette(test.item)
+        old = [] if os.path.lexists(path) else old_cassettes.find(test.item, request)
+        with _failing_the_test():
+            test.block = CassetteBlock(path, None, old_cassettes=old, **options.marker_options(test.item))
         return test.block
 
     def _activate(self) -> None:
@@ -151,7 +154,14 @@ class Cassettes:
 
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         __tracebackhide__ = True
-        if self._test and asks_for_cassette(item):  # Runs after skip markers, and before fixtures.
+        if not self._test or not asks_for_cassette(item):  # This runs after skip markers, and before fixtures.
+            return
+        with _failing_the_test():
+            old_cassettes.leave_vcrpy(item)
+        may_move = self._config.option.callsheet == "accept" and not os.path.lexists(places.test_cassette(item))
+        if may_move and isinstance(item, pytest.Function):
+            _add_as_first_own_fixture(item, "_callsheet_move")
+        else:
             self._load(self._test)
 
     @pytest.hookimpl(wrapper=True)
@@ -311,6 +321,24 @@ class Cassettes:
         if self._test:
             point_at_test(outcome, self._test.item)
         raise outcome
+
+
+@contextmanager
+def _failing_the_test() -> Iterator[None]:
+    """For a mistake in the use of the marker, which needs no traceback."""
+    __tracebackhide__ = True
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        raise pytest.fail.Exception(f"callsheet: {error}", pytrace=False) from None
+
+
+def _add_as_first_own_fixture(item: pytest.Function, name: str) -> None:
+    """The list is replaced, since the parameters of one test share it."""
+    definitions = internals.definitions(item)
+    names = [each for each in item.fixturenames if each != name]
+    wider = [each for each in names if definitions.get(each) and definitions[each][-1].scope != "function"]
+    item.fixturenames = [*wider, name, *(each for each in names if each not in wider)]
 
 
 def _serves_live_tests(fixture: "pytest.FixtureDef[Any]", session: pytest.Session) -> bool:

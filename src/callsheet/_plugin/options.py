@@ -23,7 +23,8 @@ def add_to(parser: pytest.Parser) -> None:
         type=str.lower,
         metavar="MODE",
         help="replay (default): no request leaves the process. record: replay while the cassette matches, "
-        "then go live. rerecord: all live.",
+        "then go live. rerecord: all live. accept: offline, keep the recorded replies for edited requests, "
+        "and move vcrpy cassettes.",
     )
     group.addoption("--callsheet-advice", action="store_true", help="show each piece of advice in full")
     group.addoption("--callsheet-prune", action="store_true", help="delete the cassettes that this run proves unused")

@@ -3,24 +3,31 @@
 Under pytest-xdist, the controller adds up the workers' tallies.
 """
 
+import json
 import os
+import shlex
 from collections import Counter
 from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import pytest
 
+from callsheet._edits import Acceptance, Edit
+from callsheet._errors import CassetteMismatch
 from callsheet._finding import Finding
 from callsheet._plugin import places
 from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.unused import find_unused
+from callsheet._report.edits import acceptance_lines, shared_edit_lines
 from callsheet._text import counted, plain
 
 _LISTED = 10
 _GAPS_SHOWN = 2
 _CHANGES = "callsheet_changes"
+_ACCEPTED = "accepted"
 
 
 @dataclass
@@ -35,6 +42,10 @@ class _Tally:
     """Cassette, live exchanges and tokens."""
     changed: set[tuple[str, str]] = field(default_factory=set)
     """Each cassette that existed before the run, with "rewrote" or "deleted"."""
+    accepted: set[str] = field(default_factory=set)
+    """Each `Acceptance`, as JSON."""
+    edits: set[tuple[str, str, str, str, str]] = field(default_factory=set)
+    """Each test that failed on a changed request, and the fields of that `Edit`."""
     opened: set[str] = field(default_factory=set)
     collected: set[str] = field(default_factory=set)
     """The cassette that each test would have, whether or not it was selected."""
@@ -58,6 +69,7 @@ class Summary:
         self._cassettes = cassettes
         self._tally = _Tally()
         self._unreported_changes: list[tuple[str, str]] = []
+        self._edits: WeakKeyDictionary[BaseException, Edit] = WeakKeyDictionary()
         self._items: list[pytest.Item] = []
         self._passed: set[str] = set()
         self._not_passed: set[str] = set()
@@ -82,10 +94,23 @@ class Summary:
         self._tally.changed.add(entry)
         self._unreported_changes.append(entry)
 
+    def note_accepted(self, acceptance: Acceptance) -> None:
+        text = json.dumps(acceptance)
+        self._tally.accepted.add(text)
+        self._unreported_changes.append((text, _ACCEPTED))
+
+    def note_edit(self, error: BaseException, edit: Edit) -> None:
+        self._edits[error] = edit
+
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_makereport(self) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+    def pytest_runtest_makereport(
+        self, call: pytest.CallInfo[None]
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """A worker that crashes sends no tally, so each change also travels at once, on the next report."""
         report = yield
+        if report.failed and call.excinfo and isinstance(call.excinfo.value, CassetteMismatch):
+            if edit := self._edits.get(call.excinfo.value):
+                self._tally.edits.add((report.nodeid, *edit))
         if self._unreported_changes:
             setattr(report, _CHANGES, self._unreported_changes)
             self._unreported_changes = []
@@ -102,7 +127,11 @@ class Summary:
             self._passed.add(file)
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        self._tally.changed.update((path, change) for path, change in getattr(report, _CHANGES, ()))
+        for subject, change in getattr(report, _CHANGES, ()):
+            if change == _ACCEPTED:
+                self._tally.accepted.add(subject)
+            else:
+                self._tally.changed.add((subject, change))
         if not report.passed:
             self._not_passed.add(report.nodeid)
         elif report.when == "call":
@@ -170,7 +199,8 @@ class Summary:
                 self._undeleted[path] = error.strerror
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        parts = [self._recorded_lines, self._changed_lines, self._advice_lines, self._gap_lines, self._unused_lines]
+        parts = [self._recorded_lines, self._changed_lines, self._accepted_lines, self._edit_lines]
+        parts += [self._advice_lines, self._gap_lines, self._unused_lines]
         for line in (line for part in parts for line in part()):
             terminalreporter.write_line(plain(line))
 
@@ -194,6 +224,25 @@ class Summary:
             if paths:
                 yield f"callsheet: {change} {counted(len(paths), 'cassette')}{remark}"
                 yield from (f"  {self._short(path)}" for path in paths)
+
+    def _accepted_lines(self) -> Iterator[str]:
+        by_cassette = {}  # Each worker has accepted the cassette of a wide fixture for itself.
+        for text in sorted(self._tally.accepted):
+            acceptance = Acceptance(*json.loads(text))
+            edits = tuple(Edit(*edit) for edit in acceptance.edits)
+            by_cassette[acceptance.path, acceptance.refusal] = acceptance._replace(edits=edits)
+        whole = self._config.option.verbose > 0
+        return acceptance_lines(list(by_cassette.values()), self._short, self._command("record"), whole=whole)
+
+    def _edit_lines(self) -> Iterator[str]:
+        edits = [Edit(*fields) for _, *fields in sorted(self._tally.edits)]
+        can_select_failures = self._config.pluginmanager.has_plugin("cacheprovider")
+        return shared_edit_lines(edits, self._command("accept") + (" --last-failed" if can_select_failures else ""))
+
+    def _command(self, mode: str) -> str:
+        """For the same files and tests as this run's."""
+        was_given = self._config.args_source is pytest.Config.ArgsSource.ARGS
+        return shlex.join(["pytest", *(self._config.args if was_given else ()), f"--callsheet={mode}"])
 
     def _advice_lines(self) -> Iterator[str]:
         tests: dict[tuple[str, str], list[str]] = {}

@@ -5,6 +5,7 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from callsheet._cassette.format import Recording
@@ -12,19 +13,23 @@ from callsheet._cassette.matching.player import Sender
 from callsheet._exchange import CANCELLED, RawExchange, Request
 from callsheet._json import compact
 from callsheet._ledger import RawHistory
+from callsheet._origins.stopwatch import Stamp, Stopwatch
 from callsheet._redaction.selectors import Selectors
 from callsheet._relay.hosts import Hosts
 from callsheet._relay.log import Log, Passage
 from callsheet._relay.messages import Decision, Forward, Outgoing, Refuse
-from callsheet._relay.mismatches import Mismatches
+from callsheet._relay.mismatches import Mismatches, Refused
 from callsheet._relay.own_apps import AppFinder, KnownApps, is_stand_in, skipped_app
 from callsheet._relay.replayer import Replayer
 from callsheet._relay.source import Source
 from callsheet._relay.tap import Tap
 from callsheet._relay.verdict import Evidence
-from callsheet._settings import Mode
+from callsheet._settings import OFFLINE_MODES, Mode
 from callsheet._wire.endpoints import speaks_api
 from callsheet._wire.servers import is_at_model_address, is_for_model, loopback_port
+
+if TYPE_CHECKING:
+    from callsheet._relay.acceptor import Acceptor
 
 open_fixtures: WeakSet["CassetteSource"] = WeakSet()
 """What these replayed is as unknown to a live server as what a test's own cassette did."""
@@ -56,8 +61,15 @@ class CassetteSource(Source):
     ) -> None:
         """`own_ports` are those that this process listens on."""
         self.recording = recording
-        self.is_offline = mode == "replay"
+        self.is_offline = mode in OFFLINE_MODES
         self.replayer = Replayer(recording, ignore, log, mismatches, is_offline=self.is_offline)
+        self.acceptor: Acceptor | None = None
+        if mode == "accept":
+            from callsheet._relay import acceptor  # It loads the validator of schemas, which replay never needs.
+
+            self.acceptor = acceptor.Acceptor(self.replayer, log)
+        self.stamps: dict[int, Stamp] = {}
+        """By the index of the request in the log."""
         self.known_apps = KnownApps(recording, own_ports)
         self.app_finder = AppFinder(own_ports)
         self.went_live = False
@@ -71,6 +83,7 @@ class CassetteSource(Source):
         self._own_ports = own_ports
         self._selection = selection
         self._unreadable = log.refusal
+        self._stopwatch = Stopwatch()
         self._began = time.monotonic()
         self._open_taps: deque[Tap] = deque()
         """From the oldest that is still open on."""
@@ -85,13 +98,18 @@ class CassetteSource(Source):
         if _is_inside_given() and not self._opened_inside_given:
             return Refuse(self._mismatches.shared_by_examples())
 
-        sender = Sender(outgoing.headers, outgoing.through_aiohttp)
+        stamp = self.stamps[len(self._log.passages)] = self._stopwatch.stamp()
+        sender = Sender(outgoing.headers, outgoing.through_aiohttp, stamp)
         to_model = speaks_api(sent) or is_for_model(outgoing.url, outgoing.headers)
         if self._is_for_own_app(sent, outgoing, sender, to_model=to_model):
             return Forward(None)
+        if self.acceptor and not self._log.passages:
+            self._log.redactor.learn_environment()  # A fixture may take its secrets away again before we save.
         if not self.went_live:
             if answer := self.replayer.answer(sent, sender):
                 return answer
+        if self.acceptor and self.recording and not self._log.refusal:
+            return self._accept(self.acceptor, sent, sender, to_model=to_model)
         if self.is_offline:
             return Refuse(self._log.refusal or self._miss(sent, sender, to_model=to_model))
         return self._go_live(sent, outgoing, to_model=to_model)
@@ -119,7 +137,7 @@ class CassetteSource(Source):
             return None
         if skipped := skipped_app(self.recording, unplayed, self._played_on_own_ports()):
             return self._mismatches.app_did_not_run(self.recording.exchanges, *skipped)
-        if self.is_offline:
+        if self.is_offline and not self.acceptor:
             return self._mismatches.unplayed(self.recording.exchanges, unplayed)
         return None
 
@@ -170,6 +188,16 @@ class CassetteSource(Source):
         sent_before = len(self._log.passages)
         return self.known_apps.takes(sent, sent_before, outgoing.master, to_model=to_model, is_recorded=is_recorded)
 
+    def _accept(self, acceptor: "Acceptor", sent: Request, sender: Sender, *, to_model: bool) -> Decision:
+        index, objection = acceptor.counterpart_of(sent)
+        if index is not None and objection is None:
+            return acceptor.answer(index, sent, sender)
+        objection = self._log.redactor.text(objection or "")
+        error = self._miss(sent, sender, to_model=to_model, refused=Refused(index, objection))
+        headline = str(error).partition("\n")[0]
+        acceptor.refusal = f"{headline}; {objection}"
+        return Refuse(error)
+
     def _go_live(self, sent: Request, outgoing: Outgoing, *, to_model: bool) -> Decision:
         text = " ".join([*outgoing.headers.values(), outgoing.content.decode(errors="replace")])
         if state := self._replayed_state_needed(sent, text):
@@ -191,15 +219,17 @@ class CassetteSource(Source):
                 return state
         return None
 
-    def _miss(self, sent: Request, sender: Sender, *, to_model: bool) -> Exception:
+    def _miss(self, sent: Request, sender: Sender, *, to_model: bool, refused: Refused | None = None) -> Exception:
         if self.recording is None:
             return self._mismatches.no_cassette(self.history(), sent)
         cure: Mode = "record"
-        if self._replayed_state_needed(sent, compact(sent.body)):
+        if not self.recording.is_stale and self._replayed_state_needed(sent, compact(sent.body)):
             cure = "rerecord"
         player, played = self.replayer.player, list(self.replayer.played)
         to_model = to_model or is_at_model_address(sent.url)  # Its health check is no download for `passthrough`.
-        return self._mismatches.miss(self.history(), sent, sender, player, played, cure, to_model=to_model)
+        return self._mismatches.miss(
+            self.history(), sent, sender, player, played, cure, to_model=to_model, refused=refused
+        )
 
     def _is_due(self, recorded: RawExchange) -> bool:
         if recorded.in_teardown and not self._log.in_teardown:

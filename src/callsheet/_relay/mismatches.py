@@ -1,14 +1,19 @@
 """The errors of a cassette's block. They may be made on the app's event loop, so nothing here touches the disk."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from callsheet._cassette.matching.compare import ADDRESS, Difference
 from callsheet._cassette.matching.player import Player, Sender
 from callsheet._cassette.outage import failure_of
+from callsheet._edits import Edit
 from callsheet._errors import CassetteMismatch
 from callsheet._exchange import CANCELLED, RawExchange, Reply, Request
+from callsheet._json import compact, list_at, to_bytes
 from callsheet._ledger import Ledger, RawHistory
 from callsheet._redaction.redactor import Redactor
 from callsheet._report import mismatch
@@ -18,21 +23,38 @@ from callsheet._wire.endpoints import speaks_api
 from callsheet._wire.servers import is_for_model, is_loopback
 
 
+class Refused(NamedTuple):
+    """What `accept` made of a request."""
+
+    counterpart: int | None
+    objection: str
+
+
 class Mismatches:
     def __init__(
-        self, shown_path: Path, test_command: str | None, ignore: Sequence[Selector], redactor: Redactor
+        self,
+        shown_path: Path,
+        test_command: str | None,
+        ignore: Sequence[Selector],
+        redactor: Redactor,
+        on_edit: Callable[[BaseException, Edit], None],
     ) -> None:
         """`test_command` is None where the mode does not come from pytest's command line."""
+        self.old_cassette: Path | None = None
+        """One of vcrpy's that `accept` would start from."""
+        self._on_edit = on_edit
         self._shown_path = shown_path
         self._test_command = test_command
         self._ignore = ignore
         self._redactor = redactor
 
     def command(self, mode: Mode, *, exists: bool) -> str:
-        label = "Re-record" if exists else "Record"
+        return f"{'Re-record' if exists else 'Record'}: {self._with_mode(mode)}"
+
+    def _with_mode(self, mode: Mode) -> str:
         if self._test_command:
-            return f"{label}: {self._test_command} --callsheet={mode}"
-        return f'{label}: use_cassette(..., mode="{mode}")'
+            return f"{self._test_command} --callsheet={mode}"
+        return f'use_cassette(..., mode="{mode}")'
 
     def shared_by_examples(self) -> CassetteMismatch:
         return CassetteMismatch(
@@ -42,7 +64,10 @@ class Mismatches:
 
     def no_cassette(self, history: RawHistory, sent: Request) -> CassetteMismatch:
         *_, safe = self._redactor.exchanges([*history.exchanges, RawExchange(sent, Reply())])
-        return self._error(mismatch.missing(self._name_next(history, sent), safe.sent), "record", exists=False)
+        lines = mismatch.missing(self._name_next(history, sent), safe.sent)
+        if self.old_cassette:
+            lines.append(f"  Move {plain(str(self.old_cassette))} from vcrpy, with no key: {self._with_mode('accept')}")
+        return self._error(lines, "record", exists=False)
 
     def miss(
         self,
@@ -54,22 +79,35 @@ class Mismatches:
         mode: Mode,
         *,
         to_model: bool,
+        refused: Refused | None,
     ) -> CassetteMismatch:
         """For a request that matches none of the exchanges that are left."""
-        nearest = player.nearest(sent, sender)
+        nearest = refused.counterpart if refused else None
+        if nearest is None:
+            nearest = player.nearest(sent, sender)
         compared = [] if nearest is None else [player.exchanges[nearest]]
         cleaned = self._redactor.exchanges([*history.exchanges, *compared, RawExchange(sent, Reply())])
         safe = cleaned[-1].sent
         name = self._name_next(history, sent)
+        differences = []
         if nearest is not None:
             differences = player.differences(nearest, cleaned[-2].sent, safe, sender)
-            lines = mismatch.changed(name, differences, self._ignore)
+            lines = mismatch.changed(name, differences, self._ignore, partial(_is_in_a_reply, player.exchanges))
         else:
             repeats = any(not player.differences(i, player.exchanges[i].sent, sent, sender) for i in played)
             lines = mismatch.not_recorded(name, safe, played_before=repeats)
         if not to_model and _may_be_cached(sent, player.exchanges):
             lines += mismatch.cached_download(safe)
-        return self._error(lines, mode)
+
+        may_be_accepted = refused is None and nearest is not None and _may_be_accepted(sent, compared[0], differences)
+        if refused:
+            lines.append(f"  Not accepted: {refused.objection}.")
+        elif may_be_accepted:
+            lines.append(f"  If it is an edit, keep the old reply, with no key: {self._with_mode('accept')}")
+        error = self._error(lines, mode)
+        if may_be_accepted and differences:
+            self._on_edit(error, mismatch.edit_of(differences[0]))
+        return error
 
     def needs_replayed_state(self, history: RawHistory, sent: Request, state: str) -> CassetteMismatch:
         lines = [
@@ -86,14 +124,14 @@ class Mismatches:
         return self._error(lines, "rerecord")
 
     def not_cancelled(self, recorded: Sequence[RawExchange], index: int, seconds: float) -> CassetteMismatch:
-        return self._error(mismatch.not_cancelled(_names(recorded)[index], seconds), "rerecord")
+        return self._error(mismatch.not_cancelled(names_of(recorded)[index], seconds), "rerecord")
 
     def app_did_not_run(self, recorded: Sequence[RawExchange], turn: int, visit: int) -> CassetteMismatch:
-        names = _names(recorded)
+        names = names_of(recorded)
         return self._error(mismatch.app_did_not_run(names[turn], names[visit]), "rerecord")
 
     def unplayed(self, recorded: Sequence[RawExchange], indexes: Sequence[int]) -> CassetteMismatch:
-        names = _names(recorded)
+        names = names_of(recorded)
         safe = [exchange.sent for exchange in self._redactor.exchanges(recorded[index] for index in indexes)]
         lines = mismatch.unplayed([(names[index], request) for index, request in zip(indexes, safe, strict=True)])
         left = set(indexes)
@@ -101,6 +139,10 @@ class Mismatches:
         first = safe[0]
         if not speaks_api(first) and not is_for_model(first.url, {}) and _may_be_cached(first, played):
             lines += mismatch.cached_download(first)
+        if played:
+            lines.append(f"  If the app no longer needs that, drop it, with no key: {self._with_mode('accept')}")
+        else:
+            lines.append("  If the app no longer sends anything here, delete the cassette. That needs no key.")
         return self._error(lines, "record")
 
     def no_key(self) -> CassetteMismatch:
@@ -111,7 +153,7 @@ class Mismatches:
         failure = failure_of(safe[index]) or ""
         if failure == CANCELLED:
             failure = "no reply in time"
-        return self._error(mismatch.outage(_names(safe)[index], failure), "rerecord")
+        return self._error(mismatch.outage(names_of(safe)[index], failure), "rerecord")
 
     def _name_next(self, history: RawHistory, sent: Request) -> str:
         turn = Ledger.of(history.exchanges).add(RawExchange(sent, Reply()))
@@ -125,13 +167,25 @@ class Mismatches:
         return CassetteMismatch("\n".join([*lines, *ending]))
 
 
-def _names(exchanges: Sequence[RawExchange]) -> list[str]:
+def names_of(exchanges: Sequence[RawExchange]) -> list[str]:
     ledger = Ledger()
     turns = [ledger.add(exchange) for exchange in exchanges]
     return [
         mismatch.name_request(exchange.sent, turn.number if turn else None)
         for exchange, turn in zip(exchanges, turns, strict=True)
     ]
+
+
+def _may_be_accepted(sent: Request, nearest: RawExchange, differences: Sequence[Difference]) -> bool:
+    """As far as can be told at a glance. `accept` itself looks closer."""
+    if sent.method != "POST" or not speaks_api(sent) or failure_of(nearest):
+        return False
+    return not any(each.path in (("stream",), ("previous_response_id",), (ADDRESS,)) for each in differences)
+
+
+def _is_in_a_reply(exchanges: Sequence[RawExchange], text: str) -> bool:
+    replies = (exchange.reply for exchange in exchanges)
+    return any(text in compact(list_at(each.body, "output")) or to_bytes(text) in (each.raw or b"") for each in replies)
 
 
 def _may_be_cached(request: Request, others: Sequence[RawExchange]) -> bool:

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from dataclasses import replace
 
+from callsheet._cassette.binding.made_values import MadeValues, made_today
 from callsheet._cassette.format import OwnApp, Recording
 from callsheet._exchange import RawExchange
 from callsheet._redaction.redactor import Redactor
@@ -14,30 +15,44 @@ from callsheet._relay.pacing import order_of
 from callsheet._relay.tap import Tap
 
 
-def recording_of(source: CassetteSource, redactor: Redactor) -> Recording:
-    if source.went_live:
+def recording_of(source: CassetteSource, redactor: Redactor, *, is_moved: bool = False) -> Recording:
+    """`is_moved` says that the source's recording came from another tool."""
+    earlier = source.recording
+    has_new_requests = source.went_live or is_moved or bool(source.acceptor and source.acceptor.accepted)
+    if has_new_requests:
         source.replayer.player.learn_secrets(source.replayer.played_pairs())
     kept = source.kept()
-    exchanges = redactor.exchanges(_exchange_to_store(passage, source) for passage in kept.values())
+    # Unless something is new, the stored requests stay, so that a value which varies changes no file.
+    to_store = _todays_exchange if has_new_requests else _recorded_exchange
+    exchanges = redactor.exchanges(to_store(index, passage, source) for index, passage in kept.items())
 
     recorded_at = source.started
     # A test that froze its clock at the old time must get that time again.
-    if source.recording and (source.clock_was_read or not source.went_live):
-        recorded_at = source.recording.recorded_at
+    if earlier and (source.clock_was_read or not source.went_live):
+        recorded_at = earlier.recorded_at
 
-    if source.recording and source.recording.version == 1 and not source.went_live:
-        return Recording(exchanges, recorded_at, version=1)
+    made = made_today
+    if earlier and not has_new_requests:
+        if earlier.version == 1:
+            return Recording(exchanges, recorded_at, version=1)
+        made = MadeValues(earlier.made)
     order = order_of([(passage.sent_tick, _finished_tick(passage)) for passage in kept.values()])
-    return Recording(exchanges, recorded_at, order, _own_apps(source, list(kept), redactor))
+    own_apps = _own_apps(source, list(kept), redactor)
+    return Recording(exchanges, recorded_at, order, own_apps, made=made.sent_in(exchanges))
 
 
-def _exchange_to_store(passage: Passage, source: CassetteSource) -> RawExchange:
-    if not isinstance(passage.outcome, Answer) or passage.outcome.recorded_index is None:
-        return passage.exchange()
-    recorded = source.replayer.player.exchanges[passage.outcome.recorded_index]
-    # With nothing live, the stored requests stay, so that a value which `ignore` lets vary changes no file.
-    sent = passage.sent if source.went_live else recorded.sent
-    return RawExchange(sent, recorded.reply, passage.in_teardown)
+def _todays_exchange(index: int, passage: Passage, source: CassetteSource) -> RawExchange:
+    exchange = replace(passage.exchange(), stamp=source.stamps.get(index))
+    if isinstance(passage.outcome, Answer) and passage.outcome.recorded_index is not None:
+        return replace(exchange, reply=source.replayer.replies[passage.outcome.recorded_index])
+    return exchange
+
+
+def _recorded_exchange(index: int, passage: Passage, source: CassetteSource) -> RawExchange:
+    if isinstance(passage.outcome, Answer) and passage.outcome.recorded_index is not None:
+        recorded = source.replayer.player.exchanges[passage.outcome.recorded_index]
+        return replace(recorded, in_teardown=passage.in_teardown)
+    return passage.exchange()
 
 
 def _finished_tick(passage: Passage) -> float:

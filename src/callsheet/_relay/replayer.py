@@ -1,14 +1,16 @@
 """The half of a cassette's source that answers from the recording."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
+from callsheet._cassette.binding.replies import with_todays_values
 from callsheet._cassette.format import Recording
 from callsheet._cassette.matching.player import Player, Sender
 from callsheet._cassette.playback import Echoes, without_wait
 from callsheet._cassette.replayed_state import ReplayedState
 from callsheet._cassette.returned_secrets import has_lost_arguments, with_returned_secrets
-from callsheet._exchange import RawExchange, Request
+from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._redaction.selectors import Selectors
 from callsheet._relay.log import Abort, Log
 from callsheet._relay.messages import Answer
@@ -29,19 +31,30 @@ class Replayer:
         self.state = ReplayedState()
         self.played: dict[int, Request] = {}
         """What this run sent, by the index of the recorded exchange that answered it."""
+        self.replies: dict[int, Reply] = {}
+        """By the same index, the recorded reply as it would be stored beside this run's request."""
         self._log = log
         self._mismatches = mismatches
         self._echoes = Echoes()
 
     def answer(self, sent: Request, sender: Sender) -> Answer | None:
         index = self.player.play(sent, sender)
-        if index is None:
-            return None
+        return None if index is None else self._answer(index, sent, sender, has_changed=False)
+
+    def answer_anyway(self, index: int, sent: Request, sender: Sender) -> Answer:
+        """With the reply of an exchange that `sent` doesn't match."""
+        self.player.play_anyway(index, sent, sender)
+        return self._answer(index, sent, sender, has_changed=True)
+
+    def _answer(self, index: int, sent: Request, sender: Sender, *, has_changed: bool) -> Answer:
         recorded = self.player.exchanges[index]
         self.played[index] = sent
         self.state.add(recorded)
 
-        reply = recorded.reply
+        reply = with_todays_values(recorded, self.player.bindings)
+        if has_changed:
+            reply = replace(reply, is_stale=True)
+        self.replies[index] = reply
         if has_lost_arguments(reply):
             reply = with_returned_secrets(reply, self.played_pairs())
         if reply.status in _RETRIED_BY_THE_SDK and self.player.can_likely_play(sent, sender):

@@ -1,15 +1,18 @@
 """What a test is told when its requests and its cassette disagree. No message here exceeds 20 lines."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from hashlib import sha256
 from os.path import commonprefix
 from urllib.parse import urlsplit
 
-from callsheet._cassette.matching.compare import ABSENT, ADDRESS, Difference
+from callsheet._cassette.matching.alignment import ABSENT
+from callsheet._cassette.matching.compare import ADDRESS, Difference
+from callsheet._edits import Edit
 from callsheet._exchange import Request
-from callsheet._json import Json, compact
+from callsheet._json import Json, compact, to_bytes
 from callsheet._python_source import string_or_pattern
-from callsheet._redaction.selectors import Key, Wild, spell
+from callsheet._redaction.selectors import spell
+from callsheet._report.ignoring import selectors_for
 from callsheet._settings import Selector
 from callsheet._text import brief, counted, host_of, plain
 
@@ -25,7 +28,10 @@ def name_request(request: Request, turn: int | None) -> str:
     return brief(f"{request.method} {url.netloc}{url.path}", _WIDTH)
 
 
-def changed(what: str, differences: Sequence[Difference], ignored: Sequence[Selector]) -> list[str]:
+def changed(
+    what: str, differences: Sequence[Difference], ignored: Sequence[Selector], is_echoed: Callable[[str], bool]
+) -> list[str]:
+    """`is_echoed` says whether a recorded reply holds some text."""
     if not differences:
         return [f"{what} differs from the recording in a value that is redacted"]
     first, *others = differences[:_SHOWN]
@@ -34,7 +40,17 @@ def changed(what: str, differences: Sequence[Difference], ignored: Sequence[Sele
         lines += [f"  and at {_place(difference)}", *_both_values(difference)]
     if len(differences) > _SHOWN:
         lines.append("  and in more places")
-    return lines + _way_to_ignore(differences, ignored)
+    return lines + _way_to_ignore(selectors_for(differences, is_echoed), ignored)
+
+
+def edit_of(difference: Difference) -> Edit:
+    recorded, sent = _spelling(difference.recorded), _spelling(difference.sent)
+    start = len(commonprefix([recorded, sent]))  # noqa: RUF071
+    end = len(commonprefix([recorded[start:][::-1], sent[start:][::-1]]))  # noqa: RUF071
+    changed_parts = [text[start : len(text) - end] for text in (recorded, sent)]
+    keys = [key for key in difference.path if not isinstance(key, int)]
+    gist = sha256(to_bytes(compact([keys, difference.tool, changed_parts]))).hexdigest()
+    return Edit(_place(difference), *_excerpts(difference), gist)
 
 
 def not_recorded(what: str, sent: Request, *, played_before: bool) -> list[str]:
@@ -102,37 +118,26 @@ def _place(difference: Difference) -> str:
     return brief(place, 2 * _WIDTH)
 
 
-def _way_to_ignore(differences: Sequence[Difference], ignored: Sequence[Selector]) -> list[str]:
-    paths = [path for path in map(_path_to_ignore, differences) if path is not None]
-    if len(paths) == len(differences):
-        selectors = dict.fromkeys([*ignored, *paths])
-        return [f"  If that is meant to vary: ignore=[{', '.join(map(string_or_pattern, selectors))}]"]
-    if differences[0].path in ((), (ADDRESS,)):
-        return ['  If part of it is meant to vary, match that part: ignore=[re.compile(r"...")]']
-    return []
-
-
-def _path_to_ignore(difference: Difference) -> str | None:
-    """None where a path would let a whole body, URL or item vary."""
-    path = difference.path
-    is_whole_item = len(path) == 2 and path[0] == "input"
-    if is_whole_item or path in ((), (ADDRESS,)):
-        return None
-    if difference.tool and re.fullmatch(r"[\w-]+", difference.tool):
-        _input, _index, _output, *inside = path
-        steps: list[Key | Wild] = [Wild.ANY if isinstance(key, int) else key for key in inside]
-        return f"output:{spell([difference.tool, *steps])}"
-    return spell(path)
+def _way_to_ignore(selectors: list[Selector], ignored: Sequence[Selector]) -> list[str]:
+    if not selectors:
+        return []
+    spelt = map(string_or_pattern, dict.fromkeys([*ignored, *selectors]))
+    return [f"  If that is meant to vary: ignore=[{', '.join(spelt)}]"]
 
 
 def _both_values(difference: Difference) -> list[str]:
+    recorded, sent = _excerpts(difference)
+    return [f"    recorded  {recorded}", f"    sent      {sent}"]
+
+
+def _excerpts(difference: Difference) -> tuple[str, str]:
     """Long values are shown from shortly before they part."""
     recorded, sent = _spelling(difference.recorded), _spelling(difference.sent)
     if max(len(recorded), len(sent)) > _WIDTH:
         start = len(commonprefix([recorded, sent])) - _LEAD  # noqa: RUF071
         if start > 0:
             recorded, sent = f"...{recorded[start:]}", f"...{sent[start:]}"
-    return [f"    recorded  {brief(recorded, _WIDTH)}", f"    sent      {brief(sent, _WIDTH)}"]
+    return brief(recorded, _WIDTH), brief(sent, _WIDTH)
 
 
 def _spelling(value: Json) -> str:

@@ -52,10 +52,12 @@ class Writer(ABC):
         turn = self.turns.get(index)
         if not turn:
             yield from self.other_request_rows(exchange)
+            yield from _staleness_rows(exchange)
             return
         is_retry = turn.number in self._shown_turn_numbers
         self._shown_turn_numbers.add(turn.number)
         yield from self.heading_rows(turn, is_retry=is_retry)
+        yield from _staleness_rows(exchange)
         if not is_retry:  # A retry sends nothing new.
             yield from self.setup_rows(turn)
             yield from self._sent_rows(turn)
@@ -181,6 +183,11 @@ class Writer(ABC):
         if call.output:
             return Row("output", "output", self.spell_result(call.output.item))
         return Row("error", "output", "(none)")
+
+
+def _staleness_rows(exchange: RawExchange) -> Iterator[Row]:
+    if exchange.reply.is_stale:
+        yield Row("note", "stale", "the reply was recorded for another request")
 
 
 def _error_message(body: Json) -> str | None:

@@ -4,7 +4,7 @@ from difflib import get_close_matches
 
 from callsheet._rules.handlers import changing, messages, routing, running
 from callsheet._rules.loop import caching, carrying, compaction, endings, media, outputs, pairing
-from callsheet._rules.responses import malformed, model_names, reasoning, state
+from callsheet._rules.responses import malformed, model_names, reasoning, staleness, state
 from callsheet._rules.responses.items import answers
 from callsheet._rules.rule import Rule
 from callsheet._rules.tools import declarations, descriptions, strict
@@ -55,6 +55,7 @@ RULES = {
         carrying.forgotten_call,
         caching.cache_break,
         endings.unplayed_script,
+        staleness.stale_recording,
     )
 }
 

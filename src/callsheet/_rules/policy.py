@@ -46,6 +46,10 @@ class Policy:
         """With those of these rules denied that are not allowed."""
         return replace(self, deny=self.deny | {(rule, None) for rule in rules if not self.allows(rule, None)})
 
+    def tolerating(self, rule: str) -> "Policy":
+        """With a piece of advice no longer denied."""
+        return replace(self, deny=frozenset(name for name in self.deny if name[0] != rule))
+
     def fails(self, finding: Finding) -> bool:
         if self.allows(finding.rule, finding.tool):
             return False

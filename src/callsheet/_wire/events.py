@@ -69,6 +69,13 @@ def is_terminal(event: JsonObject) -> bool:
     return isinstance(kind, str) and kind in TERMINAL
 
 
+def with_fields(frame: Frame, fields: JsonObject) -> Frame:
+    """The frame with these fields in its response, if it carries one."""
+    if isinstance(frame, dict) and isinstance(frame.get("response"), dict):
+        return type(frame)(frame, response=frame["response"] | fields)
+    return frame
+
+
 def final_response(frames: Sequence[Frame]) -> JsonObject | None:
     """The last response that a stream carried. Where that lists no output, it gets the items that were done."""
     for event in _events(reversed(frames)):

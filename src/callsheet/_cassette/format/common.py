@@ -1,11 +1,12 @@
 """What the encoder and the decoder agree on."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from callsheet._exchange import RawExchange
 
-VERSION = 2
+VERSION = 3
 
 SHARED_LISTS = ("tools", "messages", "output", "input")
 """The fields of a body whose elements are each stored once, in the order that they are read."""
@@ -34,6 +35,16 @@ class Recording:
     own_apps: tuple[OwnApp, ...] = ()
     version: int = VERSION
     """The format. Format 1 can't say whether exchanges overlapped, and spells aiohttp's forms its own way."""
+    made: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By kind, the values in its requests that its run made anew."""
+
+    @property
+    def has_stamps(self) -> bool:
+        return any(exchange.stamp for exchange in self.exchanges)
+
+    @property
+    def is_stale(self) -> bool:
+        return any(exchange.reply.is_stale for exchange in self.exchanges)
 
 
 def escape(key: str) -> str:

@@ -12,6 +12,7 @@ from callsheet._cassette.format.common import BARE, EACH, LIKE, SHARED_LISTS, VE
 from callsheet._errors import CassetteError
 from callsheet._exchange import Items, Pool, RawExchange, Reply, Request
 from callsheet._json import Json, JsonObject
+from callsheet._origins.stopwatch import Stamp
 from callsheet._wire.events import BareEvent, Frame
 
 # References let a small file stand for long lists.
@@ -20,6 +21,9 @@ MAX_ELEMENTS = 10_000_000
 
 _LIST_REFERENCE = re.compile(r"(?P<list>\d+\.(?:request|response)\.[a-z]+)(?:\[(?P<start>\d+)(?::(?P<stop>\d+))?\])?")
 _PART_STEP = re.compile(r"\.([a-z_]+)|\[(\d+)\]")
+
+_YEARS = range(100, 9900)
+_LONGEST_RUN = 10**9  # seconds
 
 T = TypeVar("T")
 
@@ -49,10 +53,11 @@ def decode(document: Json, path: Path, pool: Pool | None = None) -> Recording:
         place = "the cassette"
         order = _order(document, len(exchanges))
         own_apps = tuple(map(_own_app, _optional(document, "own_apps", list) or ()))
+        made = _made(_optional(document, "made", dict) or {})
     except ValueError as error:
         raise CassetteError(f"{path}: {place} is damaged: {error}") from None
     recorded_at = recorded_at.replace(tzinfo=recorded_at.tzinfo or UTC)
-    return Recording(tuple(exchanges), recorded_at, order, own_apps, int(version))
+    return Recording(tuple(exchanges), recorded_at, order, own_apps, int(version), made)
 
 
 def _order(document: JsonObject, exchanges: int) -> tuple[int, ...]:
@@ -67,6 +72,23 @@ def _own_app(stored: Json) -> OwnApp:
     stored = _typed(stored, dict, 'each of "own_apps"')
     routes = tuple(_typed(route, str, 'each of "routes"') for route in _field(stored, "routes", list))
     return OwnApp(routes, _field(stored, "after", int), bool(_optional(stored, "gateway", bool)))
+
+
+def _made(stored: JsonObject) -> dict[str, list[str]]:
+    return {kind: [_typed(value, str, f'each of "{kind}"') for value in _field(stored, kind, list)] for kind in stored}
+
+
+def _stamp(stored: list[Json] | None) -> Stamp | None:
+    match stored:
+        case None:
+            return None
+        case [str(text), int() | float() as into_block, int() | float() as into_process]:
+            at = datetime.fromisoformat(text)
+            offset = at.utcoffset()
+            is_plausible = at.year in _YEARS and all(0 <= each <= _LONGEST_RUN for each in (into_block, into_process))
+            if offset is not None and is_plausible:
+                return Stamp(at.timestamp(), int(offset.total_seconds()), into_block, into_process)
+    raise ValueError('"sent" should be a time with its offset from UTC, and two numbers of seconds')
 
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "true or false"}
@@ -141,7 +163,8 @@ class _Decoder:
         number = _field(stored, "exchange", int)
         sent = self._request(number, stored)
         reply = self._reply(number, stored)
-        return RawExchange(sent, reply, in_teardown=bool(_optional(stored, "teardown", bool)))
+        in_teardown = bool(_optional(stored, "teardown", bool))
+        return RawExchange(sent, reply, in_teardown, _stamp(_optional(stored, "sent", list)))
 
     def _request(self, number: int, stored: JsonObject) -> Request:
         method = _field(stored, "method", str).upper()
@@ -177,6 +200,7 @@ class _Decoder:
             encoding=_optional(stored, "encoding", str),
             exception=_optional(stored, "exception", dict),
             deadline=_optional(stored, "deadline", int),
+            is_stale=bool(_optional(stored, "stale", bool)),
         )
 
     def _body(self, name: str, stored: JsonObject) -> JsonObject:

@@ -1,14 +1,16 @@
 """A recording to the JSON document that stores each of its items once."""
 
+import math
 from base64 import b64encode
 from dataclasses import dataclass
-from datetime import UTC
+from datetime import UTC, datetime, timedelta, timezone
 
 from callsheet._cassette.format.changes import identity_of, shorter_form, shortest_form
 from callsheet._cassette.format.common import SHARED_LISTS, OwnApp, Recording
 from callsheet._cassette.format.stream_rows import stream_fields
 from callsheet._exchange import Items, Pool, RawExchange, Reply, Request, without_input_list
 from callsheet._json import Json, JsonObject, text_at
+from callsheet._origins.stopwatch import Stamp
 
 
 def encode(recording: Recording) -> JsonObject:
@@ -23,6 +25,8 @@ def encode(recording: Recording) -> JsonObject:
         document["own_apps"] = list(map(_own_app, recording.own_apps))
     if recording.order:
         document["order"] = list(recording.order)
+    if recording.made:
+        document["made"] = dict(recording.made)
     numbered = enumerate(recording.exchanges, 1)
     document["exchanges"] = [encoder.exchange(number, exchange) for number, exchange in numbered]
     return document
@@ -33,6 +37,11 @@ def _own_app(app: OwnApp) -> JsonObject:
     if app.is_gateway:
         stored["gateway"] = True
     return stored
+
+
+def _stamp(stamp: Stamp) -> list[Json]:
+    at = datetime.fromtimestamp(stamp.at, timezone(timedelta(seconds=stamp.utc_offset)))
+    return [at.isoformat(timespec="milliseconds"), round(stamp.into_block, 2), math.ceil(stamp.into_process)]
 
 
 @dataclass
@@ -67,6 +76,10 @@ class _Encoder:
         stored: JsonObject = {"exchange": number, "method": exchange.method, "url": exchange.url}
         if exchange.in_teardown:
             stored["teardown"] = True
+        if exchange.reply.is_stale:
+            stored["stale"] = True
+        if exchange.stamp:
+            stored["sent"] = _stamp(exchange.stamp)
         return stored | self._request(number, exchange.sent) | self._reply(number, exchange.reply)
 
     def _request(self, number: int, sent: Request) -> JsonObject:

@@ -23,5 +23,7 @@ none, so 2 matches. `addresses` says how much of the URL counts.
 The app sends 3 with output B before output A. The comparison first puts each run of outputs in the recorded order. It
 remembers which starts of inputs it has found equal, so that the next turn costs only its new items.
 
+Texts that still differ may do so only in values that each run makes anew. The package `binding` judges those.
+
 Where nothing matches, the same differences, from the nearest exchange that is left, become the failure's message.
 """

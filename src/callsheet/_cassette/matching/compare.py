@@ -7,8 +7,10 @@ from decimal import Decimal
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
+from callsheet._cassette.binding.bindings import Bindings
 from callsheet._cassette.matching import form_fields
 from callsheet._cassette.matching.addresses import address
+from callsheet._cassette.matching.alignment import ABSENT, aligned
 from callsheet._cassette.matching.defaults import USERS_OWN_DATA, is_default
 from callsheet._exchange import Items, Request
 from callsheet._json import Json, JsonObject, parse_or, text_at
@@ -20,7 +22,6 @@ from callsheet._redaction.values import URL_FIELDS
 from callsheet._wire.endpoints import other_api_path
 from callsheet._wire.items import REDACTED, answered_call
 
-ABSENT = object()
 ADDRESS = "URL"
 
 _CONVERSATION_LISTS = (("input",), ("items",), ("messages",))
@@ -44,10 +45,12 @@ class _Place(NamedTuple):
     ignored: Cursor
     api_request: Request | None
     """Set where the API says what the fields mean. It is None in the user's own data, and for other services."""
+    aligns: bool = False
+    """Whether an item that was added or removed counts alone, or moves all those after it out of place."""
 
     def at(self, key: Key) -> "_Place":
         api_request = None if key in USERS_OWN_DATA else self.api_request
-        return _Place((*self.path, key), enter(self.ignored, key), api_request)
+        return _Place((*self.path, key), enter(self.ignored, key), api_request, self.aligns)
 
 
 class Comparison:
@@ -56,13 +59,17 @@ class Comparison:
         ignore: Selectors,
         redactor: Redactor,
         tools: Mapping[str, str],
+        bindings: Bindings,
         on_gap: Callable[[str], None] = lambda text: None,
     ) -> None:
         """`on_gap` is told what was sent wherever the recording has lost a secret."""
         self._ignore = ignore
         self._redactor = redactor
         self._tools = tools
+        self._bindings = bindings
         self._on_gap = on_gap
+        self._same_texts: dict[tuple[str, str], bool] = {}
+        """Those that took a binding. Each request repeats its instructions."""
         self._same_inputs: dict[tuple[Items, Items], bool] = {}
 
     def same(self, recorded: Request, sent: Request, *, any_host: bool) -> bool:
@@ -80,7 +87,8 @@ class Comparison:
         return not any(self._in_input(recorded, sent, root.at("input")))
 
     def differences(self, recorded: Request, sent: Request, *, any_host: bool) -> Iterator[Difference]:
-        root = self._root(sent, any_host)
+        """Each shows the recorded value with today's in place of those that are bound."""
+        root = self._root(sent, any_host)._replace(aligns=True)
         yield from self._outside_input(recorded, sent, root, any_host)
         yield from self._in_input(recorded, sent, root.at("input"))
 
@@ -104,8 +112,14 @@ class Comparison:
         for (recorded, sent), item in zip(unseen, in_order, strict=True):
             same = same and not any(self._item(recorded.length - 1, recorded.item, item, place))
             if (recorded, sent) == unseen[-1] or not answered_call(recorded.item):
-                self._same_inputs[recorded, sent] = same
+                self._remember_input(recorded, sent, same)
         return same
+
+    def _remember_input(self, recorded: Items, sent: Items, same: bool) -> None:
+        if self._bindings.had_a_say:  # The verdict goes if the pairs go.
+            self._bindings.tentative.put(self._same_inputs, (recorded, sent), same)
+        else:
+            self._same_inputs[recorded, sent] = same
 
     def _outside_input(self, recorded: Request, sent: Request, root: _Place, any_host: bool) -> Iterator[Difference]:
         was, now = address(recorded.url, any_host=any_host), address(sent.url, any_host=any_host)
@@ -141,7 +155,7 @@ class Comparison:
         if recorded.input_list and sent.input_list and not selects(place.ignored):
             if place.api_request:
                 now = _in_recorded_order(was, now)
-            for index, (old_item, new_item) in enumerate(zip_longest(was, now, fillvalue=ABSENT)):
+            for index, old_item, new_item in _side_by_side(was, now, place):
                 yield from self._item(index, old_item, new_item, place)
         elif not _is_left_out_alike(was, now, place):
             yield from self._values(was, now, place)
@@ -163,7 +177,7 @@ class Comparison:
         elif isinstance(recorded, list) and isinstance(sent, list):
             if place.api_request and place.path in _CONVERSATION_LISTS:
                 sent = _in_recorded_order(recorded, sent)
-            for index, (was, now) in enumerate(zip_longest(recorded, sent, fillvalue=ABSENT)):
+            for index, was, now in _side_by_side(recorded, sent, place):
                 yield from self._values(was, now, place.at(index))
         elif isinstance(recorded, str) and isinstance(sent, str):
             yield from self._strings(recorded, sent, place)
@@ -210,7 +224,7 @@ class Comparison:
                 return
             if key in JSON_IN_TEXT and isinstance(was, str) and isinstance(now, str) and self._same_text(was, now):
                 return
-        yield Difference(place.path, recorded, sent)
+        yield Difference(place.path, self._bindings.updated(recorded, sent) if place.aligns else recorded, sent)
 
     def _same_scalar(self, recorded: Json, sent: Json) -> bool:
         if type(recorded) in (int, float) and type(sent) in (int, float):
@@ -220,7 +234,24 @@ class Comparison:
     def _same_text(self, recorded: str, sent: str, ends_gap: str = "") -> bool:
         if recorded == sent or REDACTED in (recorded, sent):
             return True
+        if (recorded, sent) in self._same_texts:
+            self._bindings.had_a_say = True
+            return True
+        return self._same_as_written(recorded, sent, ends_gap) or self._same_once_updated(recorded, sent, ends_gap)
+
+    def _same_once_updated(self, recorded: str, sent: str, ends_gap: str) -> bool:
+        tentative = self._bindings.tentative
+        before = tentative.mark()
+        updated = self._bindings.updated(recorded, sent)
+        if updated == sent or (updated != recorded and self._same_as_written(updated, sent, ends_gap)):
+            tentative.put(self._same_texts, (recorded, sent), True)
+            return True
+        tentative.undo(before)
+        return False
+
+    def _same_as_written(self, recorded: str, sent: str, ends_gap: str) -> bool:
         if self._fills_gaps(recorded, sent, ends_gap):
+            self._bindings.pair_matches(recorded, sent)
             return True
         # A secret of several words fills a gap only once it is redacted in the same way.
         return REDACTED in recorded and self._fills_gaps(recorded, self._redactor.text(sent), ends_gap)
@@ -255,6 +286,14 @@ def _is_left_out_alike(recorded: Json, sent: Json, place: _Place) -> bool:
     if request is None:
         return recorded is ABSENT and sent is ABSENT
     return all(value is ABSENT or is_default(value, place.path, request) for value in (recorded, sent))
+
+
+def _side_by_side(recorded: Sequence[Json], sent: Sequence[Json], place: _Place) -> Iterator[tuple[int, Json, Json]]:
+    if place.aligns and place.api_request and len(recorded) != len(sent):
+        yield from aligned(recorded, sent)
+        return
+    for index, (was, now) in enumerate(zip_longest(recorded, sent, fillvalue=ABSENT)):
+        yield index, was, now
 
 
 def _in_recorded_order(recorded: Sequence[Json], sent: Sequence[Json]) -> list[Json]:

@@ -10,14 +10,17 @@ from functools import cached_property
 from itertools import islice
 from typing import NamedTuple
 
+from callsheet._cassette.binding.bindings import Bindings
 from callsheet._cassette.format import Recording
 from callsheet._cassette.matching import format1
 from callsheet._cassette.matching.addresses import address, went_to_api
+from callsheet._cassette.matching.alignment import ABSENT
 from callsheet._cassette.matching.compare import ADDRESS, Comparison, Difference
 from callsheet._cassette.matching.conversations import Aliases
 from callsheet._cassette.matching.shortlist import Shortlist
 from callsheet._exchange import Request
-from callsheet._json import fingerprint
+from callsheet._json import compact, fingerprint
+from callsheet._origins.stopwatch import Stamp
 from callsheet._redaction.redactor import Redactor
 from callsheet._redaction.selectors import Selectors, tool_names
 from callsheet._wire.endpoints import endpoint_of, speaks_api
@@ -28,10 +31,11 @@ _NEXT_FEW = 8
 
 
 class Sender(NamedTuple):
-    """What the client of a request says about how to match it."""
+    """Who sent a request and when, as far as that says how to match it."""
 
     headers: Mapping[str, str]
     is_aiohttp: bool
+    stamp: Stamp | None = None
 
     @property
     def is_sdk(self) -> bool:
@@ -47,6 +51,10 @@ class Player:
         self._is_format_1 = recording is not None and recording.version == 1
         self._ignore = ignore
         self._redactor = redactor
+        self.bindings = Bindings(
+            recording.made if recording and recording.has_stamps else None,
+            () if self._is_format_1 else ignore.patterns,
+        )
         self._aliases = Aliases(self.exchanges)
         self._went_to_api = went_to_api(self.exchanges)
         # A plain dict gets slow to iterate as its first keys are removed.
@@ -69,11 +77,26 @@ class Player:
                 index = self._first_match(reading, sender, self._candidates(reading))
             if index is not None:
                 self._aliases.bind(sent, reading)
-                del self._unplayed[index]
-                if self._shortlist:
-                    self._shortlist.remove(index)
+                self._use_up(index)
                 return index
         return None
+
+    def play_anyway(self, index: int, sent: Request, sender: Sender) -> None:
+        """Use up an exchange that `sent` doesn't match. The values that the two have in common are bound."""
+        self._begin_comparison(index, sender)
+        found = list(self._comparison.differences(self._unplayed[index], sent, any_host=True))
+        # A value may have moved, or may lie in an item whose shape has changed.
+        self.bindings.updated(
+            " ".join(compact(each.recorded) for each in found if each.recorded is not ABSENT),
+            " ".join(compact(each.sent) for each in found if each.sent is not ABSENT),
+        )
+        self.bindings.tentative.keep()
+        self._use_up(index)
+
+    def _use_up(self, index: int) -> None:
+        del self._unplayed[index]
+        if self._shortlist:
+            self._shortlist.remove(index)
 
     def can_likely_play(self, sent: Request, sender: Sender) -> bool:
         """It is often asked in vain, so it does not search the whole cassette."""
@@ -81,7 +104,7 @@ class Player:
             if self._find_identical(reading) is not None:
                 return True
             likely = islice(self._candidates(reading), 2 * _NEXT_FEW)
-            if self._first_match(reading, sender, likely) is not None:
+            if self._first_match(reading, sender, likely, binds=False) is not None:
                 return True
         return False
 
@@ -106,14 +129,22 @@ class Player:
 
     def differences(self, index: int, recorded: Request, sent: Request, sender: Sender) -> list[Difference]:
         """`recorded` is the request of exchange `index`, or a redacted copy of it."""
+        self._begin_comparison(index, sender)
         found = self._comparison.differences(recorded, sent, any_host=self._is_any_host(index, sent, sender))
-        return list(islice(found, _DIFFERENCES_WEIGHED))
+        differences = list(islice(found, _DIFFERENCES_WEIGHED))
+        self.bindings.tentative.undo()
+        return differences
 
     def learn_secrets(self, played: Iterable[tuple[Request, Request]]) -> None:
         """From recorded and sent pairs: what first gave one away may be a reply that is now replayed without it."""
-        comparison = Comparison(self._ignore, self._redactor, tool_names(self.exchanges), self._redactor.learn_value)
+        tools = tool_names(self.exchanges)
+        comparison = Comparison(self._ignore, self._redactor, tools, self.bindings, self._redactor.learn_value)
+        self.bindings.begin_comparison(None, None)
         for recorded, sent in played:
-            comparison.same(recorded, next(self._aliases.readings(sent)), any_host=True)
+            reading = next(self._aliases.readings(sent))
+            if not comparison.same(recorded, reading, any_host=True):  # It stopped at the first difference.
+                list(comparison.differences(recorded, reading, any_host=True))
+        self.bindings.tentative.undo()
 
     def _find_identical(self, sent: Request) -> int | None:
         for any_host in (True, False) if speaks_api(sent) else (False,):
@@ -136,23 +167,33 @@ class Player:
         if self._ignore.root:  # Only `ignore` can make inputs of different lengths match.
             yield from (index for index, recorded in self._unplayed.items() if _length(recorded) != _length(sent))
 
-    def _first_match(self, sent: Request, sender: Sender, candidates: Iterable[int]) -> int | None:
-        for index in candidates:
-            recorded = self._unplayed[index]
-            any_host = self._is_any_host(index, sent, sender)
-            if self._comparison.same(recorded, sent, any_host=any_host):
-                return index
-            may_be_respelt = self._is_format_1 and sender.is_aiohttp
-            if may_be_respelt and self._comparison.same(recorded, format1.respelt(sent, recorded), any_host=any_host):
-                return index
-        return None
+    def _first_match(
+        self, sent: Request, sender: Sender, candidates: Iterable[int], *, binds: bool = True
+    ) -> int | None:
+        match = next((index for index in candidates if self._matches(index, sent, sender)), None)
+        if binds and match is not None:
+            self.bindings.tentative.keep()
+        self.bindings.tentative.undo()
+        return match
+
+    def _matches(self, index: int, sent: Request, sender: Sender) -> bool:
+        recorded = self._unplayed[index]
+        any_host = self._is_any_host(index, sent, sender)
+        self._begin_comparison(index, sender)
+        if self._comparison.same(recorded, sent, any_host=any_host):
+            return True
+        may_be_respelt = self._is_format_1 and sender.is_aiohttp
+        return may_be_respelt and self._comparison.same(recorded, format1.respelt(sent, recorded), any_host=any_host)
+
+    def _begin_comparison(self, index: int, sender: Sender) -> None:
+        self.bindings.begin_comparison(self.exchanges[index].stamp, sender.stamp)
 
     def _is_any_host(self, index: int, sent: Request, sender: Sender) -> bool:
         return (self._went_to_api[index] and speaks_api(sent)) or sender.is_sdk
 
     @cached_property
     def _comparison(self) -> Comparison:
-        return Comparison(self._ignore, self._redactor, tool_names(self.exchanges))
+        return Comparison(self._ignore, self._redactor, tool_names(self.exchanges), self.bindings)
 
 
 def _length(request: Request) -> int | None:

@@ -1,0 +1,242 @@
+"""Which of today's values each recorded one stands for."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
+
+from callsheet._cassette.binding import distances
+from callsheet._cassette.binding.made_values import (
+    Made,
+    MadeValues,
+    Value,
+    escaped,
+    made_today,
+    spelt_like,
+    without_overlaps,
+)
+from callsheet._cassette.binding.readings import FIRST_DAY, Reading, find_readings, reading_of
+from callsheet._cassette.binding.tentative import Tentative
+from callsheet._origins.stopwatch import Stamp
+
+_LOOKAHEAD = 20
+"""Where two texts have different numbers of values, how many are tried as the twin of each."""
+_CONTEXT = 8
+"""How many characters before a value say where it stands."""
+
+
+class Bindings:
+    def __init__(self, made: Made | None, patterns: Sequence[re.Pattern[str]]) -> None:
+        """`made` is None for a recording that doesn't say where its values came from.
+
+        The matches of `patterns` are replaced in replies too.
+        """
+        self.tentative = Tentative()
+        self.had_a_say = False
+        """Whether the comparison under way has depended on any pair, or on the time."""
+        self._made_then = None if made is None else MadeValues(made)
+        self._patterns = patterns
+        self._then: Stamp | None = None
+        self._now: Stamp | None = None
+
+        self._todays: dict[tuple[str, str], str] = {}
+        """By kind and recorded key. For a reading or a pattern's match, it is the latest."""
+        self._taken: dict[tuple[str, str], bool] = {}
+        """Today's values that have their one twin."""
+        self._bound_readings: dict[tuple[str, str], bool] = {}
+
+    @property
+    def has_pairs(self) -> bool:
+        return bool(self._todays)
+
+    def begin_comparison(self, then: Stamp | None, now: Stamp | None) -> None:
+        """What the last comparison paired is forgotten, unless it was kept."""
+        self.tentative.undo()
+        self.had_a_say = False
+        self._then, self._now = then, now
+
+    # Requests
+
+    def updated(self, recorded: str, sent: str) -> str:
+        """The recorded text with today's value in place of each that is bound. It pairs those that it can."""
+        if self._made_then is None:
+            return recorded
+        old_values = _values_in(recorded, self._made_then)
+        if not old_values:
+            return recorded
+        self.had_a_say = True
+        new_by_kind = _by_kind(_values_in(sent, made_today))
+        twins: dict[Value, Value] = {}
+        for kind, old in _by_kind(old_values).items():
+            twins.update(self._twins(old, new_by_kind[kind], recorded, sent))
+
+        replacements = []
+        for value in old_values:
+            if value in twins:
+                replacements.append((value, twins[value].text))
+            elif value.kind != "clock" and value.text not in sent and (today := self._spelt_for_today(value)):
+                replacements.append((value, today))  # A message then shows which value was due here.
+        return _replaced(recorded, replacements)
+
+    def pair_matches(self, recorded: str, sent: str) -> None:
+        """For two texts that are the same but for the matches of the patterns."""
+        for pattern in self._patterns:
+            old, new = ([found[0] for found in pattern.finditer(text) if found[0]] for text in (recorded, sent))
+            if old and len(old) == len(new):
+                self.had_a_say = True
+                for was, now in zip(old, new, strict=True):
+                    self.tentative.put(self._todays, ("match", was), now)
+
+    def _twins(self, old: list[Value], new: list[Value], recorded: str, sent: str) -> Iterator[tuple[Value, Value]]:
+        """For values of one kind, in order."""
+        if len(old) == len(new):
+            for place, (was, now) in enumerate(zip(old, new, strict=True)):
+                if self._bind(was, now) or self._bind_as_weekday(was, now, old, new, place):
+                    yield was, now
+            return
+        # An edit, or a secret that the recording has lost, has added or removed one.
+        position = 0
+        for was in old:
+            places = list(range(position, min(position + _LOOKAHEAD, len(new))))
+            places.sort(key=lambda place: _context(new[place], sent) != _context(was, recorded))
+            for place in places:
+                if self._bind(was, new[place]):
+                    yield was, new[place]
+                    position = place + 1
+                    break
+
+    def _bind(self, was: Value, now: Value) -> bool:
+        if was.text == now.text:
+            return True
+        if was.kind == "clock":
+            return self._bind_readings(was.text, now.text)
+        if _form_of(was) != _form_of(now):
+            return False
+        if (was.kind, was.key) in self._todays:
+            return self._todays[was.kind, was.key] == now.key
+        if (now.kind, now.key) in self._taken:
+            return False
+        self.tentative.put(self._todays, (was.kind, was.key), now.key)
+        self.tentative.put(self._taken, (now.kind, now.key), True)
+        return True
+
+    def _bind_readings(self, was: str, now: str) -> bool:
+        if (was, now) in self._bound_readings:
+            return True
+        old, new = reading_of(was), reading_of(now)
+        if old is None or new is None or self._then is None or self._now is None:
+            return False
+        bound = distances.bound_readings(old, self._then, new, self._now)
+        if bound is None:
+            return False
+        self._note_readings("clock", was, now)
+        for old_date, new_date in zip(_dates_of(bound[0], self._then), _dates_of(bound[1], self._now), strict=False):
+            self._note_readings("date", old_date, new_date)
+        return True
+
+    def _bind_as_weekday(self, was: Value, now: Value, old: list[Value], new: list[Value], place: int) -> bool:
+        """That of a bound date beside it."""
+        if was.kind != "clock" or self._then is None or self._now is None:
+            return False
+        for beside in (place - 1, place + 1):
+            if not 0 <= beside < len(old) or not self._bind(old[beside], new[beside]):
+                continue
+            if _is_weekday_of(was, old[beside], self._then) and _is_weekday_of(now, new[beside], self._now):
+                self._note_readings("clock", was.text, now.text)
+                return True
+        return False
+
+    def _note_readings(self, kind: str, was: str, now: str) -> None:
+        self.tentative.put(self._bound_readings, (was, now), True)
+        self.tentative.put(self._todays, (kind, was), now)
+
+    # Replies
+
+    def for_today(self, text: str, *, from_model: bool, is_json: bool = False) -> str:
+        """Some text of a reply, with all of today's values in it at once.
+
+        A model may repeat just the date of a reading, and may give that a time of its own.
+        """
+        values = _values_in(text, self._made_then) if self._made_then is not None else []
+        for pattern in self._patterns:
+            values += [
+                Value(*found.span(), "match", found[0], found[0]) for found in pattern.finditer(text) if found[0]
+            ]
+        replacements = {}
+        for value in values:
+            today = self._spelt_for_today(value)
+            if today is None and from_model and value.kind == "clock":
+                today = self._with_todays_date(value.text)
+            if today is not None:
+                is_unescaped = value.kind != "path" or value.text == value.key
+                replacements[value] = escaped(today) if is_json and is_unescaped else today
+        return _replaced(text, [(value, replacements[value]) for value in without_overlaps(list(replacements))])
+
+    def _spelt_for_today(self, value: Value) -> str | None:
+        today = self._todays.get((value.kind, value.key))
+        return None if today is None else spelt_like(today, value)
+
+    def _with_todays_date(self, text: str) -> str | None:
+        reading = reading_of(text)
+        if reading is None or reading.date_text is None or ("date", reading.date_text) not in self._todays:
+            return None
+        today = text.replace(reading.date_text, self._todays["date", reading.date_text], 1)
+        self._bound_readings[text, today] = True  # The app will send it back.
+        return today
+
+
+def _values_in(text: str, made: MadeValues) -> list[Value]:
+    """Digits inside a UUID or a path are no reading."""
+    values: list[Value] = []
+    position = 0
+    for value in made.find(text):
+        values += [*find_readings(text, position, value.start), value]
+        position = value.end
+    return [*values, *find_readings(text, position, len(text))]
+
+
+def _by_kind(values: Iterable[Value]) -> dict[str, list[Value]]:
+    by_kind = defaultdict(list)
+    for value in values:
+        by_kind[value.kind].append(value)
+    return by_kind
+
+
+def _form_of(value: Value) -> object:
+    """A UUID that has lost its dashes is a real change, as is a path that has lost its folder."""
+    if value.kind == "uuid":
+        return len(value.text)
+    return "/" in value.key or "\\" in value.key
+
+
+def _context(value: Value, text: str) -> str:
+    return text[max(value.start - _CONTEXT, 0) : value.start]
+
+
+def _date_of(reading: Reading | None, stamp: Stamp) -> date | None:
+    day = None if reading is None else distances.day_of(reading, stamp.at)
+    return None if day is None else date.fromordinal(FIRST_DAY + day)
+
+
+def _dates_of(reading: Reading, stamp: Stamp) -> list[str]:
+    """Its date as it is written, and in ISO 8601."""
+    day = _date_of(reading, stamp)
+    if day is None:
+        return []
+    return [day.isoformat(), *([reading.date_text] if reading.date_text else [])]
+
+
+def _is_weekday_of(weekday: Value, dated: Value, stamp: Stamp) -> bool:
+    reading, day = reading_of(weekday.text), _date_of(reading_of(dated.text), stamp)
+    return reading is not None and day is not None and reading.weekday == day.weekday()
+
+
+def _replaced(text: str, replacements: Sequence[tuple[Value, str]]) -> str:
+    if not replacements:
+        return text
+    pieces = []
+    position = 0
+    for value, replacement in replacements:
+        pieces += [text[position : value.start], replacement]
+        position = value.end
+    return "".join([*pieces, text[position:]])

@@ -1,0 +1,185 @@
+"""The UUIDs, paths and ports that one run made, and where they stand in a text."""
+
+import json
+import os
+import re
+import threading
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
+from urllib.parse import unquote, urlsplit
+from uuid import UUID
+
+from callsheet._exchange import Items, RawExchange, Request
+from callsheet._json import Json, compact
+from callsheet._origins import journal
+
+KINDS = ("uuid", "path", "port")
+Made = Mapping[str, Sequence[str]]
+"""The values of each kind, as a cassette stores them."""
+
+_SHORTEST_START = 8
+"""Apps often keep only the start of a UUID."""
+_HEX_DIGITS, _DASHED_LENGTH = 32, 36
+_LONGEST_LEAD = 4
+"""The last letters of a word such as `note` may look like the first digits of the UUID that follows it."""
+_HEX = re.compile(r"[0-9a-fA-F]{8,}(?:(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})?")
+_PORT = re.compile(r"(?:localhost|127\.\d+\.\d+\.\d+|\[::1?\]|0\.0\.0\.0):(\d{1,5})(?!\d)")
+_HEAD = 3
+"""How many characters of a path are searched for."""
+
+
+class Value(NamedTuple):
+    """One place in a text that may be bound."""
+
+    start: int
+    end: int
+    kind: str
+    key: str
+    """The same however the value is spelt."""
+    text: str
+
+
+class MadeValues:
+    def __init__(self, made: Made) -> None:
+        self._uuids: dict[str, set[str]] = defaultdict(set)
+        """In lower-case hex, by their starts."""
+        self._paths: dict[str, str] = {}
+        """By each of their spellings."""
+        self._lengths_by_head: dict[str, set[int]] = defaultdict(set)
+        self._ports = set(made.get("port", ()))
+        for digits in made.get("uuid", ()):
+            self._add_uuid(digits.lower())
+        for path in made.get("path", ()):
+            self._add_path(path)
+
+    def find(self, text: str) -> list[Value]:
+        return without_overlaps([*self._find_paths(text), *self._find_uuids(text), *self._find_ports(text)])
+
+    def sent_in(self, exchanges: Iterable[RawExchange]) -> Made:
+        """Give it exchanges that have been redacted: a value that was a secret is then not among them."""
+        found: dict[str, dict[str, None]] = defaultdict(dict)
+        for text in _texts_of([exchange.sent for exchange in exchanges]):
+            for value in self.find(text):
+                found[value.kind][value.key] = None
+        return {kind: list(found[kind]) for kind in KINDS if kind in found}
+
+    def _add_uuid(self, digits: str) -> None:
+        self._uuids[digits[:_SHORTEST_START]].add(digits)
+
+    def _add_path(self, path: str) -> None:
+        for spelling in {path, escaped(path), escaped(escaped(path))}:
+            if len(spelling) >= _HEAD:
+                self._paths[spelling] = path
+                self._lengths_by_head[spelling[:_HEAD]].add(len(spelling))
+
+    def _find_paths(self, text: str) -> Iterator[Value]:
+        for head, lengths in self._lengths_by_head.items():
+            start = text.find(head)
+            while start >= 0:
+                for length in lengths:
+                    spelling = text[start : start + length]
+                    if spelling in self._paths:
+                        yield Value(start, start + len(spelling), "path", self._paths[spelling], spelling)
+                start = text.find(head, start + 1)
+
+    def _find_uuids(self, text: str) -> Iterator[Value]:
+        for found in _HEX.finditer(text) if self._uuids else ():
+            for start, end in _possible_uuids(found):
+                digits = text[start:end].replace("-", "").lower()
+                if self._has_uuid(digits):
+                    yield Value(start, end, "uuid", digits, text[start:end])
+                    break
+
+    def _has_uuid(self, digits: str) -> bool:
+        alike = self._uuids.get(digits[:_SHORTEST_START], ())
+        return digits in alike or (len(digits) < _HEX_DIGITS and any(each.startswith(digits) for each in alike))
+
+    def _find_ports(self, text: str) -> Iterator[Value]:
+        for found in _PORT.finditer(text) if self._ports else ():
+            if found[1] in self._ports:
+                yield Value(*found.span(1), "port", found[1], found[1])
+
+
+class _MadeInThisProcess(MadeValues):
+    def __init__(self) -> None:
+        super().__init__({})
+        self._lock = threading.Lock()
+
+    def find(self, text: str) -> list[Value]:
+        with self._lock:
+            self._read_journal()
+            return super().find(text)
+
+    def _read_journal(self) -> None:
+        while journal.uuids:
+            self._add_uuid(f"{journal.uuids.popleft():032x}")
+        while journal.paths:
+            path = journal.paths.popleft()
+            self._add_path(path)
+            self._add_path(path.replace(os.sep, "/"))
+        if len(self._ports) < len(journal.ports):
+            self._ports = set(map(str, journal.ports.copy()))
+
+
+made_today: MadeValues = _MadeInThisProcess()
+
+
+def escaped(text: str) -> str:
+    """As it stands inside a JSON string."""
+    return json.dumps(text)[1:-1]
+
+
+def spelt_like(key: str, model: Value) -> str:
+    """Another value of the same kind, with the dashes, the capitals or the escapes that `model` has."""
+    if model.kind == "uuid":
+        text = str(UUID(key)) if "-" in model.text and len(key) == _HEX_DIGITS else key
+        return text.upper() if model.text.isupper() else text
+    return key if model.text == model.key else escaped(key)
+
+
+def without_overlaps(values: list[Value]) -> list[Value]:
+    """In order. Of two that overlap, the earlier one stays, and then the longer."""
+    kept: list[Value] = []
+    for value in sorted(values, key=lambda value: (value.start, -value.end)):
+        if not kept or value.start >= kept[-1].end:
+            kept.append(value)
+    return kept
+
+
+def _possible_uuids(found: re.Match[str]) -> Iterator[tuple[int, int]]:
+    start, end = found.span()
+    if "-" in found[0]:
+        yield end - _DASHED_LENGTH, end
+        return
+    for lead in range(_LONGEST_LEAD + 1):
+        if end - start - lead >= _SHORTEST_START:
+            yield start + lead, min(end, start + lead + _HEX_DIGITS)
+
+
+def _texts_of(requests: Sequence[Request]) -> Iterator[str]:
+    """Each value that requests share comes once. The host of a URL is left out, since its port never counts."""
+    seen_items: set[Items] = set()
+    seen_values: set[int] = set()
+    for request in requests:
+        url = urlsplit(request.url)
+        yield unquote(f"{url.path}?{url.query}")
+        yield unquote((request.raw or b"").decode(errors="replace"))
+        values = list(_parts_of(request.fields))
+        if request.input_list is not None:
+            _, unseen = request.input_list.split(seen_items)
+            seen_items.update(unseen)
+            values += [node.item for node in unseen]
+        for value in values:
+            if id(value) not in seen_values:
+                seen_values.add(id(value))
+                yield compact(value)
+
+
+def _parts_of(fields: Json) -> Iterator[Json]:
+    if not isinstance(fields, dict):
+        yield fields
+        return
+    for key, value in fields.items():
+        yield key
+        yield from value if isinstance(value, list) else [value]

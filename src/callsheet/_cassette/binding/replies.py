@@ -1,0 +1,118 @@
+"""A recorded reply with today's values in place of those that are bound. The ids that a model's server made stay."""
+
+from dataclasses import replace
+from functools import partial
+
+from callsheet._cassette.binding.bindings import Bindings
+from callsheet._exchange import RawExchange, Reply
+from callsheet._json import Json, text_at
+from callsheet._redaction import framing
+from callsheet._redaction.deltas import KeyPath, rejoin
+from callsheet._redaction.json_text import parse_container, respell
+from callsheet._redaction.opaque import is_binary
+from callsheet._wire.endpoints import other_api_path
+from callsheet._wire.events import Frame, is_terminal, with_fields
+
+_THE_SERVERS_OWN = frozenset(
+    {"id", "type", "object", "name", "status", "role", "model", "encrypted_content", "obfuscation", "result"}
+    | {"usage", "logprobs", "tools"}
+)
+_THE_APPS_OWN = ("metadata", "arguments", "variables", "attributes")
+"""Inside these, an `id` is data like any other."""
+
+
+def with_todays_values(recorded: RawExchange, bindings: Bindings) -> Reply:
+    reply = recorded.reply
+    if not bindings.has_pairs:
+        return reply
+    if reply.body is not None or reply.events is not None:
+        return _FromModel(bindings).reply(reply)
+
+    as_text = partial(bindings.for_today, from_model=False)
+    headers = dict(reply.headers)
+    for name in headers.keys() & {"location", "link", "content-disposition"}:
+        headers[name] = as_text(headers[name])
+    error_text = reply.error_text and as_text(reply.error_text)
+    return replace(reply, headers=headers, error_text=error_text, raw=reply.raw and _other_body(recorded, bindings))
+
+
+def _other_body(recorded: RawExchange, bindings: Bindings) -> bytes | None:
+    text = (recorded.reply.raw or b"").decode(errors="surrogateescape")
+    if is_binary(text):
+        return recorded.reply.raw
+    if other_api_path(recorded.url) and text_at(recorded.sent.fields, "model"):
+        changed = _FromModel(bindings).text_of_body(text)
+    else:
+        changed = bindings.for_today(text, from_model=False, is_json=_is_json(text))
+    return changed.encode(errors="surrogateescape")
+
+
+def _is_json(text: str) -> bool:
+    return text.lstrip().startswith(("{", "["))
+
+
+class _FromModel:
+    def __init__(self, bindings: Bindings) -> None:
+        self._bindings = bindings
+        self._done: dict[str, str] = {}
+        """A stream repeats each text several times."""
+
+    def reply(self, reply: Reply) -> Reply:
+        body = self._value(reply.body)
+        if reply.events is None:
+            return replace(reply, body=body)
+        last = reply.events[-1] if reply.events else ""
+        body_tells_all = isinstance(last, dict) and is_terminal(last)
+        if body_tells_all and body.get("output") == reply.body.get("output"):
+            echoed = {key: value for key, value in body.items() if value != reply.body[key]}
+            return replace(reply, body=body, events=tuple(with_fields(frame, echoed) for frame in reply.events))
+        return replace(reply, body=body, events=tuple(self._frames(list(reply.events))))
+
+    def text_of_body(self, text: str) -> str:
+        """For an endpoint whose replies are kept as bytes, such as Chat Completions."""
+        if frames := framing.split_events(text):
+            return "".join(map(str, self._frames(list(frames))))
+        value = parse_container(text)
+        return text if value is None else respell(text, value, self._value(value))
+
+    def _frames(self, frames: list[Frame]) -> list[Frame]:
+        events = [framing.read_data(frame) if isinstance(frame, str) else frame for frame in frames]
+        with_pieces = [place for place, event in enumerate(events) if _may_have_a_delta(event)]
+        rejoined = rejoin([events[place] for place in with_pieces], self._joined_deltas)
+        for place, event in zip(with_pieces, rejoined, strict=True):
+            events[place] = event
+        return [self._frame_with(frame, event) for frame, event in zip(frames, events, strict=True)]
+
+    def _frame_with(self, frame: Frame, event: Json) -> Frame:
+        if isinstance(frame, str):
+            return framing.write_data(frame, self._value(event)) if isinstance(event, dict) else frame
+        return type(frame)(self._value(event))
+
+    def _joined_deltas(self, text: str, event: Json, path: KeyPath) -> str:
+        return self._text(text) if "delta" in path and not _is_the_servers(str(path[-1])) else text
+
+    def _value(self, value: Json, *, is_data: bool = False) -> Json:
+        if isinstance(value, str):
+            return self._text(value)
+        if isinstance(value, list):
+            return [self._value(child, is_data=is_data) for child in value]
+        if not isinstance(value, dict):
+            return value
+        changed = dict(value)
+        for key, child in value.items():
+            if child and (is_data or not (key == "delta" or _is_the_servers(key))):
+                changed[key] = self._value(child, is_data=is_data or key in _THE_APPS_OWN)
+        return changed
+
+    def _text(self, text: str) -> str:
+        if text not in self._done:
+            self._done[text] = self._bindings.for_today(text, from_model=True, is_json=_is_json(text))
+        return self._done[text]
+
+
+def _is_the_servers(key: str) -> bool:
+    return key in _THE_SERVERS_OWN or key.endswith("_id")
+
+
+def _may_have_a_delta(event: Json) -> bool:
+    return isinstance(event, dict) and ("delta" in event or "choices" in event)

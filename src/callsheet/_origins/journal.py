@@ -1,0 +1,10 @@
+"""What has been made, in the form that is quickest to note. It is put in order only if a cassette asks."""
+
+from collections import deque
+
+_MOST_UNREAD = 1_000_000
+
+uuids: deque[int] = deque(maxlen=_MOST_UNREAD)
+paths: deque[str] = deque(maxlen=_MOST_UNREAD)
+"""Of each, only the part that was made anew."""
+ports: set[int] = set()

@@ -1,0 +1,150 @@
+"""Has the standard library's makers of new values note each one in the journal.
+
+An app may hold such a function under any name, or as a field's `default_factory`. So the function itself gets other
+code. An audit hook would hear of paths and ports too, but it can't be removed, and slows every call of `id` and `open`.
+"""
+
+import os
+import socket
+import tempfile
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import lru_cache, update_wrapper
+from types import FunctionType
+from typing import Any
+
+from callsheet._origins import journal
+
+Maker = Callable[..., Any]
+
+_OF_UUIDS = ("uuid1", "uuid4", "uuid6", "uuid7")
+_OF_PATHS = ("mkdtemp", "mkstemp", "mktemp", "NamedTemporaryFile")
+_NOTING_TWIN = "<the twin that notes what it makes>"
+
+
+class Watch:
+    def __init__(self) -> None:
+        self._patches: ExitStack | None = None
+        self._is_needed = False
+        self._lock = threading.Lock()
+
+    def start(self) -> None:
+        with self._lock:
+            if self._patches is None:
+                self._patches = ExitStack()
+                self._patches.enter_context(_noting())
+
+    def keep(self) -> None:
+        """A cassette may need any value from now on, for as long as the process lasts."""
+        self._is_needed = True
+        self.start()
+
+    def stop_unless_needed(self) -> None:
+        with self._lock:
+            if self._patches is not None and not self._is_needed:
+                self._patches.close()
+                self._patches = None
+
+
+watch = Watch()
+
+
+@contextmanager
+def _noting() -> Iterator[None]:
+    with ExitStack() as stack:
+        for module, names, noting in ((uuid, _OF_UUIDS, _noting_uuids), (tempfile, _OF_PATHS, _noting_paths)):
+            for name in names:
+                maker = getattr(module, name, None)
+                if type(maker) is FunctionType and maker.__module__ == module.__name__ and not maker.__closure__:
+                    stack.enter_context(_rerouted(maker, noting))
+        stack.enter_context(_noting_ports())
+        yield
+
+
+def _reroute(*args: Any, **kwargs: Any) -> Any:
+    """This code runs with the maker's globals, so what it calls is put among its constants."""
+    __tracebackhide__ = True
+    twin: Any = "<the twin that notes what it makes>"
+    return twin(*args, **kwargs)
+
+
+@contextmanager
+def _rerouted(maker: FunctionType, noting: Callable[[FunctionType], Maker]) -> Iterator[None]:
+    real = FunctionType(maker.__code__, maker.__globals__, maker.__name__, maker.__defaults__)
+    real.__kwdefaults__ = maker.__kwdefaults__
+    update_wrapper(real, maker)
+    del vars(real)["__wrapped__"]
+
+    twin = noting(real)
+    constants = tuple(twin if each == _NOTING_TWIN else each for each in _reroute.__code__.co_consts)
+    maker.__code__ = _reroute.__code__.replace(co_consts=constants)
+    vars(maker)["__wrapped__"] = real  # `inspect` then gives the real signature.
+    try:
+        yield
+    finally:
+        maker.__code__ = real.__code__
+        del vars(maker)["__wrapped__"]
+
+
+def _noting_uuids(real: FunctionType) -> Maker:
+    def make(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        made = real(*args, **kwargs)
+        if isinstance(made, uuid.UUID):
+            journal.uuids.append(made.int)
+        return made
+
+    return make
+
+
+def _noting_paths(real: FunctionType) -> Maker:
+    def make(*args: Any, **kwargs: Any) -> Any:
+        __tracebackhide__ = True
+        made = real(*args, **kwargs)
+        given = dict(zip(real.__code__.co_varnames, args, strict=False)) | kwargs
+        path = made[1] if isinstance(made, tuple) else getattr(made, "name", made)
+        if isinstance(path, str | bytes):
+            _note_path(os.fsdecode(path).removesuffix(os.fsdecode(given.get("suffix") or "")), given.get("dir"))
+        return made
+
+    return make
+
+
+def _note_path(path: str, chosen_folder: object) -> None:
+    """A folder that the app chose is a constant like any other, as is the suffix."""
+    folder, name = os.path.split(path)
+    journal.paths.append(name)
+    if chosen_folder is None or folder == tempfile.tempdir:
+        journal.paths.append(path)
+        journal.paths.append(os.path.join(_resolved(folder), name))
+
+
+@lru_cache(maxsize=8)
+def _resolved(folder: str) -> str:
+    """On macOS the temporary folder lies behind a link."""
+    return os.path.realpath(folder)
+
+
+@contextmanager
+def _noting_ports() -> Iterator[None]:
+    """The class inherits `bind` from one that is written in C, which a block may patch meanwhile."""
+    socket_class: Any = socket.socket
+    displaced = vars(socket_class).get("bind")
+
+    def bind(listener: Any, address: Any) -> None:
+        __tracebackhide__ = True
+        (displaced or socket.SocketType.bind)(listener, address)
+        is_internet = listener.family in (socket.AF_INET, socket.AF_INET6)
+        if is_internet and address[1] == 0:
+            journal.ports.add(listener.getsockname()[1])
+
+    socket_class.bind = bind
+    try:
+        yield
+    finally:
+        if vars(socket_class).get("bind") is bind:
+            del socket_class.bind
+            if displaced:
+                socket_class.bind = displaced
