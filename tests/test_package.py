@@ -46,5 +46,5 @@ def test_the_examples_run_on_an_installed_copy(tmp_path, source):
     }
     printed = run(sys.executable, "-m", "pytest", "-m", "callsheet", cwd=elsewhere, env=environment)
     assert str(site / "callsheet") in printed
-    assert " 4 passed" in printed
+    assert " 5 passed" in printed
     assert (site / "callsheet" / "py.typed").exists()

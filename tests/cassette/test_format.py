@@ -163,7 +163,7 @@ def text(cassette, client):
 
 
 def test_it_says_when_and_which_model(text):
-    assert re.match(r'{\n "callsheet": 2,\n "recorded_at": "\d{4}-.*Z",\n "models": \["made-up-1"\],', text)
+    assert re.match(r'{\n "callsheet": 3,\n "recorded_at": "\d{4}-.*Z",\n "models": \["made-up-1"\],', text)
 
 
 RESAVED = {
@@ -199,7 +199,9 @@ UNUSABLE = {
     "not a callsheet cassette, but YAML": lambda text: "interactions:\n- request: {}\n",
     "git lfs pull": lambda text: "version https://git-lfs.github.com/spec/v1\n",
     "not valid JSON": lambda text: text.replace('"status": 200', '"status": oops'),
-    "newer format 3": lambda text: text.replace('"callsheet": 2', '"callsheet": 3'),
+    "newer format 4": lambda text: text.replace('"callsheet": 3', '"callsheet": 4'),
+    '"sent" should be a time': lambda text: text.replace('"sent": [', '"sent": [1, '),
+    '"uuid" should be a list': lambda text: text.replace('"exchanges"', '"made": {"uuid": 1}, "exchanges"'),
     '"order" should hold each number': lambda text: text.replace('"exchanges"', '"order": [1, -1], "exchanges"'),
     "exchange 2 is damaged: the reference": lambda text: text.replace('"1.request"', '"7.request"'),
     "nested past the limit": lambda text: "[" * 100_000,

@@ -31,11 +31,13 @@ def mismatch(cassette, client, recorded, sent, **options):
     return str(caught.value)
 
 
-CHANGES = {
+EDITS = {
     "prompt": ({}, {"question": "B"}, "turn 1", "input[0].content"),
     "model": ({}, {"model": "gpt-6"}, "turn 1", "model"),
     "new field": ({}, {"instructions": "Be brief."}, "turn 1", "instructions"),
     "tool": ({}, {"tools": [TOOL | {"description": "Else."}]}, "turn 1", "tools[0].description"),
+}
+CHANGES = {
     "output": (returning('{"n": 1}'), returning('{"n": 2}'), "turn 2", "input[2].output.n"),
     "true for 1": (returning('{"n": 1}'), returning('{"n": true}'), "turn 2", "input[2].output.n"),
     "text for a number": (returning('{"n": 1}'), returning('{"n": "1"}'), "turn 2", "input[2].output.n"),
@@ -56,6 +58,14 @@ def test_a_change_fails_and_its_ignore_line_works(cassette, server, client, reco
     assert len(server.received) == 2
 
 
+@pytest.mark.parametrize(("recorded", "sent", "turn", "path"), EDITS.values(), ids=EDITS)
+def test_an_edit_fails_and_is_never_offered_an_ignore_line(cassette, client, recorded, sent, turn, path):
+    text = mismatch(cassette, client, recorded, sent)
+    assert text.startswith(f"{turn} differs from the recording at {path}")
+    assert "ignore" not in text.partition("Cassette:")[0].replace("_an_ignore_line", "")
+    assert "--callsheet=accept" in text
+
+
 def test_the_message_shows_where_long_values_part(cassette, client):
     recorded, sent = ({"instructions": f"{'x' * 5000} on {day} {'y' * 5000}"} for day in ("Monday", "Friday"))
     text = mismatch(cassette, client, recorded, sent)
@@ -71,8 +81,10 @@ def test_many_changes_and_control_characters_stay_short_and_plain(cassette, clie
 
 
 def test_the_ignore_line_keeps_what_is_ignored_already(cassette, client):
-    text = mismatch(cassette, client, {}, {"model": "gpt-6"}, ignore=["top_p", re.compile(r"\d{9}", re.I)])
-    assert r"""ignore=["top_p", re.compile('\\d{9}', re.IGNORECASE), "model"]""" in text
+    text = mismatch(
+        cassette, client, *({"extra_body": {"extra": n}} for n in "ab"), ignore=["top_p", re.compile(r"\d{9}", re.I)]
+    )
+    assert r'ignore=["top_p", re.compile(r"\d{9}", re.IGNORECASE), "extra"]' in text
 
 
 SAME = {

@@ -179,3 +179,13 @@ def test_a_job_that_an_earlier_block_left_behind_is_not_counted():
         with simulate(SCRIPT, handlers={"book": book}) as second:
             Pooled().say("Hi.")
     assert "repeated-run" not in [finding.rule for finding in second.findings]
+
+
+@pytest.mark.slow
+def test_a_rule_on_handlers_does_not_hide_a_failing_invariant():
+    def never_books(history, result):
+        assert [call.name for call in history.calls] != ["book"]
+
+    with pytest.raises(FuzzFailure, match=r"^repeated-run") as caught:
+        fuzz_loop(running_twice(lambda: book), invariant=never_books, handlers={"book": book}, **QUICKLY)
+    assert ["invariant" in str(other) for other in caught.value.others] == [True]

@@ -84,12 +84,10 @@ def print_text(results: list[FileResult], policy: Policy, terminal: Terminal, pa
         terminal.error(error)
 
     if passed_over:
-        terminal.line(
-            f"Passed over {counted(passed_over, 'file')} with no recording or tools in a format that it reads."
-        )
+        terminal.line(f"Not checked: {counted(passed_over, 'file')}, passed over as neither a recording nor tools.")
     if chats := sum(result.chat_completions for result in results):
         exchanges = counted(chats, "Chat Completions exchange")
-        terminal.line(f"Passed over {exchanges}: the rules know only the Responses API.")
+        terminal.line(f"Not checked: {exchanges}, passed over since the rules know only the Responses API.")
 
     checked_count = len(results) - len(errors)
     if checked_count:

@@ -161,7 +161,10 @@ class Engine(Generic[Example, Record]):
         trial = self._run_trial(example, timeout)
         for source in self._plan.sources:
             source.learn(trial)
-        return found_in(trial)
+        found = found_in(trial)
+        if found is not None and found.bug.hides and self._is_known(found.bug):
+            return replace(found, bug=found.bug.hides)
+        return found
 
     def _try_in_full(self, example: Example) -> Found[Example, Record] | None:
         __tracebackhide__ = True

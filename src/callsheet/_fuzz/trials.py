@@ -55,6 +55,8 @@ class Bug:
     """Whether the app may only have stopped a long run on purpose. It counts only if a short run shows it too."""
     may_be_a_habit: bool = False
     """Whether simpler examples may yet show that the app means to do this."""
+    hides: "Bug | None" = None
+    """Another bug of the same trial. It counts once this one is known."""
 
     took_long: bool = False
     """Whether its run went on until we stopped it, so that it is not worth running again only to confirm it."""

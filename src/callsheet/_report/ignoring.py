@@ -37,11 +37,13 @@ def selectors_for(differences: Sequence[Difference], is_echoed: Callable[[str], 
 def _selectors_for(difference: Difference, is_echoed: Callable[[str], bool]) -> list[Selector]:
     recorded, sent = difference.recorded, difference.sent
     path = _path_to(difference)
+    # Nobody edits what a tool returns, so there a path is the last resort.
+    in_output: list[Selector] = [path] if path and difference.tool else []
     if not isinstance(recorded, str) or not isinstance(sent, str):
         is_one_value = not any(isinstance(value, dict | list) or value is ABSENT for value in (recorded, sent))
-        return [path] if path and is_one_value else []
+        return [path] if path and is_one_value else in_output
     if max(len(recorded), len(sent)) > _LONGEST_TEXT:
-        return []
+        return in_output
 
     old_words, new_words = list(_words_of(recorded)), list(_words_of(sent))
     patterns = _patterns_for(old_words, new_words, is_echoed)
@@ -49,7 +51,7 @@ def _selectors_for(difference: Difference, is_echoed: Callable[[str], bool]) -> 
     # A path would leave the old value in the replies, and a pattern puts today's there.
     if path and is_one_value and not (patterns and len(recorded) > 3 and is_echoed(recorded)):
         return [path]
-    return [*patterns]
+    return [*patterns] or in_output
 
 
 def _path_to(difference: Difference) -> str | None:

@@ -216,12 +216,14 @@ class FuzzedLoop:
         invariant = self.invariant
         messages = run.backstage.messages
         has_a_result = not messages or messages[-1].error is None
-        if bug is None and invariant is not None and isinstance(run.app, Returned) and has_a_result:
+        ran_its_course = bug is None or bug.identity in ON_HANDLERS
+        if ran_its_course and invariant is not None and isinstance(run.app, Returned) and has_a_result:
             result = run.app.value
             run.invariant = await run_code(lambda: invariant(run.block.history(), result))
             if is_discarded(run.invariant):
                 return Trial(scenario, run, None, was_discarded=True)
-            bug = invariant_bug(run.invariant, _TIMEOUT_ADVICE)
+            broken = invariant_bug(run.invariant, _TIMEOUT_ADVICE)
+            bug = broken if bug is None else replace(bug, hides=broken)
 
         if bug is None:
             self._passed.add(repr(scenario))
