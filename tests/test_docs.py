@@ -39,10 +39,13 @@ def run_as_user(pytester, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", DEAD_URL)
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    for app in ("orders", "weather", "notes"):
+    for app in ("orders", "weather", "notes", "reminders"):
         shutil.copy(ROOT / "examples" / f"{app}.py", pytester.path)
-    shutil.copytree(ROOT / "cassettes/examples/test_orders", pytester.path / "cassettes/test_orders")
-    shutil.copytree(ROOT / "tests/docs_cassettes", pytester.path / "cassettes/test_orders", dirs_exist_ok=True)
+    folder = pytester.path / "cassettes/test_orders"
+    shutil.copytree(ROOT / "cassettes/examples/test_orders", folder)
+    shutil.copytree(ROOT / "tests/docs_cassettes", folder, dirs_exist_ok=True)
+    shutil.copytree(ROOT / "cassettes/examples/test_reminders", folder, dirs_exist_ok=True)
+    shutil.copy(folder / "test_order_status.json", folder / "test_order_status_fails.json")
     save_vcrpy(pytester.path / "cassettes/old.yaml", sound_loop())
 
     def run(source, *args):
@@ -102,6 +105,13 @@ def test_the_failure_and_the_summary_of_reach_are_the_real_ones(run_as_user):
     printed = [line.removeprefix("E").strip() for line in result.outlines]
     for line in "".join(blocks("reach.md", "text")).splitlines():
         assert line.strip() in printed
+
+
+@pytest.mark.slow
+def test_the_summary_of_accept_is_the_real_one(run_as_user):
+    result = run_as_user(blocks("editing.md", "python")[0], "--callsheet=accept")
+    result.assert_outcomes(passed=1)
+    assert blocks("editing.md", "text")[0] in result.stdout.str()
 
 
 @pytest.mark.slow

@@ -49,7 +49,7 @@ def _installed() -> Iterator[None]:
     if vcr_hooks.is_inside_vcrpy():
         raise RuntimeError(
             "callsheet can't run inside a vcrpy cassette: two recorders can't share a test. "
-            "Remove `vcr.use_cassette` or the `vcr` marker; `callsheet import` converts the old cassette."
+            "Remove `vcr.use_cassette` or the `vcr` marker; `--callsheet=accept` moves the old cassette."
         )
     patches = [*_httpx_patches(), *_aiohttp_patches(), *_retry_patches(), *websocket_patches(), *socket_patches()]
     with patched(patches), vcr_hooks.stubbing():
