@@ -118,10 +118,10 @@ def paired(run, floor, pairs):
     return Paired(*statistics.quantiles(ratios, method="inclusive"), statistics.median(least for _, least in times))
 
 
-def replies(turns, stream):
+def replies(turns, stream, change=lambda number, body: body):
     """The bodies of `turns` responses, with the fields and the lengths of id that the API gives."""
     rng = random.Random(turns)
-    bodies = [_response(rng, number, last=number == turns - 1) for number in range(turns)]
+    bodies = [change(number, _response(rng, number, last=number == turns - 1)) for number in range(turns)]
     return [sse(_events(rng, body)) if stream else json.dumps(body, indent=2).encode() for body in bodies]
 
 

@@ -2,10 +2,13 @@
 
 import hashlib
 import json
+from datetime import datetime
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import pytest
-from frozen import app_v1, app_v2
+import time_machine
+from frozen import app_v1, app_v2, app_v3
 
 from callsheet import load, use_cassette
 
@@ -38,3 +41,15 @@ def test_format_2_gives_the_app_just_what_the_live_server_did():
 
 def test_format_2_loads():
     assert [exchange.status for exchange in load(FROZEN / "v2.json").exchanges] == [200, 200, None, 200, None]
+
+
+def test_format_3_gives_the_app_its_own_values_in_what_the_live_server_said():
+    with time_machine.travel(datetime(2031, 2, 3, 4, 5, tzinfo=ZoneInfo("Asia/Seoul"))):
+        with use_cassette(FROZEN / "v3.json") as run:
+            made, answers = app_v3.run("http://127.0.0.1:9")
+    assert answers == [", ".join(made), "The Nile River."]
+    assert [(finding.rule, finding.turn) for finding in run.findings] == [("stale-recording", 2)]
+
+
+def test_format_3_loads():
+    assert [exchange.status for exchange in load(FROZEN / "v3.json").exchanges] == [200, 200]

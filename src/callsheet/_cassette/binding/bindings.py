@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
+from os.path import commonprefix
 
 from callsheet._cassette.binding import distances
 from callsheet._cassette.binding.made_values import (
@@ -21,8 +22,8 @@ from callsheet._origins.stopwatch import Stamp
 
 _LOOKAHEAD = 20
 """Where two texts have different numbers of values, how many are tried as the twin of each."""
-_CONTEXT = 8
-"""How many characters before a value say where it stands."""
+_CONTEXT = 12
+"""How many characters on each side of a value say where it stands."""
 
 
 class Bindings:
@@ -98,7 +99,7 @@ class Bindings:
         position = 0
         for was in old:
             places = list(range(position, min(position + _LOOKAHEAD, len(new))))
-            places.sort(key=lambda place: _context(new[place], sent) != _context(was, recorded))
+            places.sort(key=lambda place: -_shared_context(was, recorded, new[place], sent))
             for place in places:
                 if self._bind(was, new[place]):
                     yield was, new[place]
@@ -209,8 +210,12 @@ def _form_of(value: Value) -> object:
     return "/" in value.key or "\\" in value.key
 
 
-def _context(value: Value, text: str) -> str:
-    return text[max(value.start - _CONTEXT, 0) : value.start]
+def _shared_context(was: Value, recorded: str, now: Value, sent: str) -> int:
+    """How many characters on either side of the two values are the same."""
+    pairs = ((was, recorded), (now, sent))
+    before = [text[max(value.start - _CONTEXT, 0) : value.start][::-1] for value, text in pairs]
+    after = [text[value.end : value.end + _CONTEXT] for value, text in pairs]
+    return len(commonprefix(before)) + len(commonprefix(after))  # noqa: RUF071
 
 
 def _date_of(reading: Reading | None, stamp: Stamp) -> date | None:
