@@ -45,6 +45,10 @@ class Bindings:
         self._taken: dict[tuple[str, str], bool] = {}
         """Today's values that have their one twin."""
         self._bound_readings: dict[tuple[str, str], bool] = {}
+        self._played: set[tuple[str, str]] = set()
+        """Each text of a reply that was changed, before and after. The app will send it back."""
+        self._known_values: dict[str, list[Value]] = {}
+        """Of recorded texts. Each response repeats the instructions."""
 
     @property
     def has_pairs(self) -> bool:
@@ -58,11 +62,12 @@ class Bindings:
 
     # Requests
 
+    def was_played_as(self, recorded: str, sent: str) -> bool:
+        return (recorded, sent) in self._played
+
     def updated(self, recorded: str, sent: str) -> str:
         """The recorded text with today's value in place of each that is bound. It pairs those that it can."""
-        if self._made_then is None:
-            return recorded
-        old_values = _values_in(recorded, self._made_then)
+        old_values = self._recorded_values(recorded)
         if not old_values:
             return recorded
         self.had_a_say = True
@@ -158,7 +163,7 @@ class Bindings:
 
         A model may repeat just the date of a reading, and may give that a time of its own.
         """
-        values = _values_in(text, self._made_then) if self._made_then is not None else []
+        values = [*self._recorded_values(text)]
         for pattern in self._patterns:
             values += [
                 Value(*found.span(), "match", found[0], found[0]) for found in pattern.finditer(text) if found[0]
@@ -171,7 +176,18 @@ class Bindings:
             if today is not None:
                 is_unescaped = value.kind != "path" or value.text == value.key
                 replacements[value] = escaped(today) if is_json and is_unescaped else today
-        return _replaced(text, [(value, replacements[value]) for value in without_overlaps(list(replacements))])
+        if not replacements:
+            return text
+        changed = _replaced(text, [(value, replacements[value]) for value in without_overlaps(list(replacements))])
+        self._played.add((text, changed))
+        return changed
+
+    def _recorded_values(self, text: str) -> list[Value]:
+        if self._made_then is None:
+            return []
+        if text not in self._known_values:
+            self._known_values[text] = _values_in(text, self._made_then)
+        return self._known_values[text]
 
     def _spelt_for_today(self, value: Value) -> str | None:
         today = self._todays.get((value.kind, value.key))

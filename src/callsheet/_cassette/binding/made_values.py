@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
-from uuid import UUID
 
 from callsheet._exchange import Items, RawExchange, Request
 from callsheet._json import Json, compact
@@ -23,7 +22,7 @@ _SHORTEST_START = 8
 _HEX_DIGITS, _DASHED_LENGTH = 32, 36
 _LONGEST_LEAD = 4
 """The last letters of a word such as `note` may look like the first digits of the UUID that follows it."""
-_HEX = re.compile(r"[0-9a-fA-F]{8,}(?:(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})?")
+_HEX = re.compile(r"[0-9a-fA-F][0-9a-fA-F]{7,}+(?:(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})?")
 _PORT = re.compile(r"(?:localhost|127\.\d+\.\d+\.\d+|\[::1?\]|0\.0\.0\.0):(\d{1,5})(?!\d)")
 _HEAD = 3
 """How many characters of a path are searched for."""
@@ -54,7 +53,12 @@ class MadeValues:
             self._add_path(path)
 
     def find(self, text: str) -> list[Value]:
-        return without_overlaps([*self._find_paths(text), *self._find_uuids(text), *self._find_ports(text)])
+        values = [*self._find_uuids(text)] if self._uuids else []
+        if self._paths:
+            values += self._find_paths(text)
+        if self._ports:
+            values += self._find_ports(text)
+        return without_overlaps(values)
 
     def sent_in(self, exchanges: Iterable[RawExchange]) -> Made:
         """Give it exchanges that have been redacted: a value that was a secret is then not among them."""
@@ -84,7 +88,7 @@ class MadeValues:
                 start = text.find(head, start + 1)
 
     def _find_uuids(self, text: str) -> Iterator[Value]:
-        for found in _HEX.finditer(text) if self._uuids else ():
+        for found in _HEX.finditer(text):
             for start, end in _possible_uuids(found):
                 digits = text[start:end].replace("-", "").lower()
                 if self._has_uuid(digits):
@@ -96,7 +100,7 @@ class MadeValues:
         return digits in alike or (len(digits) < _HEX_DIGITS and any(each.startswith(digits) for each in alike))
 
     def _find_ports(self, text: str) -> Iterator[Value]:
-        for found in _PORT.finditer(text) if self._ports else ():
+        for found in _PORT.finditer(text):
             if found[1] in self._ports:
                 yield Value(*found.span(1), "port", found[1], found[1])
 
@@ -133,13 +137,16 @@ def escaped(text: str) -> str:
 def spelt_like(key: str, model: Value) -> str:
     """Another value of the same kind, with the dashes, the capitals or the escapes that `model` has."""
     if model.kind == "uuid":
-        text = str(UUID(key)) if "-" in model.text and len(key) == _HEX_DIGITS else key
+        is_dashed = "-" in model.text and len(key) == _HEX_DIGITS
+        text = f"{key[:8]}-{key[8:12]}-{key[12:16]}-{key[16:20]}-{key[20:]}" if is_dashed else key
         return text.upper() if model.text.isupper() else text
     return key if model.text == model.key else escaped(key)
 
 
 def without_overlaps(values: list[Value]) -> list[Value]:
     """In order. Of two that overlap, the earlier one stays, and then the longer."""
+    if len(values) < 2:
+        return values
     kept: list[Value] = []
     for value in sorted(values, key=lambda value: (value.start, -value.end)):
         if not kept or value.start >= kept[-1].end:

@@ -55,7 +55,9 @@ _FORMS: list[tuple[Form, str]] = [
 ]
 _PARSERS = [(form, re.compile(pattern)) for form, pattern in _FORMS]
 _GROUP_NAME = re.compile(r"\(\?P<\w+>")
-_ANY_FORM = re.compile(r"(?=[\dADFJMNOSTW])(?:" + "|".join(f"({_GROUP_NAME.sub('(?:', p)})" for _, p in _FORMS) + ")")
+_ANY_FORM = re.compile("|".join(_GROUP_NAME.sub("(?:", pattern) for _, pattern in _FORMS))
+_BEGINNING = re.compile(r"[0-9ADFJMNOSTW](?:(?<=[0-9])[0-9]*|(?=[AaEeOoPpRrUuHhCc]))")
+"""A run of digits, or what may be the first letter of a month or a weekday."""
 _VARIES_FREELY = ("fraction", "ordinal")
 """One format has or lacks these, by the moment."""
 
@@ -92,8 +94,12 @@ class Reading(NamedTuple):
 
 
 def find_readings(text: str, start: int, end: int) -> Iterator[Value]:
-    for found in _ANY_FORM.finditer(text, start, end):
-        yield Value(*found.span(), "clock", found[0], found[0])
+    """To try every form at each place would cost far more than to look first for how one starts."""
+    while beginning := _BEGINNING.search(text, start, end):
+        found = _ANY_FORM.match(text, beginning.start(), end)
+        start = (found or beginning).end()
+        if found:
+            yield Value(*found.span(), "clock", found[0], found[0])
 
 
 @lru_cache(maxsize=1024)

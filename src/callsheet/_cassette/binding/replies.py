@@ -1,11 +1,12 @@
 """A recorded reply with today's values in place of those that are bound. The ids that a model's server made stay."""
 
+from collections import defaultdict
 from dataclasses import replace
 from functools import partial
 
 from callsheet._cassette.binding.bindings import Bindings
 from callsheet._exchange import RawExchange, Reply
-from callsheet._json import Json, text_at
+from callsheet._json import Json, JsonObject, text_at
 from callsheet._redaction import framing
 from callsheet._redaction.deltas import KeyPath, rejoin
 from callsheet._redaction.json_text import parse_container, respell
@@ -17,6 +18,9 @@ _THE_SERVERS_OWN = frozenset(
     {"id", "type", "object", "name", "status", "role", "model", "encrypted_content", "obfuscation", "result"}
     | {"usage", "logprobs", "tools"}
 )
+_HOLD_TEXT = ("output", "instructions", "metadata", "prompt", "prompt_cache_key", "safety_identifier", "user", "error")
+"""The fields of a response in which a value may stand."""
+_SAY_WHICH_TEXT = ("type", "item_id", "output_index", "content_index", "summary_index", "command_index")
 _THE_APPS_OWN = ("metadata", "arguments", "variables", "attributes")
 """Inside these, an `id` is data like any other."""
 
@@ -58,35 +62,57 @@ class _FromModel:
         """A stream repeats each text several times."""
 
     def reply(self, reply: Reply) -> Reply:
-        body = self._value(reply.body)
+        body = self._body(reply.body)
         if reply.events is None:
             return replace(reply, body=body)
         last = reply.events[-1] if reply.events else ""
         body_tells_all = isinstance(last, dict) and is_terminal(last)
         if body_tells_all and body.get("output") == reply.body.get("output"):
-            echoed = {key: value for key, value in body.items() if value != reply.body[key]}
+            echoed = {key: body[key] for key in _HOLD_TEXT if key in body and key != "output"}
             return replace(reply, body=body, events=tuple(with_fields(frame, echoed) for frame in reply.events))
-        return replace(reply, body=body, events=tuple(self._frames(list(reply.events))))
+        frames = self._with_deltas(list(reply.events))
+        return replace(reply, body=body, events=tuple(map(self._frame, frames)))
 
     def text_of_body(self, text: str) -> str:
         """For an endpoint whose replies are kept as bytes, such as Chat Completions."""
         if frames := framing.split_events(text):
-            return "".join(map(str, self._frames(list(frames))))
+            events = rejoin([framing.read_data(frame) for frame in frames], self._joined_deltas)
+            return "".join(map(self._frame_with, frames, events))
         value = parse_container(text)
         return text if value is None else respell(text, value, self._value(value))
 
-    def _frames(self, frames: list[Frame]) -> list[Frame]:
-        events = [framing.read_data(frame) if isinstance(frame, str) else frame for frame in frames]
-        with_pieces = [place for place, event in enumerate(events) if _may_have_a_delta(event)]
-        rejoined = rejoin([events[place] for place in with_pieces], self._joined_deltas)
-        for place, event in zip(with_pieces, rejoined, strict=True):
-            events[place] = event
-        return [self._frame_with(frame, event) for frame, event in zip(frames, events, strict=True)]
+    def _body(self, body: Json) -> Json:
+        if text_at(body, "object") != "response":
+            return self._value(body)
+        return body | self._value({key: body[key] for key in _HOLD_TEXT if key in body})
 
-    def _frame_with(self, frame: Frame, event: Json) -> Frame:
+    def _with_deltas(self, frames: list[Frame]) -> list[Frame]:
+        """A value may be split over several. Each keeps its length, and the last takes what is left."""
+        texts: dict[str, list[JsonObject]] = defaultdict(list)
+        for place, frame in enumerate(frames):
+            if isinstance(frame, dict) and isinstance(frame.get("delta"), str):
+                frames[place] = copy = type(frame)(frame)
+                texts[str([*map(frame.get, _SAY_WHICH_TEXT)])].append(copy)
+        for deltas in texts.values():
+            whole = self._text("".join(frame["delta"] for frame in deltas))
+            start = 0
+            for frame in deltas[:-1]:
+                end = start + len(frame["delta"])
+                frame["delta"], start = whole[start:end], end
+            deltas[-1]["delta"] = whole[start:]
+        return frames
+
+    def _frame(self, frame: Frame) -> Frame:
         if isinstance(frame, str):
-            return framing.write_data(frame, self._value(event)) if isinstance(event, dict) else frame
-        return type(frame)(self._value(event))
+            return self._frame_with(frame, framing.read_data(frame))
+        if "delta" in frame:
+            return frame
+        if "response" in frame:
+            return type(frame)(frame, response=self._body(frame["response"]))
+        return type(frame)(self._value(frame))
+
+    def _frame_with(self, frame: str, event: Json) -> str:
+        return framing.write_data(frame, self._value(event)) if isinstance(event, dict) else frame
 
     def _joined_deltas(self, text: str, event: Json, path: KeyPath) -> str:
         return self._text(text) if "delta" in path and not _is_the_servers(str(path[-1])) else text
@@ -112,7 +138,3 @@ class _FromModel:
 
 def _is_the_servers(key: str) -> bool:
     return key in _THE_SERVERS_OWN or key.endswith("_id")
-
-
-def _may_have_a_delta(event: Json) -> bool:
-    return isinstance(event, dict) and ("delta" in event or "choices" in event)

@@ -188,7 +188,7 @@ class Comparison:
         sent = self._with_recorded_keys(recorded, sent)
         for key in recorded | sent:
             was, now = recorded.get(key, ABSENT), sent.get(key, ABSENT)
-            if was is now:
+            if was is now or (type(was) is str and was == now):
                 continue
             inner = place.at(key)
             if _is_left_out_alike(was, now, inner._replace(api_request=place.api_request)):
@@ -234,7 +234,7 @@ class Comparison:
     def _same_text(self, recorded: str, sent: str, ends_gap: str = "") -> bool:
         if recorded == sent or REDACTED in (recorded, sent):
             return True
-        if (recorded, sent) in self._same_texts:
+        if (recorded, sent) in self._same_texts or self._bindings.was_played_as(recorded, sent):
             self._bindings.had_a_say = True
             return True
         return self._same_as_written(recorded, sent, ends_gap) or self._same_once_updated(recorded, sent, ends_gap)
