@@ -53,9 +53,27 @@ def test_one_value_in_the_instructions_gets_a_pattern_for_just_that(hint, values
     assert not ignore[0].search("It ends on 2031-01-01.")
 
 
-def test_a_value_that_the_model_repeats_gets_a_pattern_that_reaches_the_reply(hint):
-    _, replay = hint(lambda name: {"question": f"Open job-{name}"}, "3fa9c1d2", "0b77e4aa")
-    assert "job-99aa00bb" in replay("99aa00bb")
+@pytest.mark.parametrize(
+    "values",
+    [
+        ("job-3fa9c1d2", "job-0b77e4aa", "job-99aa00bb"),
+        ("T-1234", "T-77", "T-5"),
+        ("48213", "90210", "11111"),
+        ("QXJWRT", "B7KD2M", "ZZ9PLA"),
+        ("aZ3kP9qLm2Xc7Rt1", "Hh5uY0wEe8Nn4Vb6", "k2Jd8sLq0PzX5mWc"),
+    ],
+)
+def test_a_value_that_the_model_repeats_gets_a_narrow_pattern_that_reaches_the_reply(hint, values):
+    ignore, replay = hint(lambda name: {"question": f"Book 2 seats for {name}"}, *values[:2])
+    assert values[2] in replay(values[2])
+    assert not ignore[0].search("Book 2 seats")
+
+
+def test_an_ignored_match_does_not_hide_the_real_change(cassette, client):
+    with use_cassette(cassette, "record"):
+        loop(client, instructions=f"T-1 {'and so on ' * 20}Be brief.")
+    with pytest.raises(CassetteMismatch, match="Be kind"), use_cassette(cassette, ignore=[r"re:T-\d+"]):
+        loop(client, instructions=f"T-2 {'and so on ' * 20}Be kind.")
 
 
 @pytest.mark.parametrize("values", [("red", "blue"), ("7", "7 or 8")])

@@ -62,6 +62,8 @@ MADE = {
     "dashed after a word": lambda: f"note{uuid4()}",
     "capitals": lambda: str(uuid4()).upper(),
     "its start": lambda: f"job-{uuid4().hex[:8]}",
+    "its start with a dash": lambda: str(uuid4())[:12],
+    "two starts": lambda: f"{uuid4().hex[:8]}-{uuid4().hex[:8]}",
     "default_factory": lambda: str(Ticket().id),
     "folder": lambda: f"{tempfile.mkdtemp()}/notes.txt",
     "file": made_file,
@@ -86,6 +88,7 @@ NOT_MADE = {
     "uuid5": lambda: str(uuid.uuid5(uuid.NAMESPACE_URL, secrets.token_hex())),
     "under the temporary folder": lambda: f"{tempfile.gettempdir()}/data",
     "suffix": lambda: named_file(suffix=f".{secrets.token_hex(2)}"),
+    "prefix": lambda: named_file(prefix="".join(secrets.choice("ghijklmnop") for _ in range(9))),
     "a port of another host": lambda: f"http://example.invalid:{free_port()}",
     "a port that nobody bound": iter(["localhost:81", "localhost:82"]).__next__,
 }
@@ -114,13 +117,22 @@ def test_a_folder_that_the_app_chose_is_a_constant(cassette, client, tmp_path):
 
 @pytest.mark.parametrize(
     ("recorded", "sent"),
-    [("ab|ab", "ab|ba"), ("ab|a", "aa|a"), ("aa|a", "ab|a"), ("a|b", "a|a"), ("a|a", "a|b"), ("a|a", "A|a")],
-    ids=["swapped", "one for two", "two for one", "reused later", "new later", "without its dashes"],
+    [
+        ("ab|ab", "ab|ba"),
+        ("ab|a", "aa|a"),
+        ("aa|a", "ab|a"),
+        ("a|b", "a|a"),
+        ("a|a", "a|b"),
+        ("a|a", "A|a"),
+        ("a|s", "a|t"),
+    ],
+    ids=["swapped", "one for two", "two for one", "reused later", "new later", "without its dashes", "another's start"],
 )
 def test_ids_pair_one_to_one(cassette, client, recorded, sent):
     def ask(layout):
         ids = {letter: str(uuid4()) for letter in "ab"}
         ids["A"] = ids["a"].replace("-", "")
+        ids["s"], ids["t"] = ids["a"][:8], ids["b"][:8]
         question, output = (" ".join(map(ids.get, letters)) for letters in layout.split("|"))
         loop(client, question, lambda order: output)
 

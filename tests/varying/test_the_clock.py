@@ -62,6 +62,10 @@ READINGS = {
     "day first": local("%d.%m.%Y"),
     "basic": local("backup_%Y%m%dT%H%M%S"),
     "file's name": local("%F_%H-%M-%S.log"),
+    "logging": lambda: f"{datetime.now():%F %T,%f}"[:-3],
+    "repr": lambda: f"{datetime.now()!r} {date.today()!r}",
+    "two in a name": lambda: f"report_{date.today()}_{date.today() + timedelta(9)}.csv",
+    "opening hours": local("%F 09:00-17:00"),
     "epoch": lambda: int(time.time()),
     "rounded epoch": lambda: round(time.time()) + 3600,
     "epoch with a fraction": lambda: time.time(),
@@ -85,6 +89,7 @@ WRONG = {
     "another format": (local("%F"), local("%Y/%m/%d")),
     "short names": (local("%A"), local("%a")),
     "local for UTC": (lambda: f"{datetime.now(UTC):%F %T}", local("%F %T")),
+    "opening hours a day off": (local("%F 09:00-17:00"), local("%F 09:00-17:00", days=1)),
     "the wrong weekday": (local("%A"), local("%A", days=1)),
     "the wrong year": (local("%Y", days=-400), local("%Y", days=-400)),
     "the wrong month": (local("%B %Y"), local("%B %Y", days=31)),
@@ -101,7 +106,11 @@ def test_what_is_not_equally_far_from_the_clock_fails(replays, recorded, sent):
 
 @pytest.mark.parametrize(
     ("recorded", "sent"),
-    [("2026-04-01 09:00", "2026-04-01 09:01"), ("2026-04-01T09:00:00+01:00", "2026-04-01T09:00:00+02:00")],
+    [
+        ("2026-04-01 09:00", "2026-04-01 09:01"),
+        ("2026-04-01T09:00:00+01:00", "2026-04-01T09:00:00+02:00"),
+        ("2020-01-01 09:00 UTC", "2020-01-01 09:00 CET"),
+    ],
 )
 def test_a_constant_that_is_edited_right_after_recording_fails(replays, recorded, sent):
     with pytest.raises(CassetteMismatch):
@@ -152,7 +161,7 @@ def test_only_now_may_be_read_before_the_block(cassette, client, real_seconds, s
         with opened_at(moment, cassette, mode, real_seconds):
             return loop(client, local("%FT%T", seconds=-seconds_before, **shift)())
 
-    run(THEN, "record", 500)
+    run(THEN, "record", 200)
     if is_bound:
         assert "2027-05-21T03:41:50" in run(LATER, "replay", 7)
     else:
@@ -165,6 +174,22 @@ def test_it_follows_a_clock_that_is_frozen_inside_the_block(cassette, client):
         loop(client, datetime.now().isoformat())
     with use_cassette(cassette), freezegun.freeze_time("2031-02-03 04:05:06") as frozen:
         assert "2031-02-03T04:05:06" in loop(client, frozen().isoformat())
+
+
+@pytest.mark.parametrize("tick", [False, True])
+@pytest.mark.parametrize("is_set_inside", [False, True])
+@pytest.mark.parametrize(("recorded", "sent"), [("2026-01-31", "2026-01-30"), ("2026-01-01", "2025-12-31")])
+def test_a_clock_that_is_set_to_midnight_was_never_on_the_day_before(
+    cassette, client, tick, is_set_inside, recorded, sent
+):
+    def run(mode, text):
+        contexts = [time_machine.travel(datetime(2026, 1, 1, tzinfo=UTC), tick=tick), use_cassette(cassette, mode)]
+        with contexts[is_set_inside], contexts[not is_set_inside]:
+            loop(client, text)
+
+    run("record", recorded)
+    with pytest.raises(CassetteMismatch):
+        run("replay", sent)
 
 
 def test_the_message_shows_the_real_change_and_not_the_date(cassette, client):

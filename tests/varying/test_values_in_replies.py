@@ -2,7 +2,10 @@
 
 import json
 import re
+import tempfile
 from datetime import date, datetime
+from pathlib import Path
+from urllib.parse import quote
 from uuid import uuid4
 
 import httpx
@@ -52,6 +55,37 @@ def test_a_date_that_the_model_respells_is_todays(cassette, client, server):
     assert asked_for == ["2027-05-21", "2027-05-21T09:00:00", "2026-03-03"]
 
 
+@pytest.mark.parametrize(
+    ("said", "due"),
+    [
+        ("2026-03-02T12:00:00Z", "2027-05-21T15:30:00Z"),
+        ("Monday, 2026-03-02", "Friday, 2027-05-21"),
+        ("Monday, March 9, 2026", "Monday, March 9, 2026"),
+        ("ORD-2026-0042 of 2026", "ORD-2026-0042 of 2027"),
+    ],
+)
+def test_only_what_the_model_took_from_a_reading_is_replaced(cassette, client, server, said, due):
+    server.respond = lambda received: response(1, [message(said)])
+    for mode, moment in (("record", DAYS["record"]), ("replay", datetime(2027, 5, 21, 15, 30))):
+        with time_machine.travel(moment.replace(microsecond=5)), use_cassette(cassette, mode):
+            answer = loop(client, f"{datetime.now():%A; %Y; %FT%T.%f}")
+    assert answer == due
+
+
+def test_the_model_may_repeat_only_a_files_name(cassette, client, server):
+    server.respond = lambda received: response(1, [message(Path(received.body["input"][0]["content"]).name)])
+    for mode in DAYS:
+        with tempfile.NamedTemporaryFile(suffix=".txt") as file, use_cassette(cassette, mode):
+            assert loop(client, file.name) == Path(file.name).name
+
+
+def test_accept_keeps_a_date_bound_when_its_format_is_edited(cassette, client):
+    for (mode, moment), layout in zip(DAYS.items(), ("%F", "%B %d, %Y"), strict=True):
+        with time_machine.travel(moment), use_cassette(cassette, mode.replace("replay", "accept")) as run:
+            loop(client, date.today().strftime(layout))
+    assert run.history.calls[0].arguments == {"order": "2027-05-21"}
+
+
 def test_values_are_replaced_all_at_once(cassette, client):
     for mode, day in (("record", 2), ("replay", 3)):
         with time_machine.travel(datetime(2026, 3, day, 12)), use_cassette(cassette, mode):
@@ -68,7 +102,9 @@ def test_a_handlers_own_http_is_bound_both_ways(cassette):
             name = str(uuid4())
             with time_machine.travel(moment), use_cassette(cassette, mode):
                 body = {"at": int(datetime.now().timestamp()), name: str(date.today())}
-                reply = httpx.put(f"{service.origin}/notes/{name}?day={date.today()}", json=body)
+                reply = httpx.put(
+                    f"{service.origin}/notes/{name}/{quote(f'{datetime.now():%FT%R}')}?day={date.today()}", json=body
+                )
             assert reply.json() == {"id": name, **body}
             assert name in reply.headers["location"]
         assert len(service.received) == 1

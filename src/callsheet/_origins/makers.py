@@ -106,19 +106,20 @@ def _noting_paths(real: FunctionType) -> Maker:
         given = dict(zip(real.__code__.co_varnames, args, strict=False)) | kwargs
         path = made[1] if isinstance(made, tuple) else getattr(made, "name", made)
         if isinstance(path, str | bytes):
-            _note_path(os.fsdecode(path).removesuffix(os.fsdecode(given.get("suffix") or "")), given.get("dir"))
+            suffix, prefix = (os.fsdecode(given.get(name) or "") for name in ("suffix", "prefix"))
+            _note_path(os.fsdecode(path).removesuffix(suffix), prefix, given.get("dir"))
         return made
 
     return make
 
 
-def _note_path(path: str, chosen_folder: object) -> None:
+def _note_path(path: str, prefix: str, chosen_folder: object) -> None:
     """A folder that the app chose is a constant like any other, as is the suffix."""
     folder, name = os.path.split(path)
-    journal.paths.append(name)
+    journal.paths.append((name, prefix))
     if chosen_folder is None or folder == tempfile.tempdir:
-        journal.paths.append(path)
-        journal.paths.append(os.path.join(_resolved(folder), name))
+        journal.paths.append((path, prefix))
+        journal.paths.append((os.path.join(_resolved(folder), name), prefix))
 
 
 @lru_cache(maxsize=8)

@@ -8,6 +8,9 @@ from typing import NamedTuple
 
 _LONGEST_HEAD_START = 600
 """In seconds. More than this means that the process sees another time than the system's."""
+_DRIFT = 2
+_ROUND_TIME = 15 * 60
+"""A clock is mostly set to a round time, such as midnight. Every zone's hour begins on a quarter of UTC's."""
 
 
 class Stamp(NamedTuple):
@@ -25,25 +28,41 @@ def _real_seconds(read: Callable[[], float] = time.monotonic) -> float:
     return read()
 
 
-_IMPORTED = _real_seconds()
-_IMPORTED_AT = time.time()
+class _Moment(NamedTuple):
+    real: float
+    apparent: float
+
+    @classmethod
+    def now(cls) -> "_Moment":
+        return cls(_real_seconds(), time.time())
+
+    def seconds_since(self, earlier: "_Moment") -> float:
+        """By the app's clock. If a test has set that in between, the time before the jump doesn't count."""
+        real, apparent = self.real - earlier.real, self.apparent - earlier.apparent
+        if 0 <= apparent <= real + _DRIFT:
+            return apparent
+        return min(real, self.apparent % _ROUND_TIME)
+
+
+_IMPORTED = _Moment.now()
 
 
 class Stopwatch:
     """Made at a block's start."""
 
     def __init__(self) -> None:
-        self._block_began = _real_seconds()
-        self._process_began = _IMPORTED - _head_start()
+        self._block_began = _Moment.now()
+        head_start = _head_start()
+        self._process_began = _Moment(_IMPORTED.real - head_start, _IMPORTED.apparent - head_start)
 
     def stamp(self) -> Stamp:
-        at = time.time()
+        now = _Moment.now()
         local = datetime.now().replace(tzinfo=UTC).timestamp()
-        utc_offset = round((local - at) / 60) * 60
+        utc_offset = round((local - now.apparent) / 60) * 60
         if abs(utc_offset) >= 24 * 3600:  # The test has replaced only one of the two clocks.
             utc_offset = 0
-        now = _real_seconds()
-        return Stamp(at, utc_offset, now - self._block_began, now - self._process_began)
+        into_block, into_process = map(now.seconds_since, (self._block_began, self._process_began))
+        return Stamp(now.apparent, utc_offset, into_block, into_process)
 
 
 @cache
@@ -51,4 +70,4 @@ def _head_start() -> float:
     """How long the process had run when it imported this module. The system knows that to about a second."""
     import psutil
 
-    return min(max(_IMPORTED_AT - psutil.Process().create_time(), 0), _LONGEST_HEAD_START) + 1
+    return min(max(_IMPORTED.apparent - psutil.Process().create_time(), 0), _LONGEST_HEAD_START) + 1

@@ -45,7 +45,7 @@ def _noting(make_folder: Callable[..., Path]) -> Callable[..., Path]:
     def make_and_note(*args: Any, **kwargs: Any) -> Path:
         __tracebackhide__ = True
         folder = make_folder(*args, **kwargs)
-        journal.paths.append(os.fspath(folder))
+        journal.paths.append((os.fspath(folder), None))
         return folder
 
     return make_and_note

@@ -31,7 +31,7 @@ def recording_of(source: CassetteSource, redactor: Redactor, *, is_moved: bool =
     if earlier and (source.clock_was_read or not source.went_live):
         recorded_at = earlier.recorded_at
 
-    made = made_today
+    made: MadeValues = made_today
     if earlier and not has_new_requests:
         if earlier.version == 1:
             return Recording(exchanges, recorded_at, version=1)

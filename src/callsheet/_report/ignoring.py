@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from callsheet._cassette.binding.readings import find_readings
 from callsheet._cassette.matching.alignment import ABSENT
@@ -18,6 +19,7 @@ _WORD = re.compile(r"\w+(?:[-:.+]\w+)*|\s+|.")
 _PART = re.compile(r"[^\W_]+|.")
 _LEAD = re.compile(r"(?:[A-Za-z]+[^\w\n<>]{1,4}){1,2}$")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
+_SHORTEST_CODE = 5
 _MOST_PATTERNS = 3
 _LONGEST_TEXT = 100_000
 _LEAD_WIDTH = 30
@@ -35,21 +37,22 @@ def selectors_for(differences: Sequence[Difference], is_echoed: Callable[[str], 
 
 
 def _selectors_for(difference: Difference, is_echoed: Callable[[str], bool]) -> list[Selector]:
-    recorded, sent = difference.recorded, difference.sent
     path = _path_to(difference)
     # Nobody edits what a tool returns, so there a path is the last resort.
     in_output: list[Selector] = [path] if path and difference.tool else []
-    if not isinstance(recorded, str) or not isinstance(sent, str):
-        is_one_value = not any(isinstance(value, dict | list) or value is ABSENT for value in (recorded, sent))
-        return [path] if path and is_one_value else in_output
+    values = difference.recorded, difference.sent
+    if any(isinstance(value, dict | list) or value is ABSENT for value in values):
+        return in_output
+    recorded, sent = map(str, values)
     if max(len(recorded), len(sent)) > _LONGEST_TEXT:
         return in_output
 
     old_words, new_words = list(_words_of(recorded)), list(_words_of(sent))
-    patterns = _patterns_for(old_words, new_words, is_echoed)
+    are_alike = type(values[0]) is type(values[1])
+    patterns = _patterns_for(old_words, new_words, is_echoed) if are_alike else []
     is_one_value = len(old_words) == 1 or not any(map(str.isspace, recorded + sent))
     # A path would leave the old value in the replies, and a pattern puts today's there.
-    if path and is_one_value and not (patterns and len(recorded) > 3 and is_echoed(recorded)):
+    if path and is_one_value and not (patterns and is_echoed(recorded)):
         return [path]
     return [*patterns] or in_output
 
@@ -86,35 +89,47 @@ def _patterns_for(old: list[str], new: list[str], is_echoed: Callable[[str], boo
     for place, (was, now) in enumerate(zip(old, new, strict=True)):
         if was == now:
             continue
-        source = _pattern_of(was, now)
-        if source is None or len(sources) > _MOST_PATTERNS:
+        shape = _shape_of(was, now)
+        if shape is None or len(sources) > _MOST_PATTERNS:
             return []
         before = (words[max(place - _LEAD_WIDTH, 0) : place] for words in (old, new))
         leads = {found[0] if (found := _LEAD.search("".join(words)[-_LEAD_WIDTH:])) else "" for words in before}
         lead = leads.pop() if len(leads) == 1 else ""
-        is_distinctive = len(was) >= 8
-        if is_distinctive and (not lead or is_echoed(was)):
-            sources[source] = None  # It must also match where the model has repeated the value.
+        if shape.alone and (not lead or is_echoed(was)):
+            sources[shape.alone] = None  # It must also match where the model has repeated the value.
         elif lead:
-            sources[_literal(lead) + source] = None
+            sources[_literal(lead) + shape.after_a_lead] = None
         else:
             return []
     return [re.compile(source) for source in sources] if len(sources) <= _MOST_PATTERNS else []
 
 
-def _pattern_of(was: str, now: str) -> str | None:
-    """One for all values of the shape that these two share. None for words, which are edited and don't vary."""
+class _Shape(NamedTuple):
+    """Patterns for all the values that are like two given ones."""
+
+    after_a_lead: str
+    alone: str | None
+    """None where it would match too much without the words that lead up to it."""
+
+
+def _shape_of(was: str, now: str) -> _Shape | None:
+    """None for words, which are edited and don't vary."""
     old, new = _PART.findall(was), _PART.findall(now)
-    if len(old) != len(new) or not (re.search(r"\d", was + now) or _are_weekdays(was, now)):
+    is_date = " " in was or _are_weekdays(was, now)
+    is_code = len(was) == len(now) >= _SHORTEST_CODE and (was + now).isupper()
+    if len(old) != len(new) or not (is_date or is_code or re.search(r"\d", was + now)):
         return None
-    pieces = []
     is_hex = any(re.fullmatch(r"(?=.*\d)(?=.*[a-f])[0-9a-f]+", part) for part in old + new)
-    for one, other in zip(old, new, strict=True):
-        piece = _pattern_of_part(one, other, is_hex=is_hex, is_date=" " in was or _are_weekdays(was, now))
-        if piece is None:
-            return None
-        pieces.append(piece)
-    return "".join(pieces)
+    pieces = [_pattern_of_part(*parts, is_hex=is_hex, is_date=is_date) for parts in zip(old, new, strict=True)]
+    if None in pieces:
+        return None
+    source = "".join(filter(None, pieces))
+    if len(old) > 1:
+        is_a_plain_number = re.fullmatch(r"\d+\.\d+", was)
+        return _Shape(source, None if is_a_plain_number else source)
+    if is_date or len(was) != len(now) or len(was) < _SHORTEST_CODE:
+        return _Shape(source, None)
+    return _Shape(source, rf"\b\d{{{len(was)}}}\b" if (was + now).isdecimal() else rf"\b{source}\b")
 
 
 def _pattern_of_part(one: str, other: str, *, is_hex: bool, is_date: bool) -> str | None:
@@ -126,12 +141,14 @@ def _pattern_of_part(one: str, other: str, *, is_hex: bool, is_date: bool) -> st
         return f"[0-9a-f]{count}"
     if both.isdecimal():
         return r"\d+"
-    if both.isalpha() and is_date:
-        return "[A-Za-z]+"
+    if is_date:
+        return "[A-Za-z]+" if both.isalpha() else r"\w+"
     if one == other and both.isalpha():
         return one
     shapes = {re.sub(r"\d+", r"\\d+", part) for part in (one, other)}
-    return shapes.pop() if len(shapes) == 1 and not is_date else r"\w+"
+    if len(shapes) == 1:
+        return shapes.pop()
+    return f"[0-9A-Z]{count}" if both.isupper() and both.isascii() else rf"\w{count}"
 
 
 def _are_weekdays(*words: str) -> bool:

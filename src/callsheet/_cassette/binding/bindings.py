@@ -2,17 +2,21 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from datetime import date
+from itertools import pairwise
 from os.path import commonprefix
 
 from callsheet._cassette.binding import distances
 from callsheet._cassette.binding.made_values import (
+    HEX_DIGITS,
+    SHORTEST_START,
     Made,
     MadeValues,
     Value,
     escaped,
     made_today,
+    name_in,
     spelt_like,
     without_overlaps,
 )
@@ -20,6 +24,7 @@ from callsheet._cassette.binding.readings import FIRST_DAY, Reading, find_readin
 from callsheet._cassette.binding.tentative import Tentative
 from callsheet._origins.stopwatch import Stamp
 
+_ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)(?::\d\d)?")
 _LOOKAHEAD = 20
 """Where two texts have different numbers of values, how many are tried as the twin of each."""
 _CONTEXT = 12
@@ -35,6 +40,8 @@ class Bindings:
         self.tentative = Tentative()
         self.had_a_say = False
         """Whether the comparison under way has depended on any pair, or on the time."""
+        self.recorded_words: dict[str, str] = {}
+        """For the first word of each of today's UUIDs, that of its twin."""
         self._made_then = None if made is None else MadeValues(made)
         self._patterns = patterns
         self._then: Stamp | None = None
@@ -120,11 +127,23 @@ class Bindings:
             return False
         if (was.kind, was.key) in self._todays:
             return self._todays[was.kind, was.key] == now.key
-        if (now.kind, now.key) in self._taken:
+        if (now.kind, now.key) in self._taken or _has_another_prefix(was, now):
             return False
-        self.tentative.put(self._todays, (was.kind, was.key), now.key)
-        self.tentative.put(self._taken, (now.kind, now.key), True)
+        self._pair(was.kind, was.key, now.key)
+        # Their short forms are now taken too.
+        if was.kind == "uuid" and len(was.key) == HEX_DIGITS:
+            self._pair("uuid", was.key[:SHORTEST_START], now.key[:SHORTEST_START])
+        elif was.kind == "path" and now.key in made_today.prefixes:
+            self._pair("path", name_in(was.key), name_in(now.key))
+        if was.kind == "uuid":
+            self.tentative.put(self._todays, ("spelling", was.text), now.text)
+            self.tentative.put(self.recorded_words, now.text.partition("-")[0], was.text.partition("-")[0])
         return True
+
+    def _pair(self, kind: str, was: str, now: str) -> None:
+        if (kind, was) not in self._todays:
+            self.tentative.put(self._todays, (kind, was), now)
+            self.tentative.put(self._taken, (kind, now), True)
 
     def _bind_readings(self, was: str, now: str) -> bool:
         if (was, now) in self._bound_readings:
@@ -132,13 +151,18 @@ class Bindings:
         old, new = reading_of(was), reading_of(now)
         if old is None or new is None or self._then is None or self._now is None:
             return False
-        bound = distances.bound_readings(old, self._then, new, self._now)
+        bound = distances.equally_far(old, self._then, new, self._now)
         if bound is None:
             return False
-        self._note_readings("clock", was, now)
-        for old_date, new_date in zip(_dates_of(bound[0], self._then), _dates_of(bound[1], self._now), strict=False):
-            self._note_readings("date", old_date, new_date)
-        return True
+        old_parts, new_parts = _parts_of(was, bound[0], self._then), _parts_of(now, bound[1], self._now)
+        if not old.has_format_of(new):
+            # That is an edit. If it is accepted, the date that the model repeated should still be today's.
+            old_parts, new_parts = old_parts[:1], new_parts[:1]
+        for old_part, new_part in zip(old_parts, new_parts, strict=False):
+            self._note_readings("part", old_part, new_part)
+        if old.has_format_of(new):
+            self._note_readings("clock", was, now)
+        return old.has_format_of(new)
 
     def _bind_as_weekday(self, was: Value, now: Value, old: list[Value], new: list[Value], place: int) -> bool:
         """That of a bound date beside it."""
@@ -172,10 +196,12 @@ class Bindings:
         for value in values:
             today = self._spelt_for_today(value)
             if today is None and from_model and value.kind == "clock":
-                today = self._with_todays_date(value.text)
+                today = self._with_todays_part(value.text)
             if today is not None:
                 is_unescaped = value.kind != "path" or value.text == value.key
                 replacements[value] = escaped(today) if is_json and is_unescaped else today
+        for weekday in _weekdays_of_fixed_dates(self._recorded_values(text), replacements):
+            replacements.pop(weekday, None)
         if not replacements:
             return text
         changed = _replaced(text, [(value, replacements[value]) for value in without_overlaps(list(replacements))])
@@ -190,16 +216,19 @@ class Bindings:
         return self._known_values[text]
 
     def _spelt_for_today(self, value: Value) -> str | None:
+        if ("spelling", value.text) in self._todays:
+            return self._todays["spelling", value.text]
         today = self._todays.get((value.kind, value.key))
         return None if today is None else spelt_like(today, value)
 
-    def _with_todays_date(self, text: str) -> str | None:
+    def _with_todays_part(self, text: str) -> str | None:
         reading = reading_of(text)
-        if reading is None or reading.date_text is None or ("date", reading.date_text) not in self._todays:
-            return None
-        today = text.replace(reading.date_text, self._todays["date", reading.date_text], 1)
-        self._bound_readings[text, today] = True  # The app will send it back.
-        return today
+        for part in [*_iso_times_in(text), reading.date_text if reading else None]:
+            if part and ("part", part) in self._todays:
+                today = text.replace(part, self._todays["part", part], 1)
+                self._bound_readings[text, today] = True  # The app will send it back.
+                return today
+        return None
 
 
 def _values_in(text: str, made: MadeValues) -> list[Value]:
@@ -239,12 +268,35 @@ def _date_of(reading: Reading | None, stamp: Stamp) -> date | None:
     return None if day is None else date.fromordinal(FIRST_DAY + day)
 
 
-def _dates_of(reading: Reading, stamp: Stamp) -> list[str]:
-    """Its date as it is written, and in ISO 8601."""
+def _parts_of(text: str, reading: Reading, stamp: Stamp) -> list[str]:
+    """What a model may repeat of a reading: its date in ISO 8601, and its own first parts."""
     day = _date_of(reading, stamp)
     if day is None:
         return []
-    return [day.isoformat(), *([reading.date_text] if reading.date_text else [])]
+    return [day.isoformat(), *([reading.date_text] if reading.date_text else []), *_iso_times_in(text)]
+
+
+def _iso_times_in(text: str) -> list[str]:
+    """Up to its second, and up to its minute."""
+    found = _ISO_TIME.match(text)
+    return [found[0], found[1]] if found else []
+
+
+def _weekdays_of_fixed_dates(values: list[Value], replaced: Container[Value]) -> Iterator[Value]:
+    """In "Monday, 9 March", the weekday stays if the date does."""
+    for one, other in pairwise(values):
+        first, second = reading_of(one.text), reading_of(other.text)
+        if first and second and other.start - one.end <= len(" of "):
+            if first.weekday is not None and second.day is not None and other not in replaced:
+                yield one
+            if second.weekday is not None and first.day is not None and one not in replaced:
+                yield other
+
+
+def _has_another_prefix(was: Value, now: Value) -> bool:
+    """The prefix is the app's own constant, unless it has digits and so may vary too."""
+    prefix = made_today.prefixes.get(now.key, "") if now.kind == "path" else ""
+    return not any(map(str.isdigit, prefix)) and not name_in(was.key).startswith(prefix)
 
 
 def _is_weekday_of(weekday: Value, dated: Value, stamp: Stamp) -> bool:

@@ -14,7 +14,8 @@ from callsheet._origins.stopwatch import Stamp
 
 _FURTHEST_NUMBER = 400 * DAY
 """A bare number that is further than this from the clock is more likely an id."""
-_STORED_PRECISION = 0.01
+_STORED_PRECISION = 0.002
+_ROUNDING_ERROR = 1e-6
 
 
 class _Side(NamedTuple):
@@ -38,18 +39,23 @@ class _Distance(NamedTuple):
         return (self.may_be_now and other.may_be_now) or (self.least <= other.most and other.least <= self.most)
 
 
-def bound_readings(recorded: Reading, then: Stamp, sent: Reading, now: Stamp) -> tuple[Reading, Reading] | None:
-    """The two readings, with day and month the way round that binds them. None if they are not bound."""
-    if recorded.layout != sent.layout or {recorded.has_short_names, sent.has_short_names} == {True, False}:
+def equally_far(recorded: Reading, then: Stamp, sent: Reading, now: Stamp) -> tuple[Reading, Reading] | None:
+    """The two readings, with day and month the way round that binds them. None if they are not equally far."""
+    if _precision_of(recorded) != _precision_of(sent):
         return None
     orders = [(recorded, sent)]
-    if recorded.form == "either order":
+    if "either order" in (recorded.form, sent.form):
         orders.append((recorded.day_first(), sent.day_first()))
     for old, new in orders:
         for old_zone, new_zone in _zones(old, then, new, now):
             if _are_bound(_Side(old, then, old_zone), _Side(new, now, new_zone)):
                 return old, new
     return None
+
+
+def _precision_of(reading: Reading) -> list[bool]:
+    parts = (reading.weekday, reading.month, reading.day, reading.seconds)
+    return [reading.form == "epoch", *(part is None for part in parts)]
 
 
 def _zones(recorded: Reading, then: Stamp, sent: Reading, now: Stamp) -> Iterator[tuple[int, int]]:
@@ -59,6 +65,8 @@ def _zones(recorded: Reading, then: Stamp, sent: Reading, now: Stamp) -> Iterato
         return
     if recorded.zone == sent.zone:
         yield 0, 0
+    if recorded.zone != sent.zone and then.utc_offset == now.utc_offset:
+        return  # The zone's name was edited.
     if recorded.form != "epoch" and (then.utc_offset or now.utc_offset):
         yield then.utc_offset, now.utc_offset
 
@@ -129,8 +137,8 @@ def _in_months(side: _Side) -> _Distance:
 
 def _distance(side: _Side, position: int, position_at: Callable[[float], int], *, late: float = 0) -> _Distance:
     sent = position_at(side.clock + _STORED_PRECISION + late)
-    block_began = position_at(side.clock - _STORED_PRECISION - side.stamp.into_block)
-    process_began = position_at(side.clock - _STORED_PRECISION - side.stamp.into_process)
+    block_began = position_at(side.clock + _ROUNDING_ERROR - side.stamp.into_block)
+    process_began = min(position_at(side.clock + _ROUNDING_ERROR - side.stamp.into_process), block_began)
     return _Distance(position - sent, position - block_began, process_began <= position <= sent)
 
 

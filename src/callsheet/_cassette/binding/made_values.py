@@ -17,13 +17,15 @@ KINDS = ("uuid", "path", "port")
 Made = Mapping[str, Sequence[str]]
 """The values of each kind, as a cassette stores them."""
 
-_SHORTEST_START = 8
+SHORTEST_START = 8
 """Apps often keep only the start of a UUID."""
-_HEX_DIGITS, _DASHED_LENGTH = 32, 36
+HEX_DIGITS = 32
+_BITS_AFTER_START = 4 * (HEX_DIGITS - SHORTEST_START)
 _LONGEST_LEAD = 4
 """The last letters of a word such as `note` may look like the first digits of the UUID that follows it."""
-_HEX = re.compile(r"[0-9a-fA-F][0-9a-fA-F]{7,}+(?:(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})?")
+_HEX = re.compile(r"([0-9a-fA-F][0-9a-fA-F]{7,}+)(?:-[0-9a-fA-F]{1,12}){0,4}")
 _PORT = re.compile(r"(?:localhost|127\.\d+\.\d+\.\d+|\[::1?\]|0\.0\.0\.0):(\d{1,5})(?!\d)")
+_SHORTEST_NAME = 8
 _HEAD = 3
 """How many characters of a path are searched for."""
 
@@ -48,12 +50,14 @@ class MadeValues:
         self._lengths_by_head: dict[str, set[int]] = defaultdict(set)
         self._ports = set(made.get("port", ()))
         for digits in made.get("uuid", ()):
-            self._add_uuid(digits.lower())
+            self._uuids[digits[:SHORTEST_START].lower()].add(digits.lower())
         for path in made.get("path", ()):
             self._add_path(path)
+            if len(name_in(path)) >= _SHORTEST_NAME:  # The model may repeat only that.
+                self._add_path(name_in(path))
 
     def find(self, text: str) -> list[Value]:
-        values = [*self._find_uuids(text)] if self._uuids else []
+        values = [*self._find_uuids(text)]
         if self._paths:
             values += self._find_paths(text)
         if self._ports:
@@ -67,9 +71,6 @@ class MadeValues:
             for value in self.find(text):
                 found[value.kind][value.key] = None
         return {kind: list(found[kind]) for kind in KINDS if kind in found}
-
-    def _add_uuid(self, digits: str) -> None:
-        self._uuids[digits[:_SHORTEST_START]].add(digits)
 
     def _add_path(self, path: str) -> None:
         for spelling in {path, escaped(path), escaped(escaped(path))}:
@@ -88,16 +89,19 @@ class MadeValues:
                 start = text.find(head, start + 1)
 
     def _find_uuids(self, text: str) -> Iterator[Value]:
-        for found in _HEX.finditer(text):
+        position = 0
+        while found := _HEX.search(text, position):
+            position = found.end(1)
             for start, end in _possible_uuids(found):
                 digits = text[start:end].replace("-", "").lower()
                 if self._has_uuid(digits):
                     yield Value(start, end, "uuid", digits, text[start:end])
+                    position = end
                     break
 
     def _has_uuid(self, digits: str) -> bool:
-        alike = self._uuids.get(digits[:_SHORTEST_START], ())
-        return digits in alike or (len(digits) < _HEX_DIGITS and any(each.startswith(digits) for each in alike))
+        alike = self._uuids.get(digits[:SHORTEST_START], ())
+        return digits in alike or (len(digits) < HEX_DIGITS and any(each.startswith(digits) for each in alike))
 
     def _find_ports(self, text: str) -> Iterator[Value]:
         for found in _PORT.finditer(text):
@@ -108,6 +112,11 @@ class MadeValues:
 class _MadeInThisProcess(MadeValues):
     def __init__(self) -> None:
         super().__init__({})
+        self.prefixes: dict[str, str] = {}
+        """For each path that `tempfile` made, the start of its name as the app chose it."""
+        self._numbers: set[int] = set()
+        """The UUIDs. A suite may make a million, and this is the cheapest form."""
+        self._number_by_start: dict[int, int] = {}
         self._lock = threading.Lock()
 
     def find(self, text: str) -> list[Value]:
@@ -115,18 +124,33 @@ class _MadeInThisProcess(MadeValues):
             self._read_journal()
             return super().find(text)
 
+    def _has_uuid(self, digits: str) -> bool:
+        if len(digits) == HEX_DIGITS:
+            return int(digits, 16) in self._numbers
+        number = self._number_by_start.get(int(digits[:SHORTEST_START], 16))
+        return number is not None and f"{number:032x}".startswith(digits)
+
     def _read_journal(self) -> None:
         while journal.uuids:
-            self._add_uuid(f"{journal.uuids.popleft():032x}")
+            number = journal.uuids.popleft()
+            self._numbers.add(number)
+            self._number_by_start[number >> _BITS_AFTER_START] = number
         while journal.paths:
-            path = journal.paths.popleft()
-            self._add_path(path)
-            self._add_path(path.replace(os.sep, "/"))
+            path, prefix = journal.paths.popleft()
+            for spelling in {path, path.replace(os.sep, "/")}:
+                self._add_path(spelling)
+                if prefix is not None:
+                    self.prefixes[spelling] = prefix
         if len(self._ports) < len(journal.ports):
             self._ports = set(map(str, journal.ports.copy()))
 
 
-made_today: MadeValues = _MadeInThisProcess()
+made_today = _MadeInThisProcess()
+
+
+def name_in(path: str) -> str:
+    """Its last part, whichever system made it."""
+    return re.split(r"[/\\]", path)[-1]
 
 
 def escaped(text: str) -> str:
@@ -137,7 +161,7 @@ def escaped(text: str) -> str:
 def spelt_like(key: str, model: Value) -> str:
     """Another value of the same kind, with the dashes, the capitals or the escapes that `model` has."""
     if model.kind == "uuid":
-        is_dashed = "-" in model.text and len(key) == _HEX_DIGITS
+        is_dashed = "-" in model.text and len(key) == HEX_DIGITS
         text = f"{key[:8]}-{key[8:12]}-{key[12:16]}-{key[16:20]}-{key[20:]}" if is_dashed else key
         return text.upper() if model.text.isupper() else text
     return key if model.text == model.key else escaped(key)
@@ -155,13 +179,15 @@ def without_overlaps(values: list[Value]) -> list[Value]:
 
 
 def _possible_uuids(found: re.Match[str]) -> Iterator[tuple[int, int]]:
-    start, end = found.span()
-    if "-" in found[0]:
-        yield end - _DASHED_LENGTH, end
-        return
+    """The longest first."""
+    start, first_end = found.span(1)
+    end = found.end()
+    while end > first_end:
+        yield first_end - SHORTEST_START, end
+        end = found.string.rindex("-", start, end)
     for lead in range(_LONGEST_LEAD + 1):
-        if end - start - lead >= _SHORTEST_START:
-            yield start + lead, min(end, start + lead + _HEX_DIGITS)
+        if end - start - lead >= SHORTEST_START:
+            yield start + lead, min(end, start + lead + HEX_DIGITS)
 
 
 def _texts_of(requests: Sequence[Request]) -> Iterator[str]:

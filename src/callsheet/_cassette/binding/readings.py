@@ -24,18 +24,20 @@ def _any_of(names: list[str]) -> str:
 _YEAR = r"(?P<year>(?:19|2[01])\d\d)(?!\d)"
 _MONTH_NAME = rf"(?P<month_name>{_any_of(_MONTHS)})"
 _DAY_OF_MONTH = r"(?P<day>\d\d?)(?!\d|:\d)(?P<ordinal>st|nd|rd|th)?"
-_SECOND = r"(?P<second>\d\d)(?P<fraction>\.\d+)?"
+_SECOND = r"(?P<second>\d\d)(?P<fraction>\.\d+|,\d{3}(?!\d))?"
 _HALF = r"(?:[ \u202f]?(?P<half>[AP]M\b|[ap]m\b|[ap]\.m\.))?"
-_OFFSET = r"(?: ?(?P<offset>Z\b|[+-]\d\d:?\d\d(?!\d|:\d)))?"
-_ZONE = r"(?: (?P<zone>UTC|MSK|[A-Z]{1,4}T)\b)?"
+_NO_RANGE = r"(?<!\s\d\d:\d\d)(?<!\s\d:\d\d)"
+"""In `2026-03-02 09:00-17:00`, the second time is no offset."""
+_OFFSET = rf"(?: ?(?P<offset>Z\b|(?:\+|{_NO_RANGE}-)\d\d:?\d\d(?!\d|:\d)))?"
+_ZONE = r"(?: (?P<zone>UTC|MSK|[A-Z]{1,4}T|[+-][01]\d(?![:.]\d))\b)?"
 _TIME = rf"(?P<hour>\d\d?):(?P<minute>\d\d)(?::{_SECOND})?(?!\d){_HALF}"
 _AND_TIME = rf"(?:(?:T|,? +(?:at |- )?|_){_TIME}{_OFFSET}{_ZONE})?"
 _ISO_DATE = rf"(?P<date>{_YEAR}[-/._](?P<month>\d\d)[-/._](?P<day>\d\d)(?!\d))"
-_ALONE, _ENDS = r"(?<![0-9A-Za-z.])", r"(?![0-9A-Za-z]|\.\d)"
+_ALONE, _ENDS = r"(?<![0-9A-Za-z])(?<!\d\.)", r"(?![0-9A-Za-z]|\.\d)"
 
 Form = Literal["calendar", "digits", "either order", "epoch"]
 _FORMS: list[tuple[Form, str]] = [
-    ("calendar", rf"(?<!\d){_ISO_DATE}[T_-](?P<hour>\d\d)[-_]?(?P<minute>\d\d)(?:[-_]?{_SECOND})?(?![\d:])"),
+    ("calendar", rf"(?<!\d){_ISO_DATE}[T_-](?P<hour>\d\d)[-_]?(?P<minute>\d\d)(?:[-_]?{_SECOND})?(?![\d:]|-\d)"),
     ("calendar", rf"(?<!\d){_ISO_DATE}{_AND_TIME}"),
     ("either order", rf"(?<![\d.])(?P<date>(?P<month>\d\d?)[-/.](?P<day>\d\d?)[-/.]{_YEAR}){_AND_TIME}"),
     ("calendar", rf"{_MONTH_NAME} +(?P<day>\d\d?) {_TIME}{_ZONE} {_YEAR}"),
@@ -51,14 +53,19 @@ _FORMS: list[tuple[Form, str]] = [
         rf"(?:[T_-]?(?P<hour>[0-2]\d)(?P<minute>[0-5]\d)(?:{_SECOND})?(?P<offset>Z)?)?{_ENDS}",
     ),
     ("epoch", rf"{_ALONE}(?P<epoch>[1-4]\d{{9}})(?:(?P<fraction>\.\d+)|(?P<thousandths>(?:\d\d\d){{1,3}}))?{_ENDS}"),
-    ("calendar", rf"{_ALONE}{_YEAR}(?:-(?P<month>[01]\d))?{_ENDS}"),
+    (
+        "calendar",  # As in the `repr` of a date.
+        rf"{_YEAR}, (?P<month>\d\d?), (?P<day>\d\d?)"
+        r"(?:, (?P<hour>\d\d?), (?P<minute>\d\d?)(?:, (?P<second>\d\d?)(?P<micros>, \d{1,6})?)?)?(?=\)|, tz|$)",
+    ),
+    ("calendar", rf"{_ALONE}(?<!\w-){_YEAR}(?:-(?P<month>[01]\d))?{_ENDS}(?!-\w)"),
 ]
 _PARSERS = [(form, re.compile(pattern)) for form, pattern in _FORMS]
 _GROUP_NAME = re.compile(r"\(\?P<\w+>")
 _ANY_FORM = re.compile("|".join(_GROUP_NAME.sub("(?:", pattern) for _, pattern in _FORMS))
 _BEGINNING = re.compile(r"[0-9ADFJMNOSTW](?:(?<=[0-9])[0-9]*|(?=[AaEeOoPpRrUuHhCc]))")
 """A run of digits, or what may be the first letter of a month or a weekday."""
-_VARIES_FREELY = ("fraction", "ordinal")
+_VARIES_FREELY = ("fraction", "micros", "ordinal")
 """One format has or lacks these, by the moment."""
 
 
@@ -90,7 +97,10 @@ class Reading(NamedTuple):
             return None
 
     def day_first(self) -> "Reading":
-        return self._replace(month=self.day, day=self.month)
+        return self._replace(month=self.day, day=self.month) if self.form == "either order" else self
+
+    def has_format_of(self, other: "Reading") -> bool:
+        return self.layout == other.layout and {self.has_short_names, other.has_short_names} != {True, False}
 
 
 def find_readings(text: str, start: int, end: int) -> Iterator[Value]:
@@ -132,7 +142,9 @@ def _reading(form: Form, found: re.Match[str]) -> Reading:
 
 
 def _time_in(parts: dict[str, str], numbers: dict[str, int]) -> tuple[float | None, float]:
-    digits = parts.get("thousandths") or parts.get("fraction", "").removeprefix(".")
+    digits = parts.get("thousandths") or parts.get("fraction", "")[1:]
+    if "micros" in parts:
+        digits = parts["micros"].removeprefix(", ").zfill(6)
     fraction, step = (float(f"0.{digits}"), 0.1 ** min(len(digits), 3)) if digits else (0.0, 1.0)
     if "epoch" in numbers:
         return numbers["epoch"] + fraction, step

@@ -1,6 +1,5 @@
 """A recording to the JSON document that stores each of its items once."""
 
-import math
 from base64 import b64encode
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
@@ -41,7 +40,8 @@ def _own_app(app: OwnApp) -> JsonObject:
 
 def _stamp(stamp: Stamp) -> list[Json]:
     at = datetime.fromtimestamp(stamp.at, timezone(timedelta(seconds=stamp.utc_offset)))
-    return [at.isoformat(timespec="milliseconds"), round(stamp.into_block, 2), math.ceil(stamp.into_process)]
+    # Each is rounded down. A clock that was set to midnight must not seem to have begun the day before.
+    return [at.isoformat(timespec="milliseconds"), int(stamp.into_block * 1000) / 1000, int(stamp.into_process)]
 
 
 @dataclass

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import groupby, zip_longest
 from typing import NamedTuple
+from urllib.parse import unquote
 
 from callsheet._cassette.binding.bindings import Bindings
 from callsheet._cassette.matching import form_fields
@@ -123,7 +124,7 @@ class Comparison:
 
     def _outside_input(self, recorded: Request, sent: Request, root: _Place, any_host: bool) -> Iterator[Difference]:
         was, now = address(recorded.url, any_host=any_host), address(sent.url, any_host=any_host)
-        if recorded.method != sent.method or not self._same_text(was.place, now.place, ends_gap="/"):
+        if recorded.method != sent.method or not self._same_place(was.place, now.place):
             yield Difference((ADDRESS,), f"{recorded.method} {was.place}", f"{sent.method} {now.place}")
         if was.query or now.query:
             yield from self._values(form_fields.flat(was.query), form_fields.flat(now.query), root.at(QUERY))
@@ -131,6 +132,12 @@ class Comparison:
             yield from self._values(_without_input(recorded.fields), _without_input(sent.fields), root)
         else:
             yield from self._other_bodies(recorded, sent, root)
+
+    def _same_place(self, recorded: str, sent: str) -> bool:
+        if self._same_text(recorded, sent, ends_gap="/"):
+            return True
+        recorded, sent = unquote(recorded), unquote(sent)  # A bound value may be percent-encoded.
+        return recorded != sent and self._same_once_updated(recorded, sent, ends_gap="/")
 
     def _other_bodies(self, recorded: Request, sent: Request, root: _Place) -> Iterator[Difference]:
         """At least one of the two is not a JSON object or list."""
@@ -224,7 +231,15 @@ class Comparison:
                 return
             if key in JSON_IN_TEXT and isinstance(was, str) and isinstance(now, str) and self._same_text(was, now):
                 return
-        yield Difference(place.path, self._bindings.updated(recorded, sent) if place.aligns else recorded, sent)
+        yield Difference(place.path, self._as_of_today(recorded, sent) if place.aligns else recorded, sent)
+
+    def _as_of_today(self, recorded: str, sent: str) -> str:
+        """The recorded text with today's in place of all that may vary, so that only the real change is left."""
+        recorded = self._bindings.updated(recorded, sent)
+        self._bindings.pair_matches(recorded, sent)
+        for pattern in self._ignore.patterns:
+            recorded = _with_matches_of(sent, recorded, pattern)
+        return recorded
 
     def _same_scalar(self, recorded: Json, sent: Json) -> bool:
         if type(recorded) in (int, float) and type(sent) in (int, float):
@@ -286,6 +301,11 @@ def _is_left_out_alike(recorded: Json, sent: Json, place: _Place) -> bool:
     if request is None:
         return recorded is ABSENT and sent is ABSENT
     return all(value is ABSENT or is_default(value, place.path, request) for value in (recorded, sent))
+
+
+def _with_matches_of(sent: str, recorded: str, pattern: re.Pattern[str]) -> str:
+    matches = (found[0] for found in pattern.finditer(sent) if found[0])
+    return pattern.sub(lambda found: found[0] and next(matches, found[0]), recorded)
 
 
 def _side_by_side(recorded: Sequence[Json], sent: Sequence[Json], place: _Place) -> Iterator[tuple[int, Json, Json]]:

@@ -162,7 +162,7 @@ class Player:
         yield from of_its_length(islice(self._unplayed, _NEXT_FEW))
         if len(self._unplayed) > _NEXT_FEW:
             self._shortlist = self._shortlist or Shortlist(self._unplayed)
-            yield from of_its_length(self._shortlist.for_request(sent))
+            yield from of_its_length(self._shortlist.for_request(sent, self.bindings.recorded_words))
             yield from of_its_length(islice(self._unplayed, _NEXT_FEW, None))
         if self._ignore.root:  # Only `ignore` can make inputs of different lengths match.
             yield from (index for index, recorded in self._unplayed.items() if _length(recorded) != _length(sent))

@@ -28,9 +28,10 @@ class Shortlist:
         for word in self._words.pop(index):
             self._holders[word].remove(index)
 
-    def for_request(self, sent: Request) -> list[int]:
+    def for_request(self, sent: Request, recorded_words: Mapping[str, str]) -> list[int]:
         """A guess, in the recorded order. What it leaves out may still match."""
-        holders = [found for word in self._words_of(sent) if (found := self._holders.get(word))]
+        words = (recorded_words.get(word, word) for word in self._words_of(sent))
+        holders = [found for word in words if (found := self._holders.get(word))]
         holders.sort(key=len)
         narrowed = holders[0] if holders else set()
         for others in holders[1:]:
