@@ -3,6 +3,7 @@
 import json
 import re
 from contextlib import suppress
+from uuid import uuid4
 
 import httpx
 import pytest
@@ -152,7 +153,75 @@ def test_agents_with_one_input_are_told_apart_by_their_other_fields(cassette, cl
         assert loop(client, instructions="You judge poems harshly.") == "You judge poems."
 
 
-@pytest.mark.parametrize("carrying", ["items", "words", "chain"])
+@pytest.mark.parametrize(
+    ("recorded", "edited", "says"),
+    [
+        (
+            [("", "Capital of France?"), ("", "What is the capital city of Spain?")],
+            [("", "What is the capital city of France?"), ("", "What is the capital city of Spain?")],
+            "it is exchange 2, whose reply an edited request has been given",
+        ),
+        (
+            [("You moderate what people write.", "It broke."), ("You answer tickets.", "Ticket: It broke.")],
+            [("You answer tickets.", "It broke.")],
+            "equally near",
+        ),
+    ],
+    ids=["taken", "another step's instructions"],
+)
+def test_a_pairing_that_the_evidence_contradicts_is_refused(cassette, client, recorded, edited, says):
+    def run(mode, steps):
+        with use_cassette(cassette, mode):
+            for instructions, question in steps:
+                client.responses.create(model="m", instructions=instructions, input=question)
+
+    run("record", recorded)
+    with pytest.raises(CassetteMismatch, match=says):
+        run("accept", edited)
+
+
+@pytest.mark.parametrize(
+    ("words", "layout"), [(["cat", "dog"], "Translate:\n{}"), (["今天天气", "订单在哪"], "请问{}")]
+)
+def test_nearness_goes_by_words_in_any_script(cassette, client, words, layout):
+    with use_cassette(cassette, "record"):
+        for word in words:
+            loop(client, word)
+    with use_cassette(cassette, "accept"):
+        assert words[1] in loop(client, layout.format(words[1]))
+
+
+def test_calls_that_the_app_adds_as_examples_are_only_an_edit(cassette, client, server):
+    server.respond = lambda received: response(1, [message("Yes.")])
+    example = [call(7), {"type": "function_call_output", "call_id": "call_7", "output": "{}"}]
+    for mode, opening in (("record", []), ("accept", example)):
+        with use_cassette(cassette, mode):
+            client.responses.create(model="m", input=[*opening, {"role": "user", "content": "Hi."}])
+    assert stale_marks(cassette) == [True]
+
+
+@pytest.mark.parametrize("no_key", [{}, {"api_key": ""}])
+def test_accepting_without_a_handlers_key_keeps_its_gap(cassette, client, no_key):
+    def run(mode, question, key):
+        name = str(uuid4())
+        with use_cassette(cassette, mode):
+            httpx.post(f"{service.origin}/notes/{name}", params=key, json={"id": name})
+            loop(client, question)
+
+    with serving(lambda received: {"ok": True}) as service:
+        run("record", "A", {"api_key": "hunter2-0123456789"})
+        run("accept", "B", no_key)
+        run("replay", "B", {"api_key": "hunter2-0123456789"})
+    assert stale_marks(cassette) == [False, True, True]
+
+
+def test_a_pattern_still_acts_on_replies_after_an_edit(cassette, client):
+    for mode, question in (("record", "Find T-1"), ("accept", "Do find T-2"), ("replay", "Do find T-3")):
+        with use_cassette(cassette, mode, ignore=[r"re:T-\d"]):
+            assert question[-3:] in loop(client, question)
+
+
+@pytest.mark.parametrize("carrying", ["items", "words", "labelled", "chain"])
 def test_a_chats_messages_keep_their_own_replies(cassette, client, server, carrying):
     numbers = iter(range(1, 4))
     server.respond = lambda received: response(n := next(numbers), [message(f"Reply {n}.", f"msg_{n}")])
@@ -164,7 +233,9 @@ def test_a_chats_messages_keep_their_own_replies(cassette, client, server, carry
                 items.append({"role": "user", "content": text})
                 reply = client.responses.create(model="m", input=items, **link)
                 answers.append(reply.output_text)
-                items += reply.output if carrying == "items" else [{"role": "assistant", "content": reply.output_text}]
+                label = "Bot: " if carrying == "labelled" else ""
+                said = {"role": "assistant", "content": label + reply.output_text}
+                items += reply.output if carrying == "items" else [said]
                 if carrying == "chain":
                     items, link = [], {"previous_response_id": reply.id}
         return answers
@@ -203,9 +274,11 @@ TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 CALLS, ANSWER = [call(1), call(2)], [message('{"city": "Oslo"}')]
 SEARCH = [{"type": "web_search_call", "id": "ws_1", "status": "completed"}, message("Oslo.")]
 OTHER = TOOL | {"name": "cancel"}
+NAMESPACE = {"type": "namespace", "name": "shop", "description": "The shop's tools.", "tools": [TOOL]}
 REFUSED = {
     "renamed": (CALLS, {}, {"tools": [OTHER]}, "uses lookup, which is no longer offered"),
     "kind": (CALLS, {}, {"tools": [{"type": "custom", "name": "lookup"}]}, "is now a custom tool"),
+    "namespace": (CALLS, {}, {"tools": [NAMESPACE]}, "now in another namespace"),
     "hosted": (SEARCH, {"tools": [{"type": "web_search"}]}, {}, "uses web_search, which is no longer"),
     "type": (CALLS, {}, {"tools": [TOOL | {"parameters": schema_with(order=NUMBER)}]}, "break `type`"),
     "required": (CALLS, {}, {"tools": [TOOL | {"parameters": schema_with(order=TEXT, n=TEXT)}]}, "break `required`"),
@@ -245,9 +318,11 @@ def test_a_reply_that_cannot_belong_is_refused(cassette, server, ask, capsys, ou
     server.respond = lambda received: response(1, output)
     ask("record", before)
     recorded = cassette.read_bytes()
-    with pytest.raises(CassetteMismatch, match=f"Not accepted: .*{says}") as caught:
+    with pytest.raises(CassetteMismatch) as in_replay:
+        ask("replay", after)
+    assert "keep the old reply" not in str(in_replay.value)
+    with pytest.raises(CassetteMismatch, match=f"Not accepted: .*{says}"):
         ask("accept", after)
-    assert "keep the old reply" not in str(caught.value)
     assert says in capsys.readouterr().out
     assert (cassette.read_bytes(), len(server.received)) == (recorded, 1)
 

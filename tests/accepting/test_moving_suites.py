@@ -2,13 +2,14 @@
 
 import gzip
 import json
+import re
 import shutil
 
 import pytest
 import yaml
 from cli.running import callsheet as run_command
 from importers.foreign_files import interaction, save, save_vcrpy
-from loopback import KEY, loop
+from loopback import KEY, loop, serving
 from rules.made_up import sound_loop
 
 from callsheet import CassetteError, load, use_cassette
@@ -108,6 +109,66 @@ def test_one_test_moves_out_of_a_module_that_is_marked_vcr(project, place):
     for mode in ("accept", "replay"):
         run(project, f"--callsheet={mode}").assert_outcomes(passed=2)
     assert "tests/test_app/test_one.json" in project.cassettes()
+
+
+@pytest.mark.slow
+def test_one_test_stays_behind_in_a_module_that_has_moved(project):
+    project.write("pytestmark = pytest.mark.callsheet\n@pytest.mark.vcr\ndef test_old(): ask()")
+    run(project, "--record-mode=once").assert_outcomes(passed=1)
+    assert project.cassettes() == ["test_app/test_old.yaml"]
+
+
+@pytest.mark.slow
+def test_a_test_does_not_take_its_namesakes_cassette(project):
+    project.pytester.syspathinsert()
+    project.write("@pytest.mark.vcr\ndef test_one(): ask()", "tests/test_app.py")
+    run(project, "--record-mode=once").assert_outcomes(passed=1)
+    shutil.copy(project.path / "tests/cassettes/test_app/test_one.yaml", project.path / "tests/cassettes")
+    project.write("@pytest.mark.callsheet\ndef test_one(): ask()", "tests/billing/test_app.py")
+    run(project, "tests/billing", "--callsheet=accept").stdout.fnmatch_lines(["*there is no cassette yet*"])
+
+
+FILTERED = """
+    import httpx, os
+
+    def scrub(request):
+        request.body = request.body and request.body.replace(b"room 101", b"X")
+        return request
+
+    @pytest.fixture
+    def vcr_config():
+        filters = {{"filter_query_parameters": [("cx", "X")], "filter_post_data_parameters": ["shop"]}}
+        return filters | {{"before_record_request": scrub}}
+
+    @pytest.mark.{marker}
+    def test_search():
+        httpx.post(os.environ["SEARCH"], params={{"cx": "engine-17"}}, json={{"shop": "outlet-9", "q": "{query}"}})
+        ask("{question}")
+
+    @pytest.mark.{marker}
+    def test_hooked():
+        ask(instructions="Meet in room 101.")
+
+    @pytest.mark.{marked_with_a_filter}
+    def test_filter_that_went_with_its_marker():
+        httpx.get(os.environ["SEARCH"], params={{"api_key": "hunter2-0123456789"}})
+"""
+
+
+@pytest.mark.slow
+def test_what_vcrpy_filtered_stays_out(project, monkeypatch):
+    with serving(lambda received: {"ok": True}) as service:
+        monkeypatch.setenv("SEARCH", service.origin)
+        with_filter = 'vcr(filter_query_parameters=["api_key"])'
+        project.write(FILTERED.format(marker="vcr", marked_with_a_filter=with_filter, question="A", query="a"))
+        run(project, "--record-mode=once").assert_outcomes(passed=3)
+    project.write(FILTERED.format(marker="callsheet", marked_with_a_filter="callsheet", question="B", query="a"))
+    result = run(project, "--callsheet=accept", "--tb=line")
+    result.assert_outcomes(passed=2, failed=1)
+    result.stdout.fnmatch_lines(["*test_hooked.yaml: *before_record_request would have changed it"])
+    written = "".join(path.read_text() for path in project.path.rglob("*.json"))
+    assert not re.search("engine-17|outlet-9|room 101|hunter2", written + result.stdout.str())
+    run(project, "-k", "not hooked").assert_outcomes(passed=2)
 
 
 def test_a_block_starts_from_the_old_file_beside_its_own(cassette, client, server):

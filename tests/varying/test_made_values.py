@@ -125,13 +125,23 @@ def test_a_folder_that_the_app_chose_is_a_constant(cassette, client, tmp_path):
         ("a|a", "a|b"),
         ("a|a", "A|a"),
         ("a|s", "a|t"),
+        ("a|b", "a|B"),
     ],
-    ids=["swapped", "one for two", "two for one", "reused later", "new later", "without its dashes", "another's start"],
+    ids=[
+        "swapped",
+        "one for two",
+        "two for one",
+        "reused later",
+        "new later",
+        "without its dashes",
+        "another's start",
+        "capitals",
+    ],
 )
 def test_ids_pair_one_to_one(cassette, client, recorded, sent):
     def ask(layout):
         ids = {letter: str(uuid4()) for letter in "ab"}
-        ids["A"] = ids["a"].replace("-", "")
+        ids["A"], ids["B"] = ids["a"].replace("-", ""), ids["b"].upper()
         ids["s"], ids["t"] = ids["a"][:8], ids["b"][:8]
         question, output = (" ".join(map(ids.get, letters)) for letters in layout.split("|"))
         loop(client, question, lambda order: output)

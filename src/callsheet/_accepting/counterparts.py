@@ -1,19 +1,23 @@
 """Finds the unplayed exchange that stands at the same place in its conversation as an edited request."""
 
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 from callsheet._accepting.objections import objection_to
 from callsheet._exchange import RawExchange, Request
-from callsheet._json import Json, compact, fingerprint, text_at
+from callsheet._json import Json, fingerprint, text_at
 from callsheet._ledger import Ledger, Response, Turn
+from callsheet._values import values_in
 from callsheet._wire.endpoints import conversation_of, endpoint_of, is_turn, speaks_api
 from callsheet._wire.items import answered_call, input_list, text_of
 
-_WORD = re.compile(r"\w+")
+_WORD = re.compile(r"[^\W\u0e00-\u0eff\u2e80-\u9fff]+|\w")
+"""In a script that has no spaces, each character counts as one."""
+_MOST_RESPONSES = 200
 
 
 class Counterpart(NamedTuple):
@@ -31,7 +35,7 @@ class _Place(NamedTuple):
     """Those that it is the first to answer."""
     response_id: str | None
     response_text: str | None
-    """An app may send back only the words of a response."""
+    """Set where the app sends back only the words of that response. Several responses may have the same."""
     conversation: str | None
 
     def is_same_as(self, other: "_Place") -> bool:
@@ -39,13 +43,8 @@ class _Place(NamedTuple):
             return False
         if self.calls:
             return True
-        if self.conversation != other.conversation:
-            return False
-        if self.response_id and other.response_id:
-            return self.response_id == other.response_id
-        if self.response_id or other.response_id:
-            return bool(self.response_text) and self.response_text == other.response_text
-        return self.response_text == other.response_text
+        has_same_words = self.response_text is not None and self.response_text == other.response_text
+        return self.conversation == other.conversation and (self.response_id == other.response_id or has_same_words)
 
 
 class _Run:
@@ -54,8 +53,10 @@ class _Run:
     def __init__(self) -> None:
         self.count = 0
         self._ledger = Ledger()
-        self._answered: set[str] = set()
-        self._said: set[str] = set()
+        self._open_calls: set[str] = set()
+        """Those that the model made. An app may also send calls of its own, as examples."""
+        self._said: deque[tuple[str, str | None]] = deque(maxlen=_MOST_RESPONSES)
+        """The words and the id of each response, the latest first."""
 
     def preview(self, sent: Request) -> Turn | None:
         return self._ledger.preview(sent) if is_turn(sent) else None
@@ -64,13 +65,17 @@ class _Run:
         endpoint = endpoint_of(sent.url)
         items = _input_of(sent)
         turn = self.preview(sent)
-        follows = turn.follows if turn else None
-        words = (text_of(item.get("content")) for item in reversed(items) if text_at(item, "role") == "assistant")
+        response_id = text_at(sent.fields, "previous_response_id")
+        response_text = None
+        if turn and turn.follows:
+            response_id = turn.follows.id
+        elif response_id is None:
+            response_text, response_id = self._response_quoted_in(items)
         return _Place(
             endpoint=f"{sent.method} {endpoint.path if endpoint else ''}",
-            calls=frozenset(filter(None, map(answered_call, items))) - self._answered,
-            response_id=text_at(sent.fields, "previous_response_id") or (follows.id if follows else None),
-            response_text=_words_of(follows) if follows else next((each for each in words if each in self._said), None),
+            calls=frozenset(filter(None, map(answered_call, items))) & self._open_calls,
+            response_id=response_id,
+            response_text=response_text,
             conversation=conversation_of(sent),
         )
 
@@ -78,9 +83,21 @@ class _Run:
         self.count += 1
         turn = self._ledger.add(exchange)
         if turn and turn.response:
-            self._answered.update(filter(None, map(answered_call, _input_of(exchange.sent))))
-            self._said.add(_words_of(turn.response))
+            self._open_calls.difference_update(map(answered_call, _input_of(exchange.sent)))
+            self._open_calls.update(call.key for call in turn.response.calls if call.key)
+            if words := _words_of(turn.response).strip():
+                self._said.appendleft((words, turn.response.id))
         return turn
+
+    def _response_quoted_in(self, items: list[Json]) -> tuple[str | None, str | None]:
+        """By the last message of the assistant's. The app may have labelled that, or cut it short."""
+        last: Json = next((item for item in reversed(items) if text_at(item, "role") == "assistant"), {})
+        quoted = text_of(last.get("content")).strip().rstrip(".\N{HORIZONTAL ELLIPSIS}")
+        exact = (said for said in self._said if said[0].rstrip(".") == quoted)
+        loose = (
+            said for said in self._said if quoted and (said[0].rstrip(".") in quoted or said[0].startswith(quoted))
+        )
+        return next(chain(exact, loose), (None, None))
 
 
 class Counterparts:
@@ -101,8 +118,12 @@ class Counterparts:
         if not candidates:
             return Counterpart(None, "no exchange that is left follows the same calls or response")
         first, *rivals = self._nearest(sent, candidates)
-        if any(_identity(self._recorded[each].sent) != _identity(self._recorded[first].sent) for each in rivals):
-            numbers = f"{first + 1} and {rivals[-1] + 1}"
+        rivals = [
+            each for each in rivals if _identity(self._recorded[each].sent) != _identity(self._recorded[first].sent)
+        ]
+        rivals += self._with_far_nearer_fields(sent, first, candidates)
+        if rivals:
+            numbers = f"{first + 1} and {rivals[0] + 1}"
             return Counterpart(None, f"exchanges {numbers} are equally near it, so either reply might be the wrong one")
         objection = objection_to(self._recorded[first], self._turns[first], self._today.preview(sent))
         return Counterpart(first, objection)
@@ -123,20 +144,39 @@ class Counterparts:
         candidates = with_its_input or candidates
         for parts_of in (_input_of, _other_fields_of):
             if len(candidates) > 1:
-                words = self._words_in(parts_of(sent))
-                distances = {}
-                for index in candidates:
-                    others = self._words_in(parts_of(self._recorded[index].sent))
-                    distances[index] = (words - others).total() + (others - words).total()
+                distances = self._distances(sent, candidates, parts_of)
                 least = min(distances.values())
                 candidates = [index for index in candidates if distances[index] == least]
         return candidates
+
+    def _with_far_nearer_fields(self, sent: Request, nearest: int, candidates: list[int]) -> list[int]:
+        """A request with one step's input and another step's instructions might be either."""
+        if len(candidates) == 1:
+            return []
+        distances = self._distances(sent, candidates, _other_fields_of)
+        return [index for index in candidates if 2 * distances[index] < distances[nearest]]
+
+    def _distances(
+        self, sent: Request, candidates: list[int], parts_of: Callable[[Request], list[Json]]
+    ) -> dict[int, int]:
+        """How many words only one of the two has."""
+        words = self._words_in(parts_of(sent))
+        by_parts: dict[tuple[int, ...], int] = {}
+        distances = {}
+        for index in candidates:
+            parts = parts_of(self._recorded[index].sent)
+            key = tuple(map(id, parts))
+            if key not in by_parts:
+                others = self._words_in(parts)
+                by_parts[key] = (words - others).total() + (others - words).total()
+            distances[index] = by_parts[key]
+        return distances
 
     def _words_in(self, values: list[Json]) -> Counter[str]:
         words: Counter[str] = Counter()
         for value in values:
             if id(value) not in self._known_words:  # Holding `value` keeps its id its own.
-                self._known_words[id(value)] = value, Counter(_WORD.findall(compact(value).casefold()))
+                self._known_words[id(value)] = value, Counter(_WORD.findall(" ".join(values_in(value))))
             words.update(self._known_words[id(value)][1])
         return words
 

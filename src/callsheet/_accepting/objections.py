@@ -6,7 +6,6 @@ from callsheet._errors import UnsupportedSchema
 from callsheet._exchange import RawExchange
 from callsheet._json import Json, JsonObject, compact, list_at, object_at, parse_or, text_at
 from callsheet._ledger import Issued, Response, Turn
-from callsheet._schema.reader import read
 from callsheet._text import brief
 from callsheet._wire.items import REDACTED, name_of
 from callsheet._wire.tools import Tool
@@ -41,7 +40,9 @@ def _to_tools(response: Response, then: Turn, now: Turn) -> Iterator[str]:
         if old is None:
             continue  # It is no use of a tool, or the tool is in a stored prompt.
         name = brief(name_of(issued.item))
-        if new is None:
+        if new is not None and new.namespace != old.namespace:
+            yield f"the recorded reply uses {name}, which is now in another namespace"
+        elif new is None:
             namesake = next((tool for tool in new_tools if old.name and tool.identity[1:] == old.identity[1:]), None)
             fate = f"is now a {brief(namesake.type)} tool" if namesake else "is no longer offered"
             yield f"the recorded reply uses {name}, which {fate}"
@@ -112,6 +113,8 @@ def _broken_keyword(text: str, old_schema: Json, new_schema: Json) -> str | None
     value = parse_or(text, _NOT_JSON)
     if value is _NOT_JSON or new_schema is None or old_schema == new_schema:
         return None
+    from callsheet._schema.reader import read  # It loads Hypothesis, which replay otherwise never needs.
+
     try:
         schema = read(new_schema)
         if schema.accepts(value):

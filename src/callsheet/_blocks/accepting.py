@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from callsheet._cassette.format import Recording, decode, encode, lay_out
@@ -23,7 +24,7 @@ def old_recording(paths: Sequence[Path], log: Log) -> Recording | None:
         recording = converted(paths, log.redactor)
     except NotACassette:
         return None
-    return decode(json.loads(lay_out(encode(recording))), paths[0], log.pool)
+    return replace(decode(json.loads(lay_out(encode(recording))), paths[0], log.pool), is_foreign=True)
 
 
 def acceptance_of(source: CassetteSource, path: Path, moved_from: Sequence[Path]) -> Acceptance | None:
@@ -36,12 +37,12 @@ def acceptance_of(source: CassetteSource, path: Path, moved_from: Sequence[Path]
         refusal = "nothing in it was played. If that is right, delete it"
         return acceptance._replace(refusal=refusal) if unplayed else None
     acceptor = source.acceptor
-    if not (moved_from or unplayed or (acceptor and acceptor.accepted)):
+    if not (moved_from or unplayed or acceptor.accepted):
         return None
     names = names_of(source.recording.exchanges) if unplayed else []
     return acceptance._replace(
-        stale=len(acceptor.accepted) if acceptor else 0,
-        edits=acceptor.edits() if acceptor else (),
+        stale=len(acceptor.accepted),
+        edits=acceptor.edits() if acceptor.accepted else (),
         dropped=tuple(names[index] for index in unplayed),
     )
 
@@ -51,11 +52,11 @@ def refusal_of(
 ) -> Acceptance | None:
     """For a run that has not passed. None where `accept` had nothing to do in any case."""
     acceptor = source.acceptor
-    if acceptor and acceptor.refusal:
+    if acceptor.refusal:
         reason = acceptor.refusal
     elif isinstance(error, CassetteError) or (isinstance(error, CassetteMismatch) and source.recording):
         reason = _headline(error)
-    elif not (moved_from or (acceptor and acceptor.accepted)):
+    elif not (moved_from or acceptor.accepted):
         return None
     elif isinstance(error, LoopViolation):
         reason = _headline(error)

@@ -11,6 +11,7 @@ from callsheet._blocks.block import Block, Options, Run, WithStatement
 from callsheet._cassette import files, outage, saving
 from callsheet._cassette.format import Recording
 from callsheet._cassette.names import spellings_in_vcrpy
+from callsheet._cassette.old_cassettes import OldCassettes
 from callsheet._edits import Acceptance
 from callsheet._errors import CassetteError
 from callsheet._ledger import RawHistory
@@ -57,7 +58,7 @@ def use_cassette(
         keep_headers: Response headers to store besides the usual ones.
     """
     options = {"allow": allow, "deny": deny, "redact": redact, "passthrough": passthrough, "keep_headers": keep_headers}
-    return WithStatement(lambda: CassetteBlock(Path(path), mode, ignore=ignore, old_cassettes=(), **options))
+    return WithStatement(lambda: CassetteBlock(Path(path), mode, ignore=ignore, old=None, **options))
 
 
 class CassetteBlock(Block):
@@ -67,11 +68,15 @@ class CassetteBlock(Block):
         mode: Mode | None = None,
         *,
         ignore: Iterable[Selector] = (),
-        old_cassettes: Sequence[Path] = (),
+        old: OldCassettes | None = None,
         **arguments: Any,
     ) -> None:
-        """`old_cassettes` are vcrpy's, for `accept` to start from. The default is one of the same name beside ours."""
+        """`old` is for `accept` to start from. The default is a file of the same name beside ours."""
         watch.keep()
+        old = old or OldCassettes()
+        if old.filtered:  # They are then stored as gaps, which later runs match with no setting.
+            ignore = [*as_list(ignore), *old.filtered]
+            arguments["redact"] = [*as_list(arguments.get("redact", ())), *old.filtered]
         options = Options(**arguments)
         settings = options.settings
         self.mode = mode or settings.mode
@@ -92,7 +97,7 @@ class CassetteBlock(Block):
         recording = None
         self._moved_from: Sequence[Path] = ()
         try:
-            recording = self._read(path, old_cassettes, log, options)
+            recording = self._read(path, old.paths, log, options)
         except CassetteError as error:
             log.note_refusal(CassetteError(f"{error}\n  {self._mismatches.command('rerecord', exists=True)}"))
 
@@ -108,6 +113,7 @@ class CassetteBlock(Block):
             mismatches=self._mismatches,
             own_ports=self._own_ports,
             selection=self.selection(recording),
+            is_scrubbed=lambda sent: old.would_scrub(sent.method, sent.url, sent.headers, sent.content),
         )
         super().__init__(self.source, log, options)
 
@@ -173,7 +179,7 @@ class CassetteBlock(Block):
             acceptance = accepting.acceptance_of(self.source, self.path, self._moved_from)
         if acceptance and not acceptance.refusal:
             try:
-                files.write(self.path, recording_of(self.source, self.log.redactor, is_moved=bool(self._moved_from)))
+                files.write(self.path, recording_of(self.source, self.log.redactor))
             except CassetteError as unwritten:
                 error = unwritten
         if error is not None:

@@ -40,6 +40,11 @@ class ReplayedState:
             self._ids.update(text_at(issued, "id") for issued in [body, *list_at(body, "output")])
 
 
+def gaps_in(redacted: Request) -> int:
+    """How many secrets it has lost."""
+    return unquote(f"{redacted.url} {compact(redacted.body)} {redacted.raw!r}").count(REDACTED)
+
+
 def _state_named_by(request: Request) -> Iterator[tuple[str, object]]:
     """Each id that the server would have to look up, after the words for what it is."""
     endpoint = endpoint_of(request.url)

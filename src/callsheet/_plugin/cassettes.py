@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 
 def asks_for_cassette(item: pytest.Item) -> bool:
-    if item.get_closest_marker("callsheet"):
+    if item.get_closest_marker("callsheet") and not old_cassettes.stays_with_vcrpy(item):
         return True
     return "callsheet_run" in getattr(item, "fixturenames", ())
 
@@ -110,9 +110,9 @@ class Cassettes:
 
         internals.check(test.item)
         path = places.test_cassette(test.item)
-        old = [] if os.path.lexists(path) else old_cassettes.find(test.item, request)
+        old = None if os.path.lexists(path) else old_cassettes.find(test.item, request)
         with _failing_the_test():
-            test.block = CassetteBlock(path, None, old_cassettes=old, **options.marker_options(test.item))
+            test.block = CassetteBlock(path, None, old=old, **options.marker_options(test.item))
         return test.block
 
     def _activate(self) -> None:

@@ -1,4 +1,4 @@
-"""Under `accept`, answers a request that has changed with the reply that its counterpart got."""
+"""Under `accept`, answers a changed request with its counterpart's reply. In replay, says whether `accept` would."""
 
 from callsheet._accepting.counterparts import Counterpart, Counterparts
 from callsheet._cassette.matching.player import Sender
@@ -20,8 +20,13 @@ class Acceptor:
         self._log = log
         self._counterparts = Counterparts(replayer.player.exchanges)
 
-    def counterpart_of(self, sent: Request) -> Counterpart:
-        return self._counterparts.find(sent, self._replayer.player.unplayed, self._played_since)
+    def counterpart_of(self, sent: Request, sender: Sender) -> Counterpart:
+        player = self._replayer.player
+        counterpart = self._counterparts.find(sent, player.unplayed, self._played_since)
+        for index in self.accepted if counterpart.objection is None else ():
+            if player.would_match(index, sent, sender):
+                return Counterpart(None, f"it is exchange {index + 1}, whose reply an edited request has been given")
+        return counterpart
 
     def answer(self, index: int, sent: Request, sender: Sender) -> Answer:
         self.accepted[index] = sender

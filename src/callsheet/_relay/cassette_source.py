@@ -3,9 +3,8 @@
 import sys
 import time
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING
 from weakref import WeakSet
 
 from callsheet._cassette.format import Recording
@@ -15,10 +14,11 @@ from callsheet._json import compact
 from callsheet._ledger import RawHistory
 from callsheet._origins.stopwatch import Stamp, Stopwatch
 from callsheet._redaction.selectors import Selectors
+from callsheet._relay.acceptor import Acceptor
 from callsheet._relay.hosts import Hosts
 from callsheet._relay.log import Log, Passage
 from callsheet._relay.messages import Decision, Forward, Outgoing, Refuse
-from callsheet._relay.mismatches import Mismatches, Refused
+from callsheet._relay.mismatches import Mismatches, Miss
 from callsheet._relay.own_apps import AppFinder, KnownApps, is_stand_in, skipped_app
 from callsheet._relay.replayer import Replayer
 from callsheet._relay.source import Source
@@ -27,9 +27,6 @@ from callsheet._relay.verdict import Evidence
 from callsheet._settings import OFFLINE_MODES, Mode
 from callsheet._wire.endpoints import speaks_api
 from callsheet._wire.servers import is_at_model_address, is_for_model, loopback_port
-
-if TYPE_CHECKING:
-    from callsheet._relay.acceptor import Acceptor
 
 open_fixtures: WeakSet["CassetteSource"] = WeakSet()
 """What these replayed is as unknown to a live server as what a test's own cassette did."""
@@ -58,16 +55,18 @@ class CassetteSource(Source):
         mismatches: Mismatches,
         own_ports: set[int],
         selection: Selection,
+        is_scrubbed: Callable[[Outgoing], bool],
     ) -> None:
-        """`own_ports` are those that this process listens on."""
+        """`own_ports` are those that this process listens on.
+
+        `is_scrubbed` says whether the tool that made the recording would have hidden a part of a request.
+        """
+        self._is_scrubbed = is_scrubbed
         self.recording = recording
         self.is_offline = mode in OFFLINE_MODES
-        self.replayer = Replayer(recording, ignore, log, mismatches, is_offline=self.is_offline)
-        self.acceptor: Acceptor | None = None
-        if mode == "accept":
-            from callsheet._relay import acceptor  # It loads the validator of schemas, which replay never needs.
-
-            self.acceptor = acceptor.Acceptor(self.replayer, log)
+        self.replayer = Replayer(recording, ignore, log, mismatches, mode)
+        self.is_accepting = mode == "accept"
+        self.acceptor = Acceptor(self.replayer, log)
         self.stamps: dict[int, Stamp] = {}
         """By the index of the request in the log."""
         self.known_apps = KnownApps(recording, own_ports)
@@ -103,15 +102,15 @@ class CassetteSource(Source):
         to_model = speaks_api(sent) or is_for_model(outgoing.url, outgoing.headers)
         if self._is_for_own_app(sent, outgoing, sender, to_model=to_model):
             return Forward(None)
-        if self.acceptor and not self._log.passages:
+        if self.is_accepting and not self._log.passages:
             self._log.redactor.learn_environment()  # A fixture may take its secrets away again before we save.
         if not self.went_live:
             if answer := self.replayer.answer(sent, sender):
                 return answer
-        if self.acceptor and self.recording and not self._log.refusal:
-            return self._accept(self.acceptor, sent, sender, to_model=to_model)
         if self.is_offline:
-            return Refuse(self._log.refusal or self._miss(sent, sender, to_model=to_model))
+            if self._log.refusal:
+                return Refuse(self._log.refusal)
+            return self._without_a_match(sent, outgoing, sender, to_model=to_model)
         return self._go_live(sent, outgoing, to_model=to_model)
 
     def on_first_refusal(self, sent: Request | None) -> None:
@@ -137,7 +136,7 @@ class CassetteSource(Source):
             return None
         if skipped := skipped_app(self.recording, unplayed, self._played_on_own_ports()):
             return self._mismatches.app_did_not_run(self.recording.exchanges, *skipped)
-        if self.is_offline and not self.acceptor:
+        if self.is_offline and not self.is_accepting:
             return self._mismatches.unplayed(self.recording.exchanges, unplayed)
         return None
 
@@ -188,14 +187,24 @@ class CassetteSource(Source):
         sent_before = len(self._log.passages)
         return self.known_apps.takes(sent, sent_before, outgoing.master, to_model=to_model, is_recorded=is_recorded)
 
-    def _accept(self, acceptor: "Acceptor", sent: Request, sender: Sender, *, to_model: bool) -> Decision:
-        index, objection = acceptor.counterpart_of(sent)
-        if index is not None and objection is None:
-            return acceptor.answer(index, sent, sender)
-        objection = self._log.redactor.text(objection or "")
-        error = self._miss(sent, sender, to_model=to_model, refused=Refused(index, objection))
+    def _without_a_match(self, sent: Request, outgoing: Outgoing, sender: Sender, *, to_model: bool) -> Decision:
+        if self.recording is None:
+            return Refuse(self._mismatches.no_cassette(self.history(), sent))
+        if self._is_scrubbed(outgoing):
+            return Refuse(self._mismatches.scrubbed(self.history(), sent))
+        counterpart = self.acceptor.counterpart_of(sent, sender)
+        index, objection = counterpart
+        if self.is_accepting and index is not None and objection is None:
+            return self.acceptor.answer(index, sent, sender)
+
+        cure: Mode = "record"
+        if not self.recording.is_stale and self._replayed_state_needed(sent, compact(sent.body)):
+            cure = "rerecord"
+        to_model = to_model or is_at_model_address(sent.url)  # Its health check is no download for `passthrough`.
+        miss = Miss(sent, sender, to_model, counterpart, self.is_accepting)
+        error = self._mismatches.miss(self.history(), miss, self.replayer.player, list(self.replayer.played), cure)
         headline = str(error).partition("\n")[0]
-        acceptor.refusal = f"{headline}; {objection}"
+        self.acceptor.refusal = f"{headline}; {self._log.redactor.text(objection or '')}"
         return Refuse(error)
 
     def _go_live(self, sent: Request, outgoing: Outgoing, *, to_model: bool) -> Decision:
@@ -218,18 +227,6 @@ class CassetteSource(Source):
             if state := source.replayer.state.needed_by(sent, text):
                 return state
         return None
-
-    def _miss(self, sent: Request, sender: Sender, *, to_model: bool, refused: Refused | None = None) -> Exception:
-        if self.recording is None:
-            return self._mismatches.no_cassette(self.history(), sent)
-        cure: Mode = "record"
-        if not self.recording.is_stale and self._replayed_state_needed(sent, compact(sent.body)):
-            cure = "rerecord"
-        player, played = self.replayer.player, list(self.replayer.played)
-        to_model = to_model or is_at_model_address(sent.url)  # Its health check is no download for `passthrough`.
-        return self._mismatches.miss(
-            self.history(), sent, sender, player, played, cure, to_model=to_model, refused=refused
-        )
 
     def _is_due(self, recorded: RawExchange) -> bool:
         if recorded.in_teardown and not self._log.in_teardown:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from callsheet._cassette.matching.compare import ADDRESS, Difference
+from callsheet._accepting.counterparts import Counterpart
 from callsheet._cassette.matching.player import Player, Sender
 from callsheet._cassette.outage import failure_of
 from callsheet._edits import Edit
@@ -23,11 +23,14 @@ from callsheet._wire.endpoints import speaks_api
 from callsheet._wire.servers import is_for_model, is_loopback
 
 
-class Refused(NamedTuple):
-    """What `accept` made of a request."""
+class Miss(NamedTuple):
+    """A request that matches none of the exchanges that are left."""
 
-    counterpart: int | None
-    objection: str
+    sent: Request
+    sender: Sender
+    to_model: bool
+    counterpart: Counterpart
+    under_accept: bool
 
 
 class Mismatches:
@@ -69,20 +72,15 @@ class Mismatches:
             lines.append(f"  Move {plain(str(self.old_cassette))} from vcrpy, with no key: {self._with_mode('accept')}")
         return self._error(lines, "record", exists=False)
 
+    def scrubbed(self, history: RawHistory, sent: Request) -> CassetteMismatch:
+        """It shows none of the request, since that may hold a secret that we don't know."""
+        return self._error(mismatch.scrubbed(self._name_next(history, sent)), "record", exists=False)
+
     def miss(
-        self,
-        history: RawHistory,
-        sent: Request,
-        sender: Sender,
-        player: Player,
-        played: Sequence[int],
-        mode: Mode,
-        *,
-        to_model: bool,
-        refused: Refused | None,
+        self, history: RawHistory, miss: Miss, player: Player, played: Sequence[int], mode: Mode
     ) -> CassetteMismatch:
-        """For a request that matches none of the exchanges that are left."""
-        nearest = refused.counterpart if refused else None
+        sent, sender = miss.sent, miss.sender
+        nearest, objection = miss.counterpart
         if nearest is None:
             nearest = player.nearest(sent, sender)
         compared = [] if nearest is None else [player.exchanges[nearest]]
@@ -96,16 +94,15 @@ class Mismatches:
         else:
             repeats = any(not player.differences(i, player.exchanges[i].sent, sent, sender) for i in played)
             lines = mismatch.not_recorded(name, safe, played_before=repeats)
-        if not to_model and _may_be_cached(sent, player.exchanges):
+        if not miss.to_model and _may_be_cached(sent, player.exchanges):
             lines += mismatch.cached_download(safe)
 
-        may_be_accepted = refused is None and nearest is not None and _may_be_accepted(sent, compared[0], differences)
-        if refused:
-            lines.append(f"  Not accepted: {refused.objection}.")
-        elif may_be_accepted:
+        if objection is None:
             lines.append(f"  If it is an edit, keep the old reply, with no key: {self._with_mode('accept')}")
+        elif miss.under_accept:
+            lines.append(f"  Not accepted: {self._redactor.text(objection)}.")
         error = self._error(lines, mode)
-        if may_be_accepted and differences:
+        if objection is None and differences:
             self._on_edit(error, mismatch.edit_of(differences[0]))
         return error
 
@@ -174,13 +171,6 @@ def names_of(exchanges: Sequence[RawExchange]) -> list[str]:
         mismatch.name_request(exchange.sent, turn.number if turn else None)
         for exchange, turn in zip(exchanges, turns, strict=True)
     ]
-
-
-def _may_be_accepted(sent: Request, nearest: RawExchange, differences: Sequence[Difference]) -> bool:
-    """As far as can be told at a glance. `accept` itself looks closer."""
-    if sent.method != "POST" or not speaks_api(sent) or failure_of(nearest):
-        return False
-    return not any(each.path in (("stream",), ("previous_response_id",), (ADDRESS,)) for each in differences)
 
 
 def _is_in_a_reply(exchanges: Sequence[RawExchange], text: str) -> bool:

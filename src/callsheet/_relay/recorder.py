@@ -15,10 +15,9 @@ from callsheet._relay.pacing import order_of
 from callsheet._relay.tap import Tap
 
 
-def recording_of(source: CassetteSource, redactor: Redactor, *, is_moved: bool = False) -> Recording:
-    """`is_moved` says that the source's recording came from another tool."""
+def recording_of(source: CassetteSource, redactor: Redactor) -> Recording:
     earlier = source.recording
-    has_new_requests = source.went_live or is_moved or bool(source.acceptor and source.acceptor.accepted)
+    has_new_requests = source.went_live or bool(source.acceptor.accepted) or bool(earlier and earlier.is_foreign)
     if has_new_requests:
         source.replayer.player.learn_secrets(source.replayer.played_pairs())
     kept = source.kept()
@@ -44,7 +43,9 @@ def recording_of(source: CassetteSource, redactor: Redactor, *, is_moved: bool =
 def _todays_exchange(index: int, passage: Passage, source: CassetteSource) -> RawExchange:
     exchange = replace(passage.exchange(), stamp=source.stamps.get(index))
     if isinstance(passage.outcome, Answer) and passage.outcome.recorded_index is not None:
-        return replace(exchange, reply=source.replayer.replies[passage.outcome.recorded_index])
+        played = passage.outcome.recorded_index
+        sent = source.replayer.with_gaps.get(played, passage.sent)
+        return replace(exchange, sent=sent, reply=source.replayer.replies[played])
     return exchange
 
 

@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-from callsheet._cassette.binding.replies import with_todays_values
+from callsheet._cassette.binding.replies import request_for_today, with_todays_values
 from callsheet._cassette.format import Recording
 from callsheet._cassette.matching.player import Player, Sender
 from callsheet._cassette.playback import Echoes, without_wait
-from callsheet._cassette.replayed_state import ReplayedState
+from callsheet._cassette.replayed_state import ReplayedState, gaps_in
 from callsheet._cassette.returned_secrets import has_lost_arguments, with_returned_secrets
 from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._redaction.selectors import Selectors
@@ -16,23 +16,28 @@ from callsheet._relay.log import Abort, Log
 from callsheet._relay.messages import Answer
 from callsheet._relay.mismatches import Mismatches
 from callsheet._relay.pacing import Pacer
+from callsheet._settings import OFFLINE_MODES, Mode
+from callsheet._wire.endpoints import speaks_api
 
 _RETRIED_BY_THE_SDK = frozenset({408, 409, 429, *range(500, 600)})
 
 
 class Replayer:
     def __init__(
-        self, recording: Recording | None, ignore: Selectors, log: Log, mismatches: Mismatches, *, is_offline: bool
+        self, recording: Recording | None, ignore: Selectors, log: Log, mismatches: Mismatches, mode: Mode
     ) -> None:
         self.player = Player(recording, ignore, log.redactor)
         # A bound method would make a cycle, and the whole recording would then wait for the garbage collector.
-        on_overdue = partial(_on_overdue, self.player.exchanges, log, mismatches, is_offline)
+        on_overdue = partial(_on_overdue, self.player.exchanges, log, mismatches, mode in OFFLINE_MODES)
         self.pacer = Pacer(recording.order if recording else (), on_overdue)
         self.state = ReplayedState()
         self.played: dict[int, Request] = {}
         """What this run sent, by the index of the recorded exchange that answered it."""
         self.replies: dict[int, Reply] = {}
         """By the same index, the recorded reply as it would be stored beside this run's request."""
+        self.with_gaps: dict[int, Request] = {}
+        """A handler's requests that keep their recorded gaps, since whoever accepts an edit may lack its key."""
+        self._is_accepting = mode == "accept"
         self._log = log
         self._mismatches = mismatches
         self._echoes = Echoes()
@@ -55,6 +60,9 @@ class Replayer:
         if has_changed:
             reply = replace(reply, is_stale=True)
         self.replies[index] = reply
+        may_be_respelt = sender.is_aiohttp and recorded.stamp is None
+        if self._is_accepting and not speaks_api(sent) and not may_be_respelt and self._lacks_a_secret(sent, recorded):
+            self.with_gaps[index] = request_for_today(recorded.sent, self.player.bindings)
         if has_lost_arguments(reply):
             reply = with_returned_secrets(reply, self.played_pairs())
         if reply.status in _RETRIED_BY_THE_SDK and self.player.can_likely_play(sent, sender):
@@ -65,6 +73,10 @@ class Replayer:
         if reply.closed_early:
             overrun = partial(_on_overrun, sent, self._log, self._mismatches)
         return Answer(reply, overrun, self.pacer.send(index + 1, reply), index)
+
+    def _lacks_a_secret(self, sent: Request, recorded: RawExchange) -> bool:
+        gaps = gaps_in(recorded.sent)
+        return gaps > 0 and gaps > gaps_in(self._log.redactor.exchanges([RawExchange(sent, Reply())])[0].sent)
 
     def played_pairs(self) -> Iterator[tuple[Request, Request]]:
         """Each recorded request that was played, with the one that this run sent."""

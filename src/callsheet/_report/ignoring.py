@@ -13,11 +13,13 @@ from callsheet._settings import Selector
 _WRITTEN_BY_PEOPLE = frozenset({"instructions", "content", "text", "input", "prompt"})
 _DEFINE_THE_REQUEST = frozenset(
     {"model", "tools", "tool_choice", "text", "reasoning", "stream", "store", "include", "previous_response_id"}
+    | {"temperature", "top_p", "max_output_tokens", "max_tool_calls", "parallel_tool_calls", "service_tier"}
+    | {"background", "truncation"}
 )
 _NAME_AN_ITEM = frozenset({"id", "call_id", "type", "role", "name"})
 _WORD = re.compile(r"\w+(?:[-:.+]\w+)*|\s+|.")
 _PART = re.compile(r"[^\W_]+|.")
-_LEAD = re.compile(r"(?:[A-Za-z]+[^\w\n<>]{1,4}){1,2}$")
+_LEAD = re.compile(r"(?:[A-Za-z]+[^\w\n<>]{1,4}){1,2}\Z")
 _SPECIAL = re.compile(r"[\\.^$*+?{}\[\]|()]")
 _SHORTEST_CODE = 5
 _MOST_PATTERNS = 3
@@ -62,6 +64,8 @@ def _path_to(difference: Difference) -> str | None:
     path = difference.path
     if difference.tool and re.fullmatch(r"[\w-]+", difference.tool):
         _input, _index, _output, *inside = path
+        if inside and ABSENT in (difference.recorded, difference.sent) and re.search(r"\d", str(inside[-1])):
+            inside.pop()  # The key itself is what varies.
         steps: list[Key | Wild] = [Wild.ANY if isinstance(key, int) else key for key in inside]
         return f"output:{spell([difference.tool, *steps])}"
     if path in ((), (ADDRESS,)) or path[0] in _DEFINE_THE_REQUEST or path[-1] in _WRITTEN_BY_PEOPLE:

@@ -71,6 +71,13 @@ def unplayed(requests: Sequence[tuple[str, Request]]) -> list[str]:
     return lines + [f"    not sent  {what}: {_gist(request)}" for what, request in requests[:_SHOWN]]
 
 
+def scrubbed(what: str) -> list[str]:
+    return [
+        f"{what} differs from the old cassette, and vcrpy's before_record_request would have changed it",
+        "  If that hook hides a secret, name the secret in redact=. Then take the hook out of vcr_config.",
+    ]
+
+
 def cached_download(request: Request) -> list[str]:
     host = compact(host_of(request.url))
     return [f"  If that is a download which only a cold cache makes, leave its host alone: passthrough=[{plain(host)}]"]

@@ -123,7 +123,7 @@ class Bindings:
             return True
         if was.kind == "clock":
             return self._bind_readings(was.text, now.text)
-        if _form_of(was) != _form_of(now):
+        if not _have_one_form(was, now):
             return False
         if (was.kind, was.key) in self._todays:
             return self._todays[was.kind, was.key] == now.key
@@ -248,11 +248,12 @@ def _by_kind(values: Iterable[Value]) -> dict[str, list[Value]]:
     return by_kind
 
 
-def _form_of(value: Value) -> object:
-    """A UUID that has lost its dashes is a real change, as is a path that has lost its folder."""
-    if value.kind == "uuid":
-        return len(value.text)
-    return "/" in value.key or "\\" in value.key
+def _have_one_form(was: Value, now: Value) -> bool:
+    """A UUID that has lost its dashes or its capitals is a real change, as is a path that has lost its folder."""
+    if was.kind == "uuid":
+        cases = {value.text.isupper() for value in (was, now) if value.text.upper() != value.text.lower()}
+        return len(was.text) == len(now.text) and len(cases) < 2
+    return (name_in(was.key) == was.key) == (name_in(now.key) == now.key)
 
 
 def _shared_context(was: Value, recorded: str, now: Value, sent: str) -> int:

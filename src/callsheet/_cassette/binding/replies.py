@@ -1,12 +1,14 @@
 """A recorded reply with today's values in place of those that are bound. The ids that a model's server made stay."""
 
+import re
 from collections import defaultdict
 from dataclasses import replace
 from functools import partial
+from urllib.parse import quote, unquote
 
 from callsheet._cassette.binding.bindings import Bindings
-from callsheet._exchange import RawExchange, Reply
-from callsheet._json import Json, JsonObject, text_at
+from callsheet._exchange import Pool, RawExchange, Reply, Request
+from callsheet._json import Json, JsonObject, compact, parse_or, text_at
 from callsheet._redaction import framing
 from callsheet._redaction.deltas import KeyPath, rejoin
 from callsheet._redaction.json_text import parse_container, respell
@@ -18,6 +20,7 @@ _THE_SERVERS_OWN = frozenset(
     {"id", "type", "object", "name", "status", "role", "model", "encrypted_content", "obfuscation", "result"}
     | {"usage", "logprobs", "tools"}
 )
+_PART_OF_A_URL = re.compile(r"[^/?&=]+")
 _HOLD_TEXT = ("output", "instructions", "metadata", "prompt", "prompt_cache_key", "safety_identifier", "user", "error")
 """The fields of a response in which a value may stand."""
 _SAY_WHICH_TEXT = ("type", "item_id", "output_index", "content_index", "summary_index", "command_index")
@@ -38,6 +41,24 @@ def with_todays_values(recorded: RawExchange, bindings: Bindings) -> Reply:
         headers[name] = as_text(headers[name])
     error_text = reply.error_text and as_text(reply.error_text)
     return replace(reply, headers=headers, error_text=error_text, raw=reply.raw and _other_body(recorded, bindings))
+
+
+def request_for_today(recorded: Request, bindings: Bindings) -> Request:
+    """The same, for a request to another service."""
+
+    def changed(text: str) -> str:
+        return bindings.for_today(text, from_model=False, is_json=_is_json(text))
+
+    def in_url(part: re.Match[str]) -> str:
+        plain = unquote(part[0])
+        return part[0] if changed(plain) == plain else quote(changed(plain), safe="")
+
+    if not bindings.has_pairs:
+        return recorded
+    body = parse_or(changed(compact(recorded.body)), default=recorded.body)
+    request = Pool().request(recorded.method, _PART_OF_A_URL.sub(in_url, recorded.url), body)
+    raw = recorded.raw and changed(recorded.raw.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+    return replace(request, raw=raw)
 
 
 def _other_body(recorded: RawExchange, bindings: Bindings) -> bytes | None:

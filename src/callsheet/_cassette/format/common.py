@@ -37,6 +37,8 @@ class Recording:
     """The format. Format 1 can't say whether exchanges overlapped, and spells aiohttp's forms its own way."""
     made: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By kind, the values in its requests that its run made anew."""
+    is_foreign: bool = False
+    """Whether it has just been read from another tool's file. No cassette stores this."""
 
     @property
     def has_stamps(self) -> bool:

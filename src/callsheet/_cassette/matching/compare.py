@@ -62,8 +62,14 @@ class Comparison:
         tools: Mapping[str, str],
         bindings: Bindings,
         on_gap: Callable[[str], None] = lambda text: None,
+        *,
+        was_filtered: bool = False,
     ) -> None:
-        """`on_gap` is told what was sent wherever the recording has lost a secret."""
+        """`on_gap` is told what was sent wherever the recording has lost a secret.
+
+        A recording that `was_filtered` may have lost a secret's whole field, as vcrpy's filters have it.
+        """
+        self._was_filtered = was_filtered
         self._ignore = ignore
         self._redactor = redactor
         self._tools = tools
@@ -202,6 +208,8 @@ class Comparison:
                 continue
             if was == REDACTED and now is ABSENT and may_name_secret(key):
                 continue  # Clients leave out a parameter that is None, as a key is where its variable is unset.
+            if was is ABSENT and self._was_filtered and not place.api_request and may_name_secret(key):
+                continue
             if key == "encrypted_content" and place.api_request and isinstance(was, str) and isinstance(now, str):
                 continue  # It differs from one event of a stream to the next.
             yield from self._values(was, now, inner)

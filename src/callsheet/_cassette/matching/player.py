@@ -49,6 +49,7 @@ class Player:
     def __init__(self, recording: Recording | None, ignore: Selectors, redactor: Redactor) -> None:
         self.exchanges = recording.exchanges if recording else ()
         self._is_format_1 = recording is not None and recording.version == 1
+        self._is_foreign = recording is not None and recording.is_foreign
         self._ignore = ignore
         self._redactor = redactor
         self.bindings = Bindings(
@@ -107,6 +108,11 @@ class Player:
             if self._first_match(reading, sender, likely, binds=False) is not None:
                 return True
         return False
+
+    def would_match(self, index: int, sent: Request, sender: Sender) -> bool:
+        """Even if that exchange has been played."""
+        has_its_length = _length(self.exchanges[index].sent) == _length(sent)
+        return has_its_length and self._first_match(sent, sender, [index], binds=False) is not None
 
     def nearest(self, sent: Request, sender: Sender) -> int | None:
         """The unplayed exchange that `sent` was most likely meant to be."""
@@ -177,7 +183,7 @@ class Player:
         return match
 
     def _matches(self, index: int, sent: Request, sender: Sender) -> bool:
-        recorded = self._unplayed[index]
+        recorded = self.exchanges[index].sent
         any_host = self._is_any_host(index, sent, sender)
         self._begin_comparison(index, sender)
         if self._comparison.same(recorded, sent, any_host=any_host):
@@ -193,7 +199,9 @@ class Player:
 
     @cached_property
     def _comparison(self) -> Comparison:
-        return Comparison(self._ignore, self._redactor, tool_names(self.exchanges), self.bindings)
+        return Comparison(
+            self._ignore, self._redactor, tool_names(self.exchanges), self.bindings, was_filtered=self._is_foreign
+        )
 
 
 def _length(request: Request) -> int | None:
