@@ -52,17 +52,25 @@ class Stopwatch:
 
     def __init__(self) -> None:
         self._block_began = _Moment.now()
+        self._minute: float | None = None
+        self._utc_offset = 0
+        """As it was read in that minute."""
         head_start = _head_start()
         self._process_began = _Moment(_IMPORTED.real - head_start, _IMPORTED.apparent - head_start)
 
     def stamp(self) -> Stamp:
         now = _Moment.now()
-        local = datetime.now().replace(tzinfo=UTC).timestamp()
-        utc_offset = round((local - now.apparent) / 60) * 60
-        if abs(utc_offset) >= 24 * 3600:  # The test has replaced only one of the two clocks.
-            utc_offset = 0
-        into_block, into_process = map(now.seconds_since, (self._block_began, self._process_began))
-        return Stamp(now.apparent, utc_offset, into_block, into_process)
+        minute = now.apparent // 60
+        if minute != self._minute:
+            self._minute, self._utc_offset = minute, _utc_offset_at(now.apparent)
+        into_block, into_process = now.seconds_since(self._block_began), now.seconds_since(self._process_began)
+        return Stamp(now.apparent, self._utc_offset, into_block, into_process)
+
+
+def _utc_offset_at(now: float) -> int:
+    local = datetime.now().replace(tzinfo=UTC).timestamp()
+    offset = round((local - now) / 60) * 60
+    return offset if abs(offset) < 24 * 3600 else 0  # The test may have replaced only one of the two clocks.
 
 
 @cache

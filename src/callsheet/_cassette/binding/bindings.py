@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
 from datetime import date
 from itertools import pairwise
 from os.path import commonprefix
@@ -54,6 +54,7 @@ class Bindings:
         self._bound_readings: dict[tuple[str, str], bool] = {}
         self._played: set[tuple[str, str]] = set()
         """Each text of a reply that was changed, before and after. The app will send it back."""
+        self._changed: dict[Hashable, str] = {}
         self._known_values: dict[str, list[Value]] = {}
         """Of recorded texts. Each response repeats the instructions."""
 
@@ -71,6 +72,22 @@ class Bindings:
 
     def was_played_as(self, recorded: str, sent: str) -> bool:
         return (recorded, sent) in self._played
+
+    def differ_only_in_uuids(self, recorded: str, sent: str) -> bool:
+        """The commonest case, which needs no search of today's text. It pairs those that it can."""
+        if self._made_then is None or len(recorded) != len(sent):
+            return False
+        position = 0
+        for was in self._made_then.find_uuids(recorded):
+            self.had_a_say = True
+            text = sent[was.start : was.end]
+            now = Value(was.start, was.end, "uuid", text.replace("-", "").lower(), text)
+            if recorded[position : was.start] != sent[position : was.start]:
+                return False
+            if len(now.key) != len(was.key) or not made_today.has_uuid(now.key) or not self._bind(was, now):
+                return False
+            position = was.end
+        return recorded[position:] == sent[position:]
 
     def updated(self, recorded: str, sent: str) -> str:
         """The recorded text with today's value in place of each that is bound. It pairs those that it can."""
@@ -188,6 +205,8 @@ class Bindings:
         A model may repeat just the date of a reading, and may give that a time of its own.
         """
         values = [*self._recorded_values(text)]
+        if not values and not self._patterns:
+            return text
         for pattern in self._patterns:
             values += [
                 Value(*found.span(), "match", found[0], found[0]) for found in pattern.finditer(text) if found[0]
@@ -204,9 +223,12 @@ class Bindings:
             replacements.pop(weekday, None)
         if not replacements:
             return text
-        changed = _replaced(text, [(value, replacements[value]) for value in without_overlaps(list(replacements))])
-        self._played.add((text, changed))
-        return changed
+        change = (text, *replacements.items())
+        if change not in self._changed:
+            changed = _replaced(text, [(value, replacements[value]) for value in without_overlaps(list(replacements))])
+            self._changed[change] = changed
+            self._played.add((text, changed))
+        return self._changed[change]
 
     def _recorded_values(self, text: str) -> list[Value]:
         if self._made_then is None:
@@ -296,8 +318,8 @@ def _weekdays_of_fixed_dates(values: list[Value], replaced: Container[Value]) ->
 
 def _has_another_prefix(was: Value, now: Value) -> bool:
     """The prefix is the app's own constant, unless it has digits and so may vary too."""
-    prefix = made_today.prefixes.get(now.key, "") if now.kind == "path" else ""
-    return not any(map(str.isdigit, prefix)) and not name_in(was.key).startswith(prefix)
+    prefix = made_today.prefixes.get(now.key)
+    return prefix is not None and not any(map(str.isdigit, prefix)) and not name_in(was.key).startswith(prefix)
 
 
 def _is_weekday_of(weekday: Value, dated: Value, stamp: Stamp) -> bool:

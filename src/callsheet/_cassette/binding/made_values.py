@@ -24,6 +24,7 @@ _BITS_AFTER_START = 4 * (HEX_DIGITS - SHORTEST_START)
 _LONGEST_LEAD = 4
 """The last letters of a word such as `note` may look like the first digits of the UUID that follows it."""
 _HEX = re.compile(r"([0-9a-fA-F][0-9a-fA-F]{7,}+)(?:-[0-9a-fA-F]{1,12}){0,4}")
+_DIGITS = re.compile(r"[0-9a-f]{8,32}")
 _PORT = re.compile(r"(?:localhost|127\.\d+\.\d+\.\d+|\[::1?\]|0\.0\.0\.0):(\d{1,5})(?!\d)")
 _SHORTEST_NAME = 8
 _HEAD = 3
@@ -57,7 +58,7 @@ class MadeValues:
                 self._add_path(name_in(path))
 
     def find(self, text: str) -> list[Value]:
-        values = [*self._find_uuids(text)]
+        values = [*self.find_uuids(text)]
         if self._paths:
             values += self._find_paths(text)
         if self._ports:
@@ -88,18 +89,18 @@ class MadeValues:
                         yield Value(start, start + len(spelling), "path", self._paths[spelling], spelling)
                 start = text.find(head, start + 1)
 
-    def _find_uuids(self, text: str) -> Iterator[Value]:
+    def find_uuids(self, text: str) -> Iterator[Value]:
         position = 0
         while found := _HEX.search(text, position):
             position = found.end(1)
             for start, end in _possible_uuids(found):
                 digits = text[start:end].replace("-", "").lower()
-                if self._has_uuid(digits):
+                if self.has_uuid(digits):
                     yield Value(start, end, "uuid", digits, text[start:end])
                     position = end
                     break
 
-    def _has_uuid(self, digits: str) -> bool:
+    def has_uuid(self, digits: str) -> bool:
         alike = self._uuids.get(digits[:SHORTEST_START], ())
         return digits in alike or (len(digits) < HEX_DIGITS and any(each.startswith(digits) for each in alike))
 
@@ -117,14 +118,19 @@ class _MadeInThisProcess(MadeValues):
         self._numbers: set[int] = set()
         """The UUIDs. A suite may make a million, and this is the cheapest form."""
         self._number_by_start: dict[int, int] = {}
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
 
     def find(self, text: str) -> list[Value]:
         with self._lock:
             self._read_journal()
             return super().find(text)
 
-    def _has_uuid(self, digits: str) -> bool:
+    def has_uuid(self, digits: str) -> bool:
+        if journal.uuids:
+            with self._lock:
+                self._read_journal()
+        if not _DIGITS.fullmatch(digits):
+            return False
         if len(digits) == HEX_DIGITS:
             return int(digits, 16) in self._numbers
         number = self._number_by_start.get(int(digits[:SHORTEST_START], 16))

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import quote, unquote
 
 from callsheet._cassette.binding.bindings import Bindings
@@ -105,7 +105,11 @@ class _FromModel:
     def _body(self, body: Json) -> Json:
         if text_at(body, "object") != "response":
             return self._value(body)
-        return body | self._value({key: body[key] for key in _HOLD_TEXT if key in body})
+        changed = dict(body)
+        for key in _HOLD_TEXT:
+            if child := body.get(key):
+                changed[key] = self._value(child, is_data=key in _THE_APPS_OWN)
+        return changed
 
     def _with_deltas(self, frames: list[Frame]) -> list[Frame]:
         """A value may be split over several. Each keeps its length, and the last takes what is left."""
@@ -146,8 +150,8 @@ class _FromModel:
         if not isinstance(value, dict):
             return value
         changed = dict(value)
-        for key, child in value.items():
-            if child and (is_data or not (key == "delta" or _is_the_servers(key))):
+        for key in value if is_data else _keys_to_read(tuple(value)):
+            if child := value[key]:
                 changed[key] = self._value(child, is_data=is_data or key in _THE_APPS_OWN)
         return changed
 
@@ -155,6 +159,12 @@ class _FromModel:
         if text not in self._done:
             self._done[text] = self._bindings.for_today(text, from_model=True, is_json=_is_json(text))
         return self._done[text]
+
+
+@lru_cache(maxsize=256)
+def _keys_to_read(keys: tuple[str, ...]) -> list[str]:
+    """Deltas are joined before they are read."""
+    return [key for key in keys if key != "delta" and not _is_the_servers(key)]
 
 
 def _is_the_servers(key: str) -> bool:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import groupby, zip_longest
 from typing import NamedTuple
@@ -54,6 +54,14 @@ class _Place(NamedTuple):
         return _Place((*self.path, key), enter(self.ignored, key), api_request, self.aligns)
 
 
+class _Alike(NamedTuple):
+    """Two requests that are the same outside their input. Holding them keeps the ids of their values their own."""
+
+    recorded: Request
+    sent: Request
+    took_a_binding: bool
+
+
 class Comparison:
     def __init__(
         self,
@@ -75,6 +83,7 @@ class Comparison:
         self._tools = tools
         self._bindings = bindings
         self._on_gap = on_gap
+        self._same_outsides: dict[Hashable, _Alike] = {}
         self._same_texts: dict[tuple[str, str], bool] = {}
         """Those that took a binding. Each request repeats its instructions."""
         self._same_inputs: dict[tuple[Items, Items], bool] = {}
@@ -82,7 +91,7 @@ class Comparison:
     def same(self, recorded: Request, sent: Request, *, any_host: bool) -> bool:
         """Like having no `differences`, but goes over only the items that an earlier call did not."""
         root = self._root(sent, any_host)
-        if any(self._outside_input(recorded, sent, root, any_host)):
+        if not self._same_outside_input(recorded, sent, root, any_host):
             return False
         if (
             root.api_request
@@ -103,6 +112,18 @@ class Comparison:
         is_api = any_host or (other_api_path(sent.url) and text_at(sent.fields, "model"))
         return _Place((), self._ignore.root, sent if is_api else None)
 
+    def _same_outside_input(self, recorded: Request, sent: Request, root: _Place, any_host: bool) -> bool:
+        """The turns of a loop mostly have the very fields of the one before."""
+        sides = (_outside_of(recorded), _outside_of(sent), any_host)
+        if sides in self._same_outsides:
+            self._bindings.had_a_say |= self._same_outsides[sides].took_a_binding
+            return True
+        if any(self._outside_input(recorded, sent, root, any_host)):
+            return False
+        if None not in sides:
+            self._bindings.tentative.put(self._same_outsides, sides, _Alike(recorded, sent, self._bindings.had_a_say))
+        return True
+
     def _same_input(self, recorded: Items, sent: Items, place: _Place) -> bool:
         # Go back to where an earlier call left off, or to where both lists are one and the same.
         unseen = []
@@ -115,9 +136,12 @@ class Comparison:
             recorded, sent = recorded.parent, sent.parent
         unseen.reverse()
         same = self._same_inputs.get((recorded, sent), True)
-        in_order = _in_recorded_order([was.item for was, _ in unseen], [now.item for _, now in unseen])
+        in_order = [now.item for _, now in unseen]
+        if sum(was.item is not now.item for was, now in unseen) > 1:
+            in_order = _in_recorded_order([was.item for was, _ in unseen], in_order)
         for (recorded, sent), item in zip(unseen, in_order, strict=True):
-            same = same and not any(self._item(recorded.length - 1, recorded.item, item, place))
+            if same and recorded.item is not item:
+                same = not any(self._item(recorded.length - 1, recorded.item, item, place))
             if (recorded, sent) == unseen[-1] or not answered_call(recorded.item):
                 self._remember_input(recorded, sent, same)
         return same
@@ -175,7 +199,8 @@ class Comparison:
 
     def _item(self, index: int, recorded: Json, sent: Json, in_list: _Place) -> Iterator[Difference]:
         ignored = self._ignore.at_item(in_list.ignored, index, recorded, self._tools)
-        for difference in self._values(recorded, sent, in_list.at(index)._replace(ignored=ignored)):
+        place = _Place((*in_list.path, index), ignored, in_list.api_request, in_list.aligns)
+        for difference in self._values(recorded, sent, place):
             if difference.path[2:3] == ("output",):
                 difference = difference._replace(tool=answered_tool(recorded, self._tools))
             yield difference
@@ -204,7 +229,8 @@ class Comparison:
             if was is now or (type(was) is str and was == now):
                 continue
             inner = place.at(key)
-            if _is_left_out_alike(was, now, inner._replace(api_request=place.api_request)):
+            are_two_texts = type(was) is str and type(now) is str  # At most one of them can be the default.
+            if not are_two_texts and _is_left_out_alike(was, now, inner._replace(api_request=place.api_request)):
                 continue
             if was == REDACTED and now is ABSENT and may_name_secret(key):
                 continue  # Clients leave out a parameter that is None, as a key is where its variable is unset.
@@ -260,11 +286,17 @@ class Comparison:
         if (recorded, sent) in self._same_texts or self._bindings.was_played_as(recorded, sent):
             self._bindings.had_a_say = True
             return True
-        return self._same_as_written(recorded, sent, ends_gap) or self._same_once_updated(recorded, sent, ends_gap)
+        if self._ignore.patterns or REDACTED in recorded:
+            if self._same_as_written(recorded, sent, ends_gap):
+                return True
+        return self._same_once_updated(recorded, sent, ends_gap)
 
     def _same_once_updated(self, recorded: str, sent: str, ends_gap: str) -> bool:
         tentative = self._bindings.tentative
         before = tentative.mark()
+        if self._bindings.differ_only_in_uuids(recorded, sent):
+            return True
+        tentative.undo(before)
         updated = self._bindings.updated(recorded, sent)
         if updated == sent or (updated != recorded and self._same_as_written(updated, sent, ends_gap)):
             tentative.put(self._same_texts, (recorded, sent), True)
@@ -370,6 +402,13 @@ def _gaps(recorded: str, sent: str) -> list[str] | None:
             return None
         gaps.append(gap)
     return [*gaps, rest]
+
+
+def _outside_of(request: Request) -> Hashable:
+    """All but its input, by the identity of its values. None for any other body."""
+    if request.input_list is None:
+        return None
+    return request.method, request.url, *request.fields, *map(id, request.fields.values())
 
 
 def _input_of(request: Request) -> Json:
