@@ -17,10 +17,10 @@ PAIRS = 60
 RULES = "Search before you answer, and name your sources. " * 40
 
 
-def new_values(ids):
-    """The instructions, and an id for each output. Only the first `ids` are new in each run."""
-    fixed = [f"{number:036}" for number in range(TURNS - ids)]
-    return f"It is {datetime.now().isoformat()}. {RULES}", [*(str(uuid.uuid4()) for _ in range(ids)), *fixed]
+def new_values(new_ids):
+    """The instructions, and an id for each output. With no new ids, nothing varies at all."""
+    ids = [str(uuid.uuid4()) if number < new_ids else f"order {number}".ljust(36) for number in range(TURNS)]
+    return f"It is {datetime.now().isoformat() if new_ids else 'late'}. {RULES}", ids
 
 
 def tool_loop(client, stream, instructions, ids):
@@ -43,9 +43,9 @@ class BindingFloor(Floor):
         tool_loop(self._client, self._stream, *new_values(TURNS))
 
 
-def compare(stream, ids):
+def compare(stream, new_ids):
     """Gives replay's CPU over the floor's, and the share by which binding makes the cassette grow."""
-    instructions, recorded_ids = new_values(ids)
+    instructions, recorded_ids = new_values(new_ids)
 
     def with_echoes(number, body):
         if 0 < number < TURNS - 1:
@@ -58,7 +58,7 @@ def compare(stream, ids):
 
         def replay():
             with callsheet.use_cassette(path):
-                tool_loop(client, stream, *new_values(ids))
+                tool_loop(client, stream, *new_values(new_ids))
 
         with callsheet.use_cassette(path, "record"):
             tool_loop(client, stream, instructions, recorded_ids)
@@ -81,11 +81,11 @@ def main():
     print(f"| `uuid4()` | {cost_of_noting(uuid.uuid4)} |")
     print(f"| `NamedTemporaryFile()` | {cost_of_noting(lambda: tempfile.NamedTemporaryFile().close())} |")
 
-    print("\n| Replies | New ids | CPU, over the floor's | Growth of the cassette |\n" + "| --- " * 4 + "|")
+    print("\n| Replies | What varies | CPU, over the floor's | Growth of the cassette |\n" + "| --- " * 4 + "|")
     for stream in (False, True):
-        for ids in (1, TURNS):
-            ratio, growth = compare(stream, ids)
-            print(f"| {'streamed' if stream else 'JSON'} | {ids} | {ratio} | {growth:.1%} |")
+        for new_ids, what in ((0, "Nothing"), (1, "The time, and one id"), (TURNS, "The time, and every id")):
+            ratio, growth = compare(stream, new_ids)
+            print(f"| {'streamed' if stream else 'JSON'} | {what} | {ratio} | {growth:.1%} |")
 
 
 if __name__ == "__main__":

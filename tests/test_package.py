@@ -48,3 +48,11 @@ def test_the_examples_run_on_an_installed_copy(tmp_path, source):
     assert str(site / "callsheet") in printed
     assert " 5 passed" in printed
     assert (site / "callsheet" / "py.typed").exists()
+
+
+@pytest.mark.slow
+def test_a_cassette_needs_neither_the_simulator_nor_hypothesis():
+    program = (
+        "import sys; from callsheet import use_cassette; print({'hypothesis', 'callsheet._simulator'} & {*sys.modules})"
+    )
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "set()\n"

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from openai import OpenAIError
 
@@ -13,8 +13,6 @@ from callsheet import _settings, _tracebacks
 from callsheet._errors import LoopViolation
 from callsheet._finding import Finding
 from callsheet._history import History, public_history
-from callsheet._injection.backstage import Backstage
-from callsheet._injection.messages import say
 from callsheet._redaction.redactor import Redactor
 from callsheet._relay.hosts import Hosts
 from callsheet._relay.log import Abort, Log
@@ -27,6 +25,9 @@ from callsheet._rules import Policy
 from callsheet._settings import Selector, as_list
 from callsheet._transports.patching.installing import intercepting
 from callsheet._transports.patching.key import placeholder_key
+
+if TYPE_CHECKING:
+    from callsheet._injection.backstage import Backstage
 
 
 class Run:
@@ -63,7 +64,7 @@ class Run:
             What `send` returned, or None if it ended in an error that a fault of the script caused.
         """
         __tracebackhide__ = True
-        return say(self._backstage(), send, text, may_await=False)
+        return self._say(send, text, may_await=False)
 
     async def asay(self, send: Callable[..., Any], text: str | None = None) -> Any:
         """`say` for an async app. The message runs in a task of its own, which an interrupt cancels.
@@ -73,14 +74,16 @@ class Run:
             text: What the user says.
         """
         __tracebackhide__ = True
-        result = say(self._backstage(), send, text)
+        result = self._say(send, text, may_await=True)
         return await result if inspect.iscoroutine(result) else result
 
-    def _backstage(self) -> Backstage:
+    def _say(self, send: Callable[..., Any], text: str | None, *, may_await: bool) -> Any:
         __tracebackhide__ = True
+        from callsheet._injection.messages import say  # It loads the simulator, which a cassette never needs.
+
         if self._block.backstage is None:
             raise TypeError("only the Run of `simulate` can say a message. With a cassette, call the app itself")
-        return self._block.backstage
+        return say(self._block.backstage, send, text, may_await=may_await)
 
 
 class Options:
@@ -102,7 +105,7 @@ class Options:
 
 
 class Block:
-    def __init__(self, source: Source, log: Log, options: Options, backstage: Backstage | None = None) -> None:
+    def __init__(self, source: Source, log: Log, options: Options, backstage: "Backstage | None" = None) -> None:
         self.backstage = backstage
         self.relay = Relay(source, log, options.passthrough)
         self.log = log

@@ -73,8 +73,10 @@ class Bindings:
     def was_played_as(self, recorded: str, sent: str) -> bool:
         return (recorded, sent) in self._played
 
-    def differ_only_in_uuids(self, recorded: str, sent: str) -> bool:
-        """The commonest case, which needs no search of today's text. It pairs those that it can."""
+    def binds_uuids(self, recorded: str, sent: str) -> bool:
+        """Whether two texts differ in those alone. That needs no search of today's. It pairs those that it can."""
+        if (recorded, sent) in self._played:
+            return True
         if self._made_then is None or len(recorded) != len(sent):
             return False
         position = 0
@@ -144,7 +146,7 @@ class Bindings:
             return False
         if (was.kind, was.key) in self._todays:
             return self._todays[was.kind, was.key] == now.key
-        if (now.kind, now.key) in self._taken or _has_another_prefix(was, now):
+        if (now.kind, now.key) in self._taken or (was.kind == "path" and _has_another_prefix(was, now)):
             return False
         self._pair(was.kind, was.key, now.key)
         # Their short forms are now taken too.
@@ -219,7 +221,7 @@ class Bindings:
             if today is not None:
                 is_unescaped = value.kind != "path" or value.text == value.key
                 replacements[value] = escaped(today) if is_json and is_unescaped else today
-        for weekday in _weekdays_of_fixed_dates(self._recorded_values(text), replacements):
+        for weekday in _weekdays_of_fixed_dates(self._recorded_values(text), replacements) if len(values) > 1 else ():
             replacements.pop(weekday, None)
         if not replacements:
             return text
@@ -273,8 +275,8 @@ def _by_kind(values: Iterable[Value]) -> dict[str, list[Value]]:
 def _have_one_form(was: Value, now: Value) -> bool:
     """A UUID that has lost its dashes or its capitals is a real change, as is a path that has lost its folder."""
     if was.kind == "uuid":
-        cases = {value.text.isupper() for value in (was, now) if value.text.upper() != value.text.lower()}
-        return len(was.text) == len(now.text) and len(cases) < 2
+        has_one_case = was.text.isupper() == now.text.isupper() or was.key.isdecimal() or now.key.isdecimal()
+        return len(was.text) == len(now.text) and has_one_case
     return (name_in(was.key) == was.key) == (name_in(now.key) == now.key)
 
 

@@ -93,6 +93,8 @@ class MadeValues:
         position = 0
         while found := _HEX.search(text, position):
             position = found.end(1)
+            if position - found.start() > HEX_DIGITS + 2 * _LONGEST_LEAD:
+                continue  # A digest, or data.
             for start, end in _possible_uuids(found):
                 digits = text[start:end].replace("-", "").lower()
                 if self.has_uuid(digits):

@@ -140,11 +140,24 @@ class Comparison:
         if sum(was.item is not now.item for was, now in unseen) > 1:
             in_order = _in_recorded_order([was.item for was, _ in unseen], in_order)
         for (recorded, sent), item in zip(unseen, in_order, strict=True):
-            if same and recorded.item is not item:
+            if same and recorded.item is not item and not self._differ_only_in_uuids(recorded.item, item):
                 same = not any(self._item(recorded.length - 1, recorded.item, item, place))
             if (recorded, sent) == unseen[-1] or not answered_call(recorded.item):
                 self._remember_input(recorded, sent, same)
         return same
+
+    def _differ_only_in_uuids(self, recorded: Json, sent: Json) -> bool:
+        """The commonest way for an item to vary. This spares it the general walk, at every turn."""
+        if type(recorded) is not dict or type(sent) is not dict or recorded.keys() != sent.keys():
+            return False
+        bindings = self._bindings
+        before = bindings.tentative.mark()
+        for key, was in recorded.items():
+            now = sent[key]
+            if type(was) is not str or type(now) is not str or not (was == now or bindings.binds_uuids(was, now)):
+                bindings.tentative.undo(before)
+                return False
+        return True
 
     def _remember_input(self, recorded: Items, sent: Items, same: bool) -> None:
         if self._bindings.had_a_say:  # The verdict goes if the pairs go.
@@ -294,9 +307,6 @@ class Comparison:
     def _same_once_updated(self, recorded: str, sent: str, ends_gap: str) -> bool:
         tentative = self._bindings.tentative
         before = tentative.mark()
-        if self._bindings.differ_only_in_uuids(recorded, sent):
-            return True
-        tentative.undo(before)
         updated = self._bindings.updated(recorded, sent)
         if updated == sent or (updated != recorded and self._same_as_written(updated, sent, ends_gap)):
             tentative.put(self._same_texts, (recorded, sent), True)

@@ -58,6 +58,7 @@ class Player:
         )
         self._aliases = Aliases(self.exchanges)
         self._went_to_api = went_to_api(self.exchanges)
+        self._kinds_of_host = sorted(set(self._went_to_api), reverse=True)
         # A plain dict gets slow to iterate as its first keys are removed.
         self._unplayed = OrderedDict((index, exchange.sent) for index, exchange in enumerate(self.exchanges))
         self._shortlist: Shortlist | None = None
@@ -153,7 +154,7 @@ class Player:
         self.bindings.tentative.undo()
 
     def _find_identical(self, sent: Request) -> int | None:
-        for any_host in (True, False) if speaks_api(sent) else (False,):
+        for any_host in self._kinds_of_host if speaks_api(sent) else (False,):
             indexes = self._identical.get(_identity(sent, any_host=any_host))
             while indexes:
                 if indexes[0] in self._unplayed:
