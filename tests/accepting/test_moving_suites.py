@@ -88,6 +88,8 @@ def test_a_suite_moves_and_the_summary_says_what_became_of_each(project, server)
     )
     assert (originals(project), len(server.received)) == (before, sent)
     assert not any(KEY in path.read_text() for path in (project.path / "cassettes").rglob("*.json"))
+    shutil.rmtree(project.path / "cassettes/tests/test_app")
+    project.run("--callsheet=accept", "tests/test_app.py").assert_outcomes(passed=4, failed=1)  # Without that plugin.
     for path in before:
         path.unlink()
     run(project, "-k", "not refused").assert_outcomes(passed=5)

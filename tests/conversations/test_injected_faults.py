@@ -65,6 +65,13 @@ def test_an_error_strikes_once_and_a_lasting_one_until_any_sane_retry_has_given_
     assert len(results) == tries
 
 
+def test_a_fault_ends_with_its_message():
+    with simulate([booking("A", "error")], handlers=SYNC, allow=["unanswered-call"]) as run:
+        run.say(lambda text: client.responses.create(model="m", input=text, tools=TOOLS), "Hi.")
+        assert book("A")
+    assert "unplayed-script" in [finding.rule for finding in run.findings]
+
+
 @pytest.mark.parametrize("script", [[Interrupt()], [booking("A", "interrupt")], [booking("A"), Interrupt()]])
 def test_a_sync_message_gets_keyboard_interrupt(script):
     assert ending_of(Chat().say, script, SYNC) == (["KeyboardInterrupt"], None)

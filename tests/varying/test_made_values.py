@@ -102,6 +102,23 @@ def test_the_same_shape_from_another_origin_fails(cassette, client, runs, make):
         loop(client, make())
 
 
+def test_a_port_that_the_app_chose_is_a_constant(cassette, client):
+    with use_cassette(cassette, "record"):
+        loop(client, f"localhost:{free_port()}")
+    chosen = 23917  # It is below those that systems give out.
+    with socket.socket(type=socket.SOCK_DGRAM) as listener:
+        listener.bind(("127.0.0.1", chosen))
+    with pytest.raises(CassetteMismatch), use_cassette(cassette):
+        loop(client, f"localhost:{chosen}")
+
+
+def test_a_constant_does_not_stand_for_a_new_id(cassette, client):
+    with use_cassette(cassette, "record"):
+        loop(client, str(uuid4()))
+    with pytest.raises(CassetteMismatch), use_cassette(cassette):
+        loop(client, str(uuid.uuid5(uuid.NAMESPACE_URL, "a")))
+
+
 def test_a_folder_that_the_app_chose_is_a_constant(cassette, client, tmp_path):
     def ask(name):
         (tmp_path / name).mkdir(exist_ok=True)
@@ -159,6 +176,18 @@ def test_a_comparison_that_fails_pairs_nothing(cassette, client):
         with use_cassette(cassette, mode):
             for word in order:
                 assert word in loop(client, word, instructions=str(uuid4()))
+
+
+def test_what_a_failed_comparison_found_equal_is_compared_again(cassette, client):
+    def ask(mode, last_words):
+        name = str(uuid4())
+        with use_cassette(cassette, mode):
+            for word in last_words:
+                items = [{"role": "user", "content": name}, {"role": "user", "content": word}]
+                assert name in client.responses.create(model="m", input=items).output_text
+
+    ask("record", "ab")
+    ask("replay", "ba")
 
 
 def test_conversations_that_differ_only_in_their_ids_each_get_their_own(cassette, server):

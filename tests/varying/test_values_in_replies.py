@@ -174,6 +174,8 @@ def test_a_value_stays_bound_when_the_cassette_is_written_again(cassette, client
                 ask(client, **request)
 
     run(2026, "record", recorded)
+    for digits in json.loads(cassette.read_text())["made"]["uuid"]:  # As if another process had made them.
+        cassette.write_text(cassette.read_text().replace(digits[:8], digits[:8][::-1]))
     before = cassette.read_bytes()
     run(2027, mode, edited)
     assert cassette.read_bytes() != before
