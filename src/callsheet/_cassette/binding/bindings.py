@@ -2,9 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Container, Hashable, Iterable, Iterator, Sequence
-from datetime import date
-from itertools import pairwise
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from os.path import commonprefix
 
 from callsheet._cassette.binding import distances
@@ -20,11 +18,11 @@ from callsheet._cassette.binding.made_values import (
     spelt_like,
     without_overlaps,
 )
-from callsheet._cassette.binding.readings import FIRST_DAY, Reading, find_readings, reading_of
+from callsheet._cassette.binding.parts import is_weekday_of, iso_times_in, parts_of, weekdays_of_fixed_dates
+from callsheet._cassette.binding.readings import find_readings, reading_of
 from callsheet._cassette.binding.tentative import Tentative
 from callsheet._origins.stopwatch import Stamp
 
-_ISO_TIME = re.compile(r"(\d{4}-\d\d-\d\d[T ]\d\d:\d\d)(?::\d\d)?")
 _LOOKAHEAD = 20
 """Where two texts have different numbers of values, how many are tried as the twin of each."""
 _CONTEXT = 12
@@ -48,13 +46,17 @@ class Bindings:
         self._now: Stamp | None = None
 
         self._todays: dict[tuple[str, str], str] = {}
-        """By kind and recorded key. For a reading or a pattern's match, it is the latest."""
+        """By kind and recorded key. For a reading or a pattern's match, it is the latest.
+
+        Two more kinds serve only replies: the `part` of a reading, and the exact `spelling` of a UUID.
+        """
         self._taken: dict[tuple[str, str], bool] = {}
         """Today's values that have their one twin."""
         self._bound_readings: dict[tuple[str, str], bool] = {}
         self._played: set[tuple[str, str]] = set()
         """Each text of a reply that was changed, before and after. The app will send it back."""
         self._changed: dict[Hashable, str] = {}
+        """By a reply's text and its replacements."""
         self._known_values: dict[str, list[Value]] = {}
         """Of recorded texts. Each response repeats the instructions."""
 
@@ -173,7 +175,7 @@ class Bindings:
         bound = distances.equally_far(old, self._then, new, self._now)
         if bound is None:
             return False
-        old_parts, new_parts = _parts_of(was, bound[0], self._then), _parts_of(now, bound[1], self._now)
+        old_parts, new_parts = parts_of(was, bound[0], self._then), parts_of(now, bound[1], self._now)
         if not old.has_format_of(new):
             # That is an edit. If it is accepted, the date that the model repeated should still be today's.
             old_parts, new_parts = old_parts[:1], new_parts[:1]
@@ -190,7 +192,7 @@ class Bindings:
         for beside in (place - 1, place + 1):
             if not 0 <= beside < len(old) or not self._bind(old[beside], new[beside]):
                 continue
-            if _is_weekday_of(was, old[beside], self._then) and _is_weekday_of(now, new[beside], self._now):
+            if is_weekday_of(was, old[beside], self._then) and is_weekday_of(now, new[beside], self._now):
                 self._note_readings("clock", was.text, now.text)
                 return True
         return False
@@ -221,7 +223,7 @@ class Bindings:
             if today is not None:
                 is_unescaped = value.kind != "path" or value.text == value.key
                 replacements[value] = escaped(today) if is_json and is_unescaped else today
-        for weekday in _weekdays_of_fixed_dates(self._recorded_values(text), replacements) if len(values) > 1 else ():
+        for weekday in list(weekdays_of_fixed_dates(self._recorded_values(text), replacements)):
             replacements.pop(weekday, None)
         if not replacements:
             return text
@@ -247,7 +249,7 @@ class Bindings:
 
     def _with_todays_part(self, text: str) -> str | None:
         reading = reading_of(text)
-        for part in [*_iso_times_in(text), reading.date_text if reading else None]:
+        for part in [*iso_times_in(text), reading.date_text if reading else None]:
             if part and ("part", part) in self._todays:
                 today = text.replace(part, self._todays["part", part], 1)
                 self._bound_readings[text, today] = True  # The app will send it back.
@@ -288,45 +290,10 @@ def _shared_context(was: Value, recorded: str, now: Value, sent: str) -> int:
     return len(commonprefix(before)) + len(commonprefix(after))  # noqa: RUF071
 
 
-def _date_of(reading: Reading | None, stamp: Stamp) -> date | None:
-    day = None if reading is None else distances.day_of(reading, stamp.at)
-    return None if day is None else date.fromordinal(FIRST_DAY + day)
-
-
-def _parts_of(text: str, reading: Reading, stamp: Stamp) -> list[str]:
-    """What a model may repeat of a reading: its date in ISO 8601, and its own first parts."""
-    day = _date_of(reading, stamp)
-    if day is None:
-        return []
-    return [day.isoformat(), *([reading.date_text] if reading.date_text else []), *_iso_times_in(text)]
-
-
-def _iso_times_in(text: str) -> list[str]:
-    """Up to its second, and up to its minute."""
-    found = _ISO_TIME.match(text)
-    return [found[0], found[1]] if found else []
-
-
-def _weekdays_of_fixed_dates(values: list[Value], replaced: Container[Value]) -> Iterator[Value]:
-    """In "Monday, 9 March", the weekday stays if the date does."""
-    for one, other in pairwise(values):
-        first, second = reading_of(one.text), reading_of(other.text)
-        if first and second and other.start - one.end <= len(" of "):
-            if first.weekday is not None and second.day is not None and other not in replaced:
-                yield one
-            if second.weekday is not None and first.day is not None and one not in replaced:
-                yield other
-
-
 def _has_another_prefix(was: Value, now: Value) -> bool:
     """The prefix is the app's own constant, unless it has digits and so may vary too."""
     prefix = made_today.prefixes.get(now.key)
     return prefix is not None and not any(map(str.isdigit, prefix)) and not name_in(was.key).startswith(prefix)
-
-
-def _is_weekday_of(weekday: Value, dated: Value, stamp: Stamp) -> bool:
-    reading, day = reading_of(weekday.text), _date_of(reading_of(dated.text), stamp)
-    return reading is not None and day is not None and reading.weekday == day.weekday()
 
 
 def _replaced(text: str, replacements: Sequence[tuple[Value, str]]) -> str:
