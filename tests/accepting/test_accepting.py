@@ -290,7 +290,7 @@ REFUSED = {
     "demanded": (ANSWER, {}, {"tool_choice": "required"}, "demands one"),
     "parallel": (CALLS, {}, {"parallel_tool_calls": False}, "2 calls, and `parallel_tool_calls`"),
     "stream": (ANSWER, {}, {"stream": True}, "`stream` has changed"),
-    "background": (ANSWER, {}, {"background": True}, "`background` has changed"),
+    "background": (ANSWER, {}, {"extra_body": {"background": True}}, "`background` has changed"),
     "chain": (ANSWER, {}, {"previous_response_id": "resp_0"}, "no exchange that is left follows"),
 }
 FITTING = {

@@ -23,6 +23,7 @@ from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.unused import find_unused
 from callsheet._report.edits import acceptance_lines, shared_edit_lines
 from callsheet._text import counted, plain
+from callsheet._tracebacks import chain_of
 
 _LISTED = 10
 _GAPS_SHOWN = 2
@@ -108,13 +109,17 @@ class Summary:
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         """A worker that crashes sends no tally, so each change also travels at once, on the next report."""
         report = yield
-        if report.failed and call.excinfo and isinstance(call.excinfo.value, CassetteMismatch):
-            if edit := self._edits.get(call.excinfo.value):
-                self._tally.edits.add((report.nodeid, *edit))
+        if report.failed and call.excinfo and (edit := self._edit_behind(call.excinfo.value)):
+            self._tally.edits.add((report.nodeid, *edit))
         if self._unreported_changes:
             setattr(report, _CHANGES, self._unreported_changes)
             self._unreported_changes = []
         return report
+
+    def _edit_behind(self, error: BaseException) -> Edit | None:
+        """An older SDK wraps the mismatch, and pytest gives that error to each later user of a wide fixture."""
+        mismatches = (link for link in chain_of(error) if isinstance(link, CassetteMismatch))
+        return next(filter(None, map(self._edits.get, mismatches)), None)
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         self._items.append(item)
