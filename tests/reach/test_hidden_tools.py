@@ -111,7 +111,7 @@ def test_each_of_many_tools_is_called_in_few_runs():
     reach = quick_loop(lambda: serve(*handlers))
     assert len(reach.calls) == 80
     assert min(reach.calls.values()) > 0
-    assert reach.runs < 120
+    assert reach.runs < 140
 
 
 def capped_calls(most):

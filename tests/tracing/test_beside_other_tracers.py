@@ -157,3 +157,20 @@ def test_a_handler_on_a_new_thread_is_found_when_each_thread_starts_with_another
         threading.settrace(earlier_tracer)
     assert_watched(reach, "track")
     assert "track" in entered
+
+
+@pytest.mark.slow
+def test_threads_may_begin_tracing_together_beside_a_slow_audit_hook(project):
+    project.write(
+        """
+        import sys, time
+        from gallery import asynchronous
+        from callsheet import fuzz_loop
+
+        sys.addaudithook(lambda event, arguments: event == "sys.settrace" and time.sleep(0.001))
+
+        def test_loop():
+            fuzz_loop(asynchronous, max_examples=0, max_rounds=1)
+        """
+    )
+    project.run(apart=True).assert_outcomes(passed=1)

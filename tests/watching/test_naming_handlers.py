@@ -183,9 +183,10 @@ def test_a_job_that_an_earlier_block_left_behind_is_not_counted():
 
 @pytest.mark.slow
 def test_a_rule_on_handlers_does_not_hide_a_failing_invariant():
-    def never_books(history, result):
-        assert [call.name for call in history.calls] != ["book"]
+    def books_at_most_once(history, result):
+        assert [call.name for call in history.calls] != ["book", "book"]
 
-    with pytest.raises(FuzzFailure, match=r"^repeated-run") as caught:
-        fuzz_loop(running_twice(lambda: book), invariant=never_books, handlers={"book": book}, **QUICKLY)
-    assert ["invariant" in str(other) for other in caught.value.others] == [True]
+    with pytest.raises(FuzzFailure) as caught:
+        fuzz_loop(running_twice(lambda: book), invariant=books_at_most_once, handlers={"book": book}, **QUICKLY)
+    assert "repeated-run" in str(caught.value)
+    assert "broke the invariant" in str(caught.value)

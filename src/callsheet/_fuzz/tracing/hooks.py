@@ -16,6 +16,9 @@ OnEvent = Callable[[FrameType, str, Any], None]
 OnCall = Callable[[FrameType], OnEvent | None]
 """Hears that a frame begins or resumes. It gives what should hear of that frame's events, if they matter."""
 
+_one_change_at_a_time = threading.RLock()
+"""On Python 3.11, `sys.settrace` fails while another thread is inside it, as when an audit hook has let go there."""
+
 
 class Tracer:
     """Takes over one thread's trace function, and passes every event on to the one that was there."""
@@ -29,7 +32,8 @@ class Tracer:
     def start(self) -> None:
         self._theirs = sys.gettrace()
         self._is_on = True
-        sys.settrace(self._own)
+        with _one_change_at_a_time:
+            sys.settrace(self._own)
 
     @property
     def was_displaced(self) -> bool:
@@ -41,7 +45,8 @@ class Tracer:
         was_removed = self._is_on and sys.gettrace() is None
         self._is_on = False
         if was_removed or sys.gettrace() is self._own:
-            sys.settrace(self._theirs)
+            with _one_change_at_a_time:
+                sys.settrace(self._theirs)
 
     def expire(self) -> None:
         """`stop` for any thread. The tracer takes itself off at its next event."""
@@ -75,7 +80,8 @@ class Tracer:
         # coverage.py installs itself again at each call, and a debugger removes itself at "continue".
         if self._is_on and sys.gettrace() is not before:
             self._theirs = sys.gettrace()
-            sys.settrace(before)
+            with _one_change_at_a_time:
+                sys.settrace(before)
         return result
 
 
