@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from callsheet import Call, Disconnect, LoopViolation, Truncated, check, simulate
+from callsheet._watching.copies import plain_copy
 
 A, B = Call("book", {"seat": "A-1"}), Call("book", {"seat": "B-2"})
 QUOTE_A = Call("quote", {"seat": "A-1"})
@@ -414,3 +415,10 @@ def test_no_report_shows_what_a_handler_was_given_or_gave():
         Doubling().say("Hi.")
     assert "4711" not in str(caught.value)
     assert "kept-from" not in str(caught.value)
+
+
+@pytest.mark.parametrize("result", [{"seat": "A"}, {"seats": ["A"]}], ids=["flat", "nested"])
+def test_a_result_is_copied_before_the_app_can_change_it(result):
+    copy, before = plain_copy(result), repr(result)
+    result.clear()
+    assert repr(copy) == before
