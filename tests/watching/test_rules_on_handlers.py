@@ -422,3 +422,17 @@ def test_a_result_is_copied_before_the_app_can_change_it(result):
     copy, before = plain_copy(result), repr(result)
     result.clear()
     assert repr(copy) == before
+
+
+def test_a_default_may_make_one_calls_run_look_like_anothers():
+    def book(seat, row="front"):
+        return {"note": "no such row" if row == seat else "taken already"}
+
+    class Defaulting(Chat):
+        def dispatch(self, call):
+            return book(**json.loads(call.arguments))
+
+    calls = [Call("book", {"seat": "A-1"} | more) for more in ({"row": "A-1"}, {"row": "front"}, {})]
+    with simulate([calls], handlers={"book": book}) as run:
+        Defaulting().say("Hi.")
+    assert "misrouted-output" not in [finding.rule for finding in run.findings]
