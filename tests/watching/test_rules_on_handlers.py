@@ -424,7 +424,8 @@ def test_a_result_is_copied_before_the_app_can_change_it(result):
     assert repr(copy) == before
 
 
-def test_a_default_may_make_one_calls_run_look_like_anothers():
+@pytest.mark.parametrize("first", [{"row": "A-1"}, {"seat": "B-2"}])
+def test_a_default_may_make_one_calls_run_look_like_anothers(first):
     def book(seat, row="front"):
         return {"note": "no such row" if row == seat else "taken already"}
 
@@ -432,7 +433,7 @@ def test_a_default_may_make_one_calls_run_look_like_anothers():
         def dispatch(self, call):
             return book(**json.loads(call.arguments))
 
-    calls = [Call("book", {"seat": "A-1"} | more) for more in ({"row": "A-1"}, {"row": "front"}, {})]
+    calls = [Call("book", {"seat": "A-1"} | more) for more in (first, {"row": "front"}, {})]
     with simulate([calls], handlers={"book": book}) as run:
         Defaulting().say("Hi.")
     assert "misrouted-output" not in [finding.rule for finding in run.findings]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from callsheet._json import Json, fingerprint, parse_or
 from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
-from callsheet._observed import Habits, HandlerRun
+from callsheet._observed import Habits
 from callsheet._rules.handlers.evidence import as_written, may_be_respelt, turn_from
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.wording import label, when
@@ -86,8 +86,11 @@ def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
     for place, answer in enumerate(answers):
         if None in answer.results or answer.is_plainly_its_own():
             continue
-        if not all(attribution.calls_of[run] for run in attribution.runs_for(answer.call)):
+        runs = attribution.runs_for(answer.call)
+        if not all(attribution.calls_of[run] for run in runs):
             continue  # The app changes arguments, so we can't tell which result is whose.
+        if any(answer.call.values <= run.given and run not in answer.call.runs for run in runs):
+            continue  # A default may have filled its arguments up to another call's, so that run may be its own.
         for other in answers[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]:
             if other is not answer and other.result and _is_answered_with(answer, other, habits):
                 call = answer.call.issued
@@ -97,8 +100,6 @@ def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
 
 def _is_answered_with(answer: _Answer, other: _Answer, habits: Habits) -> bool:
     if other.runs[0].began > answer.call.issued.answered_in:
-        return False
-    if any(_may_be_for(run, answer.call) for run in other.runs):
         return False
     foreign = _only_in(other.result, [*answer.result, *answer.call.values])
     foreign = {value for value in foreign if not habits.may_have_made(value)}
@@ -119,11 +120,6 @@ def _is_answered_with(answer: _Answer, other: _Answer, habits: Habits) -> bool:
     # The app may have worked a number out, as by adding one to an index.
     has_words = any(answer.shows(value) and not _NUMBER.fullmatch(value) for value in foreign)
     return has_words or any(map(other.shows, own))
-
-
-def _may_be_for(run: HandlerRun, call: Asked) -> bool:
-    """A default may fill a call's arguments up to another's, so any run that has all of its values may be its own."""
-    return call.tool in run.handler.tools and call.was_open_at(run.began) and call.values <= run.given
 
 
 def _cannot_share(answer: _Answer, other: _Answer) -> bool:
