@@ -437,3 +437,17 @@ def test_a_default_may_make_one_calls_run_look_like_anothers(first):
     with simulate([calls], handlers={"book": book}) as run:
         Defaulting().say("Hi.")
     assert "misrouted-output" not in [finding.rule for finding in run.findings]
+
+
+def test_a_default_that_holds_another_calls_values_is_no_changed_call():
+    def book(seat, near=("A-1", "aisle")):
+        return {"seat": seat}
+
+    class Defaulting(Chat):
+        def dispatch(self, call):
+            return book(**json.loads(call.arguments))
+
+    calls = [Call("book", {"seat": "A-1", "near": ["aisle"]}), *[Call("book", {"seat": "B-2"})] * 2]
+    with simulate([calls], handlers={"book": book}) as run:
+        Defaulting().say("Hi.")
+    assert "changed-call" not in [finding.rule for finding in run.findings]
