@@ -2,7 +2,8 @@
 
 A handler is never told, so this goes by values. A run is for the call that has the most of its values, among those that
 awaited an output when it began. Failing those, it repeats the latest such call that had been answered. Where calls tie,
-as identical ones do, the run counts for each.
+as identical ones do, the run counts for each. It also counts for any waiting call whose values it holds in full, since
+a handler's defaults can make one call's run look like another's.
 """
 
 from collections import defaultdict, deque
@@ -43,12 +44,12 @@ class Attribution:
     def __init__(self, ledger: Ledger, observed: Observed) -> None:
         self.calls = [call for turn in ledger.turns for call in _calls_of(turn)]
         self.calls_of: dict[HandlerRun, list[Asked]] = {}
-        """For each run that is the loop's. It is empty where no call has any of that run's values."""
+        """For each run that is the loop's, the likeliest first. It is empty where no call has any of its values."""
         self.own_sites: set[tuple[Handler, Site]] = set(observed.habits.own_sites)
         self._runs_by_tool: dict[str, list[HandlerRun]] = defaultdict(list)
 
         self._candidates_of = candidates_of = dict(self._with_candidates(observed.runs))
-        self.calls_of = {run: _likeliest(run, candidates) for run, candidates in candidates_of.items()}
+        self.calls_of = {run: _served_by(run, candidates) for run, candidates in candidates_of.items()}
         if not all(self.calls_of.values()):
             self._find_own_sites(candidates_of)
         if self.own_sites:
@@ -105,9 +106,13 @@ class Attribution:
         return (run.handler, run.site) in self.own_sites
 
 
-def _likeliest(run: HandlerRun, candidates: list[Asked]) -> list[Asked]:
-    waiting = _most_like(run, [call for call in candidates if call.was_open_at(run.began)])
-    return waiting or _most_like(run, [call for call in candidates if call.arguments is not None])[-1:]
+def _served_by(run: HandlerRun, candidates: list[Asked]) -> list[Asked]:
+    waiting = [call for call in candidates if call.was_open_at(run.began)]
+    likeliest = _most_like(run, waiting)
+    if not likeliest:
+        return _most_like(run, [call for call in candidates if call.arguments is not None])[-1:]
+    held_in_full = [call for call in waiting if call.arguments is not None and call.values <= run.given]
+    return list(dict.fromkeys([*likeliest, *held_in_full]))
 
 
 def _most_like(run: HandlerRun, calls: list[Asked]) -> list[Asked]:

@@ -147,8 +147,6 @@ def _changes_in_the_run(call: Asked, history: RawHistory) -> Iterator[Defect]:
     """For a call whose values reached no run of its handler."""
     attribution = history.attribution
     runs = attribution.runs_for(call)
-    if any(call.values <= run.given for run in runs):
-        return  # They did reach one, whose defaults made it look more like another call's.
     is_unrepaired = all(_has_just_the_arguments(run, attribution.calls_of[run]) for run in runs)
     for run in runs:
         served = attribution.calls_of[run]

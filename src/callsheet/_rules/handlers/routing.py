@@ -86,11 +86,8 @@ def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
     for place, answer in enumerate(answers):
         if None in answer.results or answer.is_plainly_its_own():
             continue
-        runs = attribution.runs_for(answer.call)
-        if not all(attribution.calls_of[run] for run in runs):
+        if not all(attribution.calls_of[run] for run in attribution.runs_for(answer.call)):
             continue  # The app changes arguments, so we can't tell which result is whose.
-        if any(answer.call.values <= run.given and run not in answer.call.runs for run in runs):
-            continue  # A default may have filled its arguments up to another call's, so that run may be its own.
         for other in answers[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]:
             if other is not answer and other.result and _is_answered_with(answer, other, habits):
                 call = answer.call.issued
