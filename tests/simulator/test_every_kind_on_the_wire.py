@@ -1,5 +1,6 @@
 """All that a fuzzer sends to an app with every kind of tool, held to the SDK's types and to real traffic."""
 
+import json
 from collections import defaultdict
 from contextlib import suppress
 from functools import cache
@@ -25,10 +26,10 @@ from every_tool import (
 )
 from gallery import question
 from loopback import DEAD_URL
-from openai.types.responses import Response, ResponseOutputItem, ResponseStreamEvent
+from openai.types.responses import ResponseOutputItem, ResponseStreamEvent
 from shared_data import conversations, needs_shared
 
-from callsheet import fuzz_loop
+from callsheet import Running, fuzz_loop, simulate
 from callsheet._json import fingerprint
 from callsheet._wire.events import event_of, parse_frames
 from callsheet._wire.kinds import KINDS
@@ -93,10 +94,8 @@ def test_every_kind_is_sent_and_fits_the_sdks_types():
     items = distinct(item for events in streams() for item in events[-1]["response"]["output"])
     assert {item_type.validate_python(item).type for item in items} == KINDS.keys() - NOT_PLAYED
 
-    for response in {events[-1]["response"]["status"]: events[-1]["response"] for events in streams()}.values():
-        Response.model_validate(response)
     untyped = set()
-    for event in distinct(event | {"sequence_number": 0} for events in streams() for event in events[2:-1]):
+    for event in distinct(event | {"sequence_number": 0} for events in streams() for event in events):
         if "apply_patch_call_operation_diff" in event["type"]:
             untyped.add(event["type"])
         else:
@@ -168,3 +167,30 @@ def test_each_item_is_streamed_as_some_real_one_was():
             assert outline_of(block) in real[kind], kind
             compared.add(kind)
     assert len(compared) == 10
+
+
+def test_the_other_endpoints_fit_the_sdks_types():
+    client = openai.OpenAI(base_url=DEAD_URL, api_key="unused", _strict_response_validation=True)
+    request = {"model": "gpt-5.5", "input": "Hi."}
+    with simulate([[Running(), "Late."], [Running(), "Never."], "Stored."]):
+        response = client.responses.create(**request, background=True)
+        statuses = [response.status]
+        while response.status != "completed":
+            response = client.responses.retrieve(response.id)
+            statuses.append(response.status)
+        statuses.append(client.responses.cancel(client.responses.create(**request, background=True).id).status)
+        assert list(dict.fromkeys(statuses)) == ["queued", "in_progress", "completed", "cancelled"]
+
+        conversation = client.conversations.create(items=[{"role": "user", "content": "Hello."}])
+        stored = client.responses.create(**request, conversation=conversation.id)
+        assert len(client.conversations.items.list(conversation.id).data) == 3
+        assert client.responses.input_items.list(stored.id).data
+        assert client.responses.input_tokens.count(**request).input_tokens > 0
+        assert client.responses.create(**request, prompt_cache_options={"prewarm": True}).output == []
+
+        # The user's messages come first. The SDK's type has no place for them, though the API sends them too.
+        compacted = json.loads(client.responses.with_raw_response.compact(**request).text)
+        validated = openai.types.responses.CompactedResponse.model_validate(
+            compacted | {"output": compacted["output"][1:]}
+        )
+        assert [item.type for item in validated.output] == ["compaction"]

@@ -6,13 +6,13 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from itertools import groupby, zip_longest
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from callsheet._cassette.binding.bindings import Bindings
 from callsheet._cassette.matching import form_fields
 from callsheet._cassette.matching.addresses import address
 from callsheet._cassette.matching.alignment import ABSENT, aligned
 from callsheet._cassette.matching.defaults import USERS_OWN_DATA, is_default
+from callsheet._cassette.matching.texts import Texts
 from callsheet._exchange import Items, Request
 from callsheet._json import Json, JsonObject, parse_or, text_at
 from callsheet._redaction.identity import IDENTITY_FIELDS
@@ -26,7 +26,6 @@ from callsheet._wire.items import REDACTED, answered_call
 ADDRESS = "URL"
 
 _CONVERSATION_LISTS = (("input",), ("items",), ("messages",))
-_NEXT_PARAMETER = re.compile(r"&[\w.%-]+=")
 _FRACTION_OR_EXPONENT = re.compile(r"\d[.eE]|NaN")
 
 
@@ -83,9 +82,8 @@ class Comparison:
         self._tools = tools
         self._bindings = bindings
         self._on_gap = on_gap
+        self._texts = Texts(ignore, redactor, bindings, on_gap)
         self._same_outsides: dict[Hashable, _Alike] = {}
-        self._same_texts: dict[tuple[str, str], bool] = {}
-        """Those that took a binding. Each request repeats its instructions."""
         self._same_inputs: dict[tuple[Items, Items], bool] = {}
 
     def same(self, recorded: Request, sent: Request, *, any_host: bool) -> bool:
@@ -167,7 +165,7 @@ class Comparison:
 
     def _outside_input(self, recorded: Request, sent: Request, root: _Place, any_host: bool) -> Iterator[Difference]:
         was, now = address(recorded.url, any_host=any_host), address(sent.url, any_host=any_host)
-        if recorded.method != sent.method or not self._same_place(was.place, now.place):
+        if recorded.method != sent.method or not self._texts.same_place(was.place, now.place):
             yield Difference((ADDRESS,), f"{recorded.method} {was.place}", f"{sent.method} {now.place}")
         if was.query or now.query:
             yield from self._values(form_fields.flat(was.query), form_fields.flat(now.query), root.at(QUERY))
@@ -175,12 +173,6 @@ class Comparison:
             yield from self._values(_without_input(recorded.fields), _without_input(sent.fields), root)
         else:
             yield from self._other_bodies(recorded, sent, root)
-
-    def _same_place(self, recorded: str, sent: str) -> bool:
-        if self._same_text(recorded, sent, ends_gap="/"):
-            return True
-        recorded, sent = unquote(recorded), unquote(sent)  # A bound value may be percent-encoded.
-        return recorded != sent and self._same_once_updated(recorded, sent, ends_gap="/")
 
     def _other_bodies(self, recorded: Request, sent: Request, root: _Place) -> Iterator[Difference]:
         """At least one of the two is not a JSON object or list."""
@@ -197,7 +189,7 @@ class Comparison:
         old_form, new_form = (form_fields.fields_of(content) if content else {} for content in contents)
         if old_form is None or new_form is None:
             yield from self._values(old_text, new_text, root)
-        elif not (old_text.startswith("--") and self._same_text(old_text, new_text)):  # A pattern may span fields.
+        elif not (old_text.startswith("--") and self._texts.same(old_text, new_text)):  # A pattern may span fields.
             yield from self._values(old_form, new_form, root)
 
     def _in_input(self, recorded: Request, sent: Request, place: _Place) -> Iterator[Difference]:
@@ -259,16 +251,16 @@ class Comparison:
         if not lost:
             return sent
         new = [key for key in sent if key not in recorded]
-        twins = {now: was for was, now in zip(lost, new, strict=False) if self._same_text(was, now)}
+        twins = {now: was for was, now in zip(lost, new, strict=False) if self._texts.same(was, now)}
         return {twins.get(key, key): value for key, value in sent.items()}
 
     def _strings(self, recorded: str, sent: str, place: _Place) -> Iterator[Difference]:
         key = place.path[-1] if place.path else None
         if recorded == REDACTED and place.path and place.path[0] not in IDENTITY_FIELDS:
             self._on_gap(sent)
-        if self._same_text(recorded, sent):
+        if self._texts.same(recorded, sent):
             return
-        if key in URL_FIELDS and self._same_text(recorded, self._redactor.url(sent)):
+        if key in URL_FIELDS and self._texts.same(recorded, self._redactor.url(sent)):
             return
         if place.ignored or key in JSON_IN_TEXT:
             # Only the spelling of strings, objects and lists is free. A bare 3.10 may be a version, and is not 3.1.
@@ -276,73 +268,14 @@ class Comparison:
             if isinstance(was, dict | list) and isinstance(now, dict | list):
                 yield from self._values(was, now, place._replace(api_request=None))
                 return
-            if key in JSON_IN_TEXT and isinstance(was, str) and isinstance(now, str) and self._same_text(was, now):
+            if key in JSON_IN_TEXT and isinstance(was, str) and isinstance(now, str) and self._texts.same(was, now):
                 return
-        yield Difference(place.path, self._as_of_today(recorded, sent) if place.aligns else recorded, sent)
-
-    def _as_of_today(self, recorded: str, sent: str) -> str:
-        """The recorded text with today's in place of all that may vary, so that only the real change is left."""
-        recorded = self._bindings.updated(recorded, sent)
-        self._bindings.pair_matches(recorded, sent)
-        for pattern in self._ignore.patterns:
-            recorded = _with_matches_of(sent, recorded, pattern)
-        return recorded
+        yield Difference(place.path, self._texts.as_of_today(recorded, sent) if place.aligns else recorded, sent)
 
     def _same_scalar(self, recorded: Json, sent: Json) -> bool:
         if type(recorded) in (int, float) and type(sent) in (int, float):
-            return bool(recorded == sent) or self._same_text(str(recorded), str(sent))
+            return bool(recorded == sent) or self._texts.same(str(recorded), str(sent))
         return type(recorded) is type(sent) and recorded == sent
-
-    def _same_text(self, recorded: str, sent: str, ends_gap: str = "") -> bool:
-        if recorded == sent or REDACTED in (recorded, sent):
-            return True
-        if (recorded, sent) in self._same_texts or self._bindings.was_played_as(recorded, sent):
-            self._bindings.had_a_say = True
-            return True
-        if self._ignore.patterns or REDACTED in recorded:
-            if self._same_as_written(recorded, sent, ends_gap):
-                return True
-        return self._same_once_updated(recorded, sent, ends_gap)
-
-    def _same_once_updated(self, recorded: str, sent: str, ends_gap: str) -> bool:
-        tentative = self._bindings.tentative
-        before = tentative.mark()
-        updated = self._bindings.updated(recorded, sent)
-        if updated == sent or (updated != recorded and self._same_as_written(updated, sent, ends_gap)):
-            tentative.put(self._same_texts, (recorded, sent), True)
-            return True
-        tentative.undo(before)
-        return False
-
-    def _same_as_written(self, recorded: str, sent: str, ends_gap: str) -> bool:
-        if self._fills_gaps(recorded, sent, ends_gap):
-            self._bindings.pair_matches(recorded, sent)
-            return True
-        # A secret of several words fills a gap only once it is redacted in the same way.
-        return REDACTED in recorded and self._fills_gaps(recorded, self._redactor.text(sent), ends_gap)
-
-    def _fills_gaps(self, recorded: str, sent: str, ends_gap: str) -> bool:
-        recorded, sent = self._ignore.replace(recorded, "\0"), self._ignore.replace(sent, "\0")
-        if recorded == sent or REDACTED not in recorded:
-            return recorded == sent
-        # In replay a key is a stand-in that we can't know. It must not hide a change beside it.
-        ends_gap += '"\n' if self._redactor.has_paths else '"\n\t '
-        gaps = _gaps(recorded, sent)
-        if gaps is None or not set(ends_gap).isdisjoint("".join(gaps)):
-            return False
-        if any(map(self._is_more_than_a_secret, gaps)):
-            return False
-        for gap in gaps:
-            self._on_gap(gap)
-        return True
-
-    def _is_more_than_a_secret(self, gap: str) -> bool:
-        if self._redactor.has_paths:
-            return False
-        if _NEXT_PARAMETER.search(gap):
-            return True
-        cleaned = self._redactor.text(gap)
-        return REDACTED in cleaned and cleaned.replace(REDACTED, "") != ""
 
 
 def _is_left_out_alike(recorded: Json, sent: Json, place: _Place) -> bool:
@@ -351,11 +284,6 @@ def _is_left_out_alike(recorded: Json, sent: Json, place: _Place) -> bool:
     if request is None:
         return recorded is ABSENT and sent is ABSENT
     return all(value is ABSENT or is_default(value, place.path, request) for value in (recorded, sent))
-
-
-def _with_matches_of(sent: str, recorded: str, pattern: re.Pattern[str]) -> str:
-    matches = (found[0] for found in pattern.finditer(sent) if found[0])
-    return pattern.sub(lambda found: found[0] and next(matches, found[0]), recorded)
 
 
 def _side_by_side(recorded: Sequence[Json], sent: Sequence[Json], place: _Place) -> Iterator[tuple[int, Json, Json]]:
@@ -398,20 +326,6 @@ def _float_or_text(text: str) -> float | str:
         return number if Decimal(repr(number)) == Decimal(text) else text
     except ArithmeticError:
         return text
-
-
-def _gaps(recorded: str, sent: str) -> list[str] | None:
-    """What `sent` has wherever `recorded` lost a secret, if they are otherwise the same."""
-    first, *middle, last = recorded.split(REDACTED)
-    if not sent.startswith(first) or not sent.endswith(last) or len(first) + len(last) > len(sent):
-        return None
-    rest, gaps = sent[len(first) : len(sent) - len(last)], []
-    for part in filter(None, middle):
-        gap, found, rest = rest.partition(part)
-        if not found:
-            return None
-        gaps.append(gap)
-    return [*gaps, rest]
 
 
 def _outside_of(request: Request) -> Hashable:
