@@ -44,7 +44,7 @@ def tool_loop(client, stream, tools=TOOLS):
         items += [item.to_dict() for item in response.output]
         if (call := response.output[-1]).type != "function_call":
             return len(items)
-        items.append(_output_for(call.call_id))
+        items.append(output_for(call.call_id))
 
 
 def plain_loop(http_client, url, stream):
@@ -57,10 +57,10 @@ def plain_loop(http_client, url, stream):
         items += response["output"]
         if (call := response["output"][-1])["type"] != "function_call":
             return len(items)
-        items.append(_output_for(call["call_id"]))
+        items.append(output_for(call["call_id"]))
 
 
-def _output_for(call_id):
+def output_for(call_id):
     output = json.dumps({"call": call_id, "matches": ""})
     output = output[:-2] + "x" * (300 - len(output)) + output[-2:]
     return {"type": "function_call_output", "call_id": call_id, "output": output}

@@ -22,9 +22,17 @@ if TYPE_CHECKING:
     from callsheet._relay.failures import PlayedFailure
     from callsheet._rules import check, check_tools
     from callsheet._schema import boundaries, from_schema, from_tool
-    from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, HttpError, Interrupt
+    from callsheet._simulator.failures import (
+        ContextOverflow,
+        Disconnect,
+        Expired,
+        Failed,
+        HttpError,
+        Interrupt,
+        SocketLimit,
+    )
     from callsheet._simulator.links import FromOutput
-    from callsheet._simulator.parts import Call, Item, OddStream, Reasoning, Refusal, Running, Slow, Truncated
+    from callsheet._simulator.parts import Call, HangUp, Item, OddStream, Reasoning, Refusal, Running, Slow, Truncated
     from callsheet._simulator.script import Script
     from callsheet._simulator.strategy import scripts
 
@@ -41,6 +49,7 @@ __all__ = [
     "Finding",
     "FromOutput",
     "FuzzFailure",
+    "HangUp",
     "History",
     "HttpError",
     "Interrupt",
@@ -55,6 +64,7 @@ __all__ = [
     "Running",
     "Script",
     "Slow",
+    "SocketLimit",
     "TimedOut",
     "ToolCall",
     "Truncated",
@@ -94,8 +104,16 @@ _HOMES = {
     "_guard.timeouts": ("TimedOut",),
     "_history": ("Exchange", "History", "ToolCall", "Usage"),
     "_relay.failures": ("PlayedFailure",),
-    "_simulator.parts": ("Call", "Item", "OddStream", "Reasoning", "Refusal", "Running", "Slow", "Truncated"),
-    "_simulator.failures": ("ContextOverflow", "Disconnect", "Expired", "Failed", "HttpError", "Interrupt"),
+    "_simulator.parts": ("Call", "HangUp", "Item", "OddStream", "Reasoning", "Refusal", "Running", "Slow", "Truncated"),
+    "_simulator.failures": (
+        "ContextOverflow",
+        "Disconnect",
+        "Expired",
+        "Failed",
+        "HttpError",
+        "Interrupt",
+        "SocketLimit",
+    ),
     "_simulator.script": ("Script",),
     "_simulator.strategy": ("scripts",),
     "_rules": ("check", "check_tools"),

@@ -1,4 +1,4 @@
-"""One HTTP request and its reply, as plain immutable data.
+"""One request and its reply, as plain immutable data.
 
 Each request of a tool loop repeats the conversation so far. Requests therefore hold their `input` as a node of a
 shared tree, so that memory, and any work that is remembered per node, grows with the items and not with their square.
@@ -131,6 +131,8 @@ class Request:
     """`input`, where it is a list."""
     raw: bytes | None = None
     """A body that is not JSON."""
+    connection: int | None = None
+    """For a message on a WebSocket, the number of that socket within the run, from 1."""
 
     @property
     def body(self) -> Json:
@@ -168,6 +170,10 @@ class Reply:
     """How many seconds into its run the app gave up waiting, where it did."""
     is_stale: bool = False
     """Whether it was recorded for another request than the one that it now answers."""
+    close_code: int | None = None
+    """The code with which the server closed the WebSocket, in or after this reply. `error_text` has its reason."""
+    arrivals: tuple[int, ...] = ()
+    """For each event of a recorded reply, how many events had come on its WebSocket before."""
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)

@@ -36,7 +36,10 @@ class Listing(tuple[T, ...]):
 
 @dataclass(frozen=True, slots=True, repr=False)
 class Exchange:
-    """One HTTP request and its reply. `request` and `response` are fresh copies each time."""
+    """One request and its reply. `request` and `response` are fresh copies each time.
+
+    A message on a WebSocket is a request too. Its `method` is `"WS"`.
+    """
 
     __module__ = "callsheet"
 
@@ -64,6 +67,11 @@ class Exchange:
     def response(self) -> Json:
         """The parsed body of the reply, or None where it is not JSON; for a stream, the final response."""
         return clone(self._raw.response)
+
+    @property
+    def connection(self) -> int | None:
+        """The number of the WebSocket that carried it, from 1, or None for HTTP."""
+        return self._raw.sent.connection
 
     def __repr__(self) -> str:
         return repr(self._raw)
@@ -125,7 +133,7 @@ class Usage:
 
 
 class History:
-    """The HTTP exchanges of a run, in order. It never changes."""
+    """The exchanges of a run, in order. It never changes."""
 
     __module__ = "callsheet"
 

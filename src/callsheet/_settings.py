@@ -65,6 +65,10 @@ class Settings:
     """Gives the command that runs just the current test."""
     test_id: Callable[[], str] = lambda: ""
     """Gives the node id of the current test."""
+    shared_base_url: Callable[[], str | None] = lambda: None
+    """Gives the address of the server that lasts the whole run, once that is up."""
+    uses_shared_server: Callable[[], bool] = lambda: False
+    """Says whether the current test has asked for that server."""
     module_cassettes: Callable[[], Path | None] = lambda: None
     """Gives the folder of the cassettes of the current test's module."""
     terminal: Callable[[], TextIO | None] = lambda: sys.stderr if sys.stderr and sys.stderr.isatty() else None

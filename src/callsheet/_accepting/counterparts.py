@@ -14,6 +14,7 @@ from callsheet._ledger import Ledger, Response, Turn
 from callsheet._values import values_in
 from callsheet._wire.endpoints import conversation_of, endpoint_of, is_turn, speaks_api
 from callsheet._wire.items import answered_call, input_list, text_of
+from callsheet._wire.websocket import SOCKET_METHOD
 
 _WORD = re.compile(r"[^\W\u0e00-\u0eff\u2e80-\u9fff]+|\w")
 """In a script that has no spaces, each character counts as one."""
@@ -182,7 +183,7 @@ class Counterparts:
 
 
 def can_be_accepted(sent: Request) -> bool:
-    return sent.method == "POST" and isinstance(sent.fields, dict) and speaks_api(sent)
+    return sent.method in ("POST", SOCKET_METHOD) and isinstance(sent.fields, dict) and speaks_api(sent)
 
 
 def _input_of(sent: Request) -> list[Json]:

@@ -28,6 +28,7 @@ from callsheet._transports.patching.key import placeholder_key
 
 if TYPE_CHECKING:
     from callsheet._injection.backstage import Backstage
+    from callsheet._transports.server.app import App
 
 
 class Run:
@@ -52,6 +53,14 @@ class Run:
     def recorded_at(self) -> datetime:
         """When the cassette was recorded, in UTC: the same while recording and in each replay."""
         return self._block.relay.source.clock()
+
+    @property
+    def base_url(self) -> str:
+        """The address of the loopback server that answers for this block."""
+        url = self._block.base_url()
+        if url is None:
+            raise ValueError("this block has no server, so pass serve=True")
+        return url
 
     def say(self, send: Callable[..., Any], text: str | None = None) -> Any:
         """In `simulate`, send one of the user's messages, so that the script can interrupt it.
@@ -86,6 +95,12 @@ class Run:
         return say(self._block.backstage, send, text, may_await=may_await)
 
 
+def checked_serve(serve: object) -> bool:
+    if not isinstance(serve, bool):
+        raise TypeError(f"serve must be True or False, not {serve!r:.80}")
+    return serve
+
+
 class Options:
     """A block's arguments, added to the project's settings."""
 
@@ -97,7 +112,9 @@ class Options:
         passthrough: Iterable[str] = (),
         redact: Iterable[Selector] = (),
         keep_headers: Iterable[str] = (),
+        serve: bool = False,
     ) -> None:
+        self.serve = checked_serve(serve)
         self.settings = settings = _settings.current()
         self.policy = Policy.of(allow, deny)
         self.passthrough = Hosts([*settings.passthrough, *as_list(passthrough)])
@@ -107,11 +124,15 @@ class Options:
 class Block:
     def __init__(self, source: Source, log: Log, options: Options, backstage: "Backstage | None" = None) -> None:
         self.backstage = backstage
-        self.relay = Relay(source, log, options.passthrough)
+        is_served = options.serve or options.settings.uses_shared_server()
+        self.relay = Relay(source, log, options.passthrough, is_served=is_served)
         self.log = log
         self.settings = options.settings
         self.policy = options.policy
         self.sets_key = source.is_offline
+        self.must_see_a_request = options.serve
+        self._serves = options.serve
+        self._server: App | None = None
         self._has_ended = False
 
     @contextmanager
@@ -123,7 +144,14 @@ class Block:
                 stack.enter_context(placeholder_key())
             if self.relay.source.is_offline:
                 stack.callback(_flush_traces)
+            if self._serves:
+                self._server = stack.enter_context(_serving_children())
             yield
+
+    def base_url(self) -> str | None:
+        if self._server:
+            return self._server.base_url
+        return self.settings.shared_base_url() if self.settings.uses_shared_server() else None
 
     def history(self) -> History:
         history = self.relay.evidence().history
@@ -181,9 +209,23 @@ class Block:
             case Blame.REFUSAL:
                 return self.log.refusal
             case Blame.NOBODY:
-                return self.leftover()
+                return self._saw_no_request() or self.leftover()
             case Blame.APP:
                 return None
+
+    def _saw_no_request(self) -> Exception | None:
+        if not self.must_see_a_request or self.log.passages:
+            return None
+        return self.relay.source.refusal_type(f"serve=True, but no request came. {self.why_no_request()}")
+
+    def why_no_request(self) -> str:
+        if self._server and self._server.without_token:
+            return "The app kept the server's host, and dropped its path.\n  Fix: have it use all of OPENAI_BASE_URL."
+        return (
+            "The likely cause: the child has a base URL of its own, and may have gone live.\n"
+            "  Fix: have it read OPENAI_BASE_URL, or give it `run.base_url`. Look for a `.env` file, or an env= that "
+            "drops the variable. A child that outlives the block needs the callsheet_base_url fixture."
+        )
 
     def _violation(self, failing: list[Finding]) -> LoopViolation:
         failing, history = self.printable(failing)
@@ -191,6 +233,15 @@ class Block:
         if command := self.settings.test_command():
             message += f"\n\nRerun: {command}"
         return LoopViolation(message, failing)
+
+
+@contextmanager
+def _serving_children() -> Iterator["App"]:
+    from callsheet._transports.server.environment import pointing_at
+    from callsheet._transports.server.listener import serving  # It loads uvicorn.
+
+    with serving() as server, pointing_at(server.base_url):
+        yield server
 
 
 def _flush_traces() -> None:

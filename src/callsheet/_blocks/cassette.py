@@ -40,6 +40,7 @@ def use_cassette(
     redact: Iterable[Selector] = (),
     passthrough: Iterable[str] = (),
     keep_headers: Iterable[str] = (),
+    serve: bool = False,
 ) -> AbstractContextManager[Run, None]:
     """Replay or record the HTTP in a `with` block, and check its tool loop at the end.
 
@@ -56,9 +57,10 @@ def use_cassette(
         redact: What must not be stored, besides the usual secrets. It takes the same selectors as `ignore`.
         passthrough: Hosts to leave alone, such as `"example.com"`, `"*.example.com"` or `"localhost:6333"`.
         keep_headers: Response headers to store besides the usual ones.
+        serve: Start a loopback server for the block, and point `OPENAI_BASE_URL` at it, for apps in other processes.
     """
     options = {"allow": allow, "deny": deny, "redact": redact, "passthrough": passthrough, "keep_headers": keep_headers}
-    return WithStatement(lambda: CassetteBlock(Path(path), mode, ignore=ignore, old=None, **options))
+    return WithStatement(lambda: CassetteBlock(Path(path), mode, ignore=ignore, old=None, serve=serve, **options))
 
 
 class CassetteBlock(Block):

@@ -27,6 +27,7 @@ def simulate(
     deny: Iterable[str] = (),
     passthrough: Iterable[str] = (),
     handlers: NamedHandlers | None = None,
+    serve: bool = False,
 ) -> AbstractContextManager[Run, None]:
     """Have a simulated model play a script in a `with` block, and check the tool loop at the end.
 
@@ -34,9 +35,9 @@ def simulate(
 
     Args:
         script: What the model does in each turn. That is text, a `Call`, `Reasoning`, a `Refusal`, a `Truncated` part,
-            an `Item`, `Running`, an `OddStream`, `Slow`, or a list of those. Or else it is a failure: an `HttpError`, a
-            `Disconnect`, `Failed`, `Expired`, a `ContextOverflow` or an `Interrupt`. After the last, it gives a final
-            answer.
+            an `Item`, `Running`, an `OddStream`, `Slow`, `HangUp`, or a list of those. Or else it is a failure: an
+            `HttpError`, a `Disconnect`, `Failed`, `Expired`, a `ContextOverflow`, a `SocketLimit` or an `Interrupt`.
+            After the last, it gives a final answer.
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script.
         allow: Rules to silence, each as `"rule"` or `"rule:tool"`.
@@ -44,6 +45,7 @@ def simulate(
         passthrough: Hosts to leave alone. Any other HTTP that is not for the Responses API is refused.
         handlers: The functions to watch, by tool. Each may also be an address, such as "shop:Catalogue.renew". The
             rules on handlers then fail the test.
+        serve: Start a loopback server for the block, and point `OPENAI_BASE_URL` at it, for apps in other processes.
     """
     __tracebackhide__ = True
     moves = moves_of(script)
@@ -53,7 +55,7 @@ def simulate(
             raise ValueError(f"the script has a fault for the handler of {call.name!r}, so name that in handlers=")
 
     def make_block() -> Block:
-        options = Options(allow=allow, deny=deny, passthrough=passthrough)
+        options = Options(allow=allow, deny=deny, passthrough=passthrough, serve=serve)
         if definitions:
             options.policy = options.policy.denying(ON_HANDLERS)
         return _Simulation(moves, answer, options, definitions)

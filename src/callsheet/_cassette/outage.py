@@ -11,6 +11,7 @@ from callsheet._wire.bodies import is_event_stream
 from callsheet._wire.endpoints import endpoint_of, is_turn, speaks_api
 from callsheet._wire.events import event_of, is_terminal, parse_frames
 from callsheet._wire.servers import is_for_model
+from callsheet._wire.websocket import SOCKET_METHOD
 
 # The server is down or busy, or the key is missing, spent or revoked.
 _UNAVAILABLE = frozenset({401, 402, 403, 407, 408, 429, *range(500, 600)})
@@ -29,6 +30,8 @@ def failure_of(exchange: RawExchange) -> str | None:
         return None
     if reply.status >= 300:  # Such as to a page that asks for a login.
         return f"HTTP {reply.status}"
+    if exchange.sent.connection is not None and not is_turn(exchange.sent):
+        return None  # To steer too late is no failure of the server.
     if reply.events is not None or is_event_stream(reply.headers):
         return _failure_of_stream(reply)
     if _reports_failure(exchange.response):
@@ -66,7 +69,7 @@ def _may_be_an_answer(exchange: RawExchange) -> bool:
     """Whether a failure is such as the 404 for an order that doesn't exist, which a healthy service gives too."""
     if exchange.reply.error or exchange.status in _UNAVAILABLE:
         return False
-    if exchange.method == "POST" and is_with_model(exchange):
+    if exchange.method in ("POST", SOCKET_METHOD) and is_with_model(exchange):
         return False
     return exchange.status is not None and exchange.status >= 400
 

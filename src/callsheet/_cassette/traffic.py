@@ -83,7 +83,7 @@ def _essence_of_request(sent: Request) -> Json:
     if isinstance(fields, dict) and isinstance(fields.get("messages"), list) and other_api_path(sent.url):
         fields = fields | {"messages": _with_outputs_sorted(fields["messages"])}
     place, query = address(sent.url, any_host=speaks_api(sent))
-    return [sent.method, place, query, fields]
+    return [sent.method, place, query, fields, sent.connection]
 
 
 def _essence_of_reply(reply: Reply) -> Json:
@@ -96,6 +96,7 @@ def _essence_of_reply(reply: Reply) -> Json:
         reply.closed_early,
         reply.deadline is None,
         reply.is_stale,
+        reply.close_code,
     ]
     return [reply.status, reply.reason, reply.encoding, headers, _without_times(reply.body), events, ending]
 

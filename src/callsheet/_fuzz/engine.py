@@ -67,6 +67,8 @@ class Plan(Generic[Example, Record]):
     profile: settings
     effects: Iterable[str]
     timeout: float | None
+    stops_at_a_bug: bool = False
+    """Whether examples are too dear to look for a second."""
     timeouts_for: Callable[[Example], int] = lambda example: 1
     """How many times the timeout an example may take."""
     on_cap: Callable[[Bug], None] = lambda bug: None
@@ -91,6 +93,7 @@ class Engine(Generic[Example, Record]):
     def run(self) -> Found[Example, Record] | None:
         """The first bug, which holds the others."""
         __tracebackhide__ = True
+        most_bugs = 1 if self._plan.stops_at_a_bug else _MOST_BUGS
         for found in self._search():
             found = self._settle(found)
             if found.bug.may_be_a_cap:
@@ -104,7 +107,7 @@ class Engine(Generic[Example, Record]):
             if not is_known:
                 self._found.append(found)
             # Where state leaks, one example's failure may be another's doing.
-            if found.bug.ends_the_search or is_known or not found.repeats or len(self._found) == _MOST_BUGS:
+            if found.bug.ends_the_search or is_known or not found.repeats or len(self._found) == most_bugs:
                 break
         bugs = [found for found in self._found if not self._was_a_habit(found, is_final=True)]
         if not bugs:

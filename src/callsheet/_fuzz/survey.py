@@ -34,6 +34,7 @@ RunTrial = Callable[[Example, RunCode], Coroutine[Any, Any, Trial[Example, Recor
 MustReach = Callable[..., Any] | Iterable[Callable[..., Any]]
 
 _ONLY_FROM_THE_USER = "effects are permitted, so real values came only from the user's messages"
+_BEYOND_SIGHT = "no handler in another process is watched or guarded, so real values came only from the user's messages"
 _ALL_LISTED = 1000
 _SUMMARY_LISTED = 3
 
@@ -48,14 +49,17 @@ class Survey:
         effects: Iterable[str],
         recordings: Recordings | None,
         must_reach: MustReach,
+        is_served: bool = False,
     ) -> None:
-        """`key` tells this fuzzer from others in Hypothesis's database."""
+        """`key` tells this fuzzer from others in Hypothesis's database. An app that `is_served` is beyond the guard."""
         __tracebackhide__ = True
         self.budget = budget
         self.profile = settings_for(key, budget.examples if budget.seconds is None else ENDLESS)
-        self.permissions = permissions = Permissions(effects)
-        self.watcher = Watcher(reads_values=permissions.are_harmless)
-        self.explorer = Explorer(effects_are_harmless=permissions.are_harmless)
+        self.permissions = Permissions(effects)
+        is_harmless = self.permissions.are_harmless and not is_served
+        self.watcher = Watcher(reads_values=is_harmless)
+        self.explorer = Explorer(effects_are_harmless=is_harmless)
+        self._limits = [] if is_harmless else [_BEYOND_SIGHT if is_served else _ONLY_FROM_THE_USER]
         self.tally = Tally()
         self.remarks: list[str] = []
         """What was left out, besides tools and lines."""
@@ -132,7 +136,7 @@ class Survey:
         redact = Redactor(_settings.current().redact).text
         gaps = Gaps(self.tally, redact, is_loop=self._is_loop)
         remarks = [plain(redact(remark)) for remark in dict.fromkeys(self.remarks)]
-        limits = [] if self.permissions.are_harmless else [_ONLY_FROM_THE_USER]
+        limits = self._limits
 
         calls = {name: tool.calls for name, tool in self.tally.tools.items()}
         sentences = gaps.sentences(_ALL_LISTED) + remarks

@@ -8,6 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from callsheet._wire import served
 from callsheet._wire.servers import is_loopback
 
 _KINDS = ("subprocess", "files", "network")
@@ -56,6 +57,8 @@ class Permissions:
 
     def cover_connection(self, name: str, port: int | None) -> bool:
         """`name` may be an address."""
+        if port in served.by_port and _canonical(name) == "localhost":
+            return True
         matches = {_Host(_canonical(name), port), _Host(_canonical(name), None)}
         if matches & self._hosts or matches & self._addresses:
             return True

@@ -8,13 +8,15 @@ from collections.abc import Iterator, Sequence
 from openai import APIConnectionError, APIError
 
 from callsheet._simulator.director import Step
-from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, Failure, HttpError
-from callsheet._simulator.script import is_stuck
+from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, Failure, HttpError, SocketLimit
+from callsheet._simulator.parts import HangUp
+from callsheet._simulator.script import is_stuck, parts_of
 from callsheet._tracebacks import HTTP_CLIENTS, chain_of, hops_of, owner
 
 Kinds = tuple[type[BaseException], ...]
 
 _TRANSPORT_ERRORS = [("httpx", "TransportError"), ("httpx2", "TransportError")]
+_SOCKET_ERRORS = [("websockets.exceptions", "ConnectionClosed")]
 _OTHER_CLIENTS_ERRORS = [("urllib3.exceptions", "ProtocolError"), ("aiohttp", "ClientError")]
 
 
@@ -24,23 +26,36 @@ def may_end_with(error: BaseException, raises: Kinds, steps: Sequence[Step]) -> 
         return True
     if isinstance(error, BaseExceptionGroup):
         return all(may_end_with(member, raises, steps) for member in error.exceptions)
+    if steps and steps[-1].offer.is_served and _fails(steps[-1]) and isinstance(error, Exception):
+        return True  # Another process can say that it gave up only by its status, which the test then raises.
     if steps and _raises_nothing(steps[-1]) and _is_deliberate(error):
         return True
     if steps and is_stuck(steps[-1].move) and isinstance(error, TimeoutError):  # Python's own waits raise it too.
         return True
-    if not any(isinstance(step.move, Failure) for step in steps):
+    if not any(map(_fails, steps)):
         return False
     # Older SDKs let the HTTP library's own error through when a stream is cut.
     if isinstance(error, (APIError, *_imported(_TRANSPORT_ERRORS))):
         return True
-    if isinstance(steps[-1].move, Failure):
+    if _fails(steps[-1]):
         return _is_injected(error, steps) or (_is_deliberate(error) and holds_fault(error, steps))
     # The model has answered since, so this may be a crash of a retry that runs inside the `except` block.
     return any(_is_injected(link, steps) or _is_bundle_of_faults(link, steps) for link in _stated_reasons(error))
 
 
+def _fails(step: Step) -> bool:
+    return isinstance(step.move, Failure) or _closes_a_socket(step)
+
+
+def _closes_a_socket(step: Step) -> bool:
+    closes = isinstance(step.move, Disconnect | SocketLimit) or HangUp() in parts_of(step.move)
+    return closes and step.offer.is_on_a_socket
+
+
 def _raises_nothing(step: Step) -> bool:
     """Whether the server failed with the status 200, so that the app may have no error to raise its own from."""
+    if step.offer.is_on_a_socket and _fails(step):
+        return True  # An error is an event like any other, and a socket that closes may just end the app's loop.
     if isinstance(step.move, ContextOverflow):
         return step.offer.streams
     return isinstance(step.move, Failed) or is_stuck(step.move)
@@ -63,6 +78,8 @@ def _is_injected(error: BaseException, steps: Sequence[Step]) -> bool:
         if isinstance(step.move, Expired | ContextOverflow) and (400 in _statuses(error) or type(error) is APIError):
             return True
         if isinstance(step.move, Disconnect) and isinstance(error, _connection_errors()):
+            return True
+        if _closes_a_socket(step) and isinstance(error, _imported(_SOCKET_ERRORS)):
             return True
     return False
 

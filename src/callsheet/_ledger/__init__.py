@@ -58,8 +58,9 @@ The files
 
 `ledger.py` takes in exchanges. It uses `context.py` to add an item to a context, `open_calls.py` to track the calls
 that wait, `call_identity.py` to find origins, `responses.py` for what the server has issued, and `conversations.py` for
-what it holds, with `cut_streams.py` for streams that end early. `key_index.py` finds an entry in a context without
-walking it. `attribution.py` ties the runs of watched handlers to their calls.
+what it holds, with `cut_streams.py` for streams that end early. `connections.py` has what lives only with a WebSocket.
+`key_index.py` finds an entry in a context without walking it.
+`attribution.py` ties the runs of watched handlers to their calls.
 """
 
 from callsheet._ledger.attribution import Asked, Attribution

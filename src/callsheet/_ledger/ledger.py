@@ -6,6 +6,7 @@ from callsheet._exchange import Items, RawExchange, Reply, Request
 from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._ledger import cut_streams, open_calls
 from callsheet._ledger.call_identity import IssuedCalls
+from callsheet._ledger.connections import Connections
 from callsheet._ledger.context import empty_context, unknown_context, with_gap, with_item
 from callsheet._ledger.conversations import Conversations, Kept
 from callsheet._ledger.errands import Errand
@@ -13,6 +14,7 @@ from callsheet._ledger.records import Entry, Issued, Response, Turn, Unavailable
 from callsheet._ledger.responses import read_output, status_of
 from callsheet._wire.endpoints import Endpoint, conversation_of, endpoint_of, is_turn, speaks_api
 from callsheet._wire.items import input_list
+from callsheet._wire.websocket import INJECT
 
 _ENDPOINTS_OF_ERRANDS = ("compact", "conversations", "conversation_items")
 
@@ -39,6 +41,7 @@ class Ledger:
         self._issued_by_id: dict[str, Issued] = {}
         self._calls = IssuedCalls(self._issued_by_id)
         self._conversations = Conversations(self._issued_by_id, omniscient=omniscient)
+        self._connections = Connections()
         self._being_read: set[Response] = set()  # The server may or may not have finished these.
 
         # What earlier requests have sent.
@@ -79,6 +82,8 @@ class Ledger:
         turn = None
         if is_turn(request):
             turn = self._add_turn(request, exchange.reply)
+        elif request.connection is not None:
+            self._add_other_message(request, exchange.reply)
         else:
             endpoint = endpoint_of(request.url)
             if endpoint:
@@ -112,7 +117,7 @@ class Ledger:
         previous_id = text_at(fields, "previous_response_id")
         if previous_id:
             previous = self._responses_by_id.get(previous_id)
-            why_no_previous = self._why_unavailable(previous_id)
+            why_no_previous = self._why_unavailable(previous_id, request)
             inherited = self._context_after(previous) if previous else self._unknown
         elif fields.get("conversation"):
             conversation = conversation_of(request)
@@ -135,6 +140,7 @@ class Ledger:
             conversation=conversation,
             follows=retried.follows if retried else previous,
             thread=number,
+            has_room_for_lane=self._connections.has_room_for_lane(request),
             context=context,
             new=_new_entries(context),
             open_calls=still_open,
@@ -160,9 +166,10 @@ class Ledger:
 
     # Resolving a request
 
-    def _why_unavailable(self, response_id: str) -> Unavailable | None:
-        if response_id in self._responses_by_id:
-            return self._responses_by_id[response_id].why_unavailable
+    def _why_unavailable(self, response_id: str, request: Request) -> Unavailable | None:
+        if response := self._responses_by_id.get(response_id):
+            reason = response.why_unavailable
+            return self._connections.why_not_cached(response, request) if reason == "unstored" else reason
         if response_id in self._issued_by_id:
             return "item"
         if self.omniscient:
@@ -236,6 +243,11 @@ class Ledger:
         self._note_answers(turn)
         if turn.follows and not turn.follows.continued_by:
             turn.follows.continued_by = turn
+
+        self._connections.note_lane(request)
+        # A recording shows for itself whether a real server still had the parent.
+        if self.omniscient and (reply.status or 0) >= 400:
+            self._connections.note_refusal(turn)
 
         succeeded = _succeeded(reply)
         # A report need only name a bad request once, but a simulated server must refuse it each time that it comes.
@@ -340,6 +352,14 @@ class Ledger:
                 self._update(response, reply)
         elif endpoint.kind.startswith("conversation"):
             self._change_conversation(endpoint, request, reply)
+
+    def _add_other_message(self, request: Request, reply: Reply) -> None:
+        """One on a WebSocket that asks for no response."""
+        if text_at(request.fields, "type") == INJECT:
+            self._note_answers(self.preview(request))
+        elif text_at(reply.body, "object") == "response":
+            # Steering made the server start it, with a context that we can't know. So only its tokens count.
+            self.responses.append(Response(id=None, turn=None, stored=False, body=reply.body))
 
     def _response_named(self, response_id: str) -> Response:
         """The record of a response that the server has, which may be from before the history."""

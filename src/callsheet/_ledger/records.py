@@ -13,8 +13,11 @@ from callsheet._wire.items import Role
 Route = Literal["input", "conversation", "model"]
 """How an item came: in a request's `input`, through a conversation's own endpoints, or in a response."""
 
-Unavailable = Literal["unstored", "deleted", "item", "unknown"]
-"""Why the server has no response for an id. `item` means that the id is an item's."""
+Unavailable = Literal["unstored", "disconnected", "evicted", "deleted", "item", "unknown"]
+"""Why the server has no response for an id.
+
+`disconnected` and `evicted` are for an unstored one that a WebSocket once had. `item` means that the id is an item's.
+"""
 
 CallStack = tuple["Entry", "CallStack"] | None
 """The newest call, and the stack beneath it. It never changes, so an entry can share its parent's."""
@@ -202,6 +205,8 @@ class Turn:
     """The latest response that it builds on, by any means."""
     thread: int
     """The number of the first turn of its line of conversation."""
+    has_room_for_lane: bool = True
+    """False where its `stream_id` is one too many for its WebSocket."""
 
     # Its context.
     context: Entry

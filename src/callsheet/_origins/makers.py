@@ -11,17 +11,17 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import lru_cache, update_wrapper
+from functools import lru_cache
 from types import FunctionType
 from typing import Any
 
 from callsheet._origins import journal
+from callsheet._origins.rerouting import rerouted
 
 Maker = Callable[..., Any]
 
 _OF_UUIDS = ("uuid1", "uuid4", "uuid6", "uuid7")
 _OF_PATHS = ("mkdtemp", "mkstemp", "mktemp", "NamedTemporaryFile")
-_NOTING_TWIN = "<the twin that notes what it makes>"
 
 
 class Watch:
@@ -58,34 +58,9 @@ def _noting() -> Iterator[None]:
             for name in names:
                 maker = getattr(module, name, None)
                 if type(maker) is FunctionType and maker.__module__ == module.__name__ and not maker.__closure__:
-                    stack.enter_context(_rerouted(maker, noting))
+                    stack.enter_context(rerouted(maker, noting))
         stack.enter_context(_noting_ports())
         yield
-
-
-def _reroute(*args: Any, **kwargs: Any) -> Any:
-    """This code runs with the maker's globals, so what it calls is put among its constants."""
-    __tracebackhide__ = True
-    twin: Any = "<the twin that notes what it makes>"
-    return twin(*args, **kwargs)
-
-
-@contextmanager
-def _rerouted(maker: FunctionType, noting: Callable[[FunctionType], Maker]) -> Iterator[None]:
-    real = FunctionType(maker.__code__, maker.__globals__, maker.__name__, maker.__defaults__)
-    real.__kwdefaults__ = maker.__kwdefaults__
-    update_wrapper(real, maker)
-    del vars(real)["__wrapped__"]
-
-    twin = noting(real)
-    constants = tuple(twin if each == _NOTING_TWIN else each for each in _reroute.__code__.co_consts)
-    maker.__code__ = _reroute.__code__.replace(co_consts=constants)
-    vars(maker)["__wrapped__"] = real  # `inspect` then gives the real signature.
-    try:
-        yield
-    finally:
-        maker.__code__ = real.__code__
-        del vars(maker)["__wrapped__"]
 
 
 def _noting_uuids(real: FunctionType) -> Maker:

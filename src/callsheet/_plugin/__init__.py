@@ -4,7 +4,7 @@ PYTEST_DONT_REWRITE
 """
 
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 from callsheet import _settings
-from callsheet._plugin import options, places
+from callsheet._plugin import options, places, serving
 from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.origins import Origins
 from callsheet._plugin.summary import Summary
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from callsheet._blocks.block import Run
 
 _CASSETTES = pytest.StashKey[Cassettes]()
+_SERVER = pytest.StashKey[serving.SharedServer]()
 _KEY_HINT = (
     "callsheet: this makes an OpenAI client before any cassette is open. To replay without a key, "
     "set `callsheet_placeholder_key = true` in your pytest configuration."
@@ -88,6 +89,7 @@ def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", options.MARKER_HELP)
     cassettes = Cassettes(config)
     config.stash[_CASSETTES] = cassettes
+    server = config.stash[_SERVER] = serving.SharedServer()
     summary = Summary(config, cassettes)
     config.pluginmanager.register(cassettes, "callsheet-cassettes")
     config.pluginmanager.register(summary, "callsheet-summary")
@@ -104,6 +106,8 @@ def pytest_configure(config: pytest.Config) -> None:
         on_edit=summary.note_edit,
         test_command=cassettes.test_command,
         test_id=cassettes.test_id,
+        shared_base_url=lambda: server.base_url,
+        uses_shared_server=lambda: cassettes.uses_fixture(serving.FIXTURE),
         module_cassettes=cassettes.folder_of_module,
         terminal=lambda: terminal,
         folders=places.folders_of_run(config),
@@ -125,3 +129,16 @@ def callsheet_run(request: pytest.FixtureRequest) -> "Run":
     """Replays or records this test's cassette, and gives its `Run`: `.history`, `.findings` and `.recorded_at`."""
     __tracebackhide__ = True
     return request.config.stash[_CASSETTES].run()
+
+
+@pytest.fixture(scope="session")
+def callsheet_base_url(pytestconfig: pytest.Config) -> Iterator[str]:
+    """The address of a loopback server that answers for whichever block is open, for an app that outlives one test."""
+    __tracebackhide__ = True
+    server = pytestconfig.stash[_SERVER]
+    pytestconfig.pluginmanager.register(server)
+    try:
+        with server.running() as base_url:
+            yield base_url
+    finally:
+        pytestconfig.pluginmanager.unregister(server)

@@ -87,6 +87,9 @@ class Cassettes:
     def test_id(self) -> str:
         return self._test.item.nodeid if self._test else ""
 
+    def uses_fixture(self, name: str) -> bool:
+        return self._test is not None and name in getattr(self._test.item, "fixturenames", ())
+
     def run(self) -> "Run":
         __tracebackhide__ = True
         from callsheet._blocks.block import Run

@@ -10,7 +10,7 @@ import pytest
 
 from callsheet._settings import Mode, Settings
 
-MARKER_OPTIONS = ("allow", "deny", "ignore", "redact", "passthrough", "keep_headers")
+MARKER_OPTIONS = ("allow", "deny", "ignore", "redact", "passthrough", "keep_headers", "serve")
 MARKER_HELP = f"callsheet({', '.join(MARKER_OPTIONS)}): replay or record this test's cassette, and check its tool loop."
 
 
@@ -112,9 +112,9 @@ def _validate(settings: Settings) -> None:
         Hosts(settings.passthrough)
 
 
-def marker_options(item: "pytest.Item | pytest.Collector") -> dict[str, list[Any]]:
-    """The arguments of the markers on a test, its class and its module, added up."""
-    merged: dict[str, list[Any]] = {}
+def marker_options(item: "pytest.Item | pytest.Collector") -> dict[str, Any]:
+    """The arguments of the markers on a test, its class and its module, added up. Of `serve`, the nearest counts."""
+    merged: dict[str, Any] = {}
     for marker in item.iter_markers("callsheet"):
         if marker.args or "mode" in marker.kwargs:
             raise ValueError(
@@ -124,6 +124,9 @@ def marker_options(item: "pytest.Item | pytest.Collector") -> dict[str, list[Any
         for name, value in marker.kwargs.items():
             if name not in MARKER_OPTIONS:
                 raise ValueError(f"the marker has no argument {name!r}. It takes {', '.join(MARKER_OPTIONS)}.")
+            if name == "serve":
+                merged.setdefault(name, value)
+                continue
             if isinstance(value, str | re.Pattern):
                 value = [value]
             merged.setdefault(name, []).extend(value)

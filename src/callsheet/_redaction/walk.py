@@ -6,7 +6,7 @@ from typing import NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from callsheet._exchange import Items, Pool, RawExchange, Reply, Request
-from callsheet._json import Json, JsonObject, to_bytes
+from callsheet._json import Json, JsonObject, object_at, to_bytes
 from callsheet._redaction import framing
 from callsheet._redaction.cleaner import Cleaner
 from callsheet._redaction.deltas import KeyPath, rejoin
@@ -62,6 +62,9 @@ class Walk:
         is_api_object = reply.body is not None and reply.body.get("object") in ("response", "conversation")
         if is_api_object or reply.events is not None:
             service = self._api
+        if sent.connection is not None:
+            events = _if_present(reply.events, lambda frames: tuple(map(self._with_kept_headers, frames)))
+            reply = replace(reply, body=self._with_kept_headers(reply.body), events=events)
         return replace(
             reply,
             headers=self._headers(reply.headers, sent.method, service),
@@ -72,6 +75,14 @@ class Walk:
             reason=_if_present(reply.reason, service.message),
             exception=changed_scalars(reply.exception, service.message_or_value),
         )
+
+    def _with_kept_headers(self, event: Json) -> Json:
+        """On a WebSocket, an error carries the headers that HTTP would have."""
+        headers = object_at(object_at(event, "error"), "headers")
+        if not headers:
+            return event
+        kept = {name: value for name, value in headers.items() if name.lower() in self._kept_headers}
+        return type(event)(event, error=event["error"] | {"headers": kept})
 
     def _headers(self, headers: Mapping[str, str], method: str, service: "_Service") -> dict[str, str]:
         kept = self._kept_headers - {"content-length"}
@@ -116,7 +127,8 @@ class _Service:
         items = None
         if sent.input_list is not None:
             items = self._pool.adopt(sent.input_list, self._item)
-        return Request(sent.method, self._url(sent.url), fields, items, self.raw(sent.raw, FoundIn.REQUEST))
+        raw = self.raw(sent.raw, FoundIn.REQUEST)
+        return replace(sent, url=self._url(sent.url), fields=fields, input_list=items, raw=raw)
 
     def response(self, body: JsonObject) -> JsonObject:
         return self._fields(body, _BodyKind(FoundIn.REPLY, in_turn=self._is_api))

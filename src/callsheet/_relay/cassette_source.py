@@ -15,9 +15,10 @@ from callsheet._ledger import RawHistory
 from callsheet._origins.stopwatch import Stamp, Stopwatch
 from callsheet._redaction.selectors import Selectors
 from callsheet._relay.acceptor import Acceptor
+from callsheet._relay.event_tap import EventTap
 from callsheet._relay.hosts import Hosts
 from callsheet._relay.log import Log, Passage
-from callsheet._relay.messages import Decision, Forward, Outgoing, Refuse
+from callsheet._relay.messages import Decision, Forward, Handshake, Outgoing, Refuse
 from callsheet._relay.mismatches import Mismatches, Miss
 from callsheet._relay.own_apps import AppFinder, KnownApps, is_stand_in, skipped_app
 from callsheet._relay.replayer import Replayer
@@ -91,6 +92,16 @@ class CassetteSource(Source):
     def leaves_alone(self, url: str, headers: Mapping[str, str]) -> bool:
         return self._selection.leaves_alone(url, headers)
 
+    def next_handshake(self, sent: Request, outgoing: Outgoing) -> Handshake:
+        player = self.replayer.player
+        on_sockets = (player.exchanges[index] for index in player.unplayed if player.exchanges[index].url[:2] == "ws")
+        following = None if self.went_live else next(on_sockets, None)
+        if following and following.sent.connection is not None:
+            return Handshake.ACCEPTED
+        if following and player.can_likely_play(sent, Sender(outgoing.headers, False, None, outgoing.is_served)):
+            return Handshake.FAILED
+        return Handshake.ACCEPTED if self.is_offline else Handshake.LIVE
+
     def decide(self, sent: Request, outgoing: Outgoing) -> Decision:
         if self._unreadable:
             return Refuse(self._unreadable)
@@ -98,9 +109,10 @@ class CassetteSource(Source):
             return Refuse(self._mismatches.shared_by_examples())
 
         stamp = self.stamps[len(self._log.passages)] = self._stopwatch.stamp()
-        sender = Sender(outgoing.headers, outgoing.through_aiohttp, stamp)
-        to_model = speaks_api(sent) or is_for_model(outgoing.url, outgoing.headers)
-        if self._is_for_own_app(sent, outgoing, sender, to_model=to_model):
+        sender = Sender(outgoing.headers, outgoing.through_aiohttp, stamp, outgoing.is_served)
+        to_model = outgoing.is_served or speaks_api(sent) or is_for_model(outgoing.url, outgoing.headers)
+        is_for_the_api = outgoing.is_served or sent.url.startswith("ws")
+        if not is_for_the_api and self._is_for_own_app(sent, outgoing, sender, to_model=to_model):
             return Forward(None)
         if self.is_accepting and not self._log.passages:
             self._log.redactor.learn_environment()  # A fixture may take its secrets away again before we save.
@@ -215,7 +227,7 @@ class CassetteSource(Source):
         self.replayer.pacer.give_up_order()
         self._log.redactor.learn_environment()  # A fixture may take its secrets away again before we save.
 
-        tap = Tap(sent.url, self._began)
+        tap = Tap(sent.url, self._began) if sent.connection is None else EventTap(sent.url, self._began)
         while self._open_taps and self._open_taps[0].is_over:
             self._open_taps.popleft()
         self._open_taps.append(tap)

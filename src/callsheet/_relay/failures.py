@@ -16,6 +16,7 @@ CONNECT_ERROR = "ConnectError"
 CONNECT_TIMEOUT = "ConnectTimeout"
 READ_ERROR = "ReadError"
 READ_TIMEOUT = "ReadTimeout"
+WRITE_ERROR = "WriteError"
 WHILE_CONNECTING = (CONNECT_ERROR, CONNECT_TIMEOUT)
 
 Surroundings = Mapping[str, object]

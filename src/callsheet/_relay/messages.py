@@ -1,6 +1,7 @@
 """What passes between a transport and a relay: a request goes in, and one of three decisions comes out."""
 
 from collections.abc import Callable, Iterator, Mapping
+from enum import Enum, auto
 from typing import Literal, NamedTuple, Protocol
 
 from callsheet._exchange import Reply
@@ -22,6 +23,20 @@ class Outgoing(NamedTuple):
     content: bytes
     through_aiohttp: bool = False
     master: Master = None
+    connection: int | None = None
+    """For a message on a WebSocket, what tells that socket from all others in the process."""
+    is_served: bool = False
+    """Whether it came to our loopback server, which stands for the model's."""
+
+
+class Handshake(Enum):
+    """What becomes of the next WebSocket that the app opens."""
+
+    ACCEPTED = auto()
+    """Without a word to the real server."""
+    FAILED = auto()
+    """As it did while recording. The handshake is then a request, which has an answer."""
+    LIVE = auto()
 
 
 class Hold(Protocol):
@@ -48,6 +63,8 @@ class Answer(NamedTuple):
     """Which exchange of a cassette the reply is from."""
     reading: Reading | None = None
     """For a simulated stream. The transport notes in it how much the app takes."""
+    interrupted_at: int | None = None
+    """On a WebSocket, how many events come before the hold, if that is not at the end."""
 
 
 class Forward(NamedTuple):

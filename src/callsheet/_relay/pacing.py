@@ -23,6 +23,8 @@ from typing import NamedTuple
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay.tap import next_tick
 from callsheet._relay.waiting import GLANCE, Signal, Wait, is_in_asyncio, pause, task_switches
+from callsheet._wire.bodies import is_event_stream
+from callsheet._wire.events import AFTER_FRAME
 
 STALL = 2.0
 _STALL_OFF_COURSE = 0.4
@@ -211,6 +213,20 @@ class HeldReply:
         if self.finished_tick is None:
             self.finished_tick = next_tick()
             self._pacer.finish(self)
+
+
+def comes_all_at_once(reply: Reply) -> bool:
+    """Whether a reply finishes with its head. Any other finishes with the last piece of its body."""
+    if reply.status is None or reply.status >= 400:  # The body of an error is read ahead while recording.
+        return True
+    return not (reply.error or reply.body or reply.events or reply.raw)
+
+
+def start_of_last_piece(reply: Reply, content: bytes) -> int:
+    """The app may act on a stream's early events before the stream finishes, so only its last one waits."""
+    if not (reply.events or is_event_stream(reply.headers)):
+        return 0
+    return len(content) - len(AFTER_FRAME.split(content[:-1])[-1]) - 1
 
 
 def seconds_to_be_cancelled(reply: Reply) -> float:

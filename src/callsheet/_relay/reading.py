@@ -3,6 +3,7 @@
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import cached_property
 from itertools import accumulate, pairwise
 
 from callsheet._exchange import Reply
@@ -26,16 +27,20 @@ class Reading:
         """How many pieces the app has begun."""
         self._frames = frames = whole.events or ()
         self._bounds = [0, *_cuts(frames), len(frames)]
-        self._pieces = [render_frames(frames[start:stop]) for start, stop in pairwise(self._bounds)]
-        self._offsets = [0, *accumulate(map(len, self._pieces))]
+        self.count = len(self._bounds) - 1
+        """Of its pieces."""
 
-    @property
-    def count(self) -> int:
-        return len(self._pieces)
+    @cached_property
+    def _pieces(self) -> list[bytes]:
+        return [render_frames(self._frames[start:stop]) for start, stop in pairwise(self._bounds)]
+
+    @cached_property
+    def _offsets(self) -> list[int]:
+        return [0, *accumulate(map(len, self._pieces))]
 
     @property
     def is_finished(self) -> bool:
-        return self.taken == len(self._pieces)
+        return self.taken == self.count
 
     def pieces(self) -> Iterator[bytes]:
         for piece in self._pieces:
@@ -45,14 +50,18 @@ class Reading:
     def reach(self, position: int) -> None:
         """For a client that reads from the whole body: it has taken this many bytes."""
         at_end = position >= self._offsets[-1]
-        self.taken = len(self._pieces) if at_end else bisect_left(self._offsets, position)
+        self.taken = self.count if at_end else bisect_left(self._offsets, position)
+
+    def reach_event(self, index: int) -> None:
+        """For a client that takes the events one by one: it has taken this one."""
+        self.taken = bisect_right(self._bounds, index)
 
     def left_in_piece(self, position: int) -> int:
         following = bisect_right(self._offsets, position)
         return self._offsets[following] - position if following < len(self._offsets) else 0
 
     def finish(self) -> None:
-        self.taken = len(self._pieces)
+        self.taken = self.count
 
     def reply(self) -> Reply:
         """What the app has got so far."""

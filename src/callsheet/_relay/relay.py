@@ -1,33 +1,39 @@
 """Takes a request, and says whether to answer, forward or refuse it. Any transport can stand in front of it."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
-from callsheet._exchange import Reply
+from callsheet._exchange import Reply, Request
 from callsheet._relay.hosts import Hosts
 from callsheet._relay.log import Log, Passage
-from callsheet._relay.messages import Answer, Decision, Forward, Outgoing, Refuse
+from callsheet._relay.messages import Answer, Decision, Forward, Handshake, Outgoing, Refuse
 from callsheet._relay.source import Source
 from callsheet._relay.tap import next_tick
 from callsheet._relay.verdict import Evidence
 from callsheet._wire.bodies import JSON_HEADERS
 from callsheet._wire.endpoints import is_trace_upload
 from callsheet._wire.requests import RequestParser
+from callsheet._wire.servers import is_for_model, loopback_port
 
 
 class Relay:
-    def __init__(self, source: Source, log: Log, passthrough: Hosts) -> None:
+    def __init__(self, source: Source, log: Log, passthrough: Hosts, *, is_served: bool = False) -> None:
+        """A block that `is_served` may have its app in another process."""
         self.source = source
         self.log = log
         self.skips_waits = True
         """Whether the SDK may retry at once, since its last request met no server that it should spare."""
         self._passthrough = passthrough
+        self._is_served = is_served
         self._parser = RequestParser(log.pool)
+        self._connections: dict[int, int] = {}
+        """The number of each WebSocket that has carried a request."""
 
     def wants(self, url: str, headers: Mapping[str, str]) -> bool:
         """False leaves a request alone, before its body is read."""
         if is_trace_upload(url):
             return self.source.is_offline
-        if self.source.leaves_alone(url, headers):
+        if self.source.leaves_alone(url, headers) or (self._is_served and _may_be_for_the_app(url, headers)):
             return False
         return self.source.insists_on(url, headers) or url not in self._passthrough
 
@@ -37,7 +43,7 @@ class Relay:
             return Answer(Reply(200, JSON_HEADERS, {}))
         with self.log.lock:
             self.log.redactor.learn(outgoing.url, outgoing.headers)
-            sent = self._parser.parse(outgoing.method, outgoing.url, outgoing.content)
+            sent = self._parse(outgoing)
             tick = next_tick()
             decision = self.source.decide(sent, outgoing)
             self.skips_waits = not isinstance(decision, Forward)
@@ -54,6 +60,16 @@ class Relay:
                     return Refuse(self.log.note_refusal(error))
             return decision
 
+    def next_handshake(self, outgoing: Outgoing) -> Handshake:
+        with self.log.lock:
+            return self.source.next_handshake(self._parse(outgoing), outgoing)
+
+    def _parse(self, outgoing: Outgoing) -> Request:
+        sent = self._parser.parse(outgoing.method, outgoing.url, outgoing.content)
+        if outgoing.connection is None:
+            return sent
+        return replace(sent, connection=self._connections.setdefault(outgoing.connection, len(self._connections) + 1))
+
     def refuse(self, reason: str) -> Refuse:
         """For what a transport can't even present as a request."""
         with self.log.lock:
@@ -66,3 +82,8 @@ class Relay:
     def evidence(self) -> Evidence:
         with self.log.lock:
             return self.source.evidence()
+
+
+def _may_be_for_the_app(url: str, headers: Mapping[str, str]) -> bool:
+    """To replay such a request would mean that the app never runs."""
+    return not url.startswith("tcp:") and loopback_port(url) is not None and not is_for_model(url, headers)

@@ -8,6 +8,7 @@ from urllib.parse import urlsplit
 from callsheet._errors import LoopViolation
 from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._finding import Finding
+from callsheet._json import text_at
 from callsheet._ledger import RawHistory, Response
 from callsheet._observed import Observed
 from callsheet._relay.log import Log
@@ -18,15 +19,19 @@ from callsheet._relay.source import Source
 from callsheet._relay.verdict import Evidence
 from callsheet._report.mismatch import name_request
 from callsheet._rules import Policy
+from callsheet._simulator import streams
 from callsheet._simulator.director import Director
+from callsheet._simulator.failures import Interrupt
+from callsheet._simulator.parts import HangUp
 from callsheet._simulator.responses import CREATED_AT
-from callsheet._simulator.script import calls_in, script_of
+from callsheet._simulator.script import calls_in, parts_of, script_of
 from callsheet._simulator.server import Server
 from callsheet._simulator.tools import Toolbox
 from callsheet._simulator.unplayed import unplayed_finding
 from callsheet._text import brief, counted, listed
 from callsheet._wire.endpoints import Endpoint, endpoint_of, is_turn
 from callsheet._wire.servers import is_from_sdk
+from callsheet._wire.websocket import INJECT, STEER
 
 
 class BesideTheWire(Protocol):
@@ -90,12 +95,17 @@ class SimulatedSource(Source):
         if self._runaway.finding:
             return Refuse(self._runaway.stop(self._runaway.finding))
         endpoint = endpoint_of(sent.url)
-        if endpoint is None or (endpoint.kind == "responses" and not is_turn(sent)):
-            return Refuse(self._not_served(sent))
+        adds_to_a_response = sent.connection is not None and text_at(sent.fields, "type") in (STEER, INJECT)
+        if endpoint is None or (endpoint.kind == "responses" and not is_turn(sent) and not adds_to_a_response):
+            return Refuse(self._not_served(sent, outgoing))
         try:
-            return self._answer(endpoint, sent, len(outgoing.content))
+            return self._answer(endpoint, sent, outgoing)
         except Exception as error:  # From `answer`, or a schema that we can't serve: the app must not swallow it.
             return Refuse(error)
+        except BaseException as error:  # Such as `pytest.fail` in `answer`. Nobody would see it on our server.
+            if not outgoing.is_served:
+                raise
+            return Refuse(self.refusal_type(f"answer= raised {error!r}"))
 
     def on_first_refusal(self, sent: Request | None) -> None:
         if sent is not None:
@@ -111,8 +121,13 @@ class SimulatedSource(Source):
             findings=(self._runaway.finding,) if self._runaway.finding else (),
             findings_at_end=self._findings_on_script(),
             # An app that stops a model which would call for ever is right to leave its last call unanswered.
-            excuses_open_calls=self._director.is_endless,
+            excuses_open_calls=self._director.is_endless or self._has_hung_up(),
         )
+
+    def _has_hung_up(self) -> bool:
+        """The app then has no socket on which to answer, and may give up."""
+        steps = self._director.steps
+        return bool(steps) and HangUp() in parts_of(steps[-1].move)
 
     def leftover(self) -> Exception | None:
         if self._director.heard or not self._director.pending:
@@ -133,14 +148,14 @@ class SimulatedSource(Source):
         finding = unplayed_finding(self._director, self._log.redactor.text)
         return (*filter(None, [finding]), *self._backstage.unplayed())
 
-    def _answer(self, endpoint: Endpoint, sent: Request, size: int) -> Answer:
+    def _answer(self, endpoint: Endpoint, sent: Request, outgoing: Outgoing) -> Answer:
         __tracebackhide__ = True
         fetched = self._response_fetched_at(endpoint)
         self._streams.before_request(fetched)
         known_before = fetched.body if fetched and not fetched.is_final else None
-        reply = self._server.reply(endpoint, sent, size)
+        reply = self._server.reply(endpoint, sent, len(outgoing.content), is_served=outgoing.is_served)
         hold = self._backstage.hold_for_reply()
-        if reply.events is None:
+        if reply.events is None or reply.status != 200 or (sent.connection is not None and not is_turn(sent)):
             return Answer(reply, hold=hold)
 
         reading = Reading(reply)
@@ -150,7 +165,9 @@ class SimulatedSource(Source):
                 self._streams.add(reading, response)
         elif fetched and known_before:
             self._streams.add(reading, fetched, resumed_from=known_before)
-        return Answer(reply, hold=hold, reading=reading)
+        move = self._director.steps[-1].move if hold and sent.connection is not None else None
+        interrupted_at = len(streams.cut(reply.events, move.after)) if isinstance(move, Interrupt) else None
+        return Answer(reply, hold=hold, reading=reading, interrupted_at=interrupted_at)
 
     def _response_fetched_at(self, endpoint: Endpoint) -> Response | None:
         if endpoint.kind in ("response", "cancel"):
@@ -168,9 +185,12 @@ class SimulatedSource(Source):
         offered = sorted({brief(tool.name) for step in steps for tool in step.offer.tools})
         return f"the app's {counted(len(steps), 'request')} let the model call {listed(offered) or 'no tool'}"
 
-    def _not_served(self, sent: Request) -> Exception:
-        reason = (
-            f"{name_request(sent, None)} was refused: the simulated model serves only the Responses API.\n"
-            f'  Mock that request, or let it out with passthrough=["{brief(urlsplit(sent.url).hostname)}"].'
-        )
-        return self.refusal_type(self._log.redactor.text(reason))
+    def _not_served(self, sent: Request, outgoing: Outgoing) -> Exception:
+        why = "the simulated model serves only the Responses API."
+        if sent.raw is not None and endpoint_of(sent.url):
+            why = "its body is not a JSON object."
+        elif sent.connection is not None:
+            why = f"the simulated model takes no message of the type {brief(repr(text_at(sent.fields, 'type')))}."
+        elif not outgoing.is_served:
+            why += f'\n  Mock that request, or let it out with passthrough=["{brief(urlsplit(sent.url).hostname)}"].'
+        return self.refusal_type(self._log.redactor.text(f"{name_request(sent, None)} was refused: {why}"))

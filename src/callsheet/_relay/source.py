@@ -6,7 +6,7 @@ from datetime import datetime
 
 from callsheet._errors import CassetteMismatch
 from callsheet._exchange import Request
-from callsheet._relay.messages import Decision, Outgoing
+from callsheet._relay.messages import Decision, Handshake, Outgoing
 from callsheet._relay.verdict import Evidence
 
 
@@ -22,6 +22,9 @@ class Source(ABC):
     def leaves_alone(self, url: str, headers: Mapping[str, str]) -> bool:
         """Whether a request is none of its business, whatever the host."""
         return False
+
+    def next_handshake(self, sent: Request, outgoing: Outgoing) -> Handshake:
+        return Handshake.ACCEPTED
 
     @abstractmethod
     def decide(self, sent: Request, outgoing: Outgoing) -> Decision:

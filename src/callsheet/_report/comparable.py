@@ -16,7 +16,9 @@ from callsheet._text import plain
 from callsheet._wire.endpoints import endpoint_of
 from callsheet._wire.items import result_of
 
-_SHOWN_ELSEWHERE = frozenset({"model", "instructions", "tools", "input", "previous_response_id", "conversation"})
+_SHOWN_ELSEWHERE = frozenset(
+    {"type", "model", "instructions", "tools", "input", "previous_response_id", "conversation"}
+)
 _VOLATILE = frozenset({"id", "encrypted_content", "call_id", "approval_request_id", "container_id", "obfuscation"})
 # The lookahead asks for a digit or a capital, so that a long name in the app's own code is not taken for an id.
 _ID = re.compile(
@@ -82,11 +84,12 @@ class _ComparableWriter(Writer):
         elif turn.conversation:
             state = "conversation"
         yield from self._if_changed("state", state)
+        yield from self._if_changed("socket", turn.request.connection)
 
     def setup_rows(self, turn: Turn) -> Iterator[Row]:
         yield from self._if_changed("instructions", turn.fields.get("instructions"))
         # The fields of earlier requests are looked at too, since to drop one is a change.
-        earlier_fields = self._last_values.keys() - {"answered by", "state"}
+        earlier_fields = self._last_values.keys() - {"answered by", "state", "socket"}
         for name in sorted((turn.fields.keys() | earlier_fields) - _SHOWN_ELSEWHERE):
             yield from self._if_changed(name, turn.fields.get(name))
         yield from self._changed_tools(turn)

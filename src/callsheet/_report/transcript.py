@@ -13,6 +13,7 @@ from callsheet._report.writer import Row, Writer
 from callsheet._rules.wording import name_or_type
 from callsheet._text import brief, clip, counted, listed, plain
 from callsheet._wire.items import result_of, text_of
+from callsheet._wire.websocket import lane_of
 
 WIDTH = 400
 
@@ -118,6 +119,9 @@ class _ReadableWriter(Writer):
 
     def heading_rows(self, turn: Turn, *, is_retry: bool) -> Iterator[Row]:
         notes = [brief(text_at(turn.fields, "model") or "")]
+        if turn.request.connection is not None:
+            notes.append(f"socket {turn.request.connection}")
+            notes += [f"lane {brief(lane)}"] if (lane := lane_of(turn.fields)) else []
         notes.append("retry" if is_retry else _what_it_builds_on(turn))
         usage = turn.response.usage if turn.response else None
         if not self._short and usage and type(usage.get("total_tokens")) is int:

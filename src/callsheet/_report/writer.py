@@ -9,7 +9,7 @@ from callsheet._exchange import RawExchange, Reply
 from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._ledger import Entry, Issued, RawHistory, Response, Turn
 from callsheet._text import brief, host_of
-from callsheet._wire.items import name_of, payload_of, text_of
+from callsheet._wire.items import input_list, name_of, payload_of, text_of
 
 _LABEL_WIDTH = 12
 _URL_WIDTH = 400
@@ -51,7 +51,9 @@ class Writer(ABC):
     def rows_of(self, index: int, exchange: RawExchange) -> Iterator[Row]:
         turn = self.turns.get(index)
         if not turn:
-            yield from self.other_request_rows(exchange)
+            is_http = exchange.sent.connection is None
+            yield from self.other_request_rows(exchange) if is_http else self._message_rows(exchange)
+            yield from _closing_rows(exchange.reply)
             yield from _staleness_rows(exchange)
             return
         is_retry = turn.number in self._shown_turn_numbers
@@ -64,6 +66,7 @@ class Writer(ABC):
         if turn.response:
             yield from self._received_rows(turn.response)
         yield from self.ending_rows(turn, exchange.reply)
+        yield from _closing_rows(exchange.reply)
 
     @abstractmethod
     def heading_rows(self, turn: Turn, *, is_retry: bool) -> Iterator[Row]:
@@ -125,6 +128,22 @@ class Writer(ABC):
         path = urlsplit(exchange.url).path  # The query is left out, since it may hold secrets.
         target = brief(f"{exchange.method} {host_of(exchange.url)}{path}", _URL_WIDTH)
         yield Row("heading", "http", f"{target}  {exchange.status or 'no reply'}")
+
+    def _message_rows(self, exchange: RawExchange) -> Iterator[Row]:
+        """A message on a WebSocket that is no turn, such as one that steers."""
+        sent, reply = exchange.sent, exchange.reply
+        kinds = (text_at(frame, "type") or "" for frame in reply.events or ())
+        own_kind = text_at(sent.fields, "type") or "message"
+        answers = [brief(kind.removeprefix(f"{own_kind}.")) for kind in kinds if kind.startswith((own_kind, "error"))]
+        yield Row("note", "socket", f"{brief(own_kind)}  {', '.join(answers)}".rstrip())
+        for item in input_list(sent.body.get("input") if isinstance(sent.body, dict) else None):
+            if text_at(item, "role") == "user":
+                yield Row("user", "user", self.spell(text_of(item.get("content"))))
+        for item in list_at(reply.body, "output"):
+            if text_at(item, "type") == "message":
+                yield Row("model", "assistant", self.spell(text_of(item.get("content"))))
+            elif isinstance(item, dict) and "call_id" in item:
+                yield Row("call", "call", self._spell_call(item, text_at(item, "call_id")))
 
     def _sent_rows(self, turn: Turn) -> Iterator[Row]:
         for entry in turn.new:
@@ -188,6 +207,11 @@ class Writer(ABC):
 def _staleness_rows(exchange: RawExchange) -> Iterator[Row]:
     if exchange.reply.is_stale:
         yield Row("note", "stale", "the reply was recorded for another request")
+
+
+def _closing_rows(reply: Reply) -> Iterator[Row]:
+    if reply.close_code is not None:
+        yield Row("note", "socket", f"closed by the server, with code {reply.close_code}")
 
 
 def _error_message(body: Json) -> str | None:

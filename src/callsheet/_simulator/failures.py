@@ -112,4 +112,11 @@ class ContextOverflow:
     __module__ = "callsheet"
 
 
-Failure = HttpError | Disconnect | Failed | Expired | ContextOverflow
+@dataclass(frozen=True)
+class SocketLimit:
+    """A whole turn: the WebSocket has been open for 60 minutes, so the server sends an `error` event and closes it."""
+
+    __module__ = "callsheet"
+
+
+Failure = HttpError | Disconnect | Failed | Expired | ContextOverflow | SocketLimit

@@ -2,8 +2,16 @@
 
 from collections.abc import Callable
 
-from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, HttpError, Interrupt
-from callsheet._simulator.parts import Call, Refusal, Slow, Truncated
+from callsheet._simulator.failures import (
+    ContextOverflow,
+    Disconnect,
+    Expired,
+    Failed,
+    HttpError,
+    Interrupt,
+    SocketLimit,
+)
+from callsheet._simulator.parts import Call, HangUp, Refusal, Slow, Truncated
 from callsheet._simulator.script import Move, calls_in, is_endless, is_stuck
 from callsheet._simulator.tools import PlayableTool
 
@@ -27,6 +35,10 @@ def fault_in(move: Move, tool_for: ToolFor) -> tuple[str, str] | None:
             return "expired", "the server forgot the previous response, for good"
         case ContextOverflow():
             return "context-overflow", "the input was too long"
+        case SocketLimit():
+            return "socket-limit", "the WebSocket reached its limit of 60 minutes"
+    if HangUp() in move:
+        return "hang-up", "the server closed the WebSocket after this response"
     if any(isinstance(part, Truncated) for part in move):
         return "truncated", "the response ran out of tokens"
     if any(isinstance(part, Refusal) for part in move):

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from callsheet._simulator import app_faults
-from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, Failure, HttpError
+from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, Failure, HttpError, SocketLimit
 from callsheet._simulator.fuzz_director import STRAY_TOOL
 from callsheet._simulator.offer import Offer
-from callsheet._simulator.parts import ODDITIES, Call, OddStream, Part, Reasoning, Refusal, Running, Truncated
+from callsheet._simulator.parts import ODDITIES, Call, HangUp, OddStream, Part, Reasoning, Refusal, Running, Truncated
 from callsheet._simulator.script import Move
 from callsheet._simulator.tools import PlayableTool
 
@@ -99,6 +99,8 @@ _FAULTS = {
     "rate-limit": _Fault(lambda tools: _retried(HttpError(429))),
     "server-error": _Fault(lambda tools: _retried(HttpError(500), HttpError(503))),
     "disconnect": _Fault(_disconnect),
+    "hang-up": _Fault(lambda tools: [[(tools[0].typical, HangUp())]], piece=HangUp()),
+    "socket-limit": _Fault(lambda tools: [[SocketLimit()]], piece=SocketLimit()),
     "failed": _Fault(lambda tools: [[Failed()], [Failed(_TEXT)]]),
     "expired": _Fault(lambda tools: [[Expired()]], piece=Expired()),
     "context-overflow": _Fault(lambda tools: [[ContextOverflow()]], piece=ContextOverflow()),
@@ -110,12 +112,17 @@ _FAULTS = {
 
 OF_THE_APP = ("tool-error", "interrupt", "reorder")
 """The faults that befall the app's own work, and not the model."""
+OF_A_SOCKET = ("hang-up", "socket-limit")
 
 
-def fault_names(faults: Faults | None, *, in_a_conversation: bool = False) -> list[str]:
-    """The `faults` argument, checked, and in an order that doesn't depend on the user's."""
+def fault_names(faults: Faults | None, *, in_a_conversation: bool = False, is_served: bool = False) -> list[str]:
+    """The `faults` argument, checked, and in an order that doesn't depend on the user's.
+
+    An app that `is_served` may be in another process, where no fault of its own work can reach it.
+    """
     if faults is True:
-        usual = {name: fault for name, fault in _FAULTS.items() if not fault.only_by_name}
+        out_of_reach = OF_THE_APP if is_served else ()
+        usual = {name: fault for name, fault in _FAULTS.items() if not fault.only_by_name and name not in out_of_reach}
         return [name for name, fault in usual.items() if in_a_conversation or not fault.needs_a_next_message]
     if faults is False or faults is None:
         return []
@@ -123,6 +130,8 @@ def fault_names(faults: Faults | None, *, in_a_conversation: bool = False) -> li
     unknown = names - _FAULTS.keys()
     if unknown:
         raise ValueError(f"faults may hold {', '.join(map(repr, _FAULTS))}, not {min(map(repr, unknown))}")
+    if is_served and not names.isdisjoint(OF_THE_APP):
+        raise ValueError(f"the fault {min(names.intersection(OF_THE_APP))!r} can't be played in another process")
     return [name for name in _FAULTS if name in names]
 
 

@@ -9,11 +9,12 @@ from callsheet._ledger import Entry
 from callsheet._schema.generator import Generator
 from callsheet._simulator import models
 from callsheet._simulator.declarations import Declarations
-from callsheet._simulator.failures import ContextOverflow, Expired, Failure
-from callsheet._simulator.parts import Call, Item, OddStream, Part, Running
+from callsheet._simulator.failures import ContextOverflow, Expired, Failure, SocketLimit
+from callsheet._simulator.parts import Call, HangUp, Item, OddStream, Part, Running
 from callsheet._simulator.tools import PlayableTool, generator_of
 from callsheet._wire.items import name_of, text_of_output
 from callsheet._wire.tools import Tool
+from callsheet._wire.websocket import CREATE, is_streamed
 
 COMPACTION = Item({"type": "compaction"})
 
@@ -23,6 +24,8 @@ class Offer:
     fields: JsonObject
     declarations: Declarations
     context: Entry
+    is_served: bool = False
+    """Whether the request came to our loopback server, and so perhaps from another process."""
     is_aside: bool = False
     """Whether a handler is asking something of its own: a call is open, and this request has no tools or history."""
 
@@ -171,7 +174,11 @@ class Offer:
 
     @property
     def streams(self) -> bool:
-        return bool(self.fields.get("stream"))
+        return is_streamed(self.fields)
+
+    @property
+    def is_on_a_socket(self) -> bool:
+        return self.fields.get("type") == CREATE
 
     @property
     def is_polled(self) -> bool:
@@ -193,6 +200,8 @@ class Offer:
             return "background=True and no stream"
         if isinstance(piece, OddStream) and not self.streams:
             return "stream=True"
+        if isinstance(piece, HangUp | SocketLimit) and not self.is_on_a_socket:
+            return "a WebSocket"
         return None
 
 

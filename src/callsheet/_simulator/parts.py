@@ -200,7 +200,14 @@ class Slow:
     __module__ = "callsheet"
 
 
-Manner = Running | OddStream | Slow
+@dataclass(frozen=True)
+class HangUp:
+    """Has the server close the WebSocket once its turn's response is complete."""
+
+    __module__ = "callsheet"
+
+
+Manner = Running | OddStream | Slow | HangUp
 """A part that says how its turn is delivered, and makes no item."""
 Part = str | Call | Reasoning | Refusal | Truncated | Item | Manner
 Parts = tuple[Part, ...]
@@ -213,7 +220,7 @@ def checked_parts(turn: object, where: str) -> Parts:
         if not isinstance(part, Part):
             raise TypeError(
                 f"{where}: {part!r:.80} is not text, Call(...), Reasoning(), Refusal(...), Truncated(...), Item(...), "
-                "Running(...), OddStream(...) or Slow()"
+                "Running(...), OddStream(...), Slow() or HangUp()"
             )
     return parts
 

@@ -8,11 +8,20 @@ from callsheet._json import JsonObject, encoded, text_at
 from callsheet._ledger import Turn
 from callsheet._simulator import responses, streams
 from callsheet._simulator.endpoints import json_reply, refused
-from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, HttpError, Interrupt
+from callsheet._simulator.failures import (
+    ContextOverflow,
+    Disconnect,
+    Expired,
+    Failed,
+    HttpError,
+    Interrupt,
+    SocketLimit,
+)
 from callsheet._simulator.ids import Ids
 from callsheet._simulator.offer import Offer
+from callsheet._simulator.on_sockets import at_the_limit
 from callsheet._simulator.output import Output
-from callsheet._simulator.parts import OddStream, Running
+from callsheet._simulator.parts import HangUp, OddStream, Running
 from callsheet._simulator.script import Move, parts_of
 from callsheet._simulator.stored import StoredResponses
 from callsheet._simulator.tokens import ContextSizes, estimated_tokens
@@ -20,6 +29,7 @@ from callsheet._wire.api_errors import ApiError, previous_response_not_found
 from callsheet._wire.bodies import JSON_HEADERS, NO_WAIT, STREAM_HEADERS
 from callsheet._wire.endpoints import conversation_of
 from callsheet._wire.events import final_response
+from callsheet._wire.websocket import CLOSED_NORMALLY
 
 _CONNECTION_LOST = "RemoteProtocolError"
 _TOO_LONG = ApiError(
@@ -74,10 +84,14 @@ class Replies:
     def _failure_before_a_response(self, offer: Offer, move: Move) -> Reply | None:
         if isinstance(move, HttpError):
             return _http_error(move.status)
+        if isinstance(move, SocketLimit):
+            return at_the_limit()
         if isinstance(move, Expired):
             previous_id = text_at(offer.fields, "previous_response_id") or ""
             self._stored.expire(previous_id)
             return refused(previous_response_not_found(previous_id))
+        if isinstance(move, ContextOverflow) and offer.is_on_a_socket:
+            return refused(_TOO_LONG)  # A `response.failed` after the error would be taken for the next request's.
         if offer.streams:
             return None
         if isinstance(move, Disconnect):
@@ -102,12 +116,13 @@ def _delivered(body: JsonObject, offer: Offer, move: Move) -> Reply:
         return json_reply(body)
     oddities = [part.oddity for part in parts_of(move) if isinstance(part, OddStream)]
     events = streams.events_of(body, oddities)
-    if isinstance(move, Disconnect):
+    # An interrupt stops only the app, so the rest of the response still comes on a socket that the app keeps.
+    if isinstance(move, Disconnect) and not (isinstance(move, Interrupt) and offer.is_on_a_socket):
         events = streams.cut(events, move.after)
         return Reply(200, STREAM_HEADERS, final_response(events), events, error=_error_of(move))
     if isinstance(move, ContextOverflow):
         events = streams.with_error(events, _TOO_LONG)
-    return Reply(200, STREAM_HEADERS, body, events)
+    return Reply(200, STREAM_HEADERS, body, events, close_code=CLOSED_NORMALLY if HangUp() in parts_of(move) else None)
 
 
 def _error_of(move: Disconnect) -> str:

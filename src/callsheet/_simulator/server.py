@@ -14,6 +14,7 @@ from callsheet._simulator.director import Director
 from callsheet._simulator.endpoints import Endpoints, refused
 from callsheet._simulator.ids import Ids
 from callsheet._simulator.offer import COMPACTION, Offer
+from callsheet._simulator.on_sockets import as_events, too_late_for
 from callsheet._simulator.replies import Replies
 from callsheet._simulator.runaway import RunawayWatch
 from callsheet._simulator.stored import StoredResponses
@@ -42,14 +43,16 @@ class Server:
         self._latest_with_calls: Response | None = None
         self._declarations: dict[tuple[int, object], Declarations] = {}
 
-    def reply(self, endpoint: Endpoint, sent: Request, size: int) -> Reply:
+    def reply(self, endpoint: Endpoint, sent: Request, size: int, *, is_served: bool) -> Reply:
         """`size` is that of the request's body, in bytes."""
         __tracebackhide__ = True
         if endpoint.kind == "responses":
-            reply = self._reply_to_turn(sent, size)
+            reply = (sent.connection and too_late_for(sent)) or self._reply_to_turn(sent, size, is_served)
         else:
             reply = self._reply_elsewhere(endpoint, sent, size)
-        if reply.status is not None:
+        if sent.connection is not None:
+            reply = as_events(reply, sent)
+        elif reply.status is not None:
             reply = replace(reply, headers={**reply.headers, "x-request-id": self._request_ids.new("req")})
         turn = self.ledger.add(RawExchange(sent, reply))
         response = turn.response if turn else self._response_at(endpoint)
@@ -70,10 +73,10 @@ class Server:
     def _response_at(self, endpoint: Endpoint) -> Response | None:
         return self.ledger.response(endpoint.ids[0]) if endpoint.kind == "response" else None
 
-    def _reply_to_turn(self, sent: Request, size: int) -> Reply:
+    def _reply_to_turn(self, sent: Request, size: int, is_served: bool) -> Reply:
         __tracebackhide__ = True
         turn = self.ledger.preview(sent)
-        offer = self._offer_of(turn)
+        offer = self._offer_of(turn, is_served)
         reply = self._reply_without_the_script(turn, offer, size)
         if reply is not None:
             self._stop_at(self._watch.note(turn, offer, None))
@@ -92,20 +95,21 @@ class Server:
         rejected = rejection(turn, self._policy)
         if rejected:
             return refused(rejected.api_error)
-        if object_at(turn.fields, "prompt_cache_options").get("prewarm") is True:
+        is_a_warm_up = offer.is_on_a_socket and turn.fields.get("generate") is False
+        if is_a_warm_up or object_at(turn.fields, "prompt_cache_options").get("prewarm") is True:
             return self._replies.to(turn, offer, (), size).reply
         if turn.context.type == "compaction_trigger":
             return self._replies.to(turn, offer, (COMPACTION,), size).reply
         return None
 
-    def _offer_of(self, turn: Turn) -> Offer:
+    def _offer_of(self, turn: Turn, is_served: bool) -> Offer:
         # Requests with equal tools share one list, which the pool keeps alive, so its id is a safe and cheap key.
         key = (id(turn.fields.get("tools")), turn.context.declaring)
         if key not in self._declarations:
             self._declarations[key] = declarations_of(turn, self._toolbox)
         declarations = self._declarations[key]
         is_aside = not declarations.playable and not turn.follows and self._a_call_waits()
-        return Offer(turn.fields, declarations, turn.context, is_aside)
+        return Offer(turn.fields, declarations, turn.context, is_served, is_aside)
 
     def _a_call_waits(self) -> bool:
         """Whether the app still owes an output, and so may be inside a handler."""

@@ -10,7 +10,15 @@ from callsheet._json import JsonObject
 from callsheet._schema.limits import ShortRefusals
 from callsheet._schema.tools import read_tool
 from callsheet._simulator.failures import Disconnect
-from callsheet._simulator.faults import MOST_EVENTS, OF_THE_APP, Faults, fault_names, faulty_scripts, long_turn
+from callsheet._simulator.faults import (
+    MOST_EVENTS,
+    OF_A_SOCKET,
+    OF_THE_APP,
+    Faults,
+    fault_names,
+    faulty_scripts,
+    long_turn,
+)
 from callsheet._simulator.offer import hosted_items
 from callsheet._simulator.parts import Call, Item, Part, Reasoning
 from callsheet._simulator.script import Move, Script, calls_in, script_of
@@ -56,7 +64,7 @@ def scripts(
     __tracebackhide__ = True
     if isinstance(tools, Mapping | str):
         raise TypeError("scripts takes a list of tools")
-    names = [name for name in fault_names(faults) if faults is not True or name not in OF_THE_APP]
+    names = [name for name in fault_names(faults) if faults is not True or name not in OF_THE_APP + OF_A_SOCKET]
     if of_the_app := [name for name in names if name in OF_THE_APP]:
         raise ValueError(f"scripts can't hold the fault {of_the_app[0]!r}. Use fuzz_loop or fuzz_conversation for it")
     toolbox = Toolbox(values or {})

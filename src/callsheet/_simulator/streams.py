@@ -2,17 +2,21 @@
 
 from collections.abc import Collection, Iterator
 from itertools import groupby
+from typing import TypeVar
 
 from callsheet._json import JsonObject, text_at
 from callsheet._simulator.parts import Oddity
 from callsheet._simulator.responses import unfinished
 from callsheet._wire.api_errors import ApiError
+from callsheet._wire.events import Frame
 from callsheet._wire.kinds import KINDS, CallKind, ItemKind
 from callsheet._wire.kinds.base import Event
 
 Events = tuple[JsonObject, ...]
 _Block = list[Event]
 """The events of one item, from the one that adds it to the one that calls it done."""
+
+F = TypeVar("F", JsonObject, Frame)
 
 _UNKNOWN_KIND = ItemKind()
 
@@ -24,10 +28,10 @@ def events_of(body: JsonObject, oddities: Collection[Oddity] = ()) -> Events:
     )
 
 
-def cut(events: Events, after: int | None) -> Events:
+def cut(events: tuple[F, ...], after: int | None) -> tuple[F, ...]:
     """The first `after` events, but never the last. With None, those up to the last item's first delta."""
     if after is None:
-        starts = [index for index, event in enumerate(events) if event["type"] == "response.output_item.added"]
+        starts = [index for index, event in enumerate(events) if text_at(event, "type") == "response.output_item.added"]
         start = starts[-1] if starts else len(events)
         first_delta = next((index for index in range(start, len(events)) if "delta" in events[index]), start)
         after = first_delta + 1

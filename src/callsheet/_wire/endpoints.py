@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 from callsheet._exchange import Request
 from callsheet._json import text_at
+from callsheet._wire.websocket import CREATE, SOCKET_METHOD
 
 Kind = Literal[
     "responses",
@@ -68,6 +69,8 @@ def other_api_path(url: str) -> str | None:
 def is_turn(request: Request) -> bool:
     """Whether a request asks the model for a response. A survey's `POST /responses` does not."""
     endpoint = endpoint_of(request.url)
+    if request.method == SOCKET_METHOD:
+        return text_at(request.fields, "type") == CREATE
     if request.method != "POST" or not endpoint or endpoint.kind != "responses":
         return False
     if request.input_list is not None:
@@ -85,7 +88,13 @@ def speaks_api(request: Request) -> bool:
     if endpoint.kind == "conversations":
         fields = request.fields or {}
         return request.method == "POST" and isinstance(fields, dict) and fields.keys() <= {"items", "metadata"}
-    return endpoint.kind != "responses" or is_turn(request)
+    return endpoint.kind != "responses" or request.method == SOCKET_METHOD or is_turn(request)
+
+
+def is_socket_mode(url: str) -> bool:
+    """Whether a WebSocket to this URL speaks the Responses API, and not Realtime or anything else."""
+    endpoint = endpoint_of(url)
+    return endpoint is not None and endpoint.kind == "responses"
 
 
 def conversation_of(request: Request) -> str | None:

@@ -10,6 +10,7 @@ Frame = JsonObject | str
 
 TERMINAL = frozenset({"response.completed", "response.incomplete", "response.failed"})
 
+AFTER_FRAME = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
 _FRAME_END = re.compile(r"(?>\r\n|\n|\r){2}")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 

@@ -5,6 +5,8 @@ import re
 from collections.abc import Iterator, Mapping
 from urllib.parse import SplitResult, urlsplit
 
+from callsheet._wire import served
+
 DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 
 _BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
@@ -82,8 +84,8 @@ def _carries_the_key(headers: Mapping[str, str]) -> bool:
 
 
 def _base_urls_at(host: str, port: int | None) -> Iterator[SplitResult]:
-    for name in _BASE_URL_VARIABLES:
-        url = os.environ.get(name)
+    displaced = [each.upstream for each in list(served.by_port.values())]
+    for url in [*map(os.environ.get, _BASE_URL_VARIABLES), *displaced]:
         if not url:
             continue
         try:

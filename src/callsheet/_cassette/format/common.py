@@ -6,7 +6,9 @@ from datetime import datetime
 
 from callsheet._exchange import RawExchange
 
-VERSION = 3
+VERSION = 4
+WITHOUT_SOCKETS = 3
+"""Format 4 adds only WebSockets, so a cassette with none is still written for the releases that read up to this."""
 
 SHARED_LISTS = ("tools", "messages", "output", "input")
 """The fields of a body whose elements are each stored once, in the order that they are read."""
@@ -33,8 +35,9 @@ class Recording:
     order: tuple[int, ...] = ()
     """What happened when: `n` is the sending of exchange n, and `-n` its finishing. Empty if none overlapped."""
     own_apps: tuple[OwnApp, ...] = ()
-    version: int = VERSION
-    """The format. Format 1 can't say whether exchanges overlapped, and spells aiohttp's forms its own way."""
+    version: int = WITHOUT_SOCKETS
+    """The format, unless its exchanges need a newer. Format 1 can't say whether exchanges overlapped, and
+    spells aiohttp's forms its own way."""
     made: Mapping[str, Sequence[str]] = field(default_factory=dict)
     """By kind, the values in its requests that its run made anew."""
     is_foreign: bool = False

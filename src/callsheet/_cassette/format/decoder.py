@@ -14,6 +14,7 @@ from callsheet._exchange import Items, Pool, RawExchange, Reply, Request
 from callsheet._json import Json, JsonObject
 from callsheet._origins.stopwatch import Stamp
 from callsheet._wire.events import BareEvent, Frame
+from callsheet._wire.websocket import SOCKET_METHOD
 
 # References let a small file stand for long lists.
 MAX_LIST = 100_000
@@ -89,6 +90,16 @@ def _stamp(stored: list[Json] | None) -> Stamp | None:
             if offset is not None and is_plausible:
                 return Stamp(at.timestamp(), int(offset.total_seconds()), into_block, into_process)
     raise ValueError('"sent" should be a time with its offset from UTC, and two numbers of seconds')
+
+
+def _arrivals(runs: list[Json] | None, events: int) -> tuple[int, ...]:
+    if not runs:
+        return ()
+    lists = [_typed(run, list, 'each of "arrivals"') for run in runs]
+    pairs = [[_typed(number, int, 'each number in "arrivals"') for number in run] for run in lists]
+    if any(len(pair) != 2 or min(pair) < 0 for pair in pairs) or sum(count for _, count in pairs) != events:
+        raise ValueError(f'"arrivals" should hold runs, each as [first, count], for {events} events, or be left out')
+    return tuple(number for first, count in pairs for number in range(first, first + count))
 
 
 _KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer", bool: "true or false"}
@@ -177,7 +188,8 @@ class _Decoder:
             if isinstance(fields.get("input"), Items):
                 items = fields.pop("input")
             fields.update(self._pool.fields(fields))
-        return Request(method, url, fields, items, _raw(stored, "request"))
+        connection = _field(stored, "connection", int) if method == SOCKET_METHOD else None
+        return Request(method, url, fields, items, _raw(stored, "request"), connection)
 
     def _reply(self, number: int, stored: JsonObject) -> Reply:
         response = _optional(stored, "response", dict)
@@ -201,6 +213,8 @@ class _Decoder:
             exception=_optional(stored, "exception", dict),
             deadline=_optional(stored, "deadline", int),
             is_stale=bool(_optional(stored, "stale", bool)),
+            close_code=_optional(stored, "close_code", int),
+            arrivals=_arrivals(_optional(stored, "arrivals", list), len(events or ())),
         )
 
     def _body(self, name: str, stored: JsonObject) -> JsonObject:

@@ -1,11 +1,12 @@
 """A recording to the JSON document that stores each of its items once."""
 
 from base64 import b64encode
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta, timezone
 
 from callsheet._cassette.format.changes import identity_of, shorter_form, shortest_form
-from callsheet._cassette.format.common import SHARED_LISTS, OwnApp, Recording
+from callsheet._cassette.format.common import SHARED_LISTS, VERSION, OwnApp, Recording
 from callsheet._cassette.format.stream_rows import stream_fields
 from callsheet._exchange import Items, Pool, RawExchange, Reply, Request, without_input_list
 from callsheet._json import Json, JsonObject, text_at
@@ -15,8 +16,9 @@ from callsheet._origins.stopwatch import Stamp
 def encode(recording: Recording) -> JsonObject:
     encoder = _Encoder()
     models = {text_at(exchange.reply.body, "model") for exchange in recording.exchanges}
+    has_sockets = any(exchange.sent.connection for exchange in recording.exchanges)
     document: JsonObject = {
-        "callsheet": recording.version,
+        "callsheet": VERSION if has_sockets else recording.version,
         "recorded_at": recording.recorded_at.astimezone(UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "models": sorted(model for model in models if model is not None),
     }
@@ -74,6 +76,7 @@ class _Encoder:
 
     def exchange(self, number: int, exchange: RawExchange) -> JsonObject:
         stored: JsonObject = {"exchange": number, "method": exchange.method, "url": exchange.url}
+        stored |= _those_given(connection=exchange.sent.connection)
         if exchange.in_teardown:
             stored["teardown"] = True
         if exchange.reply.is_stale:
@@ -103,7 +106,9 @@ class _Encoder:
         if reply.events is not None:
             stored |= stream_fields(f"{number}.response", reply.body or {}, reply.events)
         stored |= _those_given(error=reply.error, error_text=reply.error_text)
-        stored |= _those_given(exception=reply.exception, deadline=reply.deadline)
+        stored |= _those_given(exception=reply.exception, deadline=reply.deadline, close_code=reply.close_code)
+        if reply.arrivals:
+            stored["arrivals"] = _as_runs(reply.arrivals)
         if reply.closed_early:
             stored["closed_early"] = True
         return stored
@@ -170,6 +175,17 @@ class _Encoder:
         if isinstance(element, dict):
             return shorter_form(element, self._namesakes.get(identity_of(element))), 1
         return [element], 1
+
+
+def _as_runs(numbers: Sequence[int]) -> list[list[int]]:
+    """The first of each run of consecutive numbers, with the length of that run."""
+    runs: list[list[int]] = []
+    for number in numbers:
+        if runs and sum(runs[-1]) == number:
+            runs[-1][1] += 1
+        else:
+            runs.append([number, 1])
+    return runs
 
 
 def _those_given(**fields: Json) -> JsonObject:

@@ -36,6 +36,7 @@ class Sender(NamedTuple):
     headers: Mapping[str, str]
     is_aiohttp: bool
     stamp: Stamp | None = None
+    is_served: bool = False
 
     @property
     def is_sdk(self) -> bool:
@@ -196,7 +197,7 @@ class Player:
         self.bindings.begin_comparison(self.exchanges[index].stamp, sender.stamp)
 
     def _is_any_host(self, index: int, sent: Request, sender: Sender) -> bool:
-        return (self._went_to_api[index] and speaks_api(sent)) or sender.is_sdk
+        return (self._went_to_api[index] and speaks_api(sent)) or sender.is_served or sender.is_sdk
 
     @cached_property
     def _comparison(self) -> Comparison:

@@ -39,6 +39,7 @@ def fuzz_conversation(
     recordings: Recordings | None = None,
     must_reach: MustReach = (),
     handlers: NamedHandlers | None = None,
+    serve: bool = False,
 ) -> Reach:
     """Hold many conversations with a chat, each against a script of a simulated model, and with faults along the way.
 
@@ -68,12 +69,15 @@ def fuzz_conversation(
         recordings: As for `fuzz_loop`.
         must_reach: As for `fuzz_loop`.
         handlers: As for `fuzz_loop`.
+        serve: As for `fuzz_loop`.
 
     Returns:
         What was reached, and what was left out.
     """
     __tracebackhide__ = True
-    discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds, in_a_conversation=True)
+    discovery = Discovery(
+        values=values, exclude=exclude, faults=faults, max_rounds=max_rounds, serve=serve, in_a_conversation=True
+    )
     fuzzed = FuzzedConversation(
         start,
         discovery,
@@ -88,6 +92,7 @@ def fuzz_conversation(
     survey = Survey(
         key_for(start, invariant),
         is_loop=True,
+        is_served=discovery.is_served,
         budget=Budget(max_examples, seconds),
         effects=effects,
         recordings=recordings,
@@ -116,6 +121,7 @@ async def afuzz_conversation(
     recordings: Recordings | None = None,
     must_reach: MustReach = (),
     handlers: NamedHandlers | None = None,
+    serve: bool = False,
 ) -> Reach:
     """`fuzz_conversation` for an async test. Every example runs on the test's own asyncio event loop.
 
@@ -139,12 +145,15 @@ async def afuzz_conversation(
         recordings: As for `fuzz_loop`.
         must_reach: As for `fuzz_loop`.
         handlers: As for `fuzz_loop`.
+        serve: As for `fuzz_loop`.
 
     Returns:
         What was reached, and what was left out.
     """
     __tracebackhide__ = True
-    discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds, in_a_conversation=True)
+    discovery = Discovery(
+        values=values, exclude=exclude, faults=faults, max_rounds=max_rounds, serve=serve, in_a_conversation=True
+    )
     fuzzed = FuzzedConversation(
         start,
         discovery,
@@ -159,6 +168,7 @@ async def afuzz_conversation(
     survey = Survey(
         key_for(start, invariant),
         is_loop=True,
+        is_served=discovery.is_served,
         budget=Budget(max_examples, seconds),
         effects=effects,
         recordings=recordings,

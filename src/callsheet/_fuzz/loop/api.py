@@ -37,6 +37,7 @@ def fuzz_loop(
     recordings: Recordings | None = None,
     must_reach: MustReach = (),
     handlers: NamedHandlers | None = None,
+    serve: bool = False,
 ) -> Reach:
     """Call `app()` once for each script of a simulated model: known dangerous ones, then those that Hypothesis finds.
 
@@ -53,8 +54,9 @@ def fuzz_loop(
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script. Use it for a router's or a guardrail's request.
         faults: Failures to play, of "truncated", "malformed-arguments", "unknown-tool", "refusal", "rate-limit",
-            "server-error", "disconnect", "failed", "expired", "context-overflow", "reorder" and "endless-calls". True
-            is all of them. "stuck", "odd-stream", "tool-error" and "interrupt" are played only by name.
+            "server-error", "disconnect", "failed", "expired", "context-overflow", "hang-up", "socket-limit", "reorder"
+            and "endless-calls". True is all of them. "stuck", "odd-stream", "tool-error" and "interrupt" are played
+            only by name.
         raises: The exceptions that the app may end with. After a failure of the server, it may also end with the
             SDK's error, or with its own if that is raised from the SDK's.
         invariant: Is given the history and the app's result. It fails the example by raising, or by returning a
@@ -73,12 +75,13 @@ def fuzz_loop(
             cassettes of the test's module.
         must_reach: Functions that must have run. If one has not, it raises `FuzzFailure`.
         handlers: For each tool whose function can't be found, that function.
+        serve: Start a loopback server, and point `OPENAI_BASE_URL` at it, for an app in another process.
 
     Returns:
         What was reached, and what was left out.
     """
     __tracebackhide__ = True
-    discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds)
+    discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds, serve=serve)
     fuzzed = FuzzedLoop(
         app,
         discovery,
@@ -92,6 +95,7 @@ def fuzz_loop(
     survey = Survey(
         key_for(app, invariant),
         is_loop=True,
+        is_served=discovery.is_served,
         budget=Budget(max_examples, seconds),
         effects=effects,
         recordings=recordings,
@@ -119,6 +123,7 @@ async def afuzz_loop(
     recordings: Recordings | None = None,
     must_reach: MustReach = (),
     handlers: NamedHandlers | None = None,
+    serve: bool = False,
 ) -> Reach:
     """`fuzz_loop` for an async test. Every example runs on the test's own asyncio event loop.
 
@@ -129,8 +134,9 @@ async def afuzz_loop(
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script. Use it for a router's or a guardrail's request.
         faults: Failures to play, of "truncated", "malformed-arguments", "unknown-tool", "refusal", "rate-limit",
-            "server-error", "disconnect", "failed", "expired", "context-overflow", "reorder" and "endless-calls". True
-            is all of them. "stuck", "odd-stream", "tool-error" and "interrupt" are played only by name.
+            "server-error", "disconnect", "failed", "expired", "context-overflow", "hang-up", "socket-limit", "reorder"
+            and "endless-calls". True is all of them. "stuck", "odd-stream", "tool-error" and "interrupt" are played
+            only by name.
         raises: The exceptions that the app may end with. After a failure of the server, it may also end with the
             SDK's error, or with its own if that is raised from the SDK's.
         invariant: Is given the history and the app's result. It fails the example by raising, or by returning a
@@ -149,12 +155,13 @@ async def afuzz_loop(
             cassettes of the test's module.
         must_reach: Functions that must have run. If one has not, it raises `FuzzFailure`.
         handlers: For each tool whose function can't be found, that function.
+        serve: Start a loopback server, and point `OPENAI_BASE_URL` at it, for an app in another process.
 
     Returns:
         What was reached, and what was left out.
     """
     __tracebackhide__ = True
-    discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds)
+    discovery = Discovery(values=values, exclude=exclude, faults=faults, max_rounds=max_rounds, serve=serve)
     fuzzed = FuzzedLoop(
         app,
         discovery,
@@ -168,6 +175,7 @@ async def afuzz_loop(
     survey = Survey(
         key_for(app, invariant),
         is_loop=True,
+        is_served=discovery.is_served,
         budget=Budget(max_examples, seconds),
         effects=effects,
         recordings=recordings,

@@ -15,6 +15,8 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
+from callsheet import _settings
+from callsheet._blocks.block import checked_serve
 from callsheet._json import text_at
 from callsheet._simulator.director import Step
 from callsheet._simulator.faults import Faults, fault_names, what_it_needs
@@ -104,10 +106,14 @@ class Discovery:
         faults: Faults = (),
         max_rounds: int | None = None,
         in_a_conversation: bool = False,
+        serve: bool = False,
     ) -> None:
+        self.serve = checked_serve(serve)
+        self.is_served = serve or _settings.current().uses_shared_server()
+        """Whether the app may be in another process."""
         self.toolbox = Toolbox(values or {})
         self.exclude = frozenset([exclude] if isinstance(exclude, str) else exclude)
-        self.faults = fault_names(faults, in_a_conversation=in_a_conversation)
+        self.faults = fault_names(faults, in_a_conversation=in_a_conversation, is_served=self.is_served)
         self.named_faults = [] if faults is True else self.faults
         self._most_questions = 1 if in_a_conversation else _MOST_QUESTIONS
         """A conversation has scripts of its own for its later messages."""

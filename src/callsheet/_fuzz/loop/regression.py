@@ -125,6 +125,8 @@ def _arguments_of_simulate(fuzzed: FuzzedLoop, bug: Bug, run: LoopRun) -> str:
     deny = [*fuzzed.deny, *(rule for rule in FAIL_IN_FUZZERS if rule == bug.identity and rule not in denied_already)]
     if deny:
         arguments.append(f"deny={deny!r}")
+    if fuzzed.discovery.serve:
+        arguments.append("serve=True")
     if fuzzed.answer is not None:
         arguments.append(f"answer={expression_for(fuzzed.answer, 'answer')}")
     return ", ".join(arguments)

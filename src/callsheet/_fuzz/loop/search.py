@@ -89,6 +89,7 @@ class LoopSearch:
             run_trial=run_trial,
             simpler=lambda scenario, cautious: filter(keeps_its_race_decided, self._simpler(scenario, cautious)),
             orderings=orderings_of,
+            stops_at_a_bug=self._fuzzed.discovery.is_served,
             timeouts_for=_timeouts_for,
             profile=survey.profile,
             effects=survey.permissions,

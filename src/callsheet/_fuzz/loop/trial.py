@@ -154,6 +154,7 @@ class FuzzedLoop:
         self.sends_async = False
         self._runs: RunLog | None = None
         """That of the trial which is under way."""
+        self._outer_block: Block | None = None
         self._habits = Habits()
         self._suspects_a_handler = False
         self._was_tied: dict[Handler, bool] = {}
@@ -164,7 +165,8 @@ class FuzzedLoop:
 
     def between_trials(self) -> AbstractContextManager[None]:
         """Keeps the patches on throughout, which is quicker, and lets no straggling thread reach the API."""
-        return self._new_block(self._new_director(), Pace()).active()
+        self._outer_block = self._new_block(self._new_director(), Pace(), serve=self.discovery.serve)
+        return self._outer_block.active()
 
     def advice(self) -> list[Finding]:
         """From all the trials so far, one finding for each rule and tool."""
@@ -247,8 +249,10 @@ class FuzzedLoop:
     def _new_director(self) -> FuzzDirector:
         return FuzzDirector(self.answer, exclude=self.discovery.exclude, final=self._final_tools)
 
-    def _new_block(self, director: FuzzDirector, pace: Pace, deadlines: HiddenDeadlines | None = None) -> Block:
-        options = Options(allow=self.allow, deny=self.deny)
+    def _new_block(
+        self, director: FuzzDirector, pace: Pace, deadlines: HiddenDeadlines | None = None, *, serve: bool = False
+    ) -> Block:
+        options = Options(allow=self.allow, deny=self.deny, serve=serve)
         options.policy = policy = options.policy.denying(FAIL_IN_FUZZERS)
         log = Log(options.redactor)
         backstage = Backstage(director, log, self.handlers, self._habits)
@@ -339,6 +343,9 @@ class FuzzedLoop:
                 advice = f"raises= lets it end with {headline(run.app.error)}, but not before its first request."
                 return Bug(BugKind.NO_REQUEST, summary, advice, trimmed(run.app.error, to_user=True))
             advice = "pass a function that runs the loop. It must not use a mock transport, or a cached answer."
+            if self.discovery.is_served and self._outer_block:
+                cause, _, advice = self._outer_block.why_no_request().partition("\n  Fix: ")
+                summary += f". {cause.removesuffix('.')}"
             return Bug(BugKind.NO_REQUEST, summary, advice)
         if not self.discovery.stages and not self.discovery.may_find_tools(run.director.steps):
             summary = "never offered a tool that the model could call, so there is nothing to fuzz"

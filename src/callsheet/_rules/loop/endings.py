@@ -12,6 +12,7 @@ from callsheet._rules.subjects import UnansweredCall
 from callsheet._rules.wording import allowance, answered, called, label, place, tool_of, with_article
 from callsheet._text import brief
 from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_of
+from callsheet._wire.websocket import is_streamed
 
 _WORD = re.compile(r"[\w-]{6,}")
 
@@ -149,7 +150,7 @@ def unfinished_response(ledger: Ledger, ended: bool) -> Iterator[Defect]:
 def _is_as_first_queued(turn: Turn, response: Response) -> bool:
     if response.status not in ("queued", "in_progress") or response.continued_by or response.was_fetched:
         return False
-    return turn.fields.get("background") is True and not turn.fields.get("stream")
+    return turn.fields.get("background") is True and not is_streamed(turn.fields)
 
 
 # Only a simulated model calls for as long as the app asks, so the detector is in `_simulator/runaway.py`.

@@ -9,7 +9,9 @@ from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import MalformedItem, OrphanOutput
 from callsheet._rules.tools.output_schemas import outputs_off_schema
 from callsheet._rules.wording import tool_of
+from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError
+from callsheet._wire.websocket import LANE_NAME, MOST_LANES
 
 _Check = Callable[[Entry, Turn], Defect | None]
 
@@ -55,6 +57,7 @@ def malformed_request(turn: Turn) -> Iterator[Defect]:
       prefix; a call whose `name` has a character that no tool's may have.
     - A call that has lost its `namespace`; `encrypted_content` that was cut or masked.
     - `previous_response_id` together with `conversation`; more than 20 items added to a conversation at once.
+    - On a WebSocket, a `stream_id` with other characters than letters, digits, `_`, `-` and `.`, or a 33rd one.
 
     What a compatible server gave out, and the app only sends back, is not held against the app.
     """
@@ -82,6 +85,8 @@ def malformed_request(turn: Turn) -> Iterator[Defect]:
             fix="keep one of them.",
             cause="exclusive",
         )
+    if turn.request.connection is not None:
+        yield from _bad_lanes(turn)
     for entry in turn.new:
         if entry.index is None or entry.by_reference:
             continue  # The request doesn't spell this item out.
@@ -96,6 +101,26 @@ def malformed_request(turn: Turn) -> Iterator[Defect]:
                     cause=defect.cause or check,
                     explains=[*defect.explains, MalformedItem(entry), OrphanOutput(entry)],
                 )
+
+
+def _bad_lanes(turn: Turn) -> Iterator[Defect]:
+    lane = turn.fields.get("stream_id")
+    if lane is None:
+        return
+    if not isinstance(lane, str) or not LANE_NAME.fullmatch(lane):
+        yield Defect(
+            what=f"turn {turn.number} sends the stream_id {brief(repr(lane))}, which can't name a lane",
+            api_error=ApiError("Invalid 'stream_id'.", "stream_id", "invalid_stream_id", quoted=False),
+            fix="use 1 to 256 ASCII letters, digits, `_`, `-` and `.`.",
+            cause="lane's name",
+        )
+    elif not turn.has_room_for_lane:
+        yield Defect(
+            what=f"turn {turn.number} opens a new lane on a WebSocket that has had {MOST_LANES}",
+            api_error=ApiError("Too many streams.", "stream_id", "websocket_stream_limit_reached", quoted=False),
+            fix="use the stream_id of a finished lane again, or open another connection.",
+            cause="too many lanes",
+        )
 
 
 malformed_request.also(on="turn")(outputs_off_schema)

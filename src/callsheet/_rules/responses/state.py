@@ -18,6 +18,14 @@ _BROKEN_CHAINS: dict[Unavailable, tuple[str, str]] = {
         "was made with store=False",
         "leave `store` on, or drop previous_response_id and send the whole history: input += response.output",
     ),
+    "disconnected": (
+        "was made with store=False on another WebSocket, and lived only there",
+        "after a reconnect, drop previous_response_id and send the whole history. Or leave `store` on.",
+    ),
+    "evicted": (
+        "was made with store=False, and left the WebSocket's cache when a request that built on it failed",
+        "after an error event, drop previous_response_id and send the whole history. Or leave `store` on.",
+    ),
     "deleted": ("has been deleted", "delete a response only once nothing builds on it."),
     "item": ("is an item's id, not a response's", "pass response.id."),
     "unknown": (
@@ -42,6 +50,9 @@ def unstored_reference(turn: Turn) -> Iterator[Defect]:
 
     There, a `previous_response_id` that the server never issued is refused as an expired one would be. It is not
     reported if the app recovers: a later request that is accepted carries the same input on without that id.
+
+    A [WebSocket](websockets.md) can go on from an unstored response of its own. That response is lost with the
+    connection, or when the server refuses a request that builds on it. The app may recover from that in the same way.
     """
     # A preview has no reply, and must be refused whatever the app will do next.
     if turn.why_no_previous and not (turn.reply and _may_have_expired(turn)):
@@ -65,11 +76,13 @@ def _expired_chain(ledger: Ledger, ended: bool) -> Iterator[Defect]:
         return
     fatal = unrecovered(ledger.turns, set(refused))
     for turn in refused:
-        if turn in fatal:
-            yield replace(_broken_chain(turn, "unknown"), turn=turn)
+        if turn in fatal and turn.why_no_previous:
+            yield replace(_broken_chain(turn, turn.why_no_previous), turn=turn)
 
 
 def _may_have_expired(turn: Turn) -> bool:
+    if turn.why_no_previous in ("disconnected", "evicted"):
+        return True
     return turn.why_no_previous == "unknown" and not turn.fields["previous_response_id"].startswith(_OTHER_ID_PREFIXES)
 
 

@@ -1,6 +1,5 @@
 """Our hook for httpx and httpx2. vcrpy's own drains streams and catches in-process transports."""
 
-import re
 import sys
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
@@ -13,14 +12,14 @@ import anyio
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
 from callsheet._relay.messages import Answer, Forward, Outgoing
-from callsheet._relay.pacing import seconds_to_be_cancelled
+from callsheet._relay.pacing import comes_all_at_once, seconds_to_be_cancelled, start_of_last_piece
 from callsheet._relay.reading import Reading
 from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due, wait_until_due_async
 from callsheet._transports.patching.scopes import LEFT_ALONE, ask, going_live, relay_for
 from callsheet._wire.bodies import is_event_stream, reply_content
+from callsheet._wire.events import AFTER_FRAME
 
-_AFTER_FRAME = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
 _ENCODING_HEADERS = (b"content-encoding", b"content-length")
 
 
@@ -44,7 +43,7 @@ class Hook:
             if relay := relay_for(url, request.headers):
                 decision = ask(relay, Outgoing(request.method, url, request.headers, request.read()))
             if isinstance(decision, Answer):
-                if _comes_all_at_once(decision.reply):
+                if comes_all_at_once(decision.reply):
                     wait_until_due(decision)
                 return self._play(decision)
             with self._noting_errors(decision.tap), going_live(url):
@@ -68,7 +67,7 @@ class Hook:
             if relay := relay_for(url, request.headers):
                 decision = ask(relay, Outgoing(request.method, url, request.headers, await request.aread()))
             if isinstance(decision, Answer):
-                if decision.hold and _comes_all_at_once(decision.reply):
+                if decision.hold and comes_all_at_once(decision.reply):
                     await wait_until_due_async(decision)
                 else:
                     await anyio.sleep(0)  # A real request always lets other tasks run.
@@ -148,27 +147,13 @@ class Hook:
             raise
 
 
-def _comes_all_at_once(reply: Reply) -> bool:
-    """Whether a reply finishes with its head. Any other finishes with the last piece of its body."""
-    if reply.status is None or reply.status >= 400:  # The body of an error is read ahead while recording.
-        return True
-    return not (reply.error or reply.body or reply.events or reply.raw)
-
-
-def _start_of_last_piece(reply: Reply, content: bytes) -> int:
-    """The app may act on a stream's early events before the stream finishes, so only its last one waits."""
-    if not (reply.events or is_event_stream(reply.headers)):
-        return 0
-    return len(content) - len(_AFTER_FRAME.split(content[:-1])[-1]) - 1
-
-
 class _Played:
     """A body whose end is held back, or is an error."""
 
     def __init__(self, answer: Answer, content: bytes, ending: Callable[[], BaseException] | None) -> None:
         self._answer = answer
         self._ending = ending
-        last_starts = len(content) if answer.reply.error else _start_of_last_piece(answer.reply, content)
+        last_starts = len(content) if answer.reply.error else start_of_last_piece(answer.reply, content)
         self._early, self._last = content[:last_starts], content[last_starts:]
 
     def __iter__(self) -> Iterator[bytes]:
@@ -248,7 +233,7 @@ class _Tapped:
         self._kept = content
 
     def _pieces(self, chunk: bytes) -> Iterator[bytes]:
-        pieces = _AFTER_FRAME.split(chunk) if is_event_stream(self._tap.headers) else [chunk]
+        pieces = AFTER_FRAME.split(chunk) if is_event_stream(self._tap.headers) else [chunk]
         for piece in filter(None, pieces):
             self._tap.take_chunk(piece)
             yield piece

@@ -1,7 +1,7 @@
 """Puts the hooks in place for as long as any block is open."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from types import ModuleType
 from typing import Any
@@ -52,11 +52,19 @@ def _installed() -> Iterator[None]:
             "Remove `vcr.use_cassette` or the `vcr` marker; `--callsheet=accept` moves the old cassette."
         )
     patches = [*_httpx_patches(), *_aiohttp_patches(), *_retry_patches(), *websocket_patches(), *socket_patches()]
-    with patched(patches), vcr_hooks.stubbing():
+    with patched(patches), vcr_hooks.stubbing(), _websocket_hook():
         yield
 
 
 _hooks = Shared(_installed)
+
+
+def _websocket_hook() -> AbstractContextManager[None]:
+    if optional_module("websockets.asyncio.client") is None:
+        return nullcontext()
+    from callsheet._transports.patching.websocket_hook import hooking
+
+    return hooking()
 
 
 @cache

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from callsheet._relay.messages import Answer, Forward, Outgoing, Refuse
 from callsheet._relay.relay import Relay
 from callsheet._transports.patching.masters import current_master
+from callsheet._wire.served import served_at
 
 LEFT_ALONE = Forward(None)
 
@@ -73,7 +74,7 @@ def innermost() -> list[Relay]:
 def relay_for(url: str, headers: Mapping[str, str]) -> Relay | None:
     """None where the request is to be left alone."""
     __tracebackhide__ = True
-    if _live.get():
+    if _live.get() or served_at(url):
         return None
     relays = [relay for relay in innermost() if relay.wants(url, headers)]
     if len(relays) > 1:
@@ -87,9 +88,15 @@ def relay_for(url: str, headers: Mapping[str, str]) -> Relay | None:
 
 
 def ask(relay: Relay, outgoing: Outgoing) -> Answer | Forward:
-    """In this transport, a refusal is an error that is raised in the app."""
+    """For a request from the app's own thread or task."""
     __tracebackhide__ = True
-    decision = relay.receive(outgoing._replace(master=current_master()))
+    return decision_on(relay, outgoing._replace(master=current_master()))
+
+
+def decision_on(relay: Relay, outgoing: Outgoing) -> Answer | Forward:
+    """A refusal is raised."""
+    __tracebackhide__ = True
+    decision = relay.receive(outgoing)
     if isinstance(decision, Refuse):
         raise decision.error
     return decision
@@ -99,6 +106,12 @@ def ask(relay: Relay, outgoing: Outgoing) -> Answer | Forward:
 def going_live(url: str) -> Iterator[None]:
     """While one hook sends a request on, those in the libraries beneath it let that through."""
     _live_hosts.add(urlsplit(url).hostname)
+    with unhooked():
+        yield
+
+
+@contextmanager
+def unhooked() -> Iterator[None]:
     token = _live.set(True)
     try:
         yield

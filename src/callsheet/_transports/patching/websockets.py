@@ -1,4 +1,7 @@
-"""Refuses a WebSocket to a model's server before it connects. `sockets` stops other libraries at their handshake."""
+"""Refuses any WebSocket to a model's server that `websocket_hook` does not take, before it connects.
+
+`sockets` stops other libraries at their handshake.
+"""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -6,7 +9,9 @@ from typing import Any
 from callsheet._text import brief
 from callsheet._transports.patching.patches import Patch, optional_module
 from callsheet._transports.patching.scopes import relay_for
+from callsheet._wire.endpoints import is_socket_mode
 from callsheet._wire.servers import authority_of, is_for_model
+from callsheet._wire.websocket import as_socket_url
 
 
 def websocket_patches() -> Iterator[Patch]:
@@ -59,11 +64,19 @@ def _websocket_client_patches(connection_class: Any) -> Iterator[Patch]:
 def refuse_websocket(url: str, headers: Mapping[str, str]) -> None:
     """Raises if it leads to a model's server, unless `passthrough` names that."""
     __tracebackhide__ = True
-    if url.startswith("http"):
-        url = "ws" + url.removeprefix("http")
-    if is_for_model(url, headers) and (relay := relay_for(url, headers)):
+    url = as_socket_url(url)
+    relay = relay_for(url, headers) if is_for_model(url, headers) else None
+    if relay is None:
+        return
+    target = brief(url.partition("?")[0], 200)
+    if is_socket_mode(url):
         raise relay.refuse(
-            f"WebSocket mode bypasses HTTP, so callsheet can't record, replay or simulate it, and refused to connect "
-            f"to {brief(url.partition('?')[0], 200)}.\n"
-            "  In tests, use responses.create(stream=True); or put the host in `passthrough`."
+            f"a WebSocket to {target} was refused: callsheet takes WebSocket mode only from the openai package, or "
+            "from the sync and asyncio clients of `websockets`, on a socket that was opened inside a block.\n"
+            "  Any other client works with serve=True. Or put the host in `passthrough`."
         ).error
+    raise relay.refuse(
+        f"a WebSocket to {target} was refused: of a model's sockets, callsheet can record, replay and simulate only "
+        "WebSocket mode, at /responses.\n"
+        "  Mock that socket, or put the host in `passthrough`."
+    ).error
