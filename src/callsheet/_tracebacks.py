@@ -61,6 +61,16 @@ def owner_of(module: str, file: str) -> Owner:
     return "user"
 
 
+def package_of(frame: FrameType) -> str:
+    return module_of(frame).partition(".")[0]
+
+
+def libraries_on_stack() -> frozenset[str]:
+    """The installed packages through which the caller was reached, but for HTTP clients."""
+    files = {frame.f_code.co_filename: frame for frame in outwards(inspect.currentframe())}
+    return frozenset(package_of(frame) for frame in files.values() if owner(frame) == "library") - set(HTTP_CLIENTS)
+
+
 def hops_of(error: BaseException) -> list[Hop]:
     """The traceback of `error`, from the outermost frame to the one that raised it."""
     hops = []
@@ -148,7 +158,7 @@ def _printed_with(error: BaseException) -> list[BaseException]:
 
 def _before_the_http_client(hops: Sequence[Hop]) -> Sequence[Hop]:
     for index, hop in enumerate(hops):
-        if module_of(hop.frame).partition(".")[0] in HTTP_CLIENTS:
+        if package_of(hop.frame) in HTTP_CLIENTS:
             return hops[:index]
     return hops
 

@@ -19,6 +19,7 @@ from callsheet._guard.permissions import Permissions, permission_for
 from callsheet._tracebacks import PACKAGE, placed_on_stack
 from callsheet._transports.patching.patches import Shared
 from callsheet._wire.request_heads import Head
+from callsheet._wire.side_services import cure_for_download
 
 _HOW_TO_AVOID = {
     "subprocess": "mock the call that starts it",
@@ -132,6 +133,8 @@ class Guard:
             self.refused = Effect(kind, action, error, self._advice(kind, host))
 
     def _advice(self, kind: str, host: str | None) -> str:
+        if cure := cure_for_download(host):
+            return f'{cure} Or permit that host for every example with effects=["{permission_for(host)}"].'
         narrowest = permission_for(host)
         if narrowest is not None:
             return (

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from callsheet._finding import Finding
+from callsheet._injection.giving_up import fault_given_up_at
 from callsheet._injection.handler_faults import ArmedCall, HandlerFaults
 from callsheet._injection.interrupting import Interrupter, time_to_land
 from callsheet._injection.reordering import Progress, until_overtaken
@@ -37,6 +38,8 @@ class Backstage:
         """Each that has sent a request."""
         self.has_concurrent_requests = False
         self.habits = habits
+        self.let_off: dict[str, str] = {}
+        """Each class of error with which a framework gave up on purpose, and the fault at which it did."""
         self._director = director
         self._log = log
         self._first_steps: list[int] = []
@@ -69,6 +72,16 @@ class Backstage:
         """Those before the first message are left out. A block in which nobody has said one counts as one."""
         starts = self._first_steps or [0]
         return [self._director.steps[start:end] for start, end in zip(starts, [*starts[1:], None], strict=True)]
+
+    def lets_off(self, error: BaseException) -> bool:
+        """Whether a framework gave up on purpose, at a fault of the model's in the latest message."""
+        members = error.exceptions if isinstance(error, BaseExceptionGroup) else ()
+        if members:
+            return all(map(self.lets_off, members))
+        fault = fault_given_up_at(error, self.steps_by_message()[-1])
+        if fault is not None:
+            self.let_off[type(error).__name__] = fault
+        return fault is not None
 
     def faults_of_latest_message(self) -> list[Fault]:
         return [fault for fault in self.faults if fault.message == len(self.messages) and not fault.is_harmless]

@@ -9,12 +9,14 @@ from openai import APIConnectionError, APIError
 
 from callsheet._simulator.director import Step
 from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, Failure, HttpError, SocketLimit
+from callsheet._simulator.fault_names import fault_in
 from callsheet._simulator.parts import HangUp
 from callsheet._simulator.script import is_stuck, parts_of
-from callsheet._tracebacks import HTTP_CLIENTS, chain_of, hops_of, owner
+from callsheet._tracebacks import HTTP_CLIENTS, chain_of, hops_of, owner, package_of
 
 Kinds = tuple[type[BaseException], ...]
 
+_OF_THE_MODEL = ("truncated", "malformed-arguments", "unknown-tool", "refusal", "endless-calls")
 _TRANSPORT_ERRORS = [("httpx", "TransportError"), ("httpx2", "TransportError")]
 _SOCKET_ERRORS = [("websockets.exceptions", "ConnectionClosed")]
 _OTHER_CLIENTS_ERRORS = [("urllib3.exceptions", "ProtocolError"), ("aiohttp", "ClientError")]
@@ -41,6 +43,20 @@ def may_end_with(error: BaseException, raises: Kinds, steps: Sequence[Step]) -> 
         return _is_injected(error, steps) or (_is_deliberate(error) and holds_fault(error, steps))
     # The model has answered since, so this may be a crash of a retry that runs inside the `except` block.
     return any(_is_injected(link, steps) or _is_bundle_of_faults(link, steps) for link in _stated_reasons(error))
+
+
+def fault_given_up_at(error: BaseException, steps: Sequence[Step]) -> str | None:
+    """The model's fault, if the framework that runs the loop chose to raise this error after one."""
+    hops = hops_of(error)
+    if not hops or not isinstance(error, Exception) or not is_a_decision(error):
+        return None
+    if any(owner(hop.frame) == "user" for link in chain_of(error)[1:] for hop in hops_of(link)):
+        return None  # It only wraps a crash of the user's.
+    for step in reversed(steps):
+        name, _ = fault_in(step.move, step.offer.tool_for) or ("", "")
+        if name in _OF_THE_MODEL and package_of(hops[-1].frame) in step.senders:
+            return name
+    return None
 
 
 def _fails(step: Step) -> bool:

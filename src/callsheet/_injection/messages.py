@@ -105,7 +105,9 @@ class _Saying:
                 return True
         elif not isinstance(error, KeyboardInterrupt | asyncio.CancelledError | SystemExit):
             return isinstance(error, self._raises)  # Such as our own timeout, or a skip.
-        return leads_to_an_injection(error, self._backstage) or may_end_with(error, self._raises, steps)
+        if leads_to_an_injection(error, self._backstage) or may_end_with(error, self._raises, steps):
+            return True
+        return self._backstage.lets_off(error)
 
     def aftermath(self, *, in_task: bool) -> Iterator[Wait]:
         """Waits for the work that a stopped or a failed message leaves behind."""

@@ -28,6 +28,7 @@ from callsheet._relay.verdict import Evidence
 from callsheet._settings import OFFLINE_MODES, Mode
 from callsheet._wire.endpoints import speaks_api
 from callsheet._wire.servers import is_at_model_address, is_for_model, loopback_port
+from callsheet._wire.side_services import is_telemetry
 
 open_fixtures: WeakSet["CassetteSource"] = WeakSet()
 """What these replayed is as unknown to a live server as what a test's own cassette did."""
@@ -243,7 +244,7 @@ class CassetteSource(Source):
     def _is_due(self, recorded: RawExchange) -> bool:
         if recorded.in_teardown and not self._log.in_teardown:
             return False
-        if self._selection.went_live_instead(recorded.url):
+        if self._selection.went_live_instead(recorded.url) or is_telemetry(recorded.url):
             return False
         # A request may be cancelled before it is sent, and a host may have joined `passthrough` since.
         return recorded.reply.error != CANCELLED and recorded.url not in self._passthrough

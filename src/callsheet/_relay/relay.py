@@ -11,9 +11,9 @@ from callsheet._relay.source import Source
 from callsheet._relay.tap import next_tick
 from callsheet._relay.verdict import Evidence
 from callsheet._wire.bodies import JSON_HEADERS
-from callsheet._wire.endpoints import is_trace_upload
 from callsheet._wire.requests import RequestParser
 from callsheet._wire.servers import is_for_model, loopback_port
+from callsheet._wire.side_services import is_telemetry
 
 
 class Relay:
@@ -31,7 +31,7 @@ class Relay:
 
     def wants(self, url: str, headers: Mapping[str, str]) -> bool:
         """False leaves a request alone, before its body is read."""
-        if is_trace_upload(url):
+        if is_telemetry(url):
             return self.source.is_offline
         if self.source.leaves_alone(url, headers) or (self._is_served and _may_be_for_the_app(url, headers)):
             return False
@@ -39,7 +39,7 @@ class Relay:
 
     def receive(self, outgoing: Outgoing) -> Decision:
         __tracebackhide__ = True
-        if is_trace_upload(outgoing.url):
+        if is_telemetry(outgoing.url):
             return Answer(Reply(200, JSON_HEADERS, {}))
         with self.log.lock:
             self.log.redactor.learn(outgoing.url, outgoing.headers)

@@ -17,6 +17,7 @@ from callsheet._simulator.offer import Offer
 from callsheet._simulator.parts import Call, Item, Manner, Part, Parts, Refusal, Truncated, as_written, whole
 from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_endless, move_of, parts_of
 from callsheet._simulator.tools import PlayableTool
+from callsheet._tracebacks import libraries_on_stack
 from callsheet._wire.items import awaits_an_output
 
 Answerer = Callable[[JsonObject], ScriptTurn | None]
@@ -38,6 +39,8 @@ class Step(NamedTuple):
     """The move as a script has it: with each `FromOutput`, and without what a bare `Disconnect` was given to cut."""
     call_keys: list[str]
     """For each call of the move, what its output will name it by. The server fills these in."""
+    senders: frozenset[str] = frozenset()
+    """For a scripted step, the libraries through which its request was sent. The app's framework is among them."""
 
 
 class Director:
@@ -91,7 +94,8 @@ class Director:
         if isinstance(written, Disconnect) and not parts and offer.streams:
             parts = self._cut_off(offer)
         parts = tuple(_with_links_followed(offer, part) for part in parts)
-        return Step(offer, _with_parts(written, parts), scripted, written, [])
+        senders = libraries_on_stack() if scripted else frozenset()
+        return Step(offer, _with_parts(written, parts), scripted, written, [], senders)
 
     def _cut_off(self, offer: Offer) -> Parts:
         """What the model had begun to send when the connection was lost."""

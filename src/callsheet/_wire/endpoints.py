@@ -104,8 +104,3 @@ def conversation_of(request: Request) -> str | None:
         return next(iter(endpoint.ids), None)
     link = request.fields.get("conversation") if endpoint and isinstance(request.fields, dict) else None
     return link if isinstance(link, str) else text_at(link, "id")
-
-
-def is_trace_upload(url: str) -> bool:
-    """Whether this is the Agents SDK sending its traces."""
-    return url.endswith("/traces/ingest")

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from callsheet._fuzz.loop.scenario import Scenario
-from callsheet._fuzz.loop.trial import FuzzedLoop
+from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
 from callsheet._fuzz.trials import RunCode
 from callsheet._guard.runner import Outcome, Returned
 from callsheet._injection.backstage import Backstage
@@ -76,7 +76,7 @@ class FuzzedConversation(FuzzedLoop):
     def _tool_for(self, call: Call) -> PlayableTool | None:
         return next(iter(self.discovery.tools_named(call.name)), None)
 
-    def _may_end_with(self, error: BaseException, director: Director) -> bool:
+    def _may_end_with(self, error: BaseException, run: LoopRun) -> bool:
         """Each message has let off what it may end in."""
         return False
 

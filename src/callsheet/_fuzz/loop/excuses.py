@@ -31,6 +31,10 @@ class Excuses:
         run = trial.run
         if run.unjudged is not None:
             self._remarks.append(f"a stuck response was not judged, since the app {run.unjudged}")
+        for error, fault in run.backstage.let_off.items():
+            if error not in self._told:
+                self._told.add(error)
+                self._remarks.append(f'under "{fault}", the framework gave up with {error}, which was taken as meant')
         if bug is None:
             return trial
         is_long = any(_is_long(steps, self._max_rounds) for steps in run.backstage.steps_by_message())

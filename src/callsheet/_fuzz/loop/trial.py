@@ -305,14 +305,14 @@ class FuzzedLoop:
         self.sends_async |= outcome.awaited
         return outcome
 
-    def _may_end_with(self, error: BaseException, director: Director) -> bool:
-        return may_end_with(error, self.raises, director.steps)
+    def _may_end_with(self, error: BaseException, run: LoopRun) -> bool:
+        return may_end_with(error, self.raises, run.director.steps) or run.backstage.lets_off(error)
 
     def _judge(self, run: LoopRun) -> Bug | None:
         """The block's verdict says who is to blame, as it will in the regression test. This only words it."""
         __tracebackhide__ = True
         error = run.app.error if isinstance(run.app, Raised) else None
-        may_raise = error is not None and self._may_end_with(error, run.director)
+        may_raise = error is not None and self._may_end_with(error, run)
         verdict = run.block.verdict(error, may_raise=may_raise)
         self._keep_advice(run.block, verdict.advice)
         match verdict.blame:

@@ -7,9 +7,10 @@ from pathlib import Path
 
 from callsheet import _settings
 from callsheet._fuzz.reach.tally import Tally, ToolTally
+from callsheet._fuzz.snippets import headline
 from callsheet._fuzz.tracing.visits import OwnCode
 from callsheet._json import compact
-from callsheet._text import brief, listed
+from callsheet._text import brief, counted, listed
 
 Redact = Callable[[str], str]
 
@@ -27,7 +28,7 @@ class Gaps:
     def sentences(self, most_listed: int) -> list[str]:
         """The worst first."""
         tools = self._tally.tools
-        gaps = list(self._never_called(most_listed))
+        gaps = [*self._hidden_errors(), *self._never_called(most_listed)]
         told: set[OwnCode] = set()
         for name, tool in sorted(tools.items(), key=lambda item: item[1].has_result):
             gaps += self._gap_in(name, tool, told, most_listed)
@@ -42,6 +43,18 @@ class Gaps:
         if generators:
             gaps.append(f"no runs were watched for {listed(generators, most_listed)}, since a generator's can't be")
         return gaps
+
+    def _hidden_errors(self) -> Iterator[str]:
+        for name, tool in self._tally.tools.items():
+            if tool.first_hidden and self._is_loop:
+                error, arguments = tool.first_hidden
+                example = (
+                    f"{brief(self._redact(headline(error)), 80)}, for {brief(self._redact(compact(arguments)), 80)}"
+                )
+                yield (
+                    f"{brief(name)}: the framework caught {counted(tool.hidden_errors, 'exception')} and told only the "
+                    f"model, such as {example}. fuzz_handler shrinks them"
+                )
 
     def _never_called(self, most_listed: int) -> Iterator[str]:
         never = sorted((tool.why_not_called, name) for name, tool in self._tally.tools.items() if tool.calls == 0)

@@ -7,6 +7,8 @@ from callsheet._fuzz.grounding.attempts import Observation
 from callsheet._fuzz.grounding.outputs import Output
 from callsheet._fuzz.tracing.source import Statement
 from callsheet._fuzz.tracing.visits import OwnCode
+from callsheet._json import JsonObject
+from callsheet._tracebacks import hops_of, owner, package_of
 
 
 @dataclass
@@ -36,6 +38,10 @@ class ToolTally:
     has_returned: bool = False
     raised: str | None = None
     """The name of the last exception that its function raised."""
+    hidden_errors: int = 0
+    """How many of those a framework caught, and answered the call for."""
+    first_hidden: tuple[BaseException, JsonObject] | None = None
+    """With the arguments of its call."""
 
     @property
     def always_raised(self) -> bool:
@@ -66,6 +72,9 @@ class Tally:
         for visit in observation.visits:
             if visit.entry in tool.entries:
                 tool.note_ending(visit.error)
+                if visit.error and observation.output is not None and _was_hidden(visit.error):
+                    tool.hidden_errors += 1
+                    tool.first_hidden = tool.first_hidden or (visit.error, observation.arguments)
             tool.was_cut_short = tool.was_cut_short or visit.was_cut_short
             for own, line in visit.lines():
                 tool.functions[own] = None
@@ -89,3 +98,12 @@ class Tally:
         if not tool.functions:
             return not tool.needs_no_function
         return any(self.unrun(own) for own in tool.functions)
+
+
+def _was_hidden(error: BaseException) -> bool:
+    """Whether a framework caught it, and it is none of those with which a handler speaks to the model."""
+    hops = hops_of(error)
+    if not hops or not isinstance(error, Exception) or owner(hops[0].frame) != "library":
+        return False
+    homes = {kind.__module__.partition(".")[0] for kind in type(error).__mro__}
+    return package_of(hops[0].frame) not in homes

@@ -7,6 +7,7 @@ from functools import cache
 from callsheet._ledger import Issued, Ledger, RawHistory, Response, Turn
 from callsheet._python_source import sketch
 from callsheet._rules.loop.agents import calls_a_handoff
+from callsheet._rules.loop.final_tools import ends_in_a_final_tool
 from callsheet._rules.rule import Defect, Rule, rule
 from callsheet._rules.subjects import UnansweredCall
 from callsheet._rules.wording import allowance, answered, called, label, place, tool_of, with_article
@@ -25,7 +26,11 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     stops at the first text, and one that leaves some of the calls out of its history.
 
     Some apps mean to: they use a call to extract data, or pause for approval. Allow the rule for that tool, as in
-    `allow=["unanswered-call:final_result"]`.
+    `allow=["unanswered-call:extract"]`.
+
+    A run may end in a final tool, which carries a structured answer. That is one with a name such as `final_result`,
+    one whose description says that it ends the conversation, or one that is named like a class while `tool_choice`
+    forces a call. Neither that call nor those beside it are reported.
 
     Not reported: calls in a response that was cut short, calls to `async` tools, calls quoted in a summary of the
     history, a stop at a computer call's safety check, a handoff (`transfer_to_...`) after which another agent takes
@@ -42,7 +47,7 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
         unanswered = [call for call in response.calls if not call.output and _is_owed(call)]
         if not unanswered or _was_handed_off(ledger, position) or _stops_at_a_safety_check(response, unanswered):
             continue
-        if history.observed.is_in_a_spoilt_message(turn.exchange):
+        if history.observed.is_in_a_spoilt_message(turn.exchange) or ends_in_a_final_tool(response):
             continue
 
         evidence = called(unanswered[0])

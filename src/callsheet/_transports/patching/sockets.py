@@ -17,10 +17,10 @@ from callsheet._text import brief
 from callsheet._transports.patching.patches import Patch, optional_module
 from callsheet._transports.patching.scopes import has_gone_live, is_going_live, relay_for
 from callsheet._transports.patching.websockets import refuse_websocket
-from callsheet._wire.endpoints import is_trace_upload
 from callsheet._wire.request_heads import BETWEEN_REQUESTS, Data, Head, Progress, heads_in
 from callsheet._wire.served import served_at
 from callsheet._wire.servers import authority_of, is_at_model_address, is_for_model, is_model_address
+from callsheet._wire.side_services import is_telemetry
 
 # pytest-socket puts a class of its own at `socket.socket`.
 PlainSocket: Any = ssl.SSLSocket.__base__
@@ -166,7 +166,7 @@ def _check_request(connection: Any, head: Head) -> None:
         is_to_its_server = is_at_model_address(url)
     except ValueError:
         return  # It only looked like a request.
-    if is_trace_upload(url) or served_at(f"//{_peer_of(connection)}"):
+    if is_telemetry(url) or served_at(f"//{_peer_of(connection)}"):
         return
     if is_for_a_model and headers.get("upgrade", "").lower() == "websocket":
         refuse_websocket(url, headers)
