@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 import time_machine
-from frozen import app_v1, app_v2, app_v3
+from frozen import app_v1, app_v2, app_v3, app_v4
 
 from callsheet import load, use_cassette
 
@@ -53,3 +53,16 @@ def test_format_3_gives_the_app_its_own_values_in_what_the_live_server_said():
 
 def test_format_3_loads():
     assert [exchange.status for exchange in load(FROZEN / "v3.json").exchanges] == [200, 200]
+
+
+def test_format_4_gives_the_app_just_what_the_live_server_did():
+    with use_cassette(FROZEN / "v4.json"):
+        text, close_code = app_v4.run("ws://127.0.0.1:9")
+    assert text == '{"order_id": "ORD-1042"}The lookup function returned "shipped" for order ID ORD-1042.'
+    assert close_code == 1000
+
+
+def test_format_4_loads():
+    history = load(FROZEN / "v4.json")
+    assert [(each.method, each.connection, each.status) for each in history.exchanges] == [("WS", 1, 200)] * 2
+    assert [(call.name, call.output) for call in history.calls] == [("lookup_order", '"shipped"')]
