@@ -24,6 +24,18 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)
 
 
+def source_of(page):
+    return "\n\n".join(blocks(page, "python"))
+
+
+def unindented(text):
+    return "\n".join(line.strip() for line in text.splitlines())
+
+
+def failures_in(result):
+    return "\n".join(line[1:].strip() for line in result.outlines if line.startswith("E"))
+
+
 def names_of_tests(source):
     """The tests that pytest should find in a module's source."""
     names = []
@@ -39,7 +51,7 @@ def run_as_user(pytester, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", DEAD_URL)
     monkeypatch.setenv("LANGSMITH_TRACING", "false")
     monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    for app in ("orders", "weather", "notes", "reminders"):
+    for app in ("orders", "weather", "notes", "reminders", "chat"):
         shutil.copy(ROOT / "examples" / f"{app}.py", pytester.path)
     folder = pytester.path / "cassettes/test_orders"
     shutil.copytree(ROOT / "cassettes/examples/test_orders", folder)
@@ -58,7 +70,7 @@ def run_as_user(pytester, monkeypatch):
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
 def test_examples_run(run_as_user, page):
-    source = "\n\n".join(blocks(page, "python"))
+    source = source_of(page)
     for framework in set(re.findall(r"\b(agents|pydantic_ai|langchain_openai)\b(?= import|\.)", source)):
         pytest.importorskip(framework, reason="needs the `frameworks` extra")
     names = names_of_tests(source)
@@ -75,33 +87,55 @@ def test_examples_run(run_as_user, page):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("page", "test", "old", "new"),
+    ("page", "number", "test", "old", "new"),
     [
-        ("README.md", "test_loop", "for call in calls:", "for call in calls[:1]:"),
-        ("recording.md", "test_order_status", '"DHL"', '"UPS"'),
+        ("recording.md", 0, "test_order_status", '"DHL"', '"UPS"'),
+        ("tutorial.md", 0, "test_order_status", "is ORD-1042?", "is ORD-1042, please?"),
+        ("tutorial.md", 1, "test_handler", 'ORDERS.get(order_id, {"error": "no such order"})', "ORDERS[order_id]"),
+        ("tutorial.md", 2, "test_loop", "for call in calls:", "for call in calls[:1]:"),
+        ("tutorial.md", 3, "test_chat", "items = [*self.history,", "items = self.history = [*self.history,"),
     ],
 )
-def test_the_failure_shown_is_the_real_one(run_as_user, pytester, page, test, old, new):
-    app = pytester.path / "orders.py"
-    app.write_text(app.read_text().replace(old, new))
-    result = run_as_user("\n\n".join(blocks(page, "python")), "-k", test)
-    printed = "\n".join(line[1:].strip() for line in result.outlines if line.startswith("E"))
-    assert "\n".join(line.strip() for line in blocks(page, "text")[0].splitlines()) in printed
+def test_the_failure_shown_after_an_edit_is_the_real_one(run_as_user, pytester, page, number, test, old, new):
+    for app in (pytester.path / "orders.py", pytester.path / "chat.py"):
+        app.write_text(app.read_text().replace(old, new))
+    result = run_as_user(source_of(page).replace(old, new), "-k", test)
+    assert unindented(blocks(page, "text")[number]) in failures_in(result)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("page", "test"), [("fuzzing-conversations.md", "test_chat_fails"), ("watching-handlers.md", "test_checkout_fails")]
+    ("page", "test", "shown_on", "number"),
+    [
+        ("fuzzing-conversations.md", "test_chat_fails", "fuzzing-conversations.md", 0),
+        ("watching-handlers.md", "test_checkout_fails", "watching-handlers.md", 0),
+        ("README.md", "test_price_fails", "README.md", 0),
+        ("fuzzing-conversations.md", "test_till_fails", "README.md", 1),
+    ],
 )
-def test_the_story_shown_is_the_real_one(run_as_user, page, test):
-    result = run_as_user("\n\n".join(blocks(page, "python")), "-k", test)
-    printed = "\n".join(line[1:].strip() for line in result.outlines if line.startswith("E"))
-    assert "\n".join(line.strip() for line in blocks(page, "text")[0].splitlines()) in printed
+def test_the_failure_shown_is_the_real_one(run_as_user, page, test, shown_on, number):
+    result = run_as_user(source_of(page), "-k", test)
+    assert unindented(blocks(shown_on, "text")[number]) in failures_in(result)
+
+
+def test_each_message_with_a_cure_is_one_of_ours():
+    texts = []
+    for path in (ROOT / "src").rglob("*.py"):
+        constants = (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Constant))
+        texts += [node.value for node in constants if isinstance(node.value, str)]
+    messages = re.findall(r"(?m)^\| `(.*?)` \|", text_of("errors.md"))
+    assert len(messages) > 40
+    assert [message for message in messages if not any(message in text for text in texts)] == []
+
+
+def test_every_public_name_has_an_example():
+    used = set(re.findall(r"\w+", "\n".join(map(source_of, PAGES))))
+    assert [name for name in callsheet.__all__ if name not in used] == []
 
 
 @pytest.mark.slow
 def test_the_failure_and_the_summary_of_reach_are_the_real_ones(run_as_user):
-    result = run_as_user("\n\n".join(blocks("reach.md", "python")), "-k", "test_price_fails or test_cancel")
+    result = run_as_user(source_of("reach.md"), "-k", "test_price_fails or test_cancel")
     printed = [line.removeprefix("E").strip() for line in result.outlines]
     for line in "".join(blocks("reach.md", "text")).splitlines():
         assert line.strip() in printed

@@ -69,32 +69,32 @@ def langchain(url):
 HANDOFF = [call(1) | {"name": "transfer_to_orders", "arguments": "{}"}, call(2), message("shipped")]
 FINAL_RESULT = call(2) | {"name": "final_result", "arguments": '{"status": "shipped"}'}
 FRAMEWORKS = {
-    "agents": (agents_sdk, HANDOFF, []),
-    "agents-streamed": (lambda url: agents_sdk(url, stream=True), HANDOFF, []),
-    "pydantic-ai": (with_pydantic_ai, [call(1), FINAL_RESULT], ["unanswered-call:final_result"]),
-    "langchain": (langchain, [call(1), message("shipped")], []),
+    "agents": (agents_sdk, HANDOFF),
+    "agents-streamed": (lambda url: agents_sdk(url, stream=True), HANDOFF),
+    "pydantic-ai": (with_pydantic_ai, [call(1), FINAL_RESULT]),
+    "langchain": (langchain, [call(1), message("shipped")]),
 }
-each_framework = pytest.mark.parametrize(("make", "items", "allow"), FRAMEWORKS.values(), ids=FRAMEWORKS)
+each_framework = pytest.mark.parametrize(("make", "items"), FRAMEWORKS.values(), ids=FRAMEWORKS)
 
 
 @each_framework
 @pytest.mark.slow
-def test_under_fuzz_loop(make, items, allow):
+def test_under_fuzz_loop(make, items):
     called = set()
-    fuzz_loop(make(DEAD_URL), allow=allow, invariant=lambda history, _: called.update(c.name for c in history.calls))
+    fuzz_loop(make(DEAD_URL), invariant=lambda history, _: called.update(c.name for c in history.calls))
     assert called == {item["name"] for item in items if "name" in item}
 
 
 @pytest.mark.slow
 @each_framework
-def test_record_and_replay(server, cassette, make, items, allow):
+def test_record_and_replay(server, cassette, make, items):
     def respond(received):
         body = response(len(server.received), [items[len(server.received) - 1]])
         return Send(frames(events(body))) if received.body.get("stream") else body
 
     server.respond = respond
     for mode in ("record", "replay"):
-        with use_cassette(cassette, mode, allow=allow):
+        with use_cassette(cassette, mode):
             assert asyncio.run(make(server.url)()) == "shipped"
     assert len(server.received) == len(items)
 

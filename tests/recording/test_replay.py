@@ -10,7 +10,7 @@ from itertools import count
 import openai
 import pydantic
 import pytest
-from loopback import DEAD_URL, KEY, TOOL, Send, async_loop, call, loop, message, model, outputs_for, response, serving
+from loopback import DEAD_URL, KEY, TOOL, Send, async_loop, call, loop, message, model, outputs_for, response
 from openai import AsyncOpenAI, AzureOpenAI, OpenAI
 
 from callsheet import CassetteMismatch, load, use_cassette
@@ -221,26 +221,6 @@ def test_a_real_key_is_left_in_place(cassette, monkeypatch):
     with use_cassette(cassette):
         assert os.environ["OPENAI_API_KEY"] == KEY
     assert os.environ["OPENAI_API_KEY"] == KEY
-
-
-@pytest.mark.parametrize("is_async", [False, True])
-def test_websocket_mode_is_refused_even_if_the_app_swallows_it(cassette, is_async):
-    if not hasattr(sync(DEAD_URL).responses, "connect"):
-        pytest.skip("this openai has no WebSocket mode")
-
-    async def connect(url):
-        await AsyncOpenAI(base_url=url, api_key=KEY).responses.connect().enter()
-
-    def app(url):
-        try:
-            asyncio.run(connect(url)) if is_async else sync(url).responses.connect().enter()
-        except Exception:
-            return
-
-    with serving(lambda received: {}) as server:
-        with pytest.raises(CassetteMismatch, match="WebSocket mode"), use_cassette(cassette):
-            app(server.url)
-        assert server.received == []
 
 
 def test_history_holds_what_this_run_sent_and_can_not_be_changed(cassette, client):

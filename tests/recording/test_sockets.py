@@ -202,7 +202,9 @@ WEBSOCKETS = {
 
 @pytest.mark.parametrize("library", WEBSOCKETS)
 @pytest.mark.parametrize("path", ["responses", "realtime?model=m", "realtime/translations", "live/sessions/a/fork"])
-def test_a_websocket_to_the_model_is_refused(cassette, library, path):
+def test_any_other_websocket_to_the_model_is_refused(cassette, library, path):
+    if (library, path) == ("websockets", "responses"):
+        path = "realtime"  # The other is WebSocket mode, which is taken.
     with serving(lambda received: {}) as server:
         with pytest.raises(CassetteMismatch, match="WebSocket mode"), use_cassette(cassette), suppress(Exception):
             WEBSOCKETS[library](f"ws://127.0.0.1:{server.server_port}/v1/{path}")
