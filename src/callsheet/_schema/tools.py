@@ -11,7 +11,7 @@ from callsheet._json import Json
 from callsheet._schema.foreign_classes import is_a
 from callsheet._schema.signatures import docstring_of, name_of_function
 from callsheet._schema.typed_functions import TypedFunction
-from callsheet._schema.unwrapping import function_beneath
+from callsheet._schema.unwrapping import function_beneath, split_keywords
 
 # Where an MCP tool has both spellings, reading `inputSchema` warns.
 _SCHEMA_FIELDS = ("parameters", "input_schema", "inputSchema", "params_json_schema", "parameters_json_schema")
@@ -24,6 +24,9 @@ _HOLDERS = {
     "fastmcp.FastMCP": "asyncio.run(server.list_tools())",
     "mcp.MCPServer": "the functions that you gave to server.tool()",
     "mcp.FastMCP": "the functions that you gave to server.tool()",
+    "agno.Toolkit": "toolkit.get_async_functions().values()",
+    "haystack.Toolset": "list(toolset)",
+    "chatlas.Chat": "chat.get_tools()",
 }
 """What holds tools, and where they are."""
 
@@ -59,8 +62,40 @@ def read_tool(tool: object) -> ToolSpec:
     return ToolSpec(name, schema, _description_of(tool))
 
 
+def _agno_definition(tool: Any) -> object:
+    """An agent completes the schema on a copy of the tool, so a toolkit's own functions have none yet."""
+    copy = tool.model_copy(deep=True)
+    copy.entrypoint, _ = split_keywords(tool.entrypoint)  # Agno can't read a partial's annotations.
+    copy.process_entrypoint(strict=bool(tool.strict))
+    return copy.to_dict()
+
+
+def _strands_definition(tool: Any) -> object:
+    schema = tool.tool_spec["inputSchema"]
+    return {**tool.tool_spec, "inputSchema": schema.get("json", schema)}
+
+
+_DEFINITIONS: dict[str, Callable[[Any], object]] = {
+    "llama_index.BaseTool": lambda tool: tool.metadata.to_openai_tool(skip_length_check=True),
+    "agent_framework.FunctionTool": lambda tool: tool.to_json_schema_spec(),
+    "agno.Function": _agno_definition,
+    "haystack.Tool": lambda tool: tool.tool_spec,
+    "strands.AgentTool": _strands_definition,
+    "chatlas.Tool": lambda tool: tool.schema,
+}
+"""How to ask a tool for its definition. Some of these can be called, so a partial may have bound their context."""
+
+
+def _gives_its_definition(tool: object) -> bool:
+    return is_a(split_keywords(tool)[0], *_DEFINITIONS)
+
+
 def _definition_in(tool: object) -> object:
     """What the model is shown of a framework's tool, where that is not the object itself."""
+    unbound, _ = split_keywords(tool)
+    for name, definition_of in _DEFINITIONS.items():
+        if is_a(unbound, name):
+            return definition_of(unbound)
     if is_a(tool, "pydantic_ai.Tool", "pydantic_ai.ToolsetTool"):
         return _field(tool, "tool_def")
     if is_a(tool, "langchain_core.RunnableBindingBase"):
@@ -74,7 +109,7 @@ def _definition_in(tool: object) -> object:
 
 def is_typed_function(tool: object) -> TypeGuard[Callable[..., Any]]:
     """Whether `tool` is Python code that has only its signature for a schema."""
-    if isinstance(tool, type) or not callable(tool):
+    if isinstance(tool, type) or not callable(tool) or _gives_its_definition(tool):
         return False
     if _schema_of(tool) is not None or _field(tool, "type") == "function":
         return False
@@ -123,6 +158,8 @@ def _not_a_tool(value: object) -> UnsupportedSchema:
 
 def is_tool(value: object) -> bool:
     """Whether `value` is a tool rather than a schema."""
+    if _gives_its_definition(value) or is_a(value, *_HOLDERS):  # `read_tool` says what to do with a holder.
+        return True
     if not isinstance(value, Mapping):
         fields = (*_SCHEMA_FIELDS, "model_json_schema", "function", "tool_def")
         return is_typed_function(value) or any(hasattr(value, field) for field in fields)

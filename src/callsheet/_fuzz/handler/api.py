@@ -54,8 +54,7 @@ def fuzz_handler(
     loop; in an async test, await `afuzz_handler` instead.
 
     Args:
-        tool: A typed function, a tool of the Agents SDK, Pydantic AI, LangChain or FastMCP, or a tool's definition in
-            any form that `from_tool` takes.
+        tool: A typed function, a framework's own tool, or a tool's definition in any form that `from_tool` takes.
         handler: The function that runs the tool, which gets the arguments as plain JSON values. It may be async.
             Leave it out where the tool carries its function: the arguments are then converted as in production.
         values: A Hypothesis strategy for any argument, by name. That argument then gets no other values.
@@ -112,8 +111,7 @@ async def afuzz_handler(
     """`fuzz_handler` for an async test. Every example runs on the test's own asyncio event loop.
 
     Args:
-        tool: A typed function, a tool of the Agents SDK, Pydantic AI, LangChain or FastMCP, or a tool's definition in
-            any form that `from_tool` takes.
+        tool: A typed function, a framework's own tool, or a tool's definition in any form that `from_tool` takes.
         handler: The function that runs the tool, which gets the arguments as plain JSON values. It may be async.
             Leave it out where the tool carries its function: the arguments are then converted as in production.
         values: A Hypothesis strategy for any argument, by name. That argument then gets no other values.

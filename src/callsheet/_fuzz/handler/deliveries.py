@@ -17,7 +17,7 @@ A typed function has no framework, so Pydantic does both steps.
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextvars import Context, ContextVar, copy_context
 from dataclasses import dataclass
 from importlib import import_module
@@ -149,10 +149,16 @@ class FrameworkDelivery:
 _delivery: ContextVar[FrameworkDelivery] = ContextVar("delivery")
 
 
-def catcher_for(function: Callable[..., Any]) -> Callable[..., Awaitable[object]]:
-    """An async function that looks like `function`, without the parameters that a partial has bound."""
+def catcher_for(
+    function: Callable[..., Any], bound: Mapping[str, Any] | None = None
+) -> Callable[..., Awaitable[object]]:
+    """An async function that looks like `function`, without the parameters that a partial has bound.
+
+    `bound` has arguments that take the place of those that the framework passes.
+    """
 
     async def catcher(*positional: Any, **keywords: Any) -> object:
+        keywords.update(bound or {})
         return await _delivery.get().hand_over(Converted(positional, keywords, copy_context()))
 
     disguise(catcher, function, open_signature(function))
