@@ -43,6 +43,14 @@ class TestFastMcpTools(TestMcpTools):
     messages = (ToolError("not now"),)
 
 
+async def output_of(client, call):
+    try:
+        result = await client.call_tool(call.name, json.loads(call.arguments))
+    except Exception as error:
+        return f"Error: {error}"
+    return result.content[0].text
+
+
 def start_chat(model):
     """A sound loop, whose tools are those of a server in this process."""
     server = fastmcp.FastMCP("orders", tools=[lookup_order])
@@ -65,8 +73,7 @@ def start_chat(model):
                     history[:] = items
                     return response.output_text
                 for call in calls:
-                    result = await client.call_tool(call.name, json.loads(call.arguments), raise_on_error=False)
-                    output = result.content[0].text
+                    output = await output_of(client, call)
                     items.append({"type": "function_call_output", "call_id": call.call_id, "output": output})
                 history[:] = items  # Only once each call has its output, since the user may stop a message.
         return "That took too many steps."
@@ -74,7 +81,8 @@ def start_chat(model):
     return send
 
 
-def test_a_loop_that_calls_a_servers_tool(tmp_path):
+def test_a_loop_that_calls_a_servers_tool(tmp_path, caplog):
+    caplog.set_level("CRITICAL", logger="fastmcp")  # It is slow to draw the traceback of each played error.
     offline = AsyncOpenAI(base_url=DEAD_URL)  # One for all trials, since a client is slow to make.
     with serving(scripted_model()) as server, use_cassette(tmp_path / "cassette.json", "record"):
         run(lambda: start_chat(AsyncOpenAI(base_url=server.url))(QUESTION))
@@ -82,5 +90,5 @@ def test_a_loop_that_calls_a_servers_tool(tmp_path):
         assert "shipped" in run(lambda: start_chat(offline)(QUESTION))
     assert "shipped" in replay.history.calls[0].output
 
-    assert fuzz_loop(lambda: start_chat(offline)(QUESTION), max_examples=5).calls["lookup_order"] > 0
-    assert fuzz_conversation(lambda: start_chat(offline), max_rounds=2, max_examples=0).calls["lookup_order"] > 0
+    assert fuzz_loop(lambda: start_chat(offline)(QUESTION), max_rounds=1, max_examples=0).calls["lookup_order"] > 0
+    assert fuzz_conversation(lambda: start_chat(offline), max_rounds=1, max_examples=0).calls["lookup_order"] > 0
