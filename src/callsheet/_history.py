@@ -192,13 +192,13 @@ class History:
     @cached_property
     def _tools(self) -> list[JsonObject]:
         # Most turns declare the very same list, so each list is read once.
-        lists_by_id: dict[int, list[Json]] = {}
+        lists_by_id: dict[int, tuple[str, list[Json]]] = {}
         for turn in self._raw.ledger.turns:
-            for tools in _tool_lists_of(turn):
-                lists_by_id[id(tools)] = tools
+            for path, tools in _tool_lists_of(turn):
+                lists_by_id[id(tools)] = path, tools
         distinct = {}
-        for tools in lists_by_id.values():
-            for tool in flatten(tools):
+        for path, tools in lists_by_id.values():
+            for tool in flatten(tools, path):
                 if tool.type == "function":
                     distinct[fingerprint(tool.definition)] = tool.definition
         return list(distinct.values())
@@ -234,12 +234,11 @@ def _tool_call(call: Issued, turn: int) -> ToolCall:
     return ToolCall(name_of(call.item), call.key or "", turn, call.item, output)
 
 
-def _tool_lists_of(turn: Turn) -> Iterator[list[Json]]:
-    yield list_at(turn.fields, "tools")
+def _tool_lists_of(turn: Turn) -> Iterator[tuple[str, list[Json]]]:
+    yield "tools", list_at(turn.fields, "tools")
     for entry in turn.new:
         if entry.type in DECLARING_ITEMS:
-            for _, tools in lists_in(entry.item):
-                yield tools
+            yield from lists_in(entry.item)
 
 
 def _raw_exchange(mapping: Mapping[str, Any], index: int, pool: Pool) -> RawExchange:

@@ -7,7 +7,7 @@ The functions here do it for every reader, and for the frames of libraries too.
 import inspect
 import os
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from types import FrameType, TracebackType
@@ -132,13 +132,21 @@ def take_over(verdict: BaseException, error: BaseException | None) -> None:
 
 
 def chain_of(error: BaseException) -> list[BaseException]:
-    """`error`, and then each that led to it, as its cause or else its context."""
-    links: list[BaseException] = []
+    """`error`, and then each that led to it, as its cause or else its context.
+
+    A group out of which one of them was unwrapped is left out, so that a walk into groups comes to an end.
+    """
+    links: dict[int, BaseException] = {}
     link: BaseException | None = error
-    while link is not None and not any(link is earlier for earlier in links):
-        links.append(link)
+    while link is not None and id(link) not in links:
+        links[id(link)] = link
         link = link.__cause__ or link.__context__
-    return links
+    return [link for link in links.values() if link is error or not _holds_any(link, links)]
+
+
+def _holds_any(group: BaseException, ids: Container[int]) -> bool:
+    members = group.exceptions if isinstance(group, BaseExceptionGroup) else ()
+    return any(id(member) in ids or _holds_any(member, ids) for member in members)
 
 
 def _printed_with(error: BaseException) -> list[BaseException]:

@@ -205,3 +205,15 @@ def test_a_download_under_the_guard_has_its_own_cure(monkeypatch):
 
     with pytest.raises(FuzzFailure, match=r"Fix: this is tiktoken.*TIKTOKEN_CACHE_DIR"):
         fuzz_handler(count_tokens)
+
+
+def test_an_error_that_was_unwrapped_from_its_group_is_the_apps_own():
+    def app():
+        loop(client)
+        try:
+            raise ExceptionGroup("tasks", [ValueError("inner")])
+        except ExceptionGroup as group:
+            raise group.exceptions[0]  # noqa: B904
+
+    with pytest.raises(ValueError, match="inner"), simulate() as run:
+        run.say(app)

@@ -5,6 +5,8 @@ import uuid
 from itertools import count
 
 import pytest
+from loopback import DEAD_URL, KEY, loop
+from openai import OpenAI
 from shop import TEXT, WHOLE, Reached, calls_of, quick_loop, reaching, serve, tool
 
 from callsheet import Call, FromOutput, simulate
@@ -144,3 +146,12 @@ def test_a_link_prints_as_its_own_source():
 def test_a_bad_link_is_refused_where_it_is_written(path, options):
     with pytest.raises((TypeError, ValueError), match="FromOutput"):
         FromOutput("make", *path, **options)
+
+
+def test_a_broken_link_in_the_first_turn_is_named_though_more_turns_follow():
+    client = OpenAI(base_url=DEAD_URL, api_key=KEY)
+    with (
+        pytest.raises(Exception, match="FromOutput"),
+        simulate([Call("lookup", {"order": FromOutput("lookup")}), "Done."]),
+    ):
+        loop(client)

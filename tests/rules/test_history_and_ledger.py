@@ -143,7 +143,7 @@ class TestOmniscient:
     def test_look_ups(self, ledger):
         ledger.add(*raw_history(History.from_exchanges([turn([USER], id="resp_2", store=False)])).exchanges)
         assert ledger.response("resp_2") is None
-        assert ledger.response("resp_1").turn.input_items() == [USER]
+        assert ledger.response("resp_1").turn.context.items() == [USER]
         assert ledger.conversation("conv_1") == [USER, reasoning(), call()]
         assert (ledger.response("resp_9"), ledger.conversation("conv_9")) == (None, [])
 

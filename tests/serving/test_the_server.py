@@ -15,6 +15,7 @@ import httpx
 import openai
 import pytest
 import websocket
+import websockets.sync.client
 from freezegun import freeze_time
 from loopback import DEAD_URL, KEY, Send, events, frames, loop, message, response, serving
 from socket_apps import chained_loop, create, needs_socket_mode, question, serving_sockets, socket_model
@@ -366,3 +367,32 @@ def test_a_simulation_inside_a_served_block_answers_for_it():
         with simulate([Call("lookup", {"order": "A"}), "Inner."]):
             assert loop(sdk()) == "Inner."
         assert sdk().responses.create(**HI).output_text == "Outer."
+
+
+def test_a_child_may_repeat_its_base_url(cassette):
+    for mode in ("record", "replay"):
+        with use_cassette(cassette, mode, serve=True) as run:
+            assert run.base_url in sdk().responses.create(model="m", input=f"I am at {run.base_url}.").output_text
+
+
+def test_a_marked_test_whose_lasting_app_never_asks_is_warned(project):
+    project.write("""
+        @pytest.mark.callsheet
+        def test_it(callsheet_base_url):
+            pass
+    """)
+    result = project.run()
+    result.assert_outcomes(passed=1)
+    result.stdout.fnmatch_lines(["*callsheet_base_url got no request*a base URL of its own*"])
+
+
+@pytest.mark.slow
+def test_only_a_message_that_is_too_large_for_the_server_is_refused():
+    with simulate(serve=True) as run:
+        sdk().responses.create(**HI)
+        socket_to(run).close(1009, b"frame exceeds limit of 1048576 bytes")
+    with pytest.raises(AssertionError, match="64 MiB"), simulate(serve=True) as run:  # noqa: PT012
+        with websockets.sync.client.connect(f"ws{run.base_url.removeprefix('http')}/responses") as connection:
+            with suppress(websockets.ConnectionClosed):
+                connection.send(" " * (64 * 2**20 + 1))
+                connection.recv()

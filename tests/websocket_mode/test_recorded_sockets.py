@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import uuid
 from contextlib import suppress
 from http import HTTPStatus
 
@@ -122,10 +123,10 @@ def test_a_changed_message_is_a_mismatch_even_if_the_app_swallows_it(cassette, s
             chained_loop(sdk(), "B")
 
 
-def test_an_edit_is_accepted_unless_it_changes_the_lane(cassette, server):
+def test_an_edit_is_accepted_unless_it_makes_a_warm_up(cassette, server):
     twice(cassette, server, APPS["sync"][0])
-    with pytest.raises(CassetteMismatch, match="`stream_id` has changed"), use_cassette(cassette, "accept"):
-        chained_loop(sdk(), stream_id="main")
+    with pytest.raises(CassetteMismatch, match="`generate` has changed"), use_cassette(cassette, "accept"):
+        chained_loop(sdk(), generate=False)
     for mode in ("accept", "replay"):
         with use_cassette(cassette, mode) as run:
             assert chained_loop(sdk(), instructions="Be brief.") == ANSWER
@@ -355,7 +356,8 @@ def test_a_task_that_gave_up_waiting_does_so_again(cassette, server):
 
 
 def test_an_app_that_would_wait_for_ever_is_told_so(cassette, server, monkeypatch):
-    monkeypatch.setattr(channel, "IDLE_SECONDS", 0.2)
+    monkeypatch.setattr(channel, "IDLE_SECONDS", 0.1)
+    monkeypatch.setattr(channel, "IDLE_SECONDS_AFTER_SUCCESS", 0.2)
     twice(cassette, server, plain_sync)
     with pytest.raises(CassetteMismatch, match=r"after `response.completed`, but the server has nothing more"):
         with use_cassette(cassette):
@@ -401,3 +403,81 @@ def test_a_damaged_cassette_is_refused_by_its_field(cassette, server, key, value
     cassette.write_text(json.dumps(document))
     with pytest.raises(CassetteError, match=f"cassette.json: exchange 1 is damaged: .*{key}"):
         load(cassette)
+
+
+def test_events_come_on_todays_lane(cassette, server):
+    def app(url):
+        lane = str(uuid.uuid4())
+        with sdk(url).responses.connect() as socket:
+            socket.send(create([{"type": "message", "output": "Hi"}], stream_id=lane))
+            return ending_on(socket).stream_id == lane
+
+    assert twice(cassette, server, app)
+
+
+def test_an_app_may_listen_while_another_task_runs_a_slow_tool(cassette, server, monkeypatch):
+    monkeypatch.setattr(channel, "IDLE_SECONDS", 0.1)
+
+    async def answer(socket, item):
+        await asyncio.sleep(0.4)
+        await socket.send(
+            json.dumps(
+                create(
+                    [{"type": "function_call_output", "call_id": item["call_id"], "output": "{}"}],
+                    previous_response_id="resp_1",
+                )
+            )
+        )
+
+    async def app(url):
+        async with websockets.asyncio.client.connect(address(url)) as socket, asyncio.TaskGroup() as tools:
+            await socket.send(json.dumps(create(question())))
+            async for text in socket:
+                for item in json.loads(text).get("response", {}).get("output", ()):
+                    if item["type"] == "message":
+                        return item["content"][0]["text"]
+                    tools.create_task(answer(socket, item))
+        return None
+
+    assert twice(cassette, server, lambda url: asyncio.run(app(url))) == "Answer: {}"
+
+
+def test_a_reader_task_lets_its_consumer_keep_up(cassette, server):
+    async def app(url):
+        queue, fullest = asyncio.Queue(), 0
+
+        async def read(socket):
+            async for text in socket:
+                queue.put_nowait(text)
+
+        async with websockets.asyncio.client.connect(address(url)) as socket:
+            reader = asyncio.create_task(read(socket))
+            await socket.send(json.dumps(create([{"type": "message", "output": "long " * 200}])))
+            while json.loads(await queue.get())["type"] not in ENDINGS:
+                fullest = max(fullest, queue.qsize())
+        await reader
+        return fullest
+
+    with use_cassette(cassette, "record"):
+        asyncio.run(app(server.url))
+    with use_cassette(cassette):
+        assert asyncio.run(app(DEAD_URL)) < 5
+
+
+def test_a_failed_send_leaves_the_reply_before_it_as_it_was(cassette, server):
+    has_closed = threading.Event()
+
+    def talk(peer):
+        peer.recv(), send_all(peer, events(response(1, [message("Hello.")]))[:1]), peer.close(1011), has_closed.set()
+
+    def app(url):
+        with websockets.sync.client.connect(address(url)) as socket:
+            socket.send(json.dumps(create(question())))
+            first = json.loads(socket.recv())["type"]
+            assert has_closed.wait(10)
+            with pytest.raises(ConnectionClosedError):
+                socket.send(json.dumps(STEER))
+        return first
+
+    server.talk = talk
+    assert twice(cassette, server, app) == "response.created"

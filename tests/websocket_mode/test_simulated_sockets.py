@@ -296,3 +296,32 @@ def test_a_socket_may_be_kept_from_one_example_to_the_next():
             items = [*items, *event["response"]["output"], *outputs]
 
     assert fuzz_loop(app, max_examples=0, max_rounds=1).runs > 10
+
+
+@pytest.mark.slow
+def test_an_app_may_give_up_for_one_lane_though_another_has_gone_on():
+    def app():
+        with client.responses.connect() as socket:
+            for lane in "lr":
+                socket.send(create(question(), stream_id=lane, tools=[]))
+            if "error" in [ending_on(socket).type for _ in "lr"]:
+                raise RuntimeError("a lane failed")
+
+    with simulate([HttpError(429), "Fine."]) as run:
+        assert run.say(app) is None
+
+
+@pytest.mark.slow
+def test_a_fuzzer_stops_at_an_app_that_waits_on(monkeypatch):
+    monkeypatch.setattr(channel, "IDLE_SECONDS", 0.1)
+    runs = []
+
+    def app():
+        runs.append(None)
+        with client.responses.connect() as socket:
+            socket.send(create(question()))
+            next(event for event in socket if event.type == "response.completed")
+
+    with pytest.raises(FuzzFailure, match="nothing more to send"):
+        fuzz_loop(app, faults=["rate-limit", "failed"], allow=["unanswered-call"], max_rounds=1, max_examples=1000)
+    assert len(runs) < 200

@@ -22,8 +22,10 @@ def objection_to(recorded: RawExchange, then: Turn | None, now: Turn | None) -> 
         return f"the recorded reply is an error ({brief(what)}), which may have been for the old request alone"
     if then is None or now is None:
         return None
-    for name in ("stream", "background") if recorded.sent.connection is None else ("stream_id", "generate"):
-        if _form_in(then, name) != _form_in(now, name):
+    if (then.fields.get("generate") is False) != (now.fields.get("generate") is False):
+        return "`generate` has changed, and a warm-up has no output"
+    for name in ("stream", "background") if recorded.sent.connection is None else ():
+        if bool(then.fields.get(name)) != bool(now.fields.get(name)):
             return f"`{name}` has changed, and the recorded reply has the old form"
     if response is None:
         return None
@@ -31,12 +33,6 @@ def objection_to(recorded: RawExchange, then: Turn | None, now: Turn | None) -> 
         if objection := next(objections(response, then, now), None):
             return objection
     return None
-
-
-def _form_in(turn: Turn, name: str) -> Json:
-    """A field that decides the form of a reply, with its default if it is absent."""
-    value = turn.fields.get(name)
-    return name == "generate" if value is None else value
 
 
 def _to_tools(response: Response, then: Turn, now: Turn) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import inspect
 import sys
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import datetime
@@ -130,7 +131,7 @@ class Block:
         self.settings = options.settings
         self.policy = options.policy
         self.sets_key = source.is_offline
-        self.must_see_a_request = options.serve
+        self.expects_a_request = is_served
         self._serves = options.serve
         self._server: App | None = None
         self._has_ended = False
@@ -214,7 +215,10 @@ class Block:
                 return None
 
     def _saw_no_request(self) -> Exception | None:
-        if not self.must_see_a_request or self.log.passages:
+        if not self.expects_a_request or self.log.passages:
+            return None
+        if not self._serves:  # The test may ask its app for something that needs no model.
+            warnings.warn(f"callsheet_base_url got no request in this block. {self.why_no_request()}", stacklevel=1)
             return None
         return self.relay.source.refusal_type(f"serve=True, but no request came. {self.why_no_request()}")
 

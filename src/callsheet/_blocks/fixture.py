@@ -38,7 +38,7 @@ class FixtureBlock(CassetteBlock):
         self._vacant_ports = vacant_ports
         super().__init__(path, **arguments)
         self.sets_key = self.sets_key and needs_key
-        self.must_see_a_request = False  # Its `serve` comes from the tests' marker.
+        self.expects_a_request = False  # Its `serve` comes from the tests' marker.
         open_fixtures.add(self.source)
 
     def selection(self, recording: Recording | None) -> Selection:

@@ -1,1 +1,1 @@
-"""The fuzzers of handlers and of loops."""
+"""The fuzzers of handlers, of loops and of conversations."""

@@ -1,4 +1,4 @@
-"""What both fuzzers do around their trials: watch the handlers, learn from each call, and say what was reached."""
+"""What each fuzzer does around its trials: watch the handlers, learn from each call, and say what was reached."""
 
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext

@@ -74,7 +74,8 @@ class Bug:
     def ends_the_search(self) -> bool:
         """Whether looking for other bugs would be slow, unsafe or pointless."""
         pointless = (BugKind.SIGNATURE, BugKind.NO_REQUEST, BugKind.NO_TOOLS)
-        is_slow = self.kind is BugKind.TIMEOUT or isinstance(self.cause, MemoryError)
+        has_stalled = self.kind is BugKind.REFUSED_REQUEST and self.took_long
+        is_slow = self.kind is BugKind.TIMEOUT or has_stalled or isinstance(self.cause, MemoryError)
         return is_slow or self.kind is BugKind.EFFECT or self.kind in pointless
 
 

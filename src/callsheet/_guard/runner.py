@@ -19,6 +19,7 @@ from callsheet._guard.frames import waiting_frames
 from callsheet._guard.patience import Patience
 from callsheet._guard.timeouts import Alarm, TimedOut, busy_workers, interrupt_pools
 from callsheet._guard.unwinding import stop_unwinding, unwind
+from callsheet._relay.waiting import running_loop
 from callsheet._tracebacks import hops_of, placed_like, trimmed
 
 T = TypeVar("T")
@@ -118,7 +119,7 @@ class Runner:
         own_tasks: set[asyncio.Task[Any]] = set()
 
         def may_interrupt() -> bool:
-            if _in_running_loop():  # The code may run an event loop of its own, which an interruption will end.
+            if running_loop():  # The code may run an event loop of its own, which an interruption will end.
                 own_tasks.update(asyncio.all_tasks())
             return self._is_in_users_code
 
@@ -178,7 +179,7 @@ class BlockingRunner(Runner):
         self._loop: asyncio.AbstractEventLoop | None = None
 
     async def _await(self, awaitable: Awaitable[Any], patience: Callable[[], Patience]) -> Returned | Raised | Overran:
-        if _in_running_loop():
+        if running_loop():
             if inspect.iscoroutine(awaitable):
                 awaitable.close()
             raise NeedsAwaiting
@@ -265,11 +266,3 @@ def awaiting_new_threads() -> Iterator[None]:
     for thread in set(threading.enumerate()) - before:
         if thread.is_alive() and not outlives_its_work(thread):
             thread.join(max(deadline - monotonic(), 0))
-
-
-def _in_running_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

@@ -13,6 +13,7 @@ from callsheet._simulator.fault_names import fault_in
 from callsheet._simulator.parts import HangUp
 from callsheet._simulator.script import is_stuck, parts_of
 from callsheet._tracebacks import HTTP_CLIENTS, chain_of, hops_of, owner, package_of
+from callsheet._wire.websocket import lane_of
 
 Kinds = tuple[type[BaseException], ...]
 
@@ -31,6 +32,8 @@ def may_end_with(error: BaseException, raises: Kinds, steps: Sequence[Step]) -> 
     if steps and steps[-1].offer.is_served and _fails(steps[-1]) and isinstance(error, Exception):
         return True  # Another process can say that it gave up only by its status, which the test then raises.
     if steps and _raises_nothing(steps[-1]) and _is_deliberate(error):
+        return True
+    if _has_a_failed_lane(steps) and _is_deliberate(error):
         return True
     if steps and is_stuck(steps[-1].move) and isinstance(error, TimeoutError):  # Python's own waits raise it too.
         return True
@@ -68,10 +71,14 @@ def _closes_a_socket(step: Step) -> bool:
     return closes and step.offer.is_on_a_socket
 
 
+def _has_a_failed_lane(steps: Sequence[Step]) -> bool:
+    """On a socket an error is an event like any other, so the app has none to raise its own from."""
+    latest = {lane_of(step.offer.fields): step for step in steps}
+    return any(step.offer.is_on_a_socket and _fails(step) for step in latest.values())
+
+
 def _raises_nothing(step: Step) -> bool:
     """Whether the server failed with the status 200, so that the app may have no error to raise its own from."""
-    if step.offer.is_on_a_socket and _fails(step):
-        return True  # An error is an event like any other, and a socket that closes may just end the app's loop.
     if isinstance(step.move, ContextOverflow):
         return step.offer.streams
     return isinstance(step.move, Failed) or is_stuck(step.move)

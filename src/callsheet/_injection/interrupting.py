@@ -4,13 +4,12 @@ import asyncio
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import suppress
 from types import FrameType
 from typing import Any
 
 from callsheet._injection.ctrl_c import can_knock, knocking
 from callsheet._injection.threads import place_of_wait, where_it_waits
-from callsheet._relay.waiting import GLANCE, Signal, Wait, pause, task_switches
+from callsheet._relay.waiting import GLANCE, Signal, Wait, pause, running_loop, task_switches
 from callsheet._schema.unwrapping import function_beneath
 from callsheet._tracebacks import owner_of
 
@@ -28,7 +27,7 @@ class Interrupter:
         self.has_fired = False
         self.is_over = False
         self.thread = threading.current_thread()
-        self._outer_loop = _running_loop()
+        self._outer_loop = running_loop()
         self._outer_handler = signal.getsignal(signal.SIGINT)
         self._error = KeyboardInterrupt()
         self._has_called_a_handler = False
@@ -40,7 +39,7 @@ class Interrupter:
             return
         if self.task is not None:
             self.has_fired = True
-            if _running_loop() is self.task.get_loop():
+            if running_loop() is self.task.get_loop():
                 self._cancel()
             else:
                 self.task.get_loop().call_soon_threadsafe(self._cancel)
@@ -65,7 +64,7 @@ class Interrupter:
         __tracebackhide__ = True
         self.has_fired = True
         handler = signal.getsignal(signal.SIGINT)
-        loop = _running_loop()
+        loop = running_loop()
         if callable(handler) and self.thread is threading.main_thread() and self._is_the_apps(handler):
             self._has_called_a_handler = True
             handler(signal.SIGINT, None)
@@ -113,9 +112,3 @@ def time_to_land() -> Iterator[Wait]:
     """For a task that would now wait for the server, which is where a cancellation finds it."""
     yield from task_switches()
     yield pause(_SECONDS_TO_LAND)
-
-
-def _running_loop() -> asyncio.AbstractEventLoop | None:
-    with suppress(RuntimeError):
-        return asyncio.get_running_loop()
-    return None

@@ -43,13 +43,12 @@ class Asked:
 class Attribution:
     def __init__(self, ledger: Ledger, observed: Observed) -> None:
         self.calls = [call for turn in ledger.turns for call in _calls_of(turn)]
-        self.calls_of: dict[HandlerRun, list[Asked]] = {}
-        """For each run that is the loop's, the likeliest first. It is empty where no call has any of its values."""
         self.own_sites: set[tuple[Handler, Site]] = set(observed.habits.own_sites)
         self._runs_by_tool: dict[str, list[HandlerRun]] = defaultdict(list)
 
         self._candidates_of = candidates_of = dict(self._with_candidates(observed.runs))
         self.calls_of = {run: _served_by(run, candidates) for run, candidates in candidates_of.items()}
+        """For each run that is the loop's, the likeliest first. It is empty where no call has any of its values."""
         if not all(self.calls_of.values()):
             self._find_own_sites(candidates_of)
         if self.own_sites:

@@ -59,7 +59,7 @@ class Ledger:
         return ledger
 
     def response(self, response_id: str) -> Response | None:
-        """A response that the server can still give back. Its input is `response.turn.input_items()`."""
+        """A response that the server can still give back."""
         response = self._responses_by_id.get(response_id)
         if response is None or response.why_unavailable:
             return None

@@ -142,7 +142,7 @@ class Issued:
 class Response:
     id: str | None
     turn: "Turn | None"
-    """None for a response from before the history, or from compaction."""
+    """None for a response from before the history, from compaction, or that followed on steering."""
     stored: bool
     body: JsonObject = field(default_factory=dict)
     """As last seen."""
@@ -237,6 +237,3 @@ class Turn:
         """The tools on offer: the request's own, as changed by items in the context."""
         latest_first = [entry.item for entry in self.context.declaring_entries()]
         return wire_tools.on_offer(list_at(self.fields, "tools"), reversed(latest_first))
-
-    def input_items(self) -> list[JsonObject]:
-        return [entry.item for entry in self.context.entries(self.inherited.length)]

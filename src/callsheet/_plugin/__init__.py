@@ -18,7 +18,8 @@ from callsheet._plugin.origins import Origins
 from callsheet._plugin.summary import Summary
 from callsheet._plugin.terminal import own_terminal
 from callsheet._settings import OFFLINE_MODES
-from callsheet._transports.patching.key import VARIABLES, placeholder_key
+from callsheet._transports.patching.key import placeholder_key
+from callsheet._wire.servers import KEY_VARIABLES
 
 if TYPE_CHECKING:
     from callsheet._blocks.block import Run
@@ -81,7 +82,7 @@ def pytest_runtest_setup(item: pytest.Item) -> Generator[None, None, None]:
 
 def _is_for_want_of_a_key(error: str) -> bool:
     """Whether the text of an error is about the API key, while one of the key's variables is not set."""
-    has_key = all(os.environ.get(variable) for variable in VARIABLES)
+    has_key = all(os.environ.get(variable) for variable in KEY_VARIABLES)
     return "OPENAI_API_KEY" in error and not has_key
 
 

@@ -1,4 +1,4 @@
-"""The only code that reads what pytest does not publish. All of it serves the cassettes of wide fixtures.
+"""The only code that reads what pytest does not publish.
 
 With a default in place of a name that has gone, a fixture would quietly get another cassette, or go live. So a test
 that asks for a cassette fails instead, and says why.

@@ -2,13 +2,12 @@
 
 import argparse
 import math
-import re
 from contextlib import suppress
 from typing import Any, get_args
 
 import pytest
 
-from callsheet._settings import Mode, Settings
+from callsheet._settings import Mode, Settings, as_list
 
 MARKER_OPTIONS = ("allow", "deny", "ignore", "redact", "passthrough", "keep_headers", "serve")
 MARKER_HELP = f"callsheet({', '.join(MARKER_OPTIONS)}): replay or record this test's cassette, and check its tool loop."
@@ -127,7 +126,5 @@ def marker_options(item: "pytest.Item | pytest.Collector") -> dict[str, Any]:
             if name == "serve":
                 merged.setdefault(name, value)
                 continue
-            if isinstance(value, str | re.Pattern):
-                value = [value]
-            merged.setdefault(name, []).extend(value)
+            merged.setdefault(name, []).extend(as_list(value))
     return merged

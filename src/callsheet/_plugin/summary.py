@@ -21,7 +21,7 @@ from callsheet._finding import Finding
 from callsheet._plugin import places
 from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.unused import find_unused
-from callsheet._report.edits import acceptance_lines, shared_edit_lines
+from callsheet._report.edits import acceptance_lines, clipped, shared_edit_lines
 from callsheet._text import counted, plain
 from callsheet._tracebacks import chain_of
 
@@ -220,7 +220,7 @@ class Summary:
             f"using {counted(all_tokens, 'token')}"
         )
         rows = [f"{self._short(path)} ({counted(tokens, 'token')})" for path, _, tokens in recorded]
-        yield from self._listed(rows, whole=self._config.option.verbose > 0)
+        yield from clipped(rows, None if self._config.option.verbose > 0 else _LISTED)
 
     def _changed_lines(self) -> Iterator[str]:
         """These lists are never clipped, since each file in them held something that is now gone."""
@@ -290,12 +290,6 @@ class Summary:
                 yield f"  {self._short(path)} could not be deleted: {self._undeleted[path]}"
             else:
                 yield f"  {self._short(path)}"
-
-    def _listed(self, rows: list[str], *, whole: bool) -> Iterator[str]:
-        shown = rows if whole else rows[:_LISTED]
-        yield from (f"  {row}" for row in shown)
-        if len(shown) < len(rows):
-            yield f"  and {len(rows) - len(shown):,} more (-v lists them)"
 
     def _short(self, path: str | Path) -> str:
         here = self._config.invocation_params.dir

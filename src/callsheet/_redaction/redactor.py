@@ -42,7 +42,7 @@ class Redactor:
     `KEPT_HEADERS`.
     """
 
-    def __init__(self, selectors: Selector | Iterable[Selector] = (), keep_headers: Iterable[str] = ()) -> None:
+    def __init__(self, selectors: Iterable[Selector] = (), keep_headers: Iterable[str] = ()) -> None:
         self._selectors = Selectors(selectors, "redact")
         self._kept_headers = KEPT_HEADERS | {name.lower() for name in keep_headers}
         self._secrets = Secrets()

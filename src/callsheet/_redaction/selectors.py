@@ -12,7 +12,7 @@ from enum import Enum
 
 from callsheet._exchange import Items, RawExchange
 from callsheet._json import Json, compact, list_at
-from callsheet._settings import Selector
+from callsheet._settings import Selector, as_list
 
 JSON_IN_TEXT = ("arguments", "output")
 """The fields whose text is JSON as often as not."""
@@ -100,10 +100,8 @@ class Selectors:
     `root` is the cursor at the top of a body. `given` has every selector, and `patterns` those that match text.
     """
 
-    def __init__(self, selectors: Selector | Iterable[Selector], option: str) -> None:
-        if isinstance(selectors, str | re.Pattern):
-            selectors = [selectors]
-        self.given = [_compiled(selector, option) for selector in selectors]
+    def __init__(self, selectors: Iterable[Selector], option: str) -> None:
+        self.given = [_compiled(selector, option) for selector in as_list(selectors)]
         self.patterns: list[re.Pattern[str]] = []
         self.root: Cursor = ()
         self._tools: dict[str, Cursor] = {}

@@ -19,7 +19,7 @@ class Outgoing(NamedTuple):
     method: str
     url: str
     headers: Mapping[str, str]
-    """Looked up in any letter case."""
+    """Look their names up in lower case."""
     content: bytes
     through_aiohttp: bool = False
     master: Master = None

@@ -224,6 +224,8 @@ def comes_all_at_once(reply: Reply) -> bool:
 
 def start_of_last_piece(reply: Reply, content: bytes) -> int:
     """The app may act on a stream's early events before the stream finishes, so only its last one waits."""
+    if reply.error:
+        return len(content)
     if not (reply.events or is_event_stream(reply.headers)):
         return 0
     return len(content) - len(AFTER_FRAME.split(content[:-1])[-1]) - 1

@@ -23,6 +23,8 @@ class Relay:
         self.log = log
         self.skips_waits = True
         """Whether the SDK may retry at once, since its last request met no server that it should spare."""
+        self.has_stalled = False
+        """Whether the app was refused only after a long wait."""
         self._passthrough = passthrough
         self._is_served = is_served
         self._parser = RequestParser(log.pool)

@@ -17,7 +17,8 @@ from callsheet._relay.messages import Answer
 from callsheet._relay.mismatches import Mismatches
 from callsheet._relay.pacing import Pacer
 from callsheet._settings import OFFLINE_MODES, Mode
-from callsheet._wire.endpoints import speaks_api
+from callsheet._wire.endpoints import is_turn, speaks_api
+from callsheet._wire.websocket import Lane, lane_of, moved_to_lanes
 
 _RETRIED_BY_THE_SDK = frozenset({408, 409, 429, *range(500, 600)})
 
@@ -41,6 +42,8 @@ class Replayer:
         self._log = log
         self._mismatches = mismatches
         self._echoes = Echoes()
+        self._lanes: dict[Lane, Lane] = {}
+        """Today's name for each recorded lane that has another."""
 
     def answer(self, sent: Request, sender: Sender) -> Answer | None:
         index = self.player.play(sent, sender)
@@ -57,6 +60,10 @@ class Replayer:
         self.state.add(recorded)
 
         reply = with_todays_values(recorded, self.player.bindings)
+        if sent.connection is not None and reply.events:
+            if is_turn(sent) and (self._lanes or lane_of(recorded.sent.fields) != lane_of(sent.fields)):
+                self._lanes[lane_of(recorded.sent.fields)] = lane_of(sent.fields)
+            reply = replace(reply, events=moved_to_lanes(reply.events, self._lanes))
         if has_changed:
             reply = replace(reply, is_stale=True)
         self.replies[index] = reply

@@ -67,9 +67,9 @@ def pause(seconds: float) -> Wait:
     return Wait(Signal(), seconds)
 
 
-def task_switches() -> list[Wait]:
+def task_switches(count: int = _TASK_SWITCHES) -> list[Wait]:
     """Enough for the other tasks to act on what has happened, through some layers of `gather` and `wait_for`."""
-    return [Wait(_NEVER, 0)] * _TASK_SWITCHES
+    return [Wait(_NEVER, 0)] * count
 
 
 def wait_out(waits: Iterable[Wait]) -> None:
@@ -85,6 +85,12 @@ async def wait_out_async(waits: Iterable[Wait]) -> None:
             await signal.wait_async(seconds)
         else:
             await anyio.sleep(0)
+
+
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    with suppress(RuntimeError):
+        return asyncio.get_running_loop()
+    return None
 
 
 def current_flow() -> Flow:

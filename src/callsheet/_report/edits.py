@@ -28,12 +28,12 @@ def acceptance_lines(
 
     if moved := [each for each in done if each.moved_from]:
         yield f"callsheet: moved {counted(len(moved), 'cassette')} from vcrpy, and left the originals as they were"
-        yield from _clipped([f"{', '.join(map(shown, each.moved_from))} -> {shown(each.path)}" for each in moved], most)
+        yield from clipped([f"{', '.join(map(shown, each.moved_from))} -> {shown(each.path)}" for each in moved], most)
 
     if stale := [each for each in done if each.stale]:
         requests = counted(sum(each.stale for each in stale), "changed request")
         yield f"callsheet: accepted {requests} in {counted(len(stale), 'cassette')}"
-        yield from _clipped([shown(each.path) for each in stale], most)
+        yield from clipped([shown(each.path) for each in stale], most)
         yield from _edit_lines([edit for each in stale for edit in each.edits], whole=whole)
         yield "  The model never saw the new text. Its replies were recorded for the old, and are now marked stale."
         yield f"  For real replies, with a key: {record_command}"
@@ -70,7 +70,7 @@ def _both_sides(edit: Edit) -> list[str]:
     return [f"    - {edit.recorded}", f"    + {edit.sent}"]
 
 
-def _clipped(rows: list[str], most: int | None) -> Iterator[str]:
+def clipped(rows: list[str], most: int | None) -> Iterator[str]:
     yield from (f"  {row}" for row in rows[:most])
     if most is not None and len(rows) > most:
         yield f"  and {len(rows) - most:,} more (-v lists them)"

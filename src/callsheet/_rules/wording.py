@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from callsheet._json import text_at
 from callsheet._ledger import Entry, Issued, Response, Turn
 from callsheet._python_source import sketch
 from callsheet._text import brief, listed, plain
@@ -112,3 +113,8 @@ def _kind(record: Entry | Issued) -> str:
     else:
         kind = brief(record.item.get("type", "item"), 40)
     return f"{kind} ({brief(record.id, 64)})" if record.id else kind
+
+
+def label_of(tool: Tool) -> str:
+    """An MCP server goes by its label."""
+    return text_at(tool.definition, "server_label") or name_or_type(tool)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from callsheet._simulator.app_faults import HANDLER_FAULTS
 from callsheet._simulator.failures import (
     ContextOverflow,
     Disconnect,
@@ -57,11 +58,11 @@ def fault_in(move: Move, tool_for: ToolFor) -> tuple[str, str] | None:
 
 
 def interrupts(move: Move) -> bool:
-    return isinstance(move, Interrupt) or any(call.fault in ("interrupt", "interrupt-after") for call in calls_in(move))
+    return isinstance(move, Interrupt) or any(call.fault in HANDLER_FAULTS["interrupt"] for call in calls_in(move))
 
 
 def breaks_a_handler(move: Move) -> bool:
-    return any(call.fault in ("error", "lasting-error") for call in calls_in(move))
+    return any(call.fault in HANDLER_FAULTS["tool-error"] for call in calls_in(move))
 
 
 def may_spoil_a_message(move: Move, tool_for: ToolFor) -> bool:

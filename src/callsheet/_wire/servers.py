@@ -10,7 +10,7 @@ from callsheet._wire import served
 DEFAULT_PORTS = {"http": 80, "https": 443, "ws": 80, "wss": 443}
 
 _BASE_URL_VARIABLES = ("OPENAI_BASE_URL", "OPENAI_API_BASE", "AZURE_OPENAI_ENDPOINT", "AZURE_API_BASE")
-_KEY_VARIABLES = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
+KEY_VARIABLES = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
 _PUBLIC_HOST = re.compile(r"([\w-]+\.)?api\.openai\.com|[\w-]+\.openai\.azure\.com")
 _LOOPBACK = re.compile(r"([\w.-]+\.)?localhost|127\.\d+\.\d+\.\d+|::1|0\.0\.0\.0")
 # Endings such as `/files` and `/models` are left out, since any service may have them.
@@ -80,7 +80,7 @@ def is_at_model_address(url: str) -> bool:
 
 def _carries_the_key(headers: Mapping[str, str]) -> bool:
     credential = headers.get("authorization", "").removeprefix("Bearer ") or headers.get("api-key")
-    return bool(credential) and any(credential == os.environ.get(name) for name in _KEY_VARIABLES)
+    return bool(credential) and any(credential == os.environ.get(name) for name in KEY_VARIABLES)
 
 
 def _base_urls_at(host: str, port: int | None) -> Iterator[SplitResult]:

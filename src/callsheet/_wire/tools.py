@@ -12,6 +12,8 @@ DECLARING_ITEMS = frozenset({"tool_search_output", "additional_tools", "configur
 _UPDATE_LISTS = ("tools.replace", "tools.add")
 """Where a `configuration_update` has its tools. Each is wrapped there, as a `definition` or as a `reference`."""
 _CALL_KINDS = {tool_type: kind for kind in CALL_KINDS for tool_type in kind.tool_types}
+HANDLED_BY_APP = ("function", "custom")
+"""The types of the tools that have a handler."""
 _HOSTED_KINDS = {tool_type: kind for kind in HOSTED_KINDS for tool_type in kind.tool_types}
 
 
@@ -33,7 +35,7 @@ class Tool(NamedTuple):
 
     @property
     def is_handled_by_app(self) -> bool:
-        return self.type in ("function", "custom")
+        return self.type in HANDLED_BY_APP
 
     @property
     def awaits_a_search(self) -> bool:
@@ -62,7 +64,7 @@ class Tool(NamedTuple):
         namespace = text_at(reference, "namespace")
         if namespace is not None:
             return (self.namespace or self.name, self.name) == (namespace, name)
-        if kind in ("function", "custom"):
+        if kind in HANDLED_BY_APP:
             return self.is_handled_by_app and name in (self.name, f"{self.namespace}.{self.name}")
         return name in (self.name, self.namespace)
 
@@ -138,7 +140,7 @@ def _parted(tools: list[Tool], references: list[Json]) -> tuple[list[Tool], list
 
 def _misses(reference: Json, tool: Tool) -> bool:
     """Unlike a `tool_choice`, an update must give the namespace of a function that is in one."""
-    is_of_a_function = text_at(reference, "type") in ("function", "custom")
+    is_of_a_function = text_at(reference, "type") in HANDLED_BY_APP
     return is_of_a_function and tool.namespace is not None and "namespace" not in reference
 
 

@@ -1,9 +1,11 @@
 """WebSocket mode: the messages that a client sends, and the events that are particular to a socket."""
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from callsheet._json import Json, JsonObject, text_at
+from callsheet._wire.events import Frame
 
 SOCKET_METHOD = "WS"
 """The method of a request that is a message on a WebSocket."""
@@ -37,6 +39,16 @@ def lane_of(message: Json) -> Lane:
 
 def on_lane(event: JsonObject, lane: Lane) -> JsonObject:
     return event if lane is None else event | {"stream_id": lane}
+
+
+def moved_to_lanes(frames: tuple[Frame, ...], new_names: Mapping[Lane, Lane]) -> tuple[Frame, ...]:
+    def moved(frame: Frame) -> Frame:
+        if isinstance(frame, str) or lane_of(frame) not in new_names:
+            return frame
+        unnamed = {key: value for key, value in frame.items() if key != "stream_id"}
+        return type(frame)(on_lane(unnamed, new_names[lane_of(frame)]))
+
+    return tuple(map(moved, frames)) if new_names else frames
 
 
 def error_event(status: int, error: Json) -> JsonObject:

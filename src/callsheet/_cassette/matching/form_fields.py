@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from urllib.parse import parse_qs
 
 from callsheet._json import Json, JsonObject
+from callsheet._redaction.forms import FORM
 
-_URL_ENCODED = re.compile(r"[\w.%\[\]-]+=\S*")
 _BOUNDARY = re.compile(rb"--([^\r\n]+)\r\n")
 _FIELD_NAME = re.compile(r'(?i)content-disposition: *form-data; *name="([^"]*)"(;?)')
 
@@ -31,7 +31,7 @@ def fields_of(content: bytes) -> JsonObject | None:
     if boundary := _BOUNDARY.match(content):
         return _multipart_fields(content, boundary[1])
     text = content.decode(errors="surrogateescape")
-    if _URL_ENCODED.fullmatch(text):
+    if FORM.fullmatch(text):
         return flat(parse_qs(text, keep_blank_values=True, errors="surrogateescape"))
     return None
 

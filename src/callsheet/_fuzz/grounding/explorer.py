@@ -137,7 +137,7 @@ class Explorer:
         return fingerprint(arguments)
 
     def _read_output(self, observation: Observation, attempt: Attempt, output: Output) -> None:
-        # A second reading shows which ids are stable. A third would show nothing.
+        # A second reading shows which ids are stable. After that, only the fourth, the eighth and so on are read.
         self._outputs_read[attempt.target, output.text] += 1
         if self._outputs_read[attempt.target, output.text].bit_count() > 1:
             return

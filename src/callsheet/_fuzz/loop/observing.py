@@ -24,6 +24,11 @@ class PlayedCall(NamedTuple):
     call_id: str
     output: str | None
 
+    @property
+    def values(self) -> set[str]:
+        """Those of its arguments, folded."""
+        return {folded(value) for _, value in scalars_of(self.arguments)}
+
 
 def played_calls(run: LoopRun) -> list[PlayedCall]:
     """The well-formed calls of a run, in order."""
@@ -54,7 +59,7 @@ def visits_by_call(
 ) -> list[list[Visit]]:
     """Handlers may run in any order, so each visit goes to the first call that has the most of its values."""
     by_call: list[list[Visit]] = [[] for _ in calls]
-    values = [{folded(value) for _, value in scalars_of(call.arguments)} for call in calls]
+    values = [call.values for call in calls]
     waiting: dict[OwnCode, list[int]] = defaultdict(list)
     for index, call in enumerate(calls):
         for entry in watched.get(call.tool.name, ()):

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from types import CodeType
 
-from callsheet._fuzz.grounding.slots import scalars_of
 from callsheet._fuzz.loop.discovery import Stage
 from callsheet._fuzz.loop.observing import PlayedCall
 from callsheet._fuzz.loop.scenario import Scenario
@@ -15,7 +14,6 @@ from callsheet._fuzz.tracing.lookout import Lookout
 from callsheet._fuzz.tracing.visits import OwnCode
 from callsheet._simulator.parts import Call
 from callsheet._simulator.tools import PlayableTool
-from callsheet._values import folded
 from callsheet._watching.handlers import Definition, can_be_judged
 
 _CALLS_AT_ONCE = 32
@@ -62,7 +60,7 @@ class Probes:
         if scenario is not self._probe or self._lookout is None:
             return
         played = [call for call in played if call.tool in self._tools]
-        counts = Counter(value for call in played for value in _values_of(call))
+        counts = Counter(value for call in played for value in call.values)
         calls = [_as_probe_call(call, counts) for call in played]
         for call, probe_call in zip(played, calls, strict=True):
             located = locate(probe_call, calls, self._lookout.invocations)
@@ -106,11 +104,7 @@ class Probes:
         return self._probe
 
 
-def _values_of(call: PlayedCall) -> set[str]:
-    return {folded(value) for _, value in scalars_of(call.arguments)}
-
-
 def _as_probe_call(call: PlayedCall, counts: Counter[str]) -> ProbeCall:
-    marks = frozenset(value for value in _values_of(call) - _COMMON if counts[value] == 1)
+    marks = frozenset(value for value in call.values - _COMMON if counts[value] == 1)
     output = (call.output or "").casefold()
     return ProbeCall(call.tool.name, call.call_id, frozenset(call.arguments), marks, output)

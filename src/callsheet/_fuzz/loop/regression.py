@@ -97,7 +97,8 @@ def _messages_of(fuzzed: FuzzedLoop, run: LoopRun) -> list[str]:
     for message in run.backstage.messages:
         line = f"{say}(send, {literal(message.text)})"
         if fuzzed.raises and message.error and message is not run.backstage.messages[-1]:
-            lines += ["with contextlib.suppress(Exception):  # It ends as raises= allows.", f"    {line}"]
+            base = "Exception" if all(issubclass(kind, Exception) for kind in fuzzed.raises) else "BaseException"
+            lines += [f"with contextlib.suppress({base}):  # It ends as raises= allows.", f"    {line}"]
         else:
             lines.append(line)
     return lines

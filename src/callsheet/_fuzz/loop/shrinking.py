@@ -28,8 +28,8 @@ def simpler_scenarios(
     scenario: Scenario,
     cautious: bool,
     *,
-    lasting_values: LastingValues = lambda link: (),
-    simpler_answers: SimplerAnswers = lambda text, cautious: None,
+    lasting_values: LastingValues,
+    simpler_answers: SimplerAnswers,
 ) -> Iterator[Scenario]:
     """Simplifies the script, and leaves the user's messages as they are."""
 

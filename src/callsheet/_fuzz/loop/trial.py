@@ -397,7 +397,7 @@ def _refusal_bug(block: Block) -> Bug:
     assert refusal is not None
     if type(refusal) is not block.relay.source.refusal_type:
         raise refusal  # It comes from `answer`, or from a schema that we can't serve, so the app is not at fault.
-    return Bug(BugKind.REFUSED_REQUEST, f"was stopped: {refusal}")
+    return Bug(BugKind.REFUSED_REQUEST, f"was stopped: {refusal}", took_long=block.relay.has_stalled)
 
 
 def _crash_bug(error: BaseException, observed: Observed) -> Bug:

@@ -66,7 +66,7 @@ class Tally:
         tool = self.tools[observation.target.name]
         if observation.output is not None and not tool.has_result:
             tool.has_result = not Output(observation.output).is_error
-            tool.error = observation.output
+            tool.error = tool.error if tool.has_result else observation.output
         if not any(visit.entry in tool.entries for visit in observation.visits):
             return
         for visit in observation.visits:

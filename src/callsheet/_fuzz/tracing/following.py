@@ -3,15 +3,15 @@
 import inspect
 import threading
 from asyncio import BaseEventLoop
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any
 
 from callsheet._fuzz.tracing.recording import Recorder, Stepped, stretches_here
 from callsheet._tracebacks import outwards, owner
-from callsheet._transports.patching.patches import Shared, patched
+from callsheet._transports.patching.patches import Shared, wrapped
 
 Method = Callable[..., Any]
 
@@ -75,14 +75,14 @@ def _creating(create_task: Method) -> Method:
     return create_traced
 
 
-def _patches() -> AbstractContextManager[None]:
-    return patched(
-        [
-            (ThreadPoolExecutor, "submit", _submitting(ThreadPoolExecutor.submit)),
-            (threading.Thread, "start", _starting(threading.Thread.start)),
-            (BaseEventLoop, "create_task", _creating(BaseEventLoop.create_task)),
-        ]
-    )
+@contextmanager
+def _installed() -> Iterator[None]:
+    with (
+        wrapped(ThreadPoolExecutor, "submit", _submitting),
+        wrapped(threading.Thread, "start", _starting),
+        wrapped(BaseEventLoop, "create_task", _creating),
+    ):
+        yield
 
 
-following = Shared(_patches)
+following = Shared(_installed)

@@ -11,7 +11,7 @@ from typing import Any
 from callsheet._fuzz.tracing.frames import has_just_begun, variables_of
 from callsheet._fuzz.tracing.hooks import OnEvent, tracing_every_thread
 from callsheet._fuzz.tracing.watcher import received_values
-from callsheet._tracebacks import module_of, outwards, owner
+from callsheet._tracebacks import module_of, outwards, owner, package_of
 from callsheet._watching.stand_in_code import can_stand_in_for, parameters_of
 from callsheet._watching.stand_ins import original
 
@@ -128,7 +128,7 @@ class Lookout:
         whose = owner(frame)
         if whose != "library":
             return whose == "user"
-        if module_of(frame).partition(".")[0] in _NEVER_HANDLERS:
+        if package_of(frame) in _NEVER_HANDLERS:
             return False
         if name_key(code.co_name) in self._tool_names:
             return True

@@ -11,7 +11,7 @@ from callsheet._rules.loop.lines import Rewrite, Succession, has_failed, rewrite
 from callsheet._rules.loop.prompts import as_read, differ, format_as_text, is_edit, tool_as_text
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import ChangedPrompt
-from callsheet._rules.wording import name_or_type, place
+from callsheet._rules.wording import label_of, place
 from callsheet._text import brief, listed
 from callsheet._wire.tools import Tool, flatten
 
@@ -150,13 +150,13 @@ def _break_in_tools(before: Turn, turn: Turn) -> _Break | None:
     if before.fields.get("tools") is turn.fields.get("tools"):
         return None
     old, new = _tools_in_prompt(before), _tools_in_prompt(turn)
-    old_names, new_names = [_name_of(tool) for tool in old], [_name_of(tool) for tool in new]
+    old_names, new_names = [label_of(tool) for tool in old], [label_of(tool) for tool in new]
     if old_names != new_names:
         return _break_in_names(old_names, new_names)
     for was, now in zip(old, new, strict=True):
         old_text, new_text = tool_as_text(was.definition), tool_as_text(now.definition)
         if differ(old_text, new_text):
-            what = f"the definition of {brief(_name_of(now))} ({now.path}) changes"
+            what = f"the definition of {brief(label_of(now))} ({now.path}) changes"
             fix = "keep what varies out of a tool's description and schema. Put it in a message at the end of `input`."
             return _Break("definition", what, old_text, new_text, fix, now.name)
     return None
@@ -165,10 +165,6 @@ def _break_in_tools(before: Turn, turn: Turn) -> _Break | None:
 def _tools_in_prompt(turn: Turn) -> list[Tool]:
     """A deferred tool joins the prompt only where it is loaded."""
     return [tool for tool in flatten(list_at(turn.fields, "tools")) if not tool.definition.get("defer_loading")]
-
-
-def _name_of(tool: Tool) -> str:
-    return text_at(tool.definition, "server_label") or name_or_type(tool)
 
 
 def _break_in_names(old: list[str], new: list[str]) -> _Break:

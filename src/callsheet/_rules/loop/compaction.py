@@ -70,6 +70,8 @@ def _compactions(ledger: Ledger) -> list[_Compaction]:
             while requests and requests[-1].exchange > response.turn.exchange:
                 requests.pop()
             request = None if has_failed(response.turn) else response.turn
+        elif response.body.get("object") == "response":
+            continue  # It followed on steering.
         else:
             request = requests.pop() if requests else None
         items = [item for item in list_at(response.body, "output") if text_at(item, "type") == "compaction"]

@@ -8,7 +8,6 @@ from callsheet._ledger import Errand, Issued, Turn
 from callsheet._rules.loop.pairing import missing_tool_output
 from callsheet._rules.responses.malformed import malformed_request
 from callsheet._rules.rule import Defect, Rule
-from callsheet._rules.subjects import OpenCall
 from callsheet._rules.wording import called
 from callsheet._text import brief
 from callsheet._wire.api_errors import ApiError
@@ -28,8 +27,7 @@ def defects_of(errand: Errand) -> Iterator[tuple[Rule, Defect]]:
 
 
 def _open_calls(turn: Turn) -> list[Defect]:
-    defects = (defect for on, detect in missing_tool_output.detectors if on == "turn" for defect in detect(turn))
-    return [defect for defect in defects if isinstance(defect.subject, OpenCall)]
+    return [defect for _, detect in missing_tool_output.detectors for defect in detect(turn)]
 
 
 def _at_compaction(defect: Defect, errand: Errand) -> Defect:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from callsheet._json import text_at
 from callsheet._ledger import Entry, Ledger, Turn, Unavailable
+from callsheet._rules.loop.prompts import is_instruction
 from callsheet._rules.responses.recovery import unrecovered
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.subjects import OpenCall, RepeatedId, ResentItems, Subject
@@ -183,7 +184,7 @@ def dropped_instructions(turn: Turn) -> Iterator[Defect]:
     if not before or turn.fields.get("instructions") is not None or turn.fields.get("prompt"):
         return
     lost = text_at(before.fields, "instructions")
-    if lost and not any(_instructs(entry) for entry in turn.new):
+    if lost and not any(is_instruction(entry) for entry in turn.new):
         yield Defect(
             what=f"turn {turn.number} has no instructions, and doesn't inherit those of turn {before.number}",
             evidence=[f"turn {before.number}  instructions  {brief(lost)}"],
@@ -191,7 +192,3 @@ def dropped_instructions(turn: Turn) -> Iterator[Defect]:
             cause=lost,
             gist="instructions",  # Their text may differ from test to test, while the mistake is one.
         )
-
-
-def _instructs(entry: Entry) -> bool:
-    return entry.role == "message" and entry.item.get("role") in ("system", "developer")

@@ -16,15 +16,13 @@ from callsheet._text import brief, listed
 from callsheet._wire.api_errors import bad_name, invalid_schema, missing_parameter, too_long
 from callsheet._wire.items import REDACTED
 from callsheet._wire.limits import MAX_TOOL_NAME, NOT_IN_A_NAME
-from callsheet._wire.tools import Tool
-
-_OWN_TYPES = ("function", "custom")
+from callsheet._wire.tools import HANDLED_BY_APP, Tool
 
 
 def is_nested(definition: Json) -> bool:
     """Whether a tool, or a choice of one, has the shape of Chat Completions."""
     kind = text_at(definition, "type")
-    if kind not in _OWN_TYPES:
+    if kind not in HANDLED_BY_APP:
         return False
     return "name" not in definition and isinstance(definition.get(kind), dict)
 
@@ -217,7 +215,7 @@ def misspelt_tool_type(tools: list[Tool]) -> Iterator[Defect]:
     """
     for tool in tools:
         meant = re.sub(r"\W", "", normalize("NFKC", tool.type or "")).lower()
-        if meant != tool.type and meant in _OWN_TYPES:
+        if meant != tool.type and meant in HANDLED_BY_APP:
             yield Defect(
                 what=f"{title(tool)} has the type {sketch(tool.type)}, so nothing else about it was checked",
                 fix="spell it exactly:",

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect
-from callsheet._rules.wording import name_or_type
+from callsheet._rules.wording import label_of, name_or_type
 from callsheet._text import brief, clip, listed
 from callsheet._wire.api_errors import ApiError
 from callsheet._wire.items import REDACTED
-from callsheet._wire.tools import Tool, flatten, lists_in
+from callsheet._wire.tools import HANDLED_BY_APP, Tool, flatten, lists_in
 
 _HOSTED = ("web_search", "file_search", "code_interpreter", "image_generation", "computer")
 # To read every item that brings tools, in every turn, would be quadratic.
@@ -22,7 +22,8 @@ def declared_lists(turn: Turn) -> list[list[Json]] | None:
     for count, entry in enumerate(turn.context.declaring_entries(), 1):
         if count == _MOST_DECLARING_ITEMS:
             return None
-        lists += [tools for _, tools in lists_in(entry.item)]
+        for path, tools in lists_in(entry.item):
+            lists.append([tool.definition for tool in flatten(tools, path) if tool.namespace is None])
     return lists
 
 
@@ -81,7 +82,7 @@ def _chosen_but_undeclared(choice: JsonObject, tools: list[Tool]) -> Iterator[st
     chosen_tools = list_at(choice, "tools") if choice.get("type") == "allowed_tools" else [choice]
     for chosen in chosen_tools:
         kind = text_at(chosen, "type") or ""
-        if kind in ("function", "custom"):
+        if kind in HANDLED_BY_APP:
             name = text_at(chosen, "name")
             if name is not None and name not in names and REDACTED not in name and REDACTED not in names:
                 yield name
@@ -122,7 +123,7 @@ def _mentions_deferral(tools: list[Json]) -> bool:
 
 
 def _nothing_to_search_with(deferred: list[Tool], turn: Turn) -> Defect:
-    names = [brief(text_at(tool.definition, "server_label") or name_or_type(tool)) for tool in deferred]
+    names = [brief(label_of(tool)) for tool in deferred]
     message = "Invalid Value: 'tools.defer_loading'. Deferred tools require tools.tool_search."
     return Defect(
         what=f"turn {turn.number} sets `defer_loading` on {listed(names)}, and declares no tool_search",

@@ -153,7 +153,7 @@ class _Played:
     def __init__(self, answer: Answer, content: bytes, ending: Callable[[], BaseException] | None) -> None:
         self._answer = answer
         self._ending = ending
-        last_starts = len(content) if answer.reply.error else start_of_last_piece(answer.reply, content)
+        last_starts = start_of_last_piece(answer.reply, content)
         self._early, self._last = content[:last_starts], content[last_starts:]
 
     def __iter__(self) -> Iterator[bytes]:

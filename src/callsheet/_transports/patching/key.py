@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from callsheet._transports.patching.patches import Shared
+from callsheet._wire.servers import KEY_VARIABLES
 
 PLACEHOLDER = "callsheet-placeholder-key"
-VARIABLES = ("OPENAI_API_KEY", "AZURE_OPENAI_API_KEY")
 
 _displaced: dict[str, str | None] = {}
 """What each variable that got the stand-in was before: unset, or empty."""
@@ -34,7 +34,7 @@ _restoration = Shared(_restoring)
 @contextmanager
 def placeholder_key() -> Iterator[None]:
     with _restoration.used():
-        for name in VARIABLES:
+        for name in KEY_VARIABLES:
             value = os.environ.get(name)
             if not value:
                 _displaced.setdefault(name, value)

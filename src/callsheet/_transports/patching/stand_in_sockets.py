@@ -20,13 +20,14 @@ from websockets.http11 import Request, Response
 from websockets.protocol import State
 
 from callsheet._relay import failures
-from callsheet._relay.waiting import Wait, wait_out, wait_out_async
+from callsheet._relay.waiting import Wait, task_switches, wait_out, wait_out_async
 from callsheet._transports.websocket.channel import Closed, HandshakeFailed
 from callsheet._transports.websocket.drivers import AsyncDriver, Message, SyncDriver
 from callsheet._wire.bodies import reason_of, reply_content
 from callsheet._wire.websocket import CLOSED_NORMALLY, CLOSED_WITHOUT_A_WORD, Closing
 
 _GLANCE = 0.1
+_SWITCHES_BETWEEN_EVENTS = 3
 
 
 @contextmanager
@@ -125,7 +126,7 @@ class SyncStandIn(_StandIn, _SyncConnection):  # type: ignore[misc]
         try:
             self._driver.send(_whole(message), **options)
         except Closed as closed:
-            raise _error_for(closed) from None
+            raise _error_for(closed) from closed.__cause__
 
     def recv(self, timeout: float | None = None, decode: bool | None = None) -> Message:
         __tracebackhide__ = True
@@ -180,10 +181,12 @@ class AsyncStandIn(_StandIn, _AsyncConnection):  # type: ignore[misc]
         try:
             await self._driver.send(_whole(message), **options)
         except Closed as closed:
-            raise _error_for(closed) from None
+            raise _error_for(closed) from closed.__cause__
 
     async def recv(self, decode: bool | None = None) -> Message:
         __tracebackhide__ = True
+        # Played events are all there at once. A reader that let no other task run would overflow its queue.
+        await wait_out_async(task_switches(_SWITCHES_BETWEEN_EVENTS))
         try:
             return _decoded(await self._driver.receive(), decode)
         except Closed as closed:

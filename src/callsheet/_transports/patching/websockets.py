@@ -44,7 +44,7 @@ def _checking_open_socket(original: Callable[..., Any]) -> Callable[..., Any]:
         __tracebackhide__ = True
         if handshake := connection.request:
             headers = {name.lower(): value for name, value in handshake.headers.raw_items()}
-            refuse_websocket(f"ws://{headers.get('host')}{handshake.path}", headers)
+            refuse_websocket(f"ws://{headers.get('host')}{handshake.path}", headers, was_open=True)
         return original(connection, *args, **kwargs)
 
     return send
@@ -61,7 +61,7 @@ def _websocket_client_patches(connection_class: Any) -> Iterator[Patch]:
     yield connection_class, "connect", connect
 
 
-def refuse_websocket(url: str, headers: Mapping[str, str]) -> None:
+def refuse_websocket(url: str, headers: Mapping[str, str], *, was_open: bool = False) -> None:
     """Raises if it leads to a model's server, unless `passthrough` names that."""
     __tracebackhide__ = True
     url = as_socket_url(url)
@@ -69,10 +69,15 @@ def refuse_websocket(url: str, headers: Mapping[str, str]) -> None:
     if relay is None:
         return
     target = brief(url.partition("?")[0], 200)
+    if is_socket_mode(url) and was_open:
+        raise relay.refuse(
+            f"a WebSocket to {target} was opened before the block, and is live, so its message was not sent.\n"
+            "  Open it inside the block. If a wider fixture opens it, mark the test with @pytest.mark.callsheet."
+        ).error
     if is_socket_mode(url):
         raise relay.refuse(
             f"a WebSocket to {target} was refused: callsheet takes WebSocket mode only from the openai package, or "
-            "from the sync and asyncio clients of `websockets`, on a socket that was opened inside a block.\n"
+            "from the sync and asyncio clients of `websockets`.\n"
             "  Any other client works with serve=True. Or put the host in `passthrough`."
         ).error
     raise relay.refuse(

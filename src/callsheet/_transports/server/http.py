@@ -111,7 +111,7 @@ async def _play(peer: Peer, answer: Answer) -> None:
             await peer.send_whole(reply.status, reply.headers, content)
         return
 
-    last_starts = len(content) if reply.error else start_of_last_piece(reply, content)
+    last_starts = start_of_last_piece(reply, content)
     await peer.send_head(reply.status, reply.headers)
     await peer.send_body(content[:last_starts], is_last=False)
     is_due = await _has_become_due(answer)

@@ -2,9 +2,9 @@
 
 import asyncio
 import math
-import secrets
 import socket
 import threading
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,6 +21,7 @@ from callsheet._wire.served import HOST, Served
 
 _SECONDS_TO_START = 30
 _SECONDS_TO_STOP = 5
+_SWITCHES_TO_ACCEPT = 5
 _SECONDS_KEPT_ALIVE = 24 * 3600
 """A client that sends just as its connection is closed would see a failure that no script asked for."""
 
@@ -47,9 +48,12 @@ class _Uvicorn(uvicorn.Server):
         await self.must_stop.wait_async(math.inf)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        # A connection that was just accepted is not listed yet, and would be left open if its listener closed first.
+        for listener in sockets or ():
+            asyncio.get_running_loop().remove_reader(listener)
+        await wait_out_async(task_switches(_SWITCHES_TO_ACCEPT))
         for server in self.servers:
             server.close()
-        await wait_out_async(task_switches())  # A connection that was just accepted is not yet listed.
         for connection in self._connections():
             connection.transport.abort()
         if self.server_state.tasks:
@@ -73,7 +77,7 @@ def serving(on_stray: Callable[[str], None] = lambda request: None) -> Iterator[
         listener.bind((HOST, 0))
         listener.listen()
         port = listener.getsockname()[1]
-        prefix = f"/{secrets.token_hex(16)}/v1"
+        prefix = f"/{uuid.uuid4().hex}/v1"  # As a UUID, it is bound wherever a child repeats its base URL.
         address = Served(f"http://{HOST}:{port}{prefix}", environment.upstream())
         app = App(address, on_stray, cut=lambda scope: server.cut(scope))
         server: _Uvicorn = _Uvicorn(_config_for(app), app)

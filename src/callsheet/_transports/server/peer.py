@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from callsheet._json import JsonObject, encoded
+from callsheet._wire.api_errors import ApiError
 
 Scope = MutableMapping[str, Any]
 Message = MutableMapping[str, Any]
@@ -29,8 +30,7 @@ def passed_on(headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def refusal_body(reason: object) -> JsonObject:
-    error = {"message": f"callsheet: {reason}", "type": "invalid_request_error", "param": None, "code": "callsheet"}
-    return {"error": error}
+    return ApiError(f"callsheet: {reason}", param=None, code="callsheet").body()
 
 
 @dataclass

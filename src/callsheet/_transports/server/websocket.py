@@ -11,7 +11,7 @@ from callsheet._relay.messages import Outgoing
 from callsheet._relay.relay import Relay
 from callsheet._text import brief
 from callsheet._transports.patching.patches import optional_module
-from callsheet._transports.server.peer import TOO_LARGE, Peer, first_of, passed_on, refusal_body
+from callsheet._transports.server.peer import LARGEST_REQUEST, TOO_LARGE, Peer, first_of, passed_on, refusal_body
 from callsheet._transports.websocket.channel import Channel, Closed, HandshakeFailed
 from callsheet._transports.websocket.drivers import AsyncDriver
 from callsheet._wire.bodies import reply_content
@@ -48,13 +48,13 @@ async def _has_opened(peer: Peer, handshake: Outgoing, driver: AsyncDriver, find
     except HandshakeFailed as failed:
         reply = failed.reply
         await (peer.send_whole(reply.status, reply.headers, reply_content(reply)) if reply.status else peer.cut())
-    except OSError:
-        await peer.cut()
     except asyncio.CancelledError:
         raise
     except BaseException as error:
         if response := getattr(error, "response", None):
             await peer.send_whole(response.status_code, dict(response.headers.raw_items()), bytes(response.body or b""))
+        elif isinstance(error, OSError) or type(error).__module__.startswith("websockets"):
+            await peer.cut()
         else:
             await peer.refuse(400, error)
     else:
@@ -88,7 +88,8 @@ async def _take_messages(peer: Peer, driver: AsyncDriver, find_relay: Callable[[
             if not driver.channel.closed:  # If it is, the other job will say how.
                 await _refuse(peer, error)
                 return
-    if message.get("code") == _MESSAGE_TOO_BIG:
+    # A client closes with the same code when an event is too large for it.
+    if message.get("code") == _MESSAGE_TOO_BIG and str(LARGEST_REQUEST) in (message.get("reason") or ""):
         with suppress(LookupError):
             find_relay().refuse(f"a message on a WebSocket was refused: it {TOO_LARGE}.")
 

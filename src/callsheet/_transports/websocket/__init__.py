@@ -7,8 +7,8 @@ Each message that the app sends is a request to the relay of the block that is o
 outlive a block, as a framework's does. The relay answers the message, or has it forwarded. The real socket is opened
 only once something must go live.
 
-Events are pulled: nothing happens until the app asks for its next one. So a fault lands on the app's own thread or
-task, and the ledger knows how far each response was read.
+Events are pulled. For a client in this process, nothing happens until it asks for its next one. So a fault lands on its
+own thread or task, and the ledger knows how far each response was read. Our server pulls them all at once.
 
 - `channel.py` holds the state of one socket, and does no waiting and no I/O.
 - `playing.py` orders the events of the answers that overlap on it.

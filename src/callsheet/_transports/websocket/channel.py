@@ -22,6 +22,8 @@ _next_identity = count(1).__next__
 
 IDLE_SECONDS = 5.0
 """How long an app may wait for an event that nothing will send."""
+IDLE_SECONDS_AFTER_SUCCESS = 120.0
+"""The app may then be listening while a slow tool runs in another task, which has yet to send anything."""
 
 
 class Closed(Exception):
@@ -149,10 +151,13 @@ class Channel:
         if seconds < IDLE_SECONDS or self._relay is None or self._senders != {current_flow()}:
             return
         last = brief(text_at(parse_or(self._last_event), "type") or "")
+        if last == "response.completed" and seconds < IDLE_SECONDS_AFTER_SUCCESS:
+            return
+        self._relay.has_stalled = True
         raise self._relay.refuse(
             f"the app waited for another event on its WebSocket after {f'`{last}`' if last else 'its message'}, "
             "but the server has nothing more to send.\n"
-            "  Fix: stop reading at `error`, `response.failed` and `response.incomplete`, as at `response.completed`."
+            "  Fix: stop reading at each of `response.completed`, `response.incomplete`, `response.failed` and `error`."
         ).error
 
     # What the real socket does
@@ -168,7 +173,7 @@ class Channel:
     def note_live_closing(self, closing: Closing, *, while_sending: bool) -> None:
         with self._lock:
             if not self.closed:
-                self._sorter.note_closing(closing, failures.WRITE_ERROR if while_sending else failures.READ_ERROR)
+                self._sorter.note_closing(closing, while_sending=while_sending)
                 self._close(closing, by_server=True)
 
     # Closing

@@ -46,9 +46,11 @@ class _Driver:
         try:
             with going_live(self.channel.url):
                 yield
-        except Exception:
+        except Exception as error:
             if self.live is None or self.live.close_code is not None:
                 self.channel.note_live_closing(_closing_of(self.live), while_sending=True)
+            if self.live is None and self.channel.closed:
+                raise self.channel.closed from error  # To the app its socket was open, and replay will say the same.
             raise
 
     @contextmanager

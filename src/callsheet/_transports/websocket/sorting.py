@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from callsheet._json import Json, JsonObject, object_at, parse_or, text_at
 from callsheet._relay.event_tap import EventTap
+from callsheet._relay.failures import READ_ERROR, WRITE_ERROR
 from callsheet._wire.websocket import CREATE, INJECT, STEER, Closing, Lane, lane_of
 
 _ACKNOWLEDGED = (INJECT, "content_part_buffer")
@@ -55,11 +56,12 @@ class Sorter:
         for tap in self._open_taps():
             tap.note_giving_up()
 
-    def note_closing(self, closing: Closing, error: str) -> None:
+    def note_closing(self, closing: Closing, *, while_sending: bool) -> None:
         """The server has closed the socket, in the replies that were under way, or else after the last."""
         taps = self._open_taps() or ([self._latest.tap] if self._latest else [])
+        unsent = self._unanswered[-1].tap if while_sending and self._unanswered else None
         for tap in taps:
-            tap.take_closing(closing, error)
+            tap.take_closing(closing, WRITE_ERROR if tap is unsent else READ_ERROR)
 
     def _open_taps(self) -> list[EventTap]:
         return [sent.tap for sent in [*self._running.values(), *self._unanswered] if not sent.tap.is_over]

@@ -1,4 +1,4 @@
-"""Each kind of tool and of output item, as one class that holds all that is particular to it.
+"""Each kind of tool and of output item, as one class that holds what is particular to it.
 
 The ledger reads from these which answer a call takes. The simulated model reads how a tool is declared, what a call
 to it holds, and how its item is streamed. To add a kind, write one class in `client.py` or in `hosted.py`.
