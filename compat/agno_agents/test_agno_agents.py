@@ -1,0 +1,64 @@
+"""Agno."""
+
+from functools import partial
+from uuid import uuid4
+
+import pytest
+from agno.agent import Agent
+from agno.db.in_memory import InMemoryDb
+from agno.models.openai import OpenAIResponses
+from agno.tools import tool
+from battery import QUESTION, Battery, lookup_order
+from loopback import DEAD_URL
+
+from callsheet import Call, LoopViolation, simulate
+
+
+def agent_at(url, handler, **options):
+    return Agent(model=OpenAIResponses(id="gpt-5.5", base_url=url), tools=[handler], **options)
+
+
+def blocking(url, handler):
+    agent = agent_at(url, handler)
+    return lambda: agent.run(QUESTION).content
+
+
+def awaited(url, handler):
+    agent = agent_at(url, handler)
+
+    async def app():
+        return (await agent.arun(QUESTION)).content
+
+    return app
+
+
+def streamed(url, handler):
+    agent = agent_at(url, handler)
+    return lambda: "".join(event.content or "" for event in agent.run(QUESTION, stream=True))
+
+
+def with_history(url, handler):
+    agent = agent_at(url, handler, db=InMemoryDb(), add_history_to_context=True)
+    return lambda: partial(agent.run, session_id=str(uuid4()))
+
+
+class TestAgno(Battery):
+    forms = {"sync": blocking, "async": awaited, "streamed": streamed}
+    chats = {"history": with_history}
+    findings = {
+        **{("faults", form): ["runaway-loop"] for form in forms},
+        ("conversation", "history"): ["runaway-loop"],
+    }
+    tool = staticmethod(tool)
+
+    @pytest.fixture(autouse=True)
+    def short_runaways(self, monkeypatch):
+        """It has no cap, and 512 requests for each form are slow."""
+        monkeypatch.setattr("callsheet._simulator.runaway.MOST", 45)
+
+
+def test_a_limit_on_calls_does_not_stop_the_requests():
+    agent = agent_at(DEAD_URL, lookup_order, tool_call_limit=3)
+    script = [Call("lookup_order", {"order_id": "ORD-1042"}, forever=True)]
+    with pytest.raises(LoopViolation, match="runaway-loop"), simulate(script):
+        agent.run(QUESTION)
