@@ -46,7 +46,7 @@ def test_the_examples_run_on_an_installed_copy(tmp_path, source):
     }
     printed = run(sys.executable, "-m", "pytest", "-m", "callsheet", cwd=elsewhere, env=environment)
     assert str(site / "callsheet") in printed
-    assert " 5 passed" in printed
+    assert " 6 passed" in printed
     assert (site / "callsheet" / "py.typed").exists()
 
 

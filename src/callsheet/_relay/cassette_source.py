@@ -15,7 +15,6 @@ from callsheet._ledger import RawHistory
 from callsheet._origins.stopwatch import Stamp, Stopwatch
 from callsheet._redaction.selectors import Selectors
 from callsheet._relay.acceptor import Acceptor
-from callsheet._relay.event_tap import EventTap
 from callsheet._relay.hosts import Hosts
 from callsheet._relay.log import Log, Passage
 from callsheet._relay.messages import Decision, Forward, Handshake, Outgoing, Refuse
@@ -23,7 +22,7 @@ from callsheet._relay.mismatches import Mismatches, Miss
 from callsheet._relay.own_apps import AppFinder, KnownApps, is_stand_in, skipped_app
 from callsheet._relay.replayer import Replayer
 from callsheet._relay.source import Source
-from callsheet._relay.tap import Tap
+from callsheet._relay.tap import EventTap, Tap
 from callsheet._relay.verdict import Evidence
 from callsheet._settings import OFFLINE_MODES, Mode
 from callsheet._wire.endpoints import speaks_api

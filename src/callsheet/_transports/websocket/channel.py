@@ -7,10 +7,9 @@ from itertools import count
 from callsheet._exchange import Reply
 from callsheet._json import parse_or, text_at
 from callsheet._relay import failures
-from callsheet._relay.event_tap import EventTap
 from callsheet._relay.messages import Answer, Forward, Handshake, Outgoing
 from callsheet._relay.relay import Relay
-from callsheet._relay.tap import Tap
+from callsheet._relay.tap import EventTap, Tap
 from callsheet._relay.waiting import Flow, Signal, Wait, current_flow
 from callsheet._text import brief
 from callsheet._transports.patching.scopes import decision_on

@@ -6,8 +6,8 @@ Replay gives events in the order that they came, so a wrong guess here can't cha
 from dataclasses import dataclass
 
 from callsheet._json import Json, JsonObject, object_at, parse_or, text_at
-from callsheet._relay.event_tap import EventTap
 from callsheet._relay.failures import READ_ERROR, WRITE_ERROR
+from callsheet._relay.tap import EventTap
 from callsheet._wire.websocket import CREATE, INJECT, STEER, Closing, Lane, lane_of
 
 _ACKNOWLEDGED = (INJECT, "content_part_buffer")
