@@ -1,5 +1,6 @@
 """LlamaIndex."""
 
+import re
 from itertools import product
 
 import pytest
@@ -10,9 +11,10 @@ from llama_index.core.workflow import Context
 from llama_index.llms.openai import OpenAIResponses
 from loopback import DEAD_URL
 
-from callsheet import Call, FuzzFailure, LoopViolation, Reasoning, Truncated, fuzz_loop, simulate
+from callsheet import Call, FuzzFailure, LoopViolation, Reasoning, Truncated, fuzz_conversation, fuzz_loop, simulate
 
 DROPS_REASONING = ["dropped-output-item"]
+RESUMES = "repeated-run|Path 'memory' not found in state"
 
 
 def agent_at(url, handler, **options):
@@ -61,11 +63,17 @@ def with_a_context(url, handler):
 class TestLlamaIndex(Battery):
     forms = {"async": awaited, "unstreamed": unstreamed, "streamed": streamed}
     chats = {"context": with_a_context}
-    findings = {
-        **dict.fromkeys(product(("loop", "faults"), forms), DROPS_REASONING),
-        ("conversation", "context"): [*DROPS_REASONING, "Path 'memory' not found in state"],
-    }
+    findings = dict.fromkeys(product(("loop", "faults"), forms), DROPS_REASONING)
     tool = staticmethod(FunctionTool.from_defaults)
+
+    def test_conversation(self, chat):
+        """The message after an interrupt resumes the stopped run. Which harm of that shows first varies."""
+        with pytest.raises(FuzzFailure) as caught:
+            fuzz_conversation(
+                self.chats[chat](DEAD_URL, lookup_order), allow=DROPS_REASONING, max_rounds=2, max_examples=0
+            )
+        for failure in (caught.value, *caught.value.others):
+            assert re.search(RESUMES, str(failure).splitlines()[0])
 
     def test_a_handlers_exception_is_heard_of(self):
         """Only a search that passes counts them."""
@@ -80,7 +88,7 @@ def test_reasoning_is_never_sent_back():
         run(awaited(DEAD_URL, lookup_order))
 
 
-def test_the_message_after_an_interrupt_crashes():
+def test_the_message_after_an_interrupt_resumes_the_stopped_run():
     script = [Call("lookup_order", {"order_id": "ORD-1042"}, fault="interrupt")]
 
     async def converse():
@@ -89,7 +97,7 @@ def test_the_message_after_an_interrupt_crashes():
             await simulation.asay(send, QUESTION)
             await simulation.asay(send, "Well?")
 
-    with pytest.raises(ValueError, match="Path 'memory' not found in state"):
+    with pytest.raises((LoopViolation, ValueError), match=RESUMES):
         run(converse)
 
 
