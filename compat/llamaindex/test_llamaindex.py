@@ -67,13 +67,13 @@ class TestLlamaIndex(Battery):
     tool = staticmethod(FunctionTool.from_defaults)
 
     def test_conversation(self, chat):
-        """The message after an interrupt resumes the stopped run. Which harm of that shows first varies."""
+        """Which of the findings below a search meets depends on timing."""
         with pytest.raises(FuzzFailure) as caught:
             fuzz_conversation(
                 self.chats[chat](DEAD_URL, lookup_order), allow=DROPS_REASONING, max_rounds=2, max_examples=0
             )
         for failure in (caught.value, *caught.value.others):
-            assert re.search(RESUMES, str(failure).splitlines()[0])
+            assert re.search(f"{RESUMES}|missing-tool-output", str(failure).splitlines()[0])
 
     def test_a_handlers_exception_is_heard_of(self):
         """Only a search that passes counts them."""
@@ -98,6 +98,17 @@ def test_the_message_after_an_interrupt_resumes_the_stopped_run():
             await simulation.asay(send, "Well?")
 
     with pytest.raises((LoopViolation, ValueError), match=RESUMES):
+        run(converse)
+
+
+def test_the_cap_leaves_a_call_open_in_the_context():
+    async def converse():
+        with simulate([Call("lookup_order", {"order_id": "ORD-1042"}, forever=True)]) as simulation:
+            send = with_a_context(DEAD_URL, lookup_order)()
+            await simulation.asay(send, QUESTION)
+            await simulation.asay(send, "Well?")
+
+    with pytest.raises(LoopViolation, match="missing-tool-output"):
         run(converse)
 
 
