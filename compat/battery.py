@@ -77,6 +77,14 @@ class Battery:
     """By test and form: what the first line of each true finding against the framework holds."""
     hides_errors = True
     """Whether it hands a handler's exception to the model."""
+    runs_away = False
+    """Whether it has no cap on its rounds, or one in the thousands."""
+
+    @pytest.fixture(autouse=True)
+    def short_runaways(self, monkeypatch):
+        """The usual 512 requests, each with the whole history, take minutes."""
+        if self.runs_away:
+            monkeypatch.setattr("callsheet._simulator.runaway.MOST", 45)
 
     @staticmethod
     def tool(handler):

@@ -2,7 +2,10 @@
 
 import os
 
+import pytest
 from loopback import DEAD_URL, KEY
+
+pytest.register_assert_rewrite("battery", "tool_battery")
 
 os.environ |= {
     "OPENAI_BASE_URL": DEAD_URL,

@@ -50,11 +50,7 @@ class TestAgno(Battery):
         ("conversation", "history"): ["runaway-loop"],
     }
     tool = staticmethod(tool)
-
-    @pytest.fixture(autouse=True)
-    def short_runaways(self, monkeypatch):
-        """It has no cap, and 512 requests for each form are slow."""
-        monkeypatch.setattr("callsheet._simulator.runaway.MOST", 45)
+    runs_away = True
 
 
 def test_a_limit_on_calls_does_not_stop_the_requests():

@@ -56,11 +56,7 @@ class TestChatlas(Battery):
         ("conversation", "turns"): ["runaway-loop"],
     }
     tool = staticmethod(Tool.from_func)
-
-    @pytest.fixture(autouse=True)
-    def short_runaways(self, monkeypatch):
-        """It has no cap, and 512 requests with the whole history take minutes."""
-        monkeypatch.setattr("callsheet._simulator.runaway.MOST", 45)
+    runs_away = True
 
 
 def test_nothing_caps_the_rounds():

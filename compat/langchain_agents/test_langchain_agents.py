@@ -67,16 +67,12 @@ class TestLangChain(Battery):
     chats = {"checkpointer": with_a_checkpointer}
     findings = {
         **{("faults", form): ["runaway-loop", "unanswered-call"] for form in forms},
-        ("faults", "streamed"): ["runaway-loop"],
+        ("faults", "streamed"): ["runaway-loop", "ran-cut-call"],
         ("conversation", "checkpointer"): ["runaway-loop", "missing-tool-output"],
     }
     hides_errors = False
     tool = staticmethod(tool)
-
-    @pytest.fixture(autouse=True)
-    def short_runaways(self, monkeypatch):
-        """Its own cap is 5,000 requests, and 512 requests with the whole history take minutes."""
-        monkeypatch.setattr("callsheet._simulator.runaway.MOST", 45)
+    runs_away = True
 
 
 def test_only_a_limit_of_ones_own_stops_endless_calls_in_time():

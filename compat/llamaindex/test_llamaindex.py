@@ -4,7 +4,7 @@ import re
 from itertools import product
 
 import pytest
-from battery import QUESTION, Battery, fragile_lookup, lookup_order, run
+from battery import QUESTION, Battery, lookup_order, run
 from llama_index.core.agent.workflow import AgentStream, FunctionAgent
 from llama_index.core.tools import FunctionTool
 from llama_index.core.workflow import Context
@@ -74,12 +74,6 @@ class TestLlamaIndex(Battery):
             )
         for failure in (caught.value, *caught.value.others):
             assert re.search(f"{RESUMES}|missing-tool-output", str(failure).splitlines()[0])
-
-    def test_a_handlers_exception_is_heard_of(self):
-        """Only a search that passes counts them."""
-        reach = fuzz_loop(unstreamed(DEAD_URL, fragile_lookup), allow=DROPS_REASONING, max_rounds=1, max_examples=0)
-        assert "fragile_lookup: the framework caught" in str(reach)
-        assert "KeyError" in str(reach)
 
 
 def test_reasoning_is_never_sent_back():

@@ -48,6 +48,7 @@ class TestStrands(Battery):
     chats = {"agent": with_its_messages}
     findings = {("faults", form): ["runaway-loop"] for form in forms} | {("conversation", "agent"): ["runaway-loop"]}
     tool = staticmethod(tool)
+    runs_away = True
 
 
 def test_only_a_limit_stops_endless_calls():

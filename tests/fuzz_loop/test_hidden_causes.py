@@ -108,6 +108,18 @@ def test_a_crash_that_was_dealt_with_fails_nothing_and_is_not_blamed_for_a_later
     assert "swallowed" not in message
 
 
+def test_a_crash_that_was_answered_is_not_blamed_for_dropped_reasoning():
+    def app():
+        items = question()
+        while calls := calls_in(create(items, tools=[CLOCK])):
+            items += [call.model_dump(include={"type", "call_id", "name", "arguments"}) for call in calls]
+            items += [answering_with_the_error(call)[0] for call in calls]
+
+    message = str(failure(app, max_rounds=1))
+    assert message.startswith("dropped-output-item")
+    assert "swallowed" not in message
+
+
 @pytest.mark.slow
 def test_the_error_that_stops_a_runaway_is_not_taken_for_its_cause():
     def app():

@@ -124,6 +124,11 @@ class Survey:
             self.tally.add(observation)
         self.explorer.learn(observations)
 
+    def hidden_errors(self) -> list[str]:
+        """The user must hear of these even if the search found another bug."""
+        redact = Redactor(_settings.current().redact).text
+        return list(map(plain, Gaps(self.tally, redact, is_loop=self._is_loop).hidden_errors()))
+
     def conclude(self) -> Reach:
         """For a search that found no bug. Raises `FuzzFailure` if it tested nothing, or missed any of `must_reach`."""
         __tracebackhide__ = True

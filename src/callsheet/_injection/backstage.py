@@ -52,6 +52,11 @@ class Backstage:
         """It grows whenever the app sends a request, or runs a handler."""
         return len(self._log.passages) + self.runs.count
 
+    @property
+    def has_stopped_the_app(self) -> bool:
+        """Whether we refused a request, as in a runaway loop. An app may swallow that error."""
+        return self._log.refusal is not None
+
     # The user's messages
 
     def begin_message(self, text: str | None) -> Interrupter:

@@ -40,7 +40,16 @@ def _truncated(tools: _Tools) -> _Scripts:
     scripts: _Scripts = [[(Truncated(part),)] for part in parts]
     if calls:
         scripts.append([(calls[0], Truncated(calls[0]))])
-    return scripts
+    return scripts + [[(Truncated(longer),)] for longer in map(_with_a_long_text, calls) if longer]
+
+
+def _with_a_long_text(call: Call) -> Call | None:
+    """The cut then falls in its last text, so an app that closes the JSON itself has a call that it can run."""
+    arguments = {} if isinstance(call.arguments, str) else dict(call.arguments)
+    texts = [name for name, value in arguments.items() if isinstance(value, str)]
+    if not texts:
+        return None
+    return replace(call, arguments=arguments | {texts[-1]: "a" * 2 * len(repr(arguments))})
 
 
 def _malformed(tools: _Tools) -> _Scripts:

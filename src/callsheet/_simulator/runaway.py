@@ -21,6 +21,8 @@ MOST_POLLS = 4000
 """Of one response. That is more than one a second for an hour."""
 MOST_SLEPT = 365 * 24 * 3600
 """Seconds between the polls of a stuck response. A backoff with no ceiling would overflow before the last poll."""
+_FRAMES_TO_SPARE = 100
+"""A loop that recurses is stopped with this much stack left. Otherwise our own code might be what overflows."""
 
 
 class RunawayWatch:
@@ -42,10 +44,13 @@ class RunawayWatch:
         self._requests[question] += 1
         if step is None or not step.scripted:
             self._unscripted[question] += 1
-        if self._requests[question] <= MOST and self._unscripted[question] <= MOST_UNSCRIPTED:
+        overflows = endless and not _stack_has_room(_FRAMES_TO_SPARE)
+        if self._requests[question] <= MOST and self._unscripted[question] <= MOST_UNSCRIPTED and not overflows:
             return None
         what = f"the app made {self._requests[question]} requests with no new question, and would not stop"
         fix = "cap the rounds, as in `for _ in range(10)`, and stop at a response that has no calls."
+        if overflows:
+            what += " short of a RecursionError"
         if offer.must_call:
             what += f": tool_choice={brief(compact(turn.fields['tool_choice']))} forces a call in every turn"
             fix = 'go back to tool_choice="auto" after the forced call, or end the run at one of the tools.'
@@ -69,6 +74,13 @@ class RunawayWatch:
         question = self._questions.get(entry, entry)
         self._questions[turn.context] = question
         return question
+
+
+def _stack_has_room(frames: int) -> bool:
+    try:
+        return frames == 0 or _stack_has_room(frames - 1)
+    except RecursionError:
+        return False
 
 
 def slept_for_ever(response: Response) -> Finding:

@@ -8,7 +8,7 @@ _TELEMETRY = re.compile(
     r""".*/traces/ingest                                              # The Agents SDK, at any base URL
       | (\w+\.)?api\.smith\.langchain\.com/(info|runs/(batch|multipart))
       | logfire[\w-]*\.pydantic\.dev/v1/(info|logs|metrics|traces)
-      | (\w+\.)+posthog\.com/batch/?                                  # Haystack
+      | (\w+\.)+posthog\.com/(batch/?|i/v1/analytics/events)          # Haystack
       | os-api\.agno\.com/telemetry/.*
     """,
     re.VERBOSE,
@@ -16,7 +16,8 @@ _TELEMETRY = re.compile(
 
 _TOKEN_TABLES = (
     "this is tiktoken, fetching a table of tokens. Fill its cache before the test, as with "
-    '`tiktoken.get_encoding("o200k_base")` in conftest.py, and keep it with TIKTOKEN_CACHE_DIR.'
+    '`tiktoken.get_encoding("o200k_base")` in conftest.py, and keep it with TIKTOKEN_CACHE_DIR. '
+    "LiteLLM reads CUSTOM_TIKTOKEN_CACHE_DIR instead."
 )
 _PRICES = "if this is LiteLLM, fetching its table of prices, set LITELLM_LOCAL_MODEL_COST_MAP=True."
 _TOKENIZER = "if this is a tokenizer's download, load it once before the test, and then set HF_HUB_OFFLINE=1."

@@ -62,7 +62,7 @@ class FuzzedConversation(FuzzedLoop):
                 self._take_out_faults(director)
             outcome = await run_code(partial(say, backstage, send, text, self.raises))
             self.sends_async |= outcome.awaited
-            if not isinstance(outcome, Returned):
+            if not isinstance(outcome, Returned) or backstage.has_stopped_the_app:
                 break
             has_recovered = not backstage.faults_of_latest_message() and backstage.messages[-1].error is None
             if may_stop_early and number >= _LEAST_MESSAGES and has_recovered and not director.pending:

@@ -107,6 +107,8 @@ class LoopSearch:
             self.survey.remarks += fuzzed.remarks_on_handlers(self.survey.tally.tools)
             return self.survey.conclude()
         failure = with_others(found, partial(report.failure, fuzzed, in_async_test=in_async_test))
+        if hidden := self.survey.hidden_errors():
+            failure.args = ("\n".join([str(failure), "", *(f"Also, {sentence}" for sentence in hidden)]),)
         try:
             fuzzed.check_names()
         except ValueError as typo:

@@ -46,7 +46,8 @@ def _is_in_time(bug: Bug, requests_before: int, requests: int) -> bool:
             return False
         if finding.rule == "unanswered-call":
             return requests_before > finding.exchange
-        return requests_before == finding.exchange
+        # Where the call was answered all the same, as a framework does, the error was dealt with.
+        return finding.rule == "missing-tool-output" and requests_before == finding.exchange
     if bug.kind in (BugKind.CRASH, BugKind.TIMEOUT):
         return requests_before == requests
     return bug.kind in (BugKind.INVARIANT, BugKind.NO_REQUEST, BugKind.NO_TOOLS)

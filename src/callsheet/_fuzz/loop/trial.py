@@ -39,6 +39,7 @@ from callsheet._settings import as_list
 from callsheet._simulator.director import Answerer, Director, Step
 from callsheet._simulator.fault_names import breaks_a_handler, interrupts
 from callsheet._simulator.fuzz_director import FuzzDirector
+from callsheet._simulator.runaway import MOST_UNSCRIPTED
 from callsheet._simulator.script import is_stuck
 from callsheet._text import brief, listed
 from callsheet._tracebacks import trimmed
@@ -209,6 +210,8 @@ class FuzzedLoop:
         run = await self._play(scenario, run_code)
         if run.unjudged is not None and not isinstance(run.app, Refused):
             return Trial(scenario, run, None)
+        if isinstance(run.app, Overran) and run.director.is_endless and len(run.steps) > MOST_UNSCRIPTED:
+            return Trial(scenario, run, _slow_runaway_bug(run.app, len(run.steps)))
         if isinstance(run.app, Overran | Refused):
             return Trial(scenario, run, _explained(guard_bug(run.app, _TIMEOUT_ADVICE), run))
         if is_discarded(run.app):
@@ -389,6 +392,13 @@ def _rule_bug(block: Block, failing: list[Finding]) -> Bug:
         took_long=ran_away,
         may_be_a_habit=first.rule in ON_HANDLERS + ON_MESSAGES,
     )
+
+
+def _slow_runaway_bug(outcome: Overran, requests: int) -> Bug:
+    """Each request may be slower than the last, so time can run out before the rule's count is reached."""
+    summary = f"is a runaway-loop: it had made {requests} requests and not stopped after {outcome.seconds:g} s"
+    advice = "cap the rounds. If it has a cap that is higher than this, raise timeout=."
+    return Bug(BugKind.RULE, summary, advice, identity="runaway-loop", took_long=True)
 
 
 def _refusal_bug(block: Block) -> Bug:

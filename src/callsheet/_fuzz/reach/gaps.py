@@ -28,7 +28,7 @@ class Gaps:
     def sentences(self, most_listed: int) -> list[str]:
         """The worst first."""
         tools = self._tally.tools
-        gaps = [*self._hidden_errors(), *self._never_called(most_listed)]
+        gaps = [*self.hidden_errors(), *self._never_called(most_listed)]
         told: set[OwnCode] = set()
         for name, tool in sorted(tools.items(), key=lambda item: item[1].has_result):
             gaps += self._gap_in(name, tool, told, most_listed)
@@ -44,7 +44,7 @@ class Gaps:
             gaps.append(f"no runs were watched for {listed(generators, most_listed)}, since a generator's can't be")
         return gaps
 
-    def _hidden_errors(self) -> Iterator[str]:
+    def hidden_errors(self) -> Iterator[str]:
         for name, tool in self._tally.tools.items():
             if tool.first_hidden and self._is_loop:
                 error, arguments = tool.first_hidden

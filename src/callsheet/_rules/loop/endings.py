@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from callsheet._json import parse_or, text_at
 from callsheet._ledger import Issued, Ledger, RawHistory, Response, Turn
 from callsheet._python_source import sketch
 from callsheet._rules.loop.agents import calls_a_handoff
 from callsheet._rules.loop.final_tools import ends_in_a_final_tool
+from callsheet._rules.loop.prompts import is_question
 from callsheet._rules.rule import Defect, Rule, rule
 from callsheet._rules.subjects import UnansweredCall
 from callsheet._rules.wording import allowance, answered, called, label, place, tool_of, with_article
@@ -32,9 +34,10 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     one whose description says that it ends the conversation, or one that is named like a class while `tool_choice`
     forces a call. Neither that call nor those beside it are reported.
 
-    Not reported: calls in a response that was cut short, calls to `async` tools, calls quoted in a summary of the
-    history, a stop at a computer call's safety check, a handoff (`transfer_to_...`) after which another agent takes
-    over, and the calls of a user's message that a fault hit.
+    Not reported: calls in a response that was cut short, a call with broken JSON that the app drops before it asks
+    again, calls to `async` tools, calls quoted in a summary of the history, a stop at a computer call's safety check,
+    a handoff (`transfer_to_...`) after which another agent takes over, and the calls of a user's message that a fault
+    hit.
     """
     ledger = history.ledger
     quoted_words = cache(lambda: _words_in_summaries(ledger))  # Few runs need them.
@@ -45,6 +48,8 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
         if not ended and not response.continued_by:
             continue  # The app may yet answer.
         unanswered = [call for call in response.calls if not call.output and _is_owed(call)]
+        if _asks_again(ledger, position):
+            unanswered = [call for call in unanswered if not _is_unreadable(call)]
         if not unanswered or _was_handed_off(ledger, position) or _stops_at_a_safety_check(response, unanswered):
             continue
         if history.observed.is_in_a_spoilt_message(turn.exchange) or ends_in_a_final_tool(response):
@@ -76,6 +81,18 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
 
 def _is_owed(call: Issued) -> bool:
     return must_be_answered(call.item) and call.item.get("status") != "incomplete"
+
+
+def _asks_again(ledger: Ledger, position: int) -> bool:
+    """Whether the next turn sends the history once more, with no new question."""
+    following = ledger.turns[position + 1 : position + 2]
+    return any(turn.response and not any(map(is_question, turn.new)) for turn in following)
+
+
+def _is_unreadable(call: Issued) -> bool:
+    """An app may drop such a call and ask again, as it may one that was cut short."""
+    arguments = text_at(call.item, "arguments")
+    return bool(arguments) and parse_or(arguments or "") is None
 
 
 def _stops_at_a_safety_check(response: Response, unanswered: list[Issued]) -> bool:
