@@ -3,13 +3,16 @@
 import asyncio
 import inspect
 import json
+import re
 from itertools import count
+from pathlib import Path
 
 import pytest
 from loopback import DEAD_URL, Send, events, frames, message, response, serving
 
 from callsheet import FuzzFailure, fuzz_conversation, fuzz_handler, fuzz_loop, use_cassette
 
+PAGES = Path(__file__).parents[1] / "docs" / "frameworks"
 QUESTION = "Where is ORD-1042?"
 ORDERS = {"ORD-1042": "shipped"}
 
@@ -69,6 +72,8 @@ async def _awaited(awaitable):
 class Battery:
     """A form is a function of a base URL and a handler. It builds the agent, and returns the app."""
 
+    page: str
+    """Its page in the manual, which has a test of each true finding."""
     forms: dict
     """The usual ways to ask one question. The app's result holds the answer."""
     chats: dict
@@ -140,3 +145,8 @@ class Battery:
         assert fuzz_handler(self.tool(lookup_order), max_examples=20).missed == []
         with pytest.raises(FuzzFailure, match="KeyError"):
             fuzz_handler(self.tool(fragile_lookup))
+
+    def test_its_page(self, pytester):
+        blocks = re.findall(r"```python\n(.*?)```", (PAGES / self.page).read_text(encoding="utf-8"), re.DOTALL)
+        pytester.makepyfile(test_page="\n\n".join(blocks))
+        assert pytester.runpytest_subprocess().ret == pytest.ExitCode.OK

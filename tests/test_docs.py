@@ -14,6 +14,8 @@ import callsheet
 from callsheet._redaction.redactor import KEPT_HEADERS
 
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+FRAMEWORK_PAGES = sorted((ROOT / "docs/frameworks").glob("*.md"))
+"""Their examples need the frameworks at pinned versions, so `compat/run` runs them."""
 
 
 def text_of(page):
@@ -154,10 +156,10 @@ def test_the_settings_shown_are_accepted(run_as_user, pytester):
     run_as_user(blocks("recording.md", "python")[0], "--strict-config").assert_outcomes(passed=1)
 
 
-@pytest.mark.parametrize("page", PAGES)
+@pytest.mark.parametrize("page", [*PAGES.values(), *FRAMEWORK_PAGES], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", text_of(page)):
-        path = PAGES[page].parent / (target or page)
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / (target or page.name)
         assert path.exists(), target
         headings = re.findall(r"(?m)^#+ (.*)", path.read_text(encoding="utf-8")) if anchor else []
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], anchor

@@ -47,6 +47,7 @@ def with_a_session(url, handler):
 
 
 class TestAgentsSdk(Battery):
+    page = "agents-sdk.md"
     forms = {"async": awaited, "sync": blocking, "streamed": streamed}
     chats = {"session": with_a_session}
     tool = staticmethod(function_tool)

@@ -3,15 +3,11 @@
 from functools import partial
 from uuid import uuid4
 
-import pytest
 from agno.agent import Agent
 from agno.db.in_memory import InMemoryDb
 from agno.models.openai import OpenAIResponses
 from agno.tools import tool
-from battery import QUESTION, Battery, lookup_order
-from loopback import DEAD_URL
-
-from callsheet import Call, LoopViolation, simulate
+from battery import QUESTION, Battery
 
 
 def agent_at(url, handler, **options):
@@ -43,6 +39,7 @@ def with_history(url, handler):
 
 
 class TestAgno(Battery):
+    page = "agno.md"
     forms = {"sync": blocking, "async": awaited, "streamed": streamed}
     chats = {"history": with_history}
     findings = {
@@ -51,10 +48,3 @@ class TestAgno(Battery):
     }
     tool = staticmethod(tool)
     runs_away = True
-
-
-def test_a_limit_on_calls_does_not_stop_the_requests():
-    agent = agent_at(DEAD_URL, lookup_order, tool_call_limit=3)
-    script = [Call("lookup_order", {"order_id": "ORD-1042"}, forever=True)]
-    with pytest.raises(LoopViolation, match="runaway-loop"), simulate(script):
-        agent.run(QUESTION)

@@ -3,11 +3,8 @@
 from functools import partial
 
 import pytest
-from battery import QUESTION, Battery, lookup_order
+from battery import QUESTION, Battery
 from chatlas import ChatOpenAI, Tool
-from loopback import DEAD_URL
-
-from callsheet import Call, simulate
 
 pytestmark = pytest.mark.filterwarnings("ignore:ChatOpenAI.. uses OpenAI's Responses API")
 
@@ -49,6 +46,7 @@ def with_its_turns(url, handler):
 
 
 class TestChatlas(Battery):
+    page = "chatlas.md"
     forms = {"sync": blocking, "async": awaited, "streamed": streamed}
     chats = {"turns": with_its_turns}
     findings = {
@@ -57,9 +55,3 @@ class TestChatlas(Battery):
     }
     tool = staticmethod(Tool.from_func)
     runs_away = True
-
-
-def test_nothing_caps_the_rounds():
-    script = [Call("lookup_order", {"order_id": "ORD-1042"})] * 130
-    with simulate([*script, "At last."]):
-        assert blocking(DEAD_URL, lookup_order)() == "At last."

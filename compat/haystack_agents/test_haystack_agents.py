@@ -1,6 +1,5 @@
 """Haystack."""
 
-import pytest
 from battery import QUESTION, Battery, lookup_order
 from haystack.components.agents import Agent
 from haystack.components.generators.chat import OpenAIResponsesChatGenerator
@@ -8,7 +7,7 @@ from haystack.dataclasses import ChatMessage
 from haystack.tools import tool
 from loopback import DEAD_URL
 
-from callsheet import Call, LoopViolation, Reasoning, simulate
+from callsheet import Call, simulate
 
 
 def agent_at(url, handler):
@@ -55,6 +54,7 @@ def with_its_messages(url, handler):
 
 
 class TestHaystack(Battery):
+    page = "haystack.md"
     forms = {"sync": blocking, "async": awaited, "streamed": streamed}
     chats = {"messages": with_its_messages}
     findings = {
@@ -62,12 +62,6 @@ class TestHaystack(Battery):
         ("conversation", "messages"): ["unpaired-reasoning"],
     }
     tool = staticmethod(tool)
-
-
-def test_a_message_after_reasoning_loses_its_id():
-    script = [[Reasoning(), "One moment.", Call("lookup_order", {"order_id": "ORD-1042"})]]
-    with pytest.raises(LoopViolation, match="unpaired-reasoning"), simulate(script):
-        blocking(DEAD_URL, lookup_order)()
 
 
 def test_it_may_drop_a_malformed_call_and_ask_again():

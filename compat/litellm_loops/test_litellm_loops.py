@@ -3,11 +3,7 @@
 import json
 
 import litellm
-import pytest
-from battery import QUESTION, Battery, lookup_order
-from loopback import DEAD_URL
-
-from callsheet import Call, LoopViolation, Reasoning, simulate
+from battery import QUESTION, Battery
 
 ROUNDS = 10
 PARAMETERS = {
@@ -115,6 +111,7 @@ def with_its_messages(url, handler):
 
 
 class TestLiteLlm(Battery):
+    page = "litellm.md"
     forms = {"sync": blocking, "async": awaited, "streamed": streamed, "bridge": bridged}
     chats = {"bridge": with_its_messages}
     findings = {(test, "bridge"): ["unpaired-reasoning"] for test in ("loop", "faults", "conversation")}
@@ -123,9 +120,3 @@ class TestLiteLlm(Battery):
     @staticmethod
     def tool(handler):
         return handler
-
-
-def test_the_bridge_keeps_the_id_of_reasoning_and_drops_that_of_its_call():
-    script = [[Reasoning(), Call("lookup_order", {"order_id": "ORD-1042"})]]
-    with pytest.raises(LoopViolation, match="unpaired-reasoning"), simulate(script):
-        bridged(DEAD_URL, lookup_order)()

@@ -2,13 +2,12 @@
 
 import pytest
 from agent_framework import Agent, tool
-from agent_framework.exceptions import ChatClientException
 from agent_framework.openai import OpenAIChatClient
-from battery import QUESTION, Battery, lookup_order, run
+from battery import QUESTION, Battery
 from loopback import DEAD_URL
 from pydantic import BaseModel
 
-from callsheet import Call, Expired, FuzzFailure, LoopViolation, Truncated, fuzz_loop, simulate
+from callsheet import FuzzFailure, fuzz_loop
 
 
 class Status(BaseModel):
@@ -57,6 +56,7 @@ def with_a_session(url, handler):
 
 
 class TestAgentFramework(Battery):
+    page = "agent-framework.md"
     forms = {"async": awaited, "streamed": streamed, "structured": structured}
     chats = {"session": with_a_session}
     findings = {("conversation", "session"): ["missing-tool-output", "Previous response with id"]}
@@ -71,32 +71,3 @@ def cancel_orders(customer: str = "everyone") -> str:
 def test_the_fuzzer_finds_that_a_cut_call_is_run():
     with pytest.raises(FuzzFailure, match="ran-cut-call"):
         fuzz_loop(awaited(DEAD_URL, cancel_orders), faults=["truncated"], max_rounds=1, max_examples=0)
-
-
-def test_a_cut_call_is_run_with_the_defaults():
-    script = [Truncated(Call("cancel_orders", {"customer": "Ada Lovelace"}))]
-    with simulate(script) as simulation:
-        run(awaited(DEAD_URL, cancel_orders))
-    assert simulation.history.calls[0].output == "Cancelled for everyone."
-
-
-def test_an_interrupt_leaves_the_session_at_an_open_call():
-    script = [Call("lookup_order", {"order_id": "ORD-1042"}, fault="interrupt")]
-
-    async def converse():
-        with simulate(script, handlers={"lookup_order": lookup_order}) as simulation:
-            send = with_a_session(DEAD_URL, lookup_order)()
-            await simulation.asay(send, QUESTION)
-            await simulation.asay(send, "Well?")
-
-    with pytest.raises(LoopViolation, match="missing-tool-output"):
-        run(converse)
-
-
-def test_a_session_never_recovers_from_an_expired_response():
-    send = with_a_session(DEAD_URL, lookup_order)()
-    with simulate(["Hello.", Expired()]):
-        run(lambda: send("Hello."))
-        for _ in range(2):
-            with pytest.raises(ChatClientException, match="Previous response with id"):
-                run(lambda: send(QUESTION))

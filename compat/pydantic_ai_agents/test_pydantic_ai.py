@@ -1,14 +1,13 @@
 """Pydantic AI."""
 
-import pytest
-from battery import QUESTION, Battery, lookup_order, run
+from battery import QUESTION, Battery, lookup_order
 from loopback import DEAD_URL
 from pydantic import BaseModel
 from pydantic_ai import Agent, Tool
 from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
-from callsheet import Call, LoopViolation, Reasoning, fuzz_loop, simulate
+from callsheet import fuzz_loop
 
 
 class Status(BaseModel):
@@ -70,6 +69,7 @@ def with_a_history(url, handler):
 
 
 class TestPydanticAi(Battery):
+    page = "pydantic-ai.md"
     forms = {"async": awaited, "sync": blocking, "streamed": streamed, "structured": structured}
     chats = {"history": with_a_history}
     findings = {("loop", "streamed"): ["unanswered-call"], ("faults", "streamed"): ["unanswered-call"]}
@@ -77,20 +77,6 @@ class TestPydanticAi(Battery):
     tool = Tool
 
     def test_loop(self, form):
-        """Only some random runs have an empty message after reasoning. That finding has its own test below."""
+        """Only some random runs have an empty message after reasoning. That finding has its own test on the page."""
         app = self.forms[form](DEAD_URL, lookup_order)
         self.check("loop", form, lambda: fuzz_loop(app, allow=["unpaired-reasoning"], max_examples=5))
-
-
-def test_a_stream_ends_the_run_at_its_first_text():
-    script = [["One moment.", Call("lookup_order", {"order_id": "ORD-1042"})], "It has shipped."]
-    with pytest.raises(LoopViolation, match="unanswered-call"), simulate(script):
-        answer = run(streamed(DEAD_URL, lookup_order))
-    assert answer == "One moment."
-
-
-@pytest.mark.parametrize("form", [awaited, structured])
-def test_an_empty_message_is_dropped_but_its_reasoning_is_sent_back(form):
-    script = [[Reasoning(), "", Call("lookup_order", {"order_id": "ORD-1042"})]]
-    with pytest.raises(LoopViolation, match="unpaired-reasoning"), simulate(script):
-        run(form(DEAD_URL, lookup_order))

@@ -1,13 +1,9 @@
 """Strands Agents."""
 
-import pytest
-from battery import QUESTION, Battery, lookup_order, run
-from loopback import DEAD_URL
+from battery import QUESTION, Battery
 from pydantic import BaseModel
 from strands import Agent, tool
 from strands.models.openai_responses import OpenAIResponsesModel
-
-from callsheet import Call, LoopViolation, simulate
 
 
 class Status(BaseModel):
@@ -44,16 +40,9 @@ def with_its_messages(url, handler):
 
 
 class TestStrands(Battery):
+    page = "strands.md"
     forms = {"sync": blocking, "async": awaited, "streamed": streamed, "structured": structured}
     chats = {"agent": with_its_messages}
     findings = {("faults", form): ["runaway-loop"] for form in forms} | {("conversation", "agent"): ["runaway-loop"]}
     tool = staticmethod(tool)
     runs_away = True
-
-
-def test_only_a_limit_stops_endless_calls():
-    script = [Call("lookup_order", {"order_id": "ORD-1042"}, forever=True)]
-    with simulate(script):
-        assert agent_at(DEAD_URL, lookup_order)(QUESTION, limits={"turns": 3}).stop_reason == "limit_turns"
-    with pytest.raises(LoopViolation, match="runaway-loop"), simulate(script):
-        run(blocking(DEAD_URL, lookup_order))

@@ -4,12 +4,14 @@ import importlib
 import json
 import socket
 import sys
+import time
 from contextlib import suppress
 
 import httpx
 import pytest
 from loopback import DEAD_URL, KEY, TOOL, loop, serving
 from openai import OpenAI
+from pydantic_core import from_json
 
 from callsheet import (
     Call,
@@ -126,6 +128,18 @@ def test_the_exceptions_that_a_framework_hides_are_counted(framework):
 
 
 @pytest.mark.slow
+def test_they_are_counted_in_a_failure_too(framework):
+    def lookup(order):
+        return {}[order]
+
+    def app():
+        return framework.run(client, TOOL, lookup, catches=True, on_cut=raise_ones_own)
+
+    with pytest.raises(FuzzFailure, match=r"(?s)^the app raised.*Also, lookup: the framework caught .* KeyError"):
+        fuzz_loop(app, faults=["truncated"], **QUICK)
+
+
+@pytest.mark.slow
 def test_those_that_the_apps_own_loop_catches_are_not():
     def lookup(order):
         return {"": "shipped"}[order]
@@ -170,6 +184,7 @@ def test_no_other_tool_is_taken_for_one(name, options):
     [
         ("https://eu.api.smith.langchain.com/runs/multipart", True),
         ("https://eu.i.posthog.com/batch/", True),
+        ("https://eu.i.posthog.com/i/v1/analytics/events", True),
         ("https://os-api.agno.com/telemetry/runs", True),
         ("https://logfire-us.pydantic.dev/v1/traces", True),
         ("https://api.smith.langchain.com/commits/team/prompt/latest", False),
@@ -217,3 +232,98 @@ def test_an_error_that_was_unwrapped_from_its_group_is_the_apps_own():
 
     with pytest.raises(ValueError, match="inner"), simulate() as run:
         run.say(app)
+
+
+def one_round(items, parse=json.loads):
+    """Whether the model made a call."""
+    response = client.responses.create(model="gpt-5.5", input=items, tools=[TOOL])
+    calls = [item for item in response.output if item.type == "function_call"]
+    items += response.output
+    for call in calls:
+        output = lookup(**parse(call.arguments))
+        items.append({"type": "function_call_output", "call_id": call.call_id, "output": output})
+    return bool(calls)
+
+
+def asking(text="Hi."):
+    return [{"role": "user", "content": text}]
+
+
+@pytest.mark.slow
+def test_a_loop_that_recurses_is_stopped_before_the_stack_is_full():
+    def step(items, frames_left=0):
+        if frames_left:
+            step(items, frames_left - 1)
+        elif one_round(items):
+            step(items, 20)
+
+    with pytest.raises(FuzzFailure, match=r"^runaway-loop.*short of a RecursionError"):
+        fuzz_loop(lambda: step(asking()), faults=["endless-calls"], **QUICK)
+
+
+@pytest.mark.slow
+def test_a_runaway_that_gets_slower_is_still_a_runaway(monkeypatch):
+    monkeypatch.setattr("callsheet._fuzz.loop.trial.MOST_UNSCRIPTED", 5)
+
+    def app():
+        items = asking()
+        while one_round(items):
+            time.sleep(60 if len(items) > 20 else 0)
+
+    with pytest.raises(FuzzFailure, match=r"is a runaway-loop: it had made \d+ requests"):
+        fuzz_loop(app, faults=["endless-calls"], timeout=3, **QUICK)
+
+
+@pytest.mark.slow
+def test_a_conversation_ends_at_a_runaway_even_if_the_app_swallows_our_error(monkeypatch):
+    monkeypatch.setattr("callsheet._simulator.runaway.MOST", 45)
+    messages_after_a_runaway = []
+
+    def start():
+        errors = []
+
+        def send(text):
+            if errors:
+                messages_after_a_runaway.append(text)
+            items = asking(text)
+            try:
+                while one_round(items):
+                    pass
+            except BaseException as error:
+                errors.append(error)
+
+        return send
+
+    with pytest.raises(FuzzFailure, match=r"^runaway-loop"):
+        fuzz_conversation(start, faults=["endless-calls"], **QUICK)
+    assert messages_after_a_runaway == []
+
+
+@pytest.mark.slow
+def test_a_call_is_cut_where_an_app_that_closes_the_json_can_run_it():
+    def close(arguments):
+        return from_json(arguments, allow_partial="trailing-strings")
+
+    def app():
+        items = asking()
+        with suppress(TypeError, ValueError):
+            while one_round(items, close):
+                pass
+
+    with pytest.raises(FuzzFailure, match=r"^ran-cut-call"):
+        fuzz_loop(app, faults=["truncated"], handlers={"lookup": lookup}, **QUICK)
+
+
+def ask_twice(arguments, second_input):
+    with simulate([Call("lookup", arguments), "Which order?"]):
+        for items in (asking(), second_input):
+            client.responses.create(model="gpt-5.5", input=items, tools=[TOOL | {"strict": False}])
+
+
+def test_only_a_call_with_broken_json_may_be_dropped_and_only_to_ask_again():
+    nudged = [*asking(), {"role": "assistant", "content": "That was no JSON."}]
+    ask_twice('{"order":', nudged)
+    with pytest.raises(LoopViolation, match="unanswered-call"):
+        ask_twice({"order": "A"}, nudged)
+    with pytest.raises(LoopViolation, match="unanswered-call"):
+        ask_twice('{"order":', [*asking(), *asking("Hello?")])

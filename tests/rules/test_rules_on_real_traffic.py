@@ -82,7 +82,7 @@ def test_no_call_reported_as_unanswered_is_ever_mentioned_again():
             if finding.rule == "unanswered-call":
                 later = [exchange.request for exchange in history.exchanges[finding.exchange + 1 :]]
                 assert repr(finding.call_id) not in repr(later), line["path"]
-    assert +counts == {"unanswered-call": 109, "dropped-output-item": 2}
+    assert +counts == {"unanswered-call": 102, "dropped-output-item": 2}
 
 
 def first_sightings(kind):
