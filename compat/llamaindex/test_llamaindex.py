@@ -64,7 +64,10 @@ class TestLlamaIndex(Battery):
     page = "llamaindex.md"
     forms = {"async": awaited, "unstreamed": unstreamed, "streamed": streamed}
     chats = {"context": with_a_context}
-    findings = dict.fromkeys(product(("loop", "faults"), forms), DROPS_REASONING)
+    findings = {
+        **dict.fromkeys(product(("loop", "faults"), forms), DROPS_REASONING),
+        ("faults", "unstreamed"): [*DROPS_REASONING, "ran-cut-call"],
+    }
     tool = staticmethod(FunctionTool.from_defaults)
 
     def test_conversation(self, chat):

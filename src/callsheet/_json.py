@@ -90,3 +90,11 @@ def object_at(value: Json, key: str) -> JsonObject:
     """`value[key]`, where that is an object; otherwise an empty one."""
     found = value.get(key) if isinstance(value, dict) else None
     return found if isinstance(found, dict) else {}
+
+
+def count_at(value: JsonObject, key: str) -> int | None:
+    """A formatter may have written it with a point."""
+    count = value.get(key)
+    if type(count) is float and count.is_integer():
+        return int(count)
+    return count if type(count) is int else None

@@ -62,6 +62,12 @@ def test_a_polled_response_counts_once():
     assert (history.usage.total_tokens, len(history.calls)) == (12, 1)
 
 
+def test_tokens_that_were_saved_with_a_point_still_count():
+    exchange = turn([USER])
+    exchange["response"]["usage"] = {"input_tokens": 10.0, "output_tokens": 2.0, "total_tokens": 12.0}
+    assert repr(History.from_exchanges([exchange]).usage.total_tokens) == "12"
+
+
 def test_nothing_changes_a_history():
     exchanges = copy.deepcopy(sound_loop(tools=[tool()]))
     history = History.from_exchanges(exchanges)

@@ -9,6 +9,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from urllib.parse import urlsplit
 
 import httpx
@@ -396,3 +397,27 @@ def test_only_a_message_that_is_too_large_for_the_server_is_refused():
             with suppress(websockets.ConnectionClosed):
                 connection.send(" " * (64 * 2**20 + 1))
                 connection.recv()
+
+
+def test_a_server_inside_another_forwards_to_the_real_upstream(cassette, upstream):
+    with simulate(["Simulated."], serve=True):
+        with use_cassette(cassette, "record", serve=True) as run:
+            sdk().responses.create(**HI)
+        assert sdk().responses.create(**HI).output_text == "Simulated."
+    assert len(run.history.exchanges) == len(upstream.received) == 1
+
+
+def test_a_request_is_refused_while_two_blocks_are_open_side_by_side():
+    are_open = threading.Barrier(2, timeout=30)
+
+    def ask():
+        with simulate():
+            are_open.wait()
+            with suppress(openai.BadRequestError):
+                sdk().responses.create(**HI)
+            are_open.wait()
+
+    with simulate(serve=True), ThreadPoolExecutor() as pool:
+        errors = [job.exception() for job in [pool.submit(copy_context().run, ask) for _ in range(2)]]
+        sdk().responses.create(**HI)
+    assert ["Give each block a server of its own" in str(error) for error in errors] == [True, True]

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from callsheet._exchange import RawExchange
-from callsheet._json import JsonObject
+from callsheet._json import count_at
 from callsheet._ledger.attribution import Attribution
 from callsheet._ledger.ledger import Ledger
 from callsheet._observed import NOTHING_OBSERVED, Observed
@@ -62,15 +62,10 @@ class RawHistory:
             usage = response.usage
             if usage is None:
                 continue
-            tokens_in = _count(usage, "input_tokens")
-            tokens_out = _count(usage, "output_tokens")
+            tokens_in = count_at(usage, "input_tokens") or 0
+            tokens_out = count_at(usage, "output_tokens") or 0
             sent += tokens_in
             received += tokens_out
             # Some compatible servers give no total.
-            total += _count(usage, "total_tokens") or (tokens_in + tokens_out)
+            total += count_at(usage, "total_tokens") or (tokens_in + tokens_out)
         return Tokens(sent, received, total)
-
-
-def _count(usage: JsonObject, name: str) -> int:
-    tokens = usage.get(name)
-    return tokens if type(tokens) is int else 0

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import count
 
 from callsheet._exchange import CANCELLED, Reply
-from callsheet._json import JsonObject, text_at
+from callsheet._json import JsonObject, count_at, text_at
 from callsheet._relay import failures
 from callsheet._wire.bodies import parse_reply, usual_reason
 from callsheet._wire.compression import Undecodable, decompressed
@@ -156,7 +156,7 @@ class EventTap(Tap):
             self.status = 200
             if isinstance(event, dict) and kind == "error":
                 self._refusal = {"error": event.get("error")}
-                self.status = event["status"] if type(event.get("status")) is int else _STATUS_OF_A_BARE_ERROR
+                self.status = count_at(event, "status") or _STATUS_OF_A_BARE_ERROR
         self.events.append(BareEvent(event) if isinstance(event, dict) and kind is None else event)
         self._arrivals.append(arrival)
         self._deadline = None

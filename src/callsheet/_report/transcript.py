@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._finding import Finding
-from callsheet._json import Json, JsonObject, compact, text_at
+from callsheet._json import Json, JsonObject, compact, count_at, text_at
 from callsheet._ledger import Issued, RawHistory, Turn
 from callsheet._report.grouping import grouped, one_line
 from callsheet._report.story import Story
@@ -124,8 +124,9 @@ class _ReadableWriter(Writer):
             notes += [f"lane {brief(lane)}"] if (lane := lane_of(turn.fields)) else []
         notes.append("retry" if is_retry else _what_it_builds_on(turn))
         usage = turn.response.usage if turn.response else None
-        if not self._short and usage and type(usage.get("total_tokens")) is int:
-            notes.append(counted(usage["total_tokens"], "token"))
+        tokens = count_at(usage or {}, "total_tokens")
+        if not self._short and tokens is not None:
+            notes.append(counted(tokens, "token"))
         yield Row("heading", f"turn {turn.number}", ", ".join(note for note in notes if note))
 
     def setup_rows(self, turn: Turn) -> Iterator[Row]:
