@@ -22,6 +22,7 @@ _AGAINST_POLICY = 1008
 """No SDK reconnects after it."""
 _MESSAGE_TOO_BIG = 1009
 _WITHOUT_A_CODE = 1005
+_TOO_LARGE = f"a message on a WebSocket was refused: it {TOO_LARGE}."
 
 
 async def serve(peer: Peer, handshake: Outgoing, find_relay: Callable[[], Relay], *, has_a_block: bool) -> None:
@@ -80,8 +81,11 @@ def _connect(handshake: Outgoing, find_relay: Callable[[], Relay]) -> Awaitable[
 
 async def _take_messages(peer: Peer, driver: AsyncDriver, find_relay: Callable[[], Relay]) -> None:
     while (message := await peer.receive())["type"] == "websocket.receive":
+        content = message["text"] if message.get("text") is not None else message["bytes"]
         try:
-            await driver.send(message["text"] if message.get("text") is not None else message["bytes"])
+            if len(content) > LARGEST_REQUEST:  # An older uvicorn doesn't keep to its own limit.
+                raise find_relay().refuse(_TOO_LARGE).error
+            await driver.send(content)
         except asyncio.CancelledError:
             raise
         except BaseException as error:
@@ -91,7 +95,7 @@ async def _take_messages(peer: Peer, driver: AsyncDriver, find_relay: Callable[[
     # A client closes with the same code when an event is too large for it.
     if message.get("code") == _MESSAGE_TOO_BIG and str(LARGEST_REQUEST) in (message.get("reason") or ""):
         with suppress(LookupError):
-            find_relay().refuse(f"a message on a WebSocket was refused: it {TOO_LARGE}.")
+            find_relay().refuse(_TOO_LARGE)
 
 
 async def _give_events(peer: Peer, driver: AsyncDriver) -> None:
