@@ -199,7 +199,7 @@ UNUSABLE = {
     "not a callsheet cassette, but YAML": lambda text: "interactions:\n- request: {}\n",
     "git lfs pull": lambda text: "version https://git-lfs.github.com/spec/v1\n",
     "not valid JSON": lambda text: text.replace('"status": 200', '"status": oops'),
-    "newer format 4": lambda text: text.replace('"callsheet": 3', '"callsheet": 4'),
+    "newer format 5": lambda text: text.replace('"callsheet": 3', '"callsheet": 5'),
     '"sent" should be a time': lambda text: text.replace('"sent": [', '"sent": [1, '),
     '"uuid" should be a list': lambda text: text.replace('"exchanges"', '"made": {"uuid": 1}, "exchanges"'),
     '"order" should hold each number': lambda text: text.replace('"exchanges"', '"order": [1, -1], "exchanges"'),

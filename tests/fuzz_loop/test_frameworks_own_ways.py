@@ -271,7 +271,7 @@ def test_a_runaway_that_gets_slower_is_still_a_runaway(monkeypatch):
             time.sleep(60 if len(items) > 20 else 0)
 
     with pytest.raises(FuzzFailure, match=r"is a runaway-loop: it had made \d+ requests"):
-        fuzz_loop(app, faults=["endless-calls"], timeout=3, **QUICK)
+        fuzz_loop(app, faults=["endless-calls"], timeout=1, **QUICK)
 
 
 @pytest.mark.slow

@@ -372,7 +372,7 @@ def test_a_search_that_failed_is_run_again_until_it_passes():
 
         with suppress(KeyboardInterrupt):
             directly(find)
-        return made[:15]
+        return made
 
     profile = settings.get_current_profile_name()
     settings.register_profile("remembering", derandomize=False, database=InMemoryExampleDatabase())
@@ -381,7 +381,8 @@ def test_a_search_that_failed_is_run_again_until_it_passes():
         first, again, afterwards = [calls_made(fails) for fails in (True, False, False)]
     finally:
         settings.load_profile(profile)
-    assert first == again != afterwards
+    assert first == again[:15]
+    assert again != afterwards  # Whole searches, since two seeds often begin alike.
 
 
 @seed(1)
