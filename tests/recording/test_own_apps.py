@@ -80,7 +80,9 @@ def on_uvicorn(answer):
         await send({"type": "http.response.body", "body": text.encode()})
 
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        server = uvicorn.Server(uvicorn.Config(application, lifespan="off", log_config=None, ws="none"))
+        # An older uvicorn would make uvloop the event loop of every later test.
+        loop_kind = "auto" if hasattr(uvicorn.Config, "get_loop_factory") else "asyncio"
+        server = uvicorn.Server(uvicorn.Config(application, loop=loop_kind, lifespan="off", log_config=None, ws="none"))
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
         thread.start()
         try:
