@@ -129,6 +129,8 @@ def _hooked_await(original: Callable[[Any], Generator[Any, None, Any]]) -> Calla
         driver = AsyncDriver(channel, partial(_Awaiting, original, connector))
         with failing_as_the_library_does():
             await driver.open()
-        return AsyncStandIn(driver, target.path, target.headers)
+        # In older versions, the end of `async with` closes what the connector kept here.
+        connector.connection = AsyncStandIn(driver, target.path, target.headers)
+        return connector.connection
 
     return lambda connector: connect(connector).__await__()
