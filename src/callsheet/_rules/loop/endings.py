@@ -48,7 +48,7 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
         if not ended and not response.continued_by:
             continue  # The app may yet answer.
         unanswered = [call for call in response.calls if not call.output and _is_owed(call)]
-        if _asks_again(ledger, position):
+        if unanswered and _asks_again(ledger, position):
             unanswered = [call for call in unanswered if not _is_unreadable(call)]
         if not unanswered or _was_handed_off(ledger, position) or _stops_at_a_safety_check(response, unanswered):
             continue
