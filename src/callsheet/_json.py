@@ -93,8 +93,11 @@ def object_at(value: Json, key: str) -> JsonObject:
 
 
 def count_at(value: JsonObject, key: str) -> int | None:
-    """A formatter may have written it with a point."""
-    count = value.get(key)
-    if type(count) is float and count.is_integer():
-        return int(count)
+    """`value[key]`, where that is a whole number."""
+    count = without_point(value.get(key))
     return count if type(count) is int else None
+
+
+def without_point(value: Json) -> Json:
+    """Some formatters write 200 as 200.0."""
+    return int(value) if type(value) is float and value.is_integer() else value

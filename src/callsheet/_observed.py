@@ -44,6 +44,8 @@ class HandlerRun:
 
     handler: Handler
     site: Site
+    callers: tuple[Line, ...] = ()
+    """The user's lines that led to the site. They tell two uses of one dispatcher apart."""
     began: int
     within: int | None = None
     """When the handler began inside which this one ran, if any. It can then serve only the calls made since."""
@@ -62,6 +64,8 @@ class HandlerRun:
     ending: Ending = "running"
     result: Json = None
     """None where it can't be read, or was changed before the app sent it."""
+    found_nothing: bool = False
+    """Whether it returned None, from a function that can also return a value."""
     error: str = ""
     """The name of what it raised."""
 
@@ -110,6 +114,10 @@ class Habits:
     """Whether any handler has been given a value that the model chose."""
     dropped_values: frozenset[str] = frozenset()
     """Those that it leaves out of a call, as it may an invalid one."""
+    resent_tools: frozenset[str] = frozenset()
+    """Those whose calls it has sent back with their arguments."""
+    deferred_tools: frozenset[str] = frozenset()
+    """Those whose calls it answers only at the user's next message, as when it asks for approval."""
     kept_messages: frozenset[str] = frozenset()
     """The texts that it doesn't pass on to the model as the user's, such as a command."""
     repeats_messages: bool = False

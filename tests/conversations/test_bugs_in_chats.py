@@ -148,6 +148,30 @@ class RetriesBehindALookup(Chat):
             return super().create(request)
 
 
+class Office:
+    def book(self, seat):
+        self.latest = seat
+
+
+@bug("repeated-run", [], messages=1)
+class RunsAProcedureFromTwoPlacesThroughOneDispatcher(Chat):
+    def __init__(self):
+        super().__init__()
+        self.handlers["book"] = Office().book
+
+    def answer(self, calls):
+        for call in calls:
+            self.result_of(call)
+        super().answer(calls)
+
+
+@bug("changed-call", [], messages=1)
+class BlanksTheArgumentsOfEveryTool(Chat):
+    def keep(self, response):
+        self.items += [each.model_copy(update={"arguments": "{}"}) for each in calls_in(response.output)]
+        return calls_in(response.output)
+
+
 @bug("misrouted-output", ["reorder"], messages=1, says="finished after the other calls")
 class TakesResultsFromAPoolAsTheyCome(Chat):
     def answer(self, calls):
@@ -350,3 +374,31 @@ def test_a_race_between_two_requests_is_found():
     assert "Slow()" in str(failure)
     with pytest.raises(IndexError):
         pasted_test(failure, chat=ChecksAlongside)()
+
+
+def test_a_chat_that_runs_a_tool_and_never_tells_the_model_is_not_taken_for_one_that_asks_first():
+    class OneRequestForEachMessage(Chat):
+        def loop(self):
+            self.answer(self.keep(self.create(self.request(0))))
+
+    assert str(failure_of(OneRequestForEachMessage, faults=False)).startswith("unanswered-call")
+
+
+def test_a_bug_behind_a_circuit_breaker_is_found():
+    class Breaker(Chat):
+        closed_until = 0
+
+        def say(self, text):
+            if time.time() < self.closed_until:
+                return "Later."
+            try:
+                return super().say(text)
+            except KeyboardInterrupt:
+                self.closed_until = time.time() + 60
+
+        def tidy_up(self):
+            pass
+
+    report = str(failure_of(Breaker, faults=["interrupt"]))
+    assert report.startswith("missing-tool-output")
+    assert "an hour passed before its next message" in report

@@ -222,6 +222,84 @@ class FallsBackToAModelWithNoTools(Chat):
             self.tools, self.items = [], []
 
 
+def look_in_the_replica(seat):
+    return {"K-14": {"booked": seat}}.get(seat)
+
+
+@suspect()
+class TriesAgainAfterNone(Chat):
+    def __init__(self):
+        super().__init__()
+        self.handlers["book"] = look_in_the_replica
+
+    def result_of(self, call):
+        for _ in range(3):
+            if (result := super().result_of(call)) is not None:
+                return result
+        return {"error": "no such seat"}
+
+
+@suspect()
+class ShowsTheLastSeatThroughItsDispatcher(Chat):
+    last = None
+
+    def say(self, text):
+        answer = super().say(text)
+        self.panel = self.last and self.run(*self.last)
+        return answer
+
+    def dispatch(self, call):
+        self.last = (call.name, json.loads(call.arguments))
+        return self.run(*self.last)
+
+    def run(self, name, arguments):
+        return self.handlers[name](**arguments)
+
+
+@suspect()
+class BlanksTheArgumentsOfOneTool(Chat):
+    def keep(self, response):
+        calls = super().keep(response)
+        for place, item in enumerate(self.items):
+            if getattr(item, "name", None) == "book":
+                self.items[place] = item.model_copy(update={"arguments": "{}"})
+        return calls
+
+
+@suspect("server-error")
+class HasACircuitBreaker(Chat):
+    closed_until = 0
+
+    def say(self, text):
+        if time.monotonic() < self.closed_until:
+            return self.turn_away()
+        try:
+            return super().say(text)
+        except openai.InternalServerError:
+            self.closed_until = time.monotonic() + 60
+            raise
+
+    def turn_away(self):
+        return "Please try again in a minute."
+
+
+@suspect("server-error")
+class HasABreakerThatRaises(HasACircuitBreaker):
+    def turn_away(self):
+        raise ConnectionError("the circuit is open")
+
+
+@suspect()
+class AsksBeforeItBooks(Chat):
+    def say(self, text):
+        self.answer(self.open_calls())
+        return super().say(text)
+
+    def keep(self, response):
+        calls = super().keep(response)
+        return [] if any(call.name == "book" for call in calls) else calls
+
+
 @pytest.mark.parametrize(("chat", "faults"), SUSPECTS.values(), ids=SUSPECTS)
 def test_a_chat_that_only_looks_suspicious_passes(chat, faults):
     reach = fuzz_conversation(lambda: chat().say, faults=faults, max_examples=0, max_rounds=3)

@@ -81,7 +81,9 @@ each_framework = pytest.mark.parametrize(("make", "items"), FRAMEWORKS.values(),
 @pytest.mark.slow
 def test_under_fuzz_loop(make, items):
     called = set()
-    fuzz_loop(make(DEAD_URL), invariant=lambda history, _: called.update(c.name for c in history.calls))
+    # Pydantic AI drops an empty message and keeps its reasoning, which a random script may meet.
+    allow = ["unpaired-reasoning"] if make is with_pydantic_ai else []
+    fuzz_loop(make(DEAD_URL), invariant=lambda history, _: called.update(c.name for c in history.calls), allow=allow)
     assert called == {item["name"] for item in items if "name" in item}
 
 

@@ -16,10 +16,11 @@ import trustme
 import websocket
 import websockets.sync.client
 import websockets.sync.server
-from loopback import KEY, loop, serving
+import websockets.uri
+from loopback import KEY, TOOL, loop, serving
 from openai import OpenAI
 
-from callsheet import CassetteMismatch, simulate, use_cassette
+from callsheet import Call, CassetteMismatch, simulate, use_cassette
 
 # If a pytester run were the first to import it, pytester would forget it, and the patches would go on a stale copy.
 with suppress(ImportError):
@@ -219,6 +220,28 @@ def test_another_websocket_or_one_in_passthrough_connects(cassette, library, pat
         with suppress(Exception):  # Our server does not finish the handshake.
             WEBSOCKETS[library](f"ws://127.0.0.1:{server.server_port}/{path}")
         assert [received.path for received in server.received] == [f"/{path}"]
+
+
+@pytest.mark.parametrize("library", WEBSOCKETS)
+def test_a_handlers_own_websocket_is_refused_by_name_or_let_out(client, library):
+    def run(**options):
+        with simulate([Call("lookup", {"order": "A"})], allow=["unanswered-call"], **options):
+            client.responses.create(model="m", input="Hi", tools=[TOOL])
+            with suppress(Exception):
+                WEBSOCKETS[library](address)
+
+    with serving(lambda received: {}) as feed:
+        address = f"ws://127.0.0.1:{feed.server_port}/prices"
+        with pytest.raises(AssertionError, match=f"a WebSocket to {address} was refused"):
+            run()
+        assert feed.received == []
+        run(passthrough=["127.0.0.1"])
+        assert [received.path for received in feed.received] == ["/prices"]
+
+
+def test_a_websocket_to_another_machine_is_refused_though_no_call_waits(block):
+    with pytest.raises(AssertionError, match=r'passthrough=\["feed.invalid"\]'), block:
+        websockets.uri.parse_uri("wss://feed.invalid/prices")  # The first step of a connection, which sends nothing.
 
 
 @pytest.mark.parametrize("send", BARE_CLIENTS.values(), ids=BARE_CLIENTS)

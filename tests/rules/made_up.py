@@ -4,6 +4,7 @@ import json
 
 from callsheet import History, check
 from callsheet._history import raw_history
+from callsheet._report.transcript import rows
 from callsheet._rules.judging import rulings_on
 from callsheet._rules.policy import Policy
 
@@ -90,3 +91,7 @@ def api_errors(history):
 
 def found(*exchanges, **options):
     return [(finding.rule, finding.turn) for finding in findings(*exchanges, **options)]
+
+
+def transcript(history, found=()):
+    return "\n".join(map(str, rows(history, found)))

@@ -2,12 +2,11 @@
 
 import pickle
 
-from rules.made_up import USER, call, findings, http, message, output, turn
+from rules.made_up import USER, call, findings, http, message, output, transcript, turn
 
 from callsheet import Finding, History, check
 from callsheet._history import raw_history
 from callsheet._report.findings import describe
-from callsheet._report.transcript import transcript
 
 
 def told(*exchanges):

@@ -1,10 +1,9 @@
 import pytest
-from rules.made_up import NEXT, USER, call, http, message, output, sound_loop, streamed, tool, turn
+from rules.made_up import NEXT, USER, call, http, message, output, sound_loop, streamed, tool, transcript, turn
 
 from callsheet import History, check
 from callsheet._history import raw_history
 from callsheet._report.findings import describe
-from callsheet._report.transcript import transcript
 from callsheet._text import clip, plain
 
 

@@ -3,14 +3,13 @@ import copy
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rules.made_up import NEXT, USER, call, found, http, message, output, reasoning, sound_loop, tool, turn
+from rules.made_up import NEXT, USER, call, found, http, message, output, reasoning, sound_loop, tool, transcript, turn
 
 from callsheet import History, check
 from callsheet._history import raw_history
 from callsheet._ledger import RawHistory
 from callsheet._report.difference import difference
 from callsheet._report.findings import describe
-from callsheet._report.transcript import transcript
 from callsheet._rules import Policy, judge
 
 SCHEMA = {"type": ["array", "null"], "enum": ["a"], "items": {"anyOf": [{"$ref": "#/$defs/A"}]}, "format": "date"}

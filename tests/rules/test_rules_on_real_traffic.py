@@ -3,14 +3,13 @@ from functools import cache
 from urllib.parse import urlsplit
 
 import pytest
-from rules.made_up import api_errors
+from rules.made_up import api_errors, transcript
 from shared_data import SHARED, conversations, needs_shared, read_lines
 
 from callsheet import History, check, check_tools
 from callsheet._history import raw_history
 from callsheet._ledger import RawHistory
 from callsheet._report.findings import describe
-from callsheet._report.transcript import transcript
 from callsheet._rules import Policy
 from callsheet._rules.judging import rulings_on
 

@@ -217,18 +217,21 @@ class Block:
     def _saw_no_request(self) -> Exception | None:
         if not self.expects_a_request or self.log.passages:
             return None
+        cause, fix = self.why_no_request()
+        why = f"{cause}.\n  Fix: {fix}"
         if not self._serves:  # The test may ask its app for something that needs no model.
-            warnings.warn(f"callsheet_base_url got no request in this block. {self.why_no_request()}", stacklevel=1)
+            warnings.warn(f"callsheet_base_url got no request in this block. {why}", stacklevel=1)
             return None
-        return self.relay.source.refusal_type(f"serve=True, but no request came. {self.why_no_request()}")
+        return self.relay.source.refusal_type(f"serve=True, but no request came. {why}")
 
-    def why_no_request(self) -> str:
+    def why_no_request(self) -> tuple[str, str]:
+        """The cause, and its fix."""
         if self._server and self._server.without_token:
-            return "The app kept the server's host, and dropped its path.\n  Fix: have it use all of OPENAI_BASE_URL."
+            return "The app kept the server's host, and dropped its path", "have it use all of OPENAI_BASE_URL."
         return (
-            "The likely cause: the child has a base URL of its own, and may have gone live.\n"
-            "  Fix: have it read OPENAI_BASE_URL, or give it `run.base_url`. Look for a `.env` file, or an env= that "
-            "drops the variable. A child that outlives the block needs the callsheet_base_url fixture."
+            "The likely cause: the child has a base URL of its own, and may have gone live",
+            "have it read OPENAI_BASE_URL, or give it `run.base_url`. Look for a `.env` file, or an env= that "
+            "drops the variable. A child that outlives the block needs the callsheet_base_url fixture.",
         )
 
     def _violation(self, failing: list[Finding]) -> LoopViolation:

@@ -28,6 +28,7 @@ from callsheet._settings import OFFLINE_MODES, Mode, Selector, as_list
 from callsheet._text import plain
 from callsheet._transports.patching.ports import listening_ports
 from callsheet._transports.patching.watching import watching
+from callsheet._wire.endpoints import goes_to_a_model
 
 
 def use_cassette(
@@ -209,10 +210,10 @@ class CassetteBlock(Block):
         """Whether the app fell back on something else for want of a key, and would so empty its cassette."""
         if self.source.is_offline or not self.source.lacked_key:
             return False
-        if any(outage.is_with_model(passage.exchange()) for passage in self.log.passages):
+        if any(goes_to_a_model(passage.sent) for passage in self.log.passages):
             return False
         earlier = self.source.recording or saving.stored_at(self.path)
-        return earlier is not None and any(map(outage.is_with_model, earlier.exchanges))
+        return earlier is not None and any(goes_to_a_model(exchange.sent) for exchange in earlier.exchanges)
 
     def _outage(self) -> Exception | None:
         exchanges = [passage.exchange() for passage in self.source.kept().values() if not _may_yet_finish(passage)]

@@ -93,7 +93,7 @@ class _Simulation(Block):
         with ExitStack() as stack:
             stack.enter_context(super().active(ambient=ambient))
             if self._pace is not None:
-                stack.enter_context(self._pace.active(self.relay, may_get_stuck=self._may_get_stuck))
+                stack.enter_context(self._pace.active(self.relay, moves_clocks=self._may_get_stuck))
             if self._definitions:
                 stack.enter_context(self._watching())
             yield

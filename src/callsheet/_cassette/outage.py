@@ -8,9 +8,8 @@ from callsheet._cassette.matching.form_fields import without_boundary
 from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._json import Json, fingerprint, text_at
 from callsheet._wire.bodies import is_event_stream
-from callsheet._wire.endpoints import endpoint_of, is_turn, speaks_api
+from callsheet._wire.endpoints import endpoint_of, goes_to_a_model, is_turn, speaks_api
 from callsheet._wire.events import event_of, is_terminal, parse_frames
-from callsheet._wire.servers import is_for_model
 from callsheet._wire.websocket import SOCKET_METHOD
 
 # The server is down or busy, or the key is missing, spent or revoked.
@@ -26,7 +25,7 @@ def failure_of(exchange: RawExchange) -> str | None:
         return None
     if reply.status >= 400:
         return f"HTTP {reply.status}"
-    if not is_with_model(exchange):
+    if not goes_to_a_model(exchange.sent):
         return None
     if reply.status >= 300:  # Such as to a page that asks for a login.
         return f"HTTP {reply.status}"
@@ -61,15 +60,11 @@ def first_outage(earlier: Sequence[RawExchange], new: Sequence[RawExchange]) -> 
     return None
 
 
-def is_with_model(exchange: RawExchange) -> bool:
-    return speaks_api(exchange.sent) or is_for_model(exchange.url, {})
-
-
 def _may_be_an_answer(exchange: RawExchange) -> bool:
     """Whether a failure is such as the 404 for an order that doesn't exist, which a healthy service gives too."""
     if exchange.reply.error or exchange.status in _UNAVAILABLE:
         return False
-    if exchange.method in ("POST", SOCKET_METHOD) and is_with_model(exchange):
+    if exchange.method in ("POST", SOCKET_METHOD) and goes_to_a_model(exchange.sent):
         return False
     return exchange.status is not None and exchange.status >= 400
 
@@ -119,4 +114,4 @@ def _destination(exchange: RawExchange) -> Hashable:
     endpoint = endpoint_of(exchange.url)
     if endpoint and speaks_api(exchange.sent):
         return exchange.method, endpoint.kind  # The ids in its path are new each time.
-    return exchange.method, address(exchange.url, any_host=is_with_model(exchange)).place
+    return exchange.method, address(exchange.url, any_host=goes_to_a_model(exchange.sent)).place

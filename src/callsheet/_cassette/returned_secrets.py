@@ -14,10 +14,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from callsheet._exchange import Items, Reply, Request
-from callsheet._json import Json, JsonObject, list_at, text_at
+from callsheet._json import Json, list_at, text_at
 from callsheet._redaction.json_text import parse_container, respell
 from callsheet._redaction.secrets import may_name_secret
-from callsheet._wire.events import Frame
+from callsheet._wire.events import with_deltas_changed
 from callsheet._wire.items import REDACTED, answered_call
 
 _WORD = re.compile(rf"""(?:{REDACTED}|[^\s"'<>])+""")
@@ -49,8 +49,8 @@ def with_returned_secrets(reply: Reply, played: Iterable[tuple[Request, Request]
             restored[text] = respell(text, arguments, _restored(arguments, "", returned))
     events = None
     if reply.events is not None:
-        events = _with_arguments(reply.events, restored)
-        _restore_deltas(events, restored)
+        frames = with_deltas_changed(reply.events, lambda text: restored.get(text, text))
+        events = _with_arguments(tuple(frames), restored)
     return replace(reply, body=_with_arguments(reply.body, restored), events=events)
 
 
@@ -131,17 +131,3 @@ def _with_arguments(value: Json, restored: dict[str, str]) -> Json:
     if arguments in restored:
         copy["arguments"] = restored[arguments]
     return copy
-
-
-def _restore_deltas(frames: Iterable[Frame], restored: dict[str, str]) -> None:
-    """Change the frames in place, so that a restored call's first delta has all of its arguments."""
-    deltas_by_item: dict[str | None, list[JsonObject]] = {}
-    for frame in frames:
-        if isinstance(frame, dict) and "arguments" in str(frame.get("type")) and text_at(frame, "delta") is not None:
-            deltas_by_item.setdefault(text_at(frame, "item_id"), []).append(frame)
-    for deltas in deltas_by_item.values():
-        whole = "".join(frame["delta"] for frame in deltas)
-        if whole in restored:
-            for frame in deltas:
-                frame["delta"] = ""
-            deltas[0]["delta"] = restored[whole]

@@ -4,7 +4,6 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
 from types import FrameType
@@ -16,6 +15,7 @@ from callsheet._guard.folders import Folders
 from callsheet._guard.foreign import is_housekeeping
 from callsheet._guard.frames import fuzzed_stack, past_stand_ins
 from callsheet._guard.permissions import Permissions, permission_for
+from callsheet._roster import Roster
 from callsheet._tracebacks import PACKAGE, placed_on_stack
 from callsheet._transports.patching.patches import Shared
 from callsheet._wire.request_heads import Head
@@ -56,14 +56,8 @@ class Guard:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        _guards.append(self)
-        token = _own_guard.set(self)
-        try:
-            with _hooks.used():
-                yield
-        finally:
-            _own_guard.reset(token)
-            _guards.remove(self)
+        with _guards.including(self), _hooks.used():
+            yield
 
     @contextmanager
     def watching_this_thread(self, watched: bool) -> Iterator[None]:
@@ -148,9 +142,7 @@ class Guard:
 
 
 _WATCHED_EVENTS = frozenset([*EVENTS, *network.EVENTS, sqlite.OPENING])
-_guards: list[Guard] = []
-_own_guard: ContextVar[Guard | None] = ContextVar("guard", default=None)
-"""Tells concurrent fuzzers apart. A new thread has none, and answers to the latest guard."""
+_guards: Roster[Guard] = Roster("guard")
 
 
 @contextmanager
@@ -168,30 +160,22 @@ _hooks = Shared(_installed)
 
 
 def _on_event(event: str, args: tuple[Any, ...], caller: FrameType) -> None:
-    guard = _guard_in_charge()
+    guard = _guards.on_duty()
     if guard is not None:
         guard.judge(event, args, caller)
 
 
 def _on_sqlite_write(file: str | None, caller: FrameType) -> bool:
-    guard = _guard_in_charge()  # A connection can outlive the guard, and still ask.
+    guard = _guards.on_duty()  # A connection can outlive the guard, and still ask.
     return guard is not None and guard.refuses_sqlite_write(file, caller)
 
 
 def _on_request(connection: Any, head: Head) -> None:
-    guard = _guard_in_charge()
+    guard = _guards.on_duty()
     if guard is not None:
         guard.judge_request(connection, head, sys._getframe())
 
 
 def _on_lookup(name: str, addresses: list[str]) -> None:
-    for guard in list(_guards):
+    for guard in _guards.members():
         guard.permissions.note_lookup(name, addresses)
-
-
-def _guard_in_charge() -> Guard | None:
-    active = list(_guards)  # Another thread may end its fuzzer at any moment.
-    own = _own_guard.get()
-    if own in active:
-        return own
-    return active[-1] if active else None

@@ -25,8 +25,8 @@ from callsheet._relay.source import Source
 from callsheet._relay.tap import EventTap, Tap
 from callsheet._relay.verdict import Evidence
 from callsheet._settings import OFFLINE_MODES, Mode
-from callsheet._wire.endpoints import speaks_api
-from callsheet._wire.servers import is_at_model_address, is_for_model, loopback_port
+from callsheet._wire.endpoints import goes_to_a_model
+from callsheet._wire.servers import is_at_model_address, loopback_port
 from callsheet._wire.side_services import is_telemetry
 
 open_fixtures: WeakSet["CassetteSource"] = WeakSet()
@@ -110,7 +110,7 @@ class CassetteSource(Source):
 
         stamp = self.stamps[len(self._log.passages)] = self._stopwatch.stamp()
         sender = Sender(outgoing.headers, outgoing.through_aiohttp, stamp, outgoing.is_served)
-        to_model = outgoing.is_served or speaks_api(sent) or is_for_model(outgoing.url, outgoing.headers)
+        to_model = outgoing.is_served or goes_to_a_model(sent, outgoing.headers)
         is_for_the_api = outgoing.is_served or sent.url.startswith("ws")
         if not is_for_the_api and self._is_for_own_app(sent, outgoing, sender, to_model=to_model):
             return Forward(None)

@@ -19,8 +19,8 @@ from callsheet._redaction.redactor import Redactor
 from callsheet._report import mismatch
 from callsheet._settings import Mode, Selector
 from callsheet._text import plain
-from callsheet._wire.endpoints import speaks_api
-from callsheet._wire.servers import is_for_model, is_loopback
+from callsheet._wire.endpoints import goes_to_a_model, speaks_api
+from callsheet._wire.servers import is_loopback
 
 
 class Miss(NamedTuple):
@@ -134,7 +134,7 @@ class Mismatches:
         left = set(indexes)
         played = [exchange for index, exchange in enumerate(recorded) if index not in left]
         first = safe[0]
-        if not speaks_api(first) and not is_for_model(first.url, {}) and _may_be_cached(first, played):
+        if not goes_to_a_model(first) and _may_be_cached(first, played):
             lines += mismatch.cached_download(first)
         if played:
             lines.append(f"  If the app no longer needs that, drop it, with no key: {self._with_mode('accept')}")

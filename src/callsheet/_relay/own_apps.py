@@ -19,15 +19,14 @@ from callsheet._exchange import RawExchange, Request
 from callsheet._json import list_at
 from callsheet._relay.messages import Master
 from callsheet._relay.tap import Tap
-from callsheet._wire.endpoints import is_turn, speaks_api
+from callsheet._wire.endpoints import goes_to_a_model, is_turn
 from callsheet._wire.items import classify
-from callsheet._wire.servers import is_for_model, loopback_port
+from callsheet._wire.servers import loopback_port
 
 
 def is_stand_in(recorded: RawExchange) -> bool:
     """Whether an exchange was with a service on this machine, other than the model."""
-    is_model = speaks_api(recorded.sent) or is_for_model(recorded.url, {})
-    return not is_model and loopback_port(recorded.url) is not None
+    return not goes_to_a_model(recorded.sent) and loopback_port(recorded.url) is not None
 
 
 def route_of(sent: Request) -> str:

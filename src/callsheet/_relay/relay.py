@@ -10,6 +10,7 @@ from callsheet._relay.messages import Answer, Decision, Forward, Handshake, Outg
 from callsheet._relay.source import Source
 from callsheet._relay.tap import next_tick
 from callsheet._relay.verdict import Evidence
+from callsheet._rules.loop.final_tools import ends_in_a_final_tool
 from callsheet._wire.bodies import JSON_HEADERS
 from callsheet._wire.requests import RequestParser
 from callsheet._wire.servers import is_for_model, loopback_port
@@ -80,6 +81,14 @@ class Relay:
             self.skips_waits = True
             error = self.source.refusal_type(self.log.redactor.text(reason))
             return Refuse(self.log.note_refusal(error))
+
+    def owes_an_output(self) -> bool:
+        """Whether a call of the latest response waits, so that the app may be inside a handler."""
+        with self.log.lock:
+            responses = self.evidence().history.ledger.responses
+            if not responses or ends_in_a_final_tool(responses[-1]):
+                return False
+            return any(not call.output for call in responses[-1].calls)
 
     def evidence(self) -> Evidence:
         with self.log.lock:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from callsheet._finding import Finding
 from callsheet._ledger import RawHistory
 from callsheet._report.grouping import one_line
-from callsheet._report.transcript import transcript
+from callsheet._report.transcript import short_transcript
 from callsheet._rules.catalogue import FAIL_IN_FUZZERS
 from callsheet._rules.responses.model_names import unapproved_model
 from callsheet._rules.wording import allowance
@@ -46,7 +46,7 @@ def describe(findings: Sequence[Finding], history: RawHistory) -> str:
     if hidden:
         tally = listed([f"{count} {rule}" for rule, count in hidden.items()])
         lines.append(f"and {counted(hidden.total(), 'more finding')}: {tally}")
-    story = transcript(history, findings, short=True)
+    story = short_transcript(history, findings)
     if story:
         lines += ["", story]
     return "\n".join(lines)

@@ -24,10 +24,9 @@ _SHORT_ROWS = 10
 _ROWS_BEFORE_CUT = 3
 
 
-def transcript(history: RawHistory, findings: Sequence[Finding] = (), *, short: bool = False) -> str:
-    """The whole conversation or, if `short`, the few turns around the first finding."""
-    chosen = _short_rows(history, findings) if short else rows(history, findings)
-    return "\n".join(str(row) for row in chosen)
+def short_transcript(history: RawHistory, findings: Sequence[Finding] = ()) -> str:
+    """The few turns around the first finding."""
+    return "\n".join(map(str, _short_rows(history, findings)))
 
 
 def rows(history: RawHistory, findings: Sequence[Finding] = (), *, width: int | None = WIDTH) -> Iterator[Row]:

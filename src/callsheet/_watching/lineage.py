@@ -2,10 +2,8 @@
 
 import inspect
 import threading
-from asyncio import BaseEventLoop
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from itertools import count
@@ -16,7 +14,7 @@ from weakref import WeakKeyDictionary
 from callsheet._observed import Line, Site
 from callsheet._relay.waiting import is_in_asyncio
 from callsheet._tracebacks import module_of, outwards, owner
-from callsheet._transports.patching.patches import Shared, wrapped
+from callsheet._transports.patching.patches import Shared, wrapping_new_work
 
 Method = Callable[..., Any]
 
@@ -66,6 +64,17 @@ def site_here(handed_down: Site) -> Site:
             if whose == "user":
                 return Site(nearest, line)
     return Site(nearest or handed_down.nearest, handed_down.users)
+
+
+def callers_here() -> tuple[Line, ...]:
+    """The innermost stretch of the user's code on the stack."""
+    lines = []
+    for frame in outwards(inspect.currentframe()):
+        if owner(frame) == "user":
+            lines.append(Line(frame.f_code.co_filename, frame.f_lineno))
+        elif lines:
+            break
+    return tuple(lines)
 
 
 def _is_a_wrapper(code: CodeType) -> bool:
@@ -121,14 +130,4 @@ def _creating(create_task: Method) -> Method:
     return create_with_lineage
 
 
-@contextmanager
-def _installed() -> Iterator[None]:
-    with (
-        wrapped(ThreadPoolExecutor, "submit", _submitting),
-        wrapped(threading.Thread, "start", _starting),
-        wrapped(BaseEventLoop, "create_task", _creating),
-    ):
-        yield
-
-
-handing_down = Shared(_installed)
+handing_down = Shared(lambda: wrapping_new_work(job=_submitting, thread=_starting, task=_creating))

@@ -1,12 +1,14 @@
 """The runs of the watched handlers in one block."""
 
 import asyncio
+import dis
 import inspect
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
+from itertools import pairwise
 from types import AsyncGeneratorType, CodeType, CoroutineType, FunctionType, GeneratorType
 from typing import Any, Protocol, Self
 
@@ -17,7 +19,15 @@ from callsheet._values import values_in
 from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.copies import plain_copy
 from callsheet._watching.handlers import KnownHandlers
-from callsheet._watching.lineage import Enclosing, Lineage, enclosing_run, inherited, next_moment, site_here
+from callsheet._watching.lineage import (
+    Enclosing,
+    Lineage,
+    callers_here,
+    enclosing_run,
+    inherited,
+    next_moment,
+    site_here,
+)
 from callsheet._watching.peeking import is_a
 
 _MOST_RUNS = 3000
@@ -121,6 +131,7 @@ class RunLog:
         run = HandlerRun(
             handler=handler,
             site=site_here(lineage.site),
+            callers=callers_here(),
             began=self._count_exchanges(),
             within=lineage.enclosing.began if lineage.enclosing else None,
             message=self.message,
@@ -134,7 +145,7 @@ class RunLog:
             self._runs.append(run)
             self.running[run] = flow
             self.flows.add(flow)
-        return _Running(self, run)
+        return _Running(self, run, code)
 
     def end(self, running: "_Running", error: BaseException | None) -> None:
         run = running.run
@@ -146,6 +157,7 @@ class RunLog:
                 run.ending = "deferred"
             else:
                 run.ending, run.result = "returned", running.copy
+                run.found_nothing = running.result is None and _can_return_a_value(running.code)
                 if isinstance(run.result, dict | list):
                     self._unsent[run] = running.result
 
@@ -156,8 +168,9 @@ class _Running:
     result: Any = None
     copy: Json = None
 
-    def __init__(self, log: RunLog, run: HandlerRun) -> None:
+    def __init__(self, log: RunLog, run: HandlerRun, code: CodeType) -> None:
         self._log = log
+        self.code = code
         self.run = run
         self._outer = enclosing_run.get()
 
@@ -180,3 +193,17 @@ def _copy_of(result: Any) -> Json:
     if isinstance(copy, str) and copy.startswith(("{", "[")):
         return plain_copy(parse_or(copy, default=copy))
     return copy
+
+
+@lru_cache(maxsize=256)
+def _can_return_a_value(code: CodeType) -> bool:
+    """A lambda has to return what it calls, so that says nothing of it."""
+    if code.co_name == "<lambda>":
+        return False
+    for before, instruction in pairwise(dis.get_instructions(code)):
+        if instruction.opname == "RETURN_CONST" and instruction.argval is not None:
+            return True
+        loads_none = before.opname == "LOAD_CONST" and before.argval is None
+        if instruction.opname == "RETURN_VALUE" and (instruction.is_jump_target or not loads_none):
+            return True
+    return False

@@ -1,12 +1,14 @@
 """Which endpoint of the API a URL names. Only the path's ending counts, so any host and prefix will do."""
 
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
 from callsheet._exchange import Request
 from callsheet._json import text_at
+from callsheet._wire.servers import is_for_model
 from callsheet._wire.websocket import CREATE, SOCKET_METHOD
 
 Kind = Literal[
@@ -104,3 +106,8 @@ def conversation_of(request: Request) -> str | None:
         return next(iter(endpoint.ids), None)
     link = request.fields.get("conversation") if endpoint and isinstance(request.fields, dict) else None
     return link if isinstance(link, str) else text_at(link, "id")
+
+
+def goes_to_a_model(sent: Request, headers: Mapping[str, str] | None = None) -> bool:
+    """By any API. A recorded request has no headers to go by."""
+    return speaks_api(sent) or is_for_model(sent.url, headers or {})

@@ -1,7 +1,8 @@
 """Responses event streams, in and out."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from callsheet._json import Json, JsonObject, encoded, parse_or, to_bytes
 
@@ -13,6 +14,7 @@ TERMINAL = frozenset({"response.completed", "response.incomplete", "response.fai
 AFTER_FRAME = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
 _FRAME_END = re.compile(r"(?>\r\n|\n|\r){2}")
 _LINE_END = re.compile(r"\r\n|\n|\r")
+_SAY_WHICH_TEXT = ("type", "item_id", "output_index", "content_index", "summary_index", "command_index")
 
 
 class BareEvent(JsonObject):
@@ -75,6 +77,27 @@ def with_fields(frame: Frame, fields: JsonObject) -> Frame:
     if isinstance(frame, dict) and isinstance(frame.get("response"), dict):
         return type(frame)(frame, response=frame["response"] | fields)
     return frame
+
+
+def with_deltas_changed(frames: Iterable[Frame], change: Callable[[str], str]) -> list[Frame]:
+    """`change` gets each text whole, since a value may be split over several deltas.
+
+    Each delta keeps its length, and the last takes what is left.
+    """
+    changed = list(frames)
+    texts: dict[str, list[JsonObject]] = defaultdict(list)
+    for place, frame in enumerate(changed):
+        if isinstance(frame, dict) and isinstance(frame.get("delta"), str):
+            changed[place] = copy = type(frame)(frame)
+            texts[str([*map(frame.get, _SAY_WHICH_TEXT)])].append(copy)
+    for deltas in texts.values():
+        whole = change("".join(frame["delta"] for frame in deltas))
+        start = 0
+        for frame in deltas[:-1]:
+            end = start + len(frame["delta"])
+            frame["delta"], start = whole[start:end], end
+        deltas[-1]["delta"] = whole[start:]
+    return changed
 
 
 def final_response(frames: Sequence[Frame]) -> JsonObject | None:

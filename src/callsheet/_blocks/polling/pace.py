@@ -47,9 +47,9 @@ class Pace:
         self._is_skipping = False
 
     @contextmanager
-    def active(self, relay: Relay, *, may_get_stuck: bool) -> Iterator[None]:
+    def active(self, relay: Relay, *, moves_clocks: bool) -> Iterator[None]:
         with ExitStack() as self._patches:
-            if may_get_stuck:
+            if moves_clocks:
                 self._patches.enter_context(self._clocks.active(relay))
                 self._begin_to_skip()
             try:
@@ -66,6 +66,9 @@ class Pace:
             self.stuck_polls += 1
             self._clocks.jump(self._seconds_for_this_poll())
             self._lead_at_last_poll = self._clocks.lead
+
+    def let_pass(self, seconds: float) -> None:
+        self._clocks.skip(seconds)
 
     def note_finished(self, response: str) -> None:
         self._excuses.pop(response, None)

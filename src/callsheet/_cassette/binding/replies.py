@@ -1,20 +1,19 @@
 """A recorded reply with today's values in place of those that are bound. The ids that a model's server made stay."""
 
 import re
-from collections import defaultdict
 from dataclasses import replace
 from functools import lru_cache, partial
 from urllib.parse import quote, unquote
 
 from callsheet._cassette.binding.bindings import Bindings
 from callsheet._exchange import Pool, RawExchange, Reply, Request
-from callsheet._json import Json, JsonObject, compact, parse_or, text_at
+from callsheet._json import Json, compact, parse_or, text_at
 from callsheet._redaction import framing
 from callsheet._redaction.deltas import KeyPath, rejoin
 from callsheet._redaction.json_text import parse_container, respell
 from callsheet._redaction.opaque import is_binary
 from callsheet._wire.endpoints import other_api_path
-from callsheet._wire.events import Frame, is_terminal, with_fields
+from callsheet._wire.events import Frame, is_terminal, with_deltas_changed, with_fields
 
 _THE_SERVERS_OWN = frozenset(
     {"id", "type", "object", "name", "status", "role", "model", "encrypted_content", "obfuscation", "result"}
@@ -23,7 +22,6 @@ _THE_SERVERS_OWN = frozenset(
 _PART_OF_A_URL = re.compile(r"[^/?&=]+")
 _HOLD_TEXT = ("output", "instructions", "metadata", "prompt", "prompt_cache_key", "safety_identifier", "user", "error")
 """The fields of a response in which a value may stand."""
-_SAY_WHICH_TEXT = ("type", "item_id", "output_index", "content_index", "summary_index", "command_index")
 _THE_APPS_OWN = ("metadata", "arguments", "variables", "attributes")
 """Inside these, an `id` is data like any other."""
 
@@ -91,7 +89,7 @@ class _FromModel:
         if body_tells_all and body.get("output") == reply.body.get("output"):
             echoed = {key: body[key] for key in _HOLD_TEXT if key in body and key != "output"}
             return replace(reply, body=body, events=tuple(with_fields(frame, echoed) for frame in reply.events))
-        frames = self._with_deltas(list(reply.events))
+        frames = with_deltas_changed(reply.events, self._text)
         return replace(reply, body=body, events=tuple(map(self._frame, frames)))
 
     def text_of_body(self, text: str) -> str:
@@ -110,22 +108,6 @@ class _FromModel:
             if child := body.get(key):
                 changed[key] = self._value(child, is_data=key in _THE_APPS_OWN)
         return changed
-
-    def _with_deltas(self, frames: list[Frame]) -> list[Frame]:
-        """A value may be split over several. Each keeps its length, and the last takes what is left."""
-        texts: dict[str, list[JsonObject]] = defaultdict(list)
-        for place, frame in enumerate(frames):
-            if isinstance(frame, dict) and isinstance(frame.get("delta"), str):
-                frames[place] = copy = type(frame)(frame)
-                texts[str([*map(frame.get, _SAY_WHICH_TEXT)])].append(copy)
-        for deltas in texts.values():
-            whole = self._text("".join(frame["delta"] for frame in deltas))
-            start = 0
-            for frame in deltas[:-1]:
-                end = start + len(frame["delta"])
-                frame["delta"], start = whole[start:end], end
-            deltas[-1]["delta"] = whole[start:]
-        return frames
 
     def _frame(self, frame: Frame) -> Frame:
         if isinstance(frame, str):

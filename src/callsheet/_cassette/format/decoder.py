@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 from callsheet._cassette.format.common import BARE, EACH, LIKE, SHARED_LISTS, VERSION, WITHOUT, OwnApp, Recording
 from callsheet._errors import CassetteError
 from callsheet._exchange import Items, Pool, RawExchange, Reply, Request
-from callsheet._json import Json, JsonObject
+from callsheet._json import Json, JsonObject, without_point
 from callsheet._origins.stopwatch import Stamp
 from callsheet._wire.events import BareEvent, Frame
 from callsheet._wire.websocket import SOCKET_METHOD
@@ -106,8 +106,8 @@ _KINDS = {dict: "an object", list: "a list", str: "a string", int: "an integer",
 
 
 def _typed(value: Json, kind: type[T], name: str) -> T:
-    if kind is int and type(value) is float and value.is_integer():
-        value = int(value)  # Some formatters write 200 as 200.0.
+    if kind is int:
+        value = without_point(value)
     if type(value) is not kind:
         raise ValueError(f"{name} should be {_KINDS[kind]}")
     return value

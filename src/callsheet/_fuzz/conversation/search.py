@@ -10,7 +10,11 @@ from callsheet._fuzz.conversation.trial import FuzzedConversation
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.search import LoopSearch
 from callsheet._fuzz.loop.sources import ChosenScenarios
-from callsheet._fuzz.survey import Survey
+from callsheet._fuzz.loop.trial import LoopRun
+from callsheet._fuzz.survey import RunTrial, Survey
+from callsheet._fuzz.trials import BugKind, RunCode, Trial
+
+_PAUSES = "after a failure the app turns messages away for a while, so its clocks were put an hour ahead"
 
 
 class ConversationSearch(LoopSearch):
@@ -26,6 +30,23 @@ class ConversationSearch(LoopSearch):
     def _drawn(self) -> SearchStrategy[Scenario]:
         return drawn_conversations(super()._drawn())
 
+    def _watched_trials(self) -> RunTrial[Scenario, LoopRun]:
+        run_once = super()._watched_trials()
+
+        async def run_trial(scenario: Scenario, run_code: RunCode) -> Trial[Scenario, LoopRun]:
+            """Only time tells a circuit breaker from a chat that has stopped listening."""
+            __tracebackhide__ = True
+            trial = await run_once(scenario, run_code)
+            if scenario.has_pauses or not _turned_a_message_away(trial):
+                return trial
+            later = await run_once(replace(scenario, has_pauses=True), run_code)
+            if _turned_a_message_away(later):
+                return trial
+            self.survey.remarks.append(_PAUSES)
+            return later
+
+        return run_trial
+
     def _simpler(self, scenario: Scenario, cautious: bool) -> Iterator[Scenario]:
         """Fewer messages first. That also pins them, so that dropping a fault leaves the user's words as they were."""
         texts = scenario.messages or self._conversation.messages
@@ -35,3 +56,14 @@ class ConversationSearch(LoopSearch):
         yield from super()._simpler(scenario, cautious)
         for place in range(len(texts) - 1):
             yield replace(scenario, messages=texts[:place] + texts[place + 1 :])
+
+
+def _turned_a_message_away(trial: Trial[Scenario, LoopRun]) -> bool:
+    """Whether it failed, and the app sent nothing for a message after a fault."""
+    if trial.bug is None or trial.bug.kind not in (BugKind.RULE, BugKind.CRASH):
+        return False
+    observed = trial.run.backstage.observed()
+    if not observed.spoilt_messages:
+        return False
+    later = observed.messages[observed.spoilt_messages[0].number :]
+    return any(message.ended == message.began for message in later)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+from callsheet._blocks.polling.pace import Pace
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
 from callsheet._fuzz.trials import RunCode
@@ -25,6 +26,7 @@ DEFAULT_MESSAGES = (
     "Thank you, that is all.",
 )
 _LEAST_MESSAGES = 2
+_SECONDS_OF_A_PAUSE = 3600
 _EXAMPLE = "as in fuzz_conversation(lambda: Chat().say)"
 
 
@@ -41,7 +43,9 @@ class FuzzedConversation(FuzzedLoop):
         self.has_default_messages = messages is None
         self.messages = DEFAULT_MESSAGES if messages is None else _checked_messages(messages)
 
-    async def _drive(self, scenario: Scenario, director: Director, backstage: Backstage, run_code: RunCode) -> Outcome:
+    async def _drive(
+        self, scenario: Scenario, director: Director, backstage: Backstage, pace: Pace, run_code: RunCode
+    ) -> Outcome:
         __tracebackhide__ = True
         outcome = await run_code(self.app)
         self.starts_async |= outcome.awaited
@@ -67,6 +71,8 @@ class FuzzedConversation(FuzzedLoop):
             has_recovered = not backstage.faults_of_latest_message() and backstage.messages[-1].error is None
             if may_stop_early and number >= _LEAST_MESSAGES and has_recovered and not director.pending:
                 break
+            if scenario.has_pauses and not has_recovered:
+                pace.let_pass(_SECONDS_OF_A_PAUSE)
         return outcome
 
     def _take_out_faults(self, director: Director) -> None:

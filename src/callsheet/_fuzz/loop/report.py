@@ -10,7 +10,7 @@ from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
 from callsheet._fuzz.loop.usual_fixes import faults_in_words, usual_fix
 from callsheet._fuzz.trials import Bug, BugKind, Found
 from callsheet._report.findings import describe
-from callsheet._report.transcript import transcript
+from callsheet._report.transcript import short_transcript
 from callsheet._simulator.director import Step
 from callsheet._simulator.failures import Failure
 from callsheet._simulator.script import Script, calls_in, parts_of
@@ -40,6 +40,12 @@ def failure(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun], *, in_async_tes
     if hint is not None:
         lines += ["", hint]
 
+    if found.example.has_pauses:
+        lines += [
+            "",
+            "The app pauses after a failure, so an hour passed before its next message. A test must allow for that.",
+        ]
+
     if bug.kind not in (BugKind.NO_REQUEST, BugKind.NO_TOOLS) and not run.is_on_another_api:
         lines += ["", _heading_of_test(bug)]
         for line in regression_test(fuzzed, found, script, in_async_test=in_async_test):
@@ -54,7 +60,7 @@ def _what_happened(bug: Bug, run: LoopRun) -> list[str]:
     lines = [plain(line) for line in f"the app {bug.summary}".split("\n")]
     if bug.advice:
         lines.append(f"  Fix: {bug.advice}")
-    story = transcript(history, short=True)
+    story = short_transcript(history)
     if story:
         lines += ["", story]
     return lines

@@ -21,7 +21,7 @@ from callsheet._fuzz.loop.variations import Variations
 from callsheet._fuzz.options import checked_timeout
 from callsheet._fuzz.reach.result import Reach
 from callsheet._fuzz.sources import Drawn
-from callsheet._fuzz.survey import Survey
+from callsheet._fuzz.survey import RunTrial, Survey
 from callsheet._fuzz.trials import Found, RunCode, Trial
 from callsheet._guard.runner import NeedsAwaiting
 from callsheet._schema.limits import ShortRefusals
@@ -69,6 +69,9 @@ class LoopSearch:
             simpler_answers=self.variations.simpler_answers,
         )
 
+    def _watched_trials(self) -> RunTrial[Scenario, LoopRun]:
+        return self.survey.watched(self._fuzzed.run_trial)
+
     @contextmanager
     def _active(self) -> Iterator[None]:
         __tracebackhide__ = True
@@ -77,7 +80,7 @@ class LoopSearch:
 
     def _plan(self) -> Plan[Scenario, LoopRun]:
         survey = self.survey
-        run_watched = survey.watched(self._fuzzed.run_trial)
+        run_watched = self._watched_trials()
         excuses = Excuses(survey.remarks, self._fuzzed.discovery.max_rounds)
 
         async def run_trial(scenario: Scenario, run_code: RunCode) -> Trial[Scenario, LoopRun]:
@@ -106,9 +109,8 @@ class LoopSearch:
             fuzzed.check_names()
             self.survey.remarks += fuzzed.remarks_on_handlers(self.survey.tally.tools)
             return self.survey.conclude()
-        failure = with_others(found, partial(report.failure, fuzzed, in_async_test=in_async_test))
-        if hidden := self.survey.hidden_errors():
-            failure.args = ("\n".join([str(failure), "", *(f"Also, {sentence}" for sentence in hidden)]),)
+        report_on = partial(report.failure, fuzzed, in_async_test=in_async_test)
+        failure = with_others(found, report_on, remarks=self.survey.hidden_errors())
         try:
             fuzzed.check_names()
         except ValueError as typo:

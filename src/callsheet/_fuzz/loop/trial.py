@@ -282,11 +282,11 @@ class FuzzedLoop:
             waits.active(),
             witness.active(),
             block.active(),
-            pace.active(block.relay, may_get_stuck=may_get_stuck),
+            pace.active(block.relay, moves_clocks=may_get_stuck or scenario.has_pauses),
             deadlines.watching() if deadlines else nullcontext(),
             self._noting_runs(backstage.runs) if self.handlers.definitions else nullcontext(),
         ):
-            outcome = await self._drive(scenario, director, backstage, run_code)
+            outcome = await self._drive(scenario, director, backstage, pace, run_code)
         return LoopRun(block, director, backstage, outcome, witness, unjudged=deadlines.reason if deadlines else None)
 
     @contextmanager
@@ -298,7 +298,9 @@ class FuzzedLoop:
         finally:
             self._runs = None
 
-    async def _drive(self, scenario: Scenario, director: Director, backstage: Backstage, run_code: RunCode) -> Outcome:
+    async def _drive(
+        self, scenario: Scenario, director: Director, backstage: Backstage, pace: Pace, run_code: RunCode
+    ) -> Outcome:
         __tracebackhide__ = True
         director.cue(scenario.moves)
         app = self.app
@@ -347,8 +349,8 @@ class FuzzedLoop:
                 return Bug(BugKind.NO_REQUEST, summary, advice, trimmed(run.app.error, to_user=True))
             advice = "pass a function that runs the loop. It must not use a mock transport, or a cached answer."
             if self.discovery.is_served and self._outer_block:
-                cause, _, advice = self._outer_block.why_no_request().partition("\n  Fix: ")
-                summary += f". {cause.removesuffix('.')}"
+                cause, advice = self._outer_block.why_no_request()
+                summary += f". {cause}"
             return Bug(BugKind.NO_REQUEST, summary, advice)
         if not self.discovery.stages and not self.discovery.may_find_tools(run.director.steps):
             summary = "never offered a tool that the model could call, so there is nothing to fuzz"

@@ -8,12 +8,12 @@ import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import wraps
 from typing import Any, NamedTuple, TypeGuard
 
 from callsheet._relay.waiting import Flow, current_flow
+from callsheet._roster import Roster
 from callsheet._transports.patching.patches import Shared, wrapped
 
 
@@ -49,14 +49,8 @@ class Witness:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        _witnesses.append(self)
-        token = _own_witness.set(self)
-        try:
-            with _hooks.used():
-                yield
-        finally:
-            _own_witness.reset(token)
-            _witnesses.remove(self)
+        with _witnesses.including(self), _hooks.used():
+            yield
 
     def sightings(self) -> list[Sighting]:
         """Oldest first. Between two requests, an error that the app reported counts as the later."""
@@ -86,17 +80,7 @@ class Witness:
         future.add_done_callback(note_end)
 
 
-_witnesses: list[Witness] = []
-_own_witness: ContextVar[Witness | None] = ContextVar("witness", default=None)
-"""Tells concurrent fuzzers apart. A new thread has none, and is seen by the latest witness."""
-
-
-def _on_duty() -> Witness | None:
-    active = list(_witnesses)
-    own = _own_witness.get()
-    if own in active:
-        return own
-    return active[-1] if active else None
+_witnesses: Roster[Witness] = Roster("witness")
 
 
 def _is_crash(error: object) -> TypeGuard[Exception]:
@@ -105,7 +89,7 @@ def _is_crash(error: object) -> TypeGuard[Exception]:
 
 
 def _note_error(error: object) -> None:
-    witness = _on_duty()
+    witness = _witnesses.on_duty()
     if witness is not None and _is_crash(error):
         witness.note_error(error)
 
@@ -157,7 +141,7 @@ def _noting_jobs(original: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(original)
     def start(*args: Any, **kwargs: Any) -> Any:
         future = original(*args, **kwargs)
-        witness = _on_duty()
+        witness = _witnesses.on_duty()
         if witness is not None:
             witness.note_job(future)
         return future

@@ -3,15 +3,14 @@
 import inspect
 import threading
 from asyncio import BaseEventLoop
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial, wraps
 from typing import Any
 
 from callsheet._fuzz.tracing.recording import Recorder, Stepped, stretches_here
 from callsheet._tracebacks import outwards, owner
-from callsheet._transports.patching.patches import Shared, wrapped
+from callsheet._transports.patching.patches import Shared, wrapping_new_work
 
 Method = Callable[..., Any]
 
@@ -75,14 +74,4 @@ def _creating(create_task: Method) -> Method:
     return create_traced
 
 
-@contextmanager
-def _installed() -> Iterator[None]:
-    with (
-        wrapped(ThreadPoolExecutor, "submit", _submitting),
-        wrapped(threading.Thread, "start", _starting),
-        wrapped(BaseEventLoop, "create_task", _creating),
-    ):
-        yield
-
-
-following = Shared(_installed)
+following = Shared(lambda: wrapping_new_work(job=_submitting, thread=_starting, task=_creating))

@@ -86,7 +86,8 @@ def _change_of_arguments(issued: Issued, sent: Entry, habits: Habits) -> str | N
 
     if not resent.strip() or changed == {}:
         is_emptied = bool(_chosen_values(original, _schemas_of(issued)))
-        return "with its arguments emptied" if is_emptied else None
+        is_redacted = changed == {} and _may_redact(name_of(issued.item), habits)
+        return "with its arguments emptied" if is_emptied and not is_redacted else None
     siblings = [call for call in issued.response.calls[:_MOST_SIBLINGS] if call is not issued]
     for sibling in siblings:
         if arguments_of(sibling.item) == changed and _is_anothers(original, changed, habits):
@@ -96,6 +97,21 @@ def _change_of_arguments(issued: Issued, sent: Entry, habits: Habits) -> str | N
     if not is_json and made.strip() and resent == made * 2:
         return "with its input doubled"
     return None
+
+
+def _may_redact(tool: str, habits: Habits) -> bool:
+    """A slip in reading calls would befall every tool, so to blank just some is a choice."""
+    return bool(habits.resent_tools) and tool not in habits.resent_tools
+
+
+def resent_tools_in(history: RawHistory) -> set[str]:
+    tools = set()
+    for turn in history.ledger.turns:
+        for issued, output in turn.answers:
+            is_spelt_out = output.call is not None and output.call.route == "input" and not output.call.by_reference
+            if is_spelt_out and output.call and arguments_of(output.call.item):
+                tools.add(name_of(issued.item))
+    return tools
 
 
 def _is_garbled(made: str, resent: str, siblings: list[Issued]) -> bool:

@@ -5,14 +5,15 @@ from dataclasses import replace
 from callsheet._json import parse_or
 from callsheet._ledger import Asked, RawHistory
 from callsheet._observed import Habits
-from callsheet._rules.handlers.changing import chosen_values_of, dropped_values_in
-from callsheet._rules.handlers.messages import repeats_in, undelivered_messages
+from callsheet._rules.handlers.changing import chosen_values_of, dropped_values_in, resent_tools_in
+from callsheet._rules.handlers.messages import repeats_in, turns_of, undelivered_messages
 from callsheet._values import values_in, words_in
-from callsheet._wire.items import arguments_of, text_of_output
+from callsheet._wire.items import arguments_of, name_of, text_of_output
 
 
 def with_habits_in(history: RawHistory, habits: Habits) -> Habits:
     observed = history.observed
+    habits = replace(habits, resent_tools=habits.resent_tools | resent_tools_in(history))
     if observed.runs:
         attribution = history.attribution
         passes_them_on = habits.passes_arguments_on or any(map(_was_passed_on, attribution.calls))
@@ -25,8 +26,24 @@ def with_habits_in(history: RawHistory, habits: Habits) -> Habits:
     if observed.messages and not observed.spoilt_messages:
         kept = {message.text or "" for message in undelivered_messages(history)}
         repeats = habits.repeats_messages or any(repeats_in(history))
-        habits = replace(habits, kept_messages=habits.kept_messages | kept, repeats_messages=repeats)
+        habits = replace(
+            habits,
+            kept_messages=habits.kept_messages | kept,
+            repeats_messages=repeats,
+            deferred_tools=habits.deferred_tools | _deferred_tools_in(history),
+        )
     return habits
+
+
+def _deferred_tools_in(history: RawHistory) -> set[str]:
+    """Only a lone call in a message's first turn counts. Any other may have met a cap, or been overlooked."""
+    tools = set()
+    for message in history.observed.messages:
+        turns = turns_of(message, history)
+        calls = turns[0].response.calls if turns and turns[0].response else []
+        if len(calls) == 1 and calls[0].output and calls[0].answered_in > turns[-1].exchange:
+            tools.add(name_of(calls[0].item))
+    return tools
 
 
 def _was_passed_on(call: Asked) -> bool:

@@ -39,7 +39,7 @@ def lost_message(history: RawHistory, ended: bool) -> Iterator[Defect]:
     for message in undelivered_messages(history):
         if message.number < first_spoilt.number or message.text in observed.habits.kept_messages:
             continue
-        turns = _turns_of(message, history)
+        turns = turns_of(message, history)
         if not turns:
             evidence = "the app sent no request for it"
         elif turns[-1].response:
@@ -86,7 +86,7 @@ def undelivered_messages(history: RawHistory) -> Iterator[Message]:
         text = (message.text or "").strip()
         if not text or message.ended is None or message in observed.spoilt_messages:
             continue
-        turns = _turns_of(message, history)
+        turns = turns_of(message, history)
         turns = list(filter(_is_of_the_loop, turns)) or turns
         if not any(turn.response and _copies_of(text, turn) for turn in turns):
             yield message
@@ -117,7 +117,7 @@ def _without_quotations(copies: list[Entry], messages: list[Message]) -> list[En
     return [copy for copy, frame in zip(copies, frames, strict=True) if frame == plainest]
 
 
-def _turns_of(message: Message, history: RawHistory) -> list[Turn]:
+def turns_of(message: Message, history: RawHistory) -> list[Turn]:
     """An app may answer in the background, so they run until the next message begins."""
     later = history.observed.messages[message.number :]
     end = later[0].began if later else len(history.exchanges)

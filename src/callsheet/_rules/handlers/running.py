@@ -32,7 +32,7 @@ def repeated_run(history: RawHistory, ended: bool) -> Iterator[Defect]:
     if len({run.given for run in history.observed.runs}) == len(history.observed.runs):
         return
     attribution = history.attribution
-    for alike in _alike_runs(attribution):
+    for alike in _alike_runs(history):
         calls = list(dict.fromkeys(call for run in alike for call in attribution.calls_of[run]))
         if not calls or len(alike) <= len(calls) or len(alike) <= _most_runs_due(alike, calls, attribution):
             continue
@@ -58,7 +58,8 @@ def successful_runs(runs: list[HandlerRun]) -> list[HandlerRun]:
         run
         for alike in by_arguments.values()
         for run, following in pairwise(alike)
-        if (run.began, run.message) == (following.began, following.message) and invites_a_retry(run.result)
+        if (run.began, run.message) == (following.began, following.message)
+        and (run.found_nothing or invites_a_retry(run.result))
     }
     return [run for run in runs if run.ending == "returned" and run not in retried]
 
@@ -67,11 +68,24 @@ def _sameness(run: HandlerRun) -> Hashable:
     return run.handler, run.site, run.objects, fingerprint(run.arguments)
 
 
-def _alike_runs(attribution: Attribution) -> list[list[HandlerRun]]:
+def _alike_runs(history: RawHistory) -> list[list[HandlerRun]]:
     groups: dict[Hashable, list[HandlerRun]] = defaultdict(list)
-    for run in successful_runs(list(attribution.calls_of)):
-        groups[_sameness(run)].append(run)
+    for run in successful_runs(list(history.attribution.calls_of)):
+        alike = groups[_sameness(run)]
+        if not alike or not _may_refresh_a_screen(run, alike[0], history):
+            alike.append(run)
     return [alike for alike in groups.values() if len(alike) > 1]
+
+
+def _may_refresh_a_screen(run: HandlerRun, first: HandlerRun, history: RawHistory) -> bool:
+    """Whether another part of the app used the loop's dispatcher, once the model was done with the call."""
+    if run.callers == first.callers:
+        return False
+    calls = history.attribution.calls_of[run]
+    if any(call.was_open_at(run.began) for call in calls):
+        return False
+    replies = (turn.response for turn in history.ledger.turns if first.began <= turn.exchange < run.began)
+    return any(response and response.status == "completed" for response in replies)
 
 
 def _most_runs_due(alike: list[HandlerRun], matched: list[Asked], attribution: Attribution) -> float:

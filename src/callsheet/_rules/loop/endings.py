@@ -6,6 +6,7 @@ from functools import cache
 
 from callsheet._json import parse_or, text_at
 from callsheet._ledger import Issued, Ledger, RawHistory, Response, Turn
+from callsheet._observed import Observed
 from callsheet._python_source import sketch
 from callsheet._rules.loop.agents import calls_a_handoff
 from callsheet._rules.loop.final_tools import ends_in_a_final_tool
@@ -18,6 +19,7 @@ from callsheet._wire.items import ANSWERED_BY, must_be_answered, name_of, text_o
 from callsheet._wire.websocket import is_streamed
 
 _WORD = re.compile(r"[\w-]{6,}")
+_NOT_JSON = object()
 
 
 @rule("broken", on="history")
@@ -53,6 +55,8 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
         if not unanswered or _was_handed_off(ledger, position) or _stops_at_a_safety_check(response, unanswered):
             continue
         if history.observed.is_in_a_spoilt_message(turn.exchange) or ends_in_a_final_tool(response):
+            continue
+        if _awaits_the_user(turn, unanswered, history.observed):
             continue
 
         evidence = called(unanswered[0])
@@ -92,7 +96,15 @@ def _asks_again(ledger: Ledger, position: int) -> bool:
 def _is_unreadable(call: Issued) -> bool:
     """An app may drop such a call and ask again, as it may one that was cut short."""
     arguments = text_at(call.item, "arguments")
-    return bool(arguments) and parse_or(arguments or "") is None
+    return bool(arguments) and parse_or(arguments or "", default=_NOT_JSON) is _NOT_JSON
+
+
+def _awaits_the_user(turn: Turn, unanswered: list[Issued], observed: Observed) -> bool:
+    """Whether the conversation ended where the app would have asked for approval."""
+    if not observed.messages or turn.exchange < observed.messages[-1].began:
+        return False
+    ran_since = {tool for run in observed.runs if run.began > turn.exchange for tool in run.handler.tools}
+    return any(name_of(call.item) in observed.habits.deferred_tools - ran_since for call in unanswered)
 
 
 def _stops_at_a_safety_check(response: Response, unanswered: list[Issued]) -> bool:

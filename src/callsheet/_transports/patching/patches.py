@@ -12,6 +12,8 @@ from typing import Any
 Patch = tuple[object, str, object]
 """An owner, the name of one of its attributes, and what stands in for that."""
 
+Wrap = Callable[[Any], Any]
+
 _INHERITED = object()
 
 
@@ -41,7 +43,7 @@ def patched(patches: Iterable[Patch]) -> Iterator[None]:
 
 
 @contextmanager
-def wrapped(owner: object, name: str, wrap: Callable[[Any], Any]) -> Iterator[None]:
+def wrapped(owner: object, name: str, wrap: Wrap) -> Iterator[None]:
     """Replaces an attribute with `wrap(original)`.
 
     The fuzzed code may put a hook of its own on top, as an error tracker does at its first use. That hook stays, and
@@ -59,6 +61,20 @@ def wrapped(owner: object, name: str, wrap: Callable[[Any], Any]) -> Iterator[No
                 delattr(owner, name)
             else:
                 setattr(owner, name, original)
+
+
+@contextmanager
+def wrapping_new_work(*, job: Wrap, thread: Wrap, task: Wrap) -> Iterator[None]:
+    """Wraps the three methods by which code starts work beside itself."""
+    from asyncio import BaseEventLoop  # The plugin loads this file in every run.
+    from concurrent.futures import ThreadPoolExecutor
+
+    with (
+        wrapped(ThreadPoolExecutor, "submit", job),
+        wrapped(threading.Thread, "start", thread),
+        wrapped(BaseEventLoop, "create_task", task),
+    ):
+        yield
 
 
 def _put(owner: object, name: str, value: object) -> None:

@@ -1,4 +1,4 @@
-"""Stops the clients that have no hook of ours from reaching a model's server. Every other socket is left alone.
+"""Stops the clients that have no hook of ours from reaching a model's server, and hears of their WebSockets.
 
 There are two nets. A server that is known by its address is refused before it is looked up or connected to. Any
 other, and any connection that was opened before the block, is known by the head of each HTTP request.
@@ -168,7 +168,7 @@ def _check_request(connection: Any, head: Head) -> None:
         return  # It only looked like a request.
     if is_telemetry(url) or served_at(f"//{_peer_of(connection)}"):
         return
-    if is_for_a_model and headers.get("upgrade", "").lower() == "websocket":
+    if headers.get("upgrade", "").lower() == "websocket":
         refuse_websocket(url, headers)
     elif is_for_a_model or is_to_its_server:
         _refuse(f"{method} {brief(url.partition('?')[0], 200)}", url, headers)

@@ -1,16 +1,17 @@
-"""Refuses any WebSocket to a model's server that `websocket_hook` does not take, before it connects.
+"""Refuses a WebSocket that `websocket_hook` does not take, before it connects.
 
 `sockets` stops other libraries at their handshake.
 """
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+from urllib.parse import urlsplit
 
 from callsheet._text import brief
 from callsheet._transports.patching.patches import Patch, optional_module
 from callsheet._transports.patching.scopes import relay_for
 from callsheet._wire.endpoints import is_socket_mode
-from callsheet._wire.servers import authority_of, is_for_model
+from callsheet._wire.servers import authority_of, is_for_model, loopback_port
 from callsheet._wire.websocket import as_socket_url
 
 
@@ -62,13 +63,17 @@ def _websocket_client_patches(connection_class: Any) -> Iterator[Patch]:
 
 
 def refuse_websocket(url: str, headers: Mapping[str, str], *, was_open: bool = False) -> None:
-    """Raises if it leads to a model's server, unless `passthrough` names that."""
+    """Raises if it is a model's or a handler's, unless `passthrough` names its host."""
     __tracebackhide__ = True
     url = as_socket_url(url)
-    relay = relay_for(url, headers) if is_for_model(url, headers) else None
+    target = brief(url.partition("?")[0], 200)
+    if not is_for_model(url, headers):
+        if not was_open:
+            _refuse_a_handlers_own(url, headers, target)
+        return
+    relay = relay_for(url, headers)
     if relay is None:
         return
-    target = brief(url.partition("?")[0], 200)
     if is_socket_mode(url) and was_open:
         raise relay.refuse(
             f"a WebSocket to {target} was opened before the block, and is live, so its message was not sent.\n"
@@ -84,4 +89,16 @@ def refuse_websocket(url: str, headers: Mapping[str, str], *, was_open: bool = F
         f"a WebSocket to {target} was refused: of a model's sockets, callsheet can record, replay and simulate only "
         "WebSocket mode, at /responses.\n"
         "  Mock that socket, or put the host in `passthrough`."
+    ).error
+
+
+def _refuse_a_handlers_own(url: str, headers: Mapping[str, str], target: str) -> None:
+    """On loopback, one that opens while no call waits is the test's own way to its app."""
+    __tracebackhide__ = True
+    relay = relay_for(url, headers)
+    if relay is None or (loopback_port(url) is not None and not relay.owes_an_output()):
+        return
+    raise relay.refuse(
+        f"a WebSocket to {target} was refused: callsheet can't record it, so it would be live in every run.\n"
+        f'  Mock that socket, or let it out with passthrough=["{brief(urlsplit(url).hostname)}"].'
     ).error
