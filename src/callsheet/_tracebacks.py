@@ -67,8 +67,10 @@ def package_of(frame: FrameType) -> str:
 
 def libraries_on_stack() -> frozenset[str]:
     """The installed packages through which the caller was reached, but for HTTP clients."""
-    files = {frame.f_code.co_filename: frame for frame in outwards(inspect.currentframe())}
-    return frozenset(package_of(frame) for frame in files.values() if owner(frame) == "library") - set(HTTP_CLIENTS)
+    # To keep the frames would make a cycle, which holds all that they refer to until the next collection.
+    modules = {frame.f_code.co_filename: frame.f_globals.get("__name__") for frame in outwards(inspect.currentframe())}
+    libraries = (str(module) for file, module in modules.items() if owner_of(str(module), file) == "library")
+    return frozenset(module.partition(".")[0] for module in libraries).difference(HTTP_CLIENTS)
 
 
 def hops_of(error: BaseException) -> list[Hop]:

@@ -90,7 +90,11 @@ class _FromModel:
             echoed = {key: body[key] for key in _HOLD_TEXT if key in body and key != "output"}
             return replace(reply, body=body, events=tuple(with_fields(frame, echoed) for frame in reply.events))
         frames = with_deltas_changed(reply.events, self._text)
-        return replace(reply, body=body, events=tuple(map(self._frame, frames)))
+        if body_tells_all and isinstance(last, dict) and last.get("response") is reply.body:
+            events = (*map(self._frame, frames[:-1]), type(last)(last, response=body))
+        else:
+            events = tuple(map(self._frame, frames))
+        return replace(reply, body=body, events=events)
 
     def text_of_body(self, text: str) -> str:
         """For an endpoint whose replies are kept as bytes, such as Chat Completions."""

@@ -11,6 +11,7 @@ from callsheet._relay.messages import Outgoing
 from callsheet._relay.relay import Relay
 from callsheet._text import brief
 from callsheet._transports.patching.patches import optional_module
+from callsheet._transports.patching.scopes import unhooked
 from callsheet._transports.server.peer import LARGEST_REQUEST, TOO_LARGE, Peer, first_of, passed_on, refusal_body
 from callsheet._transports.websocket.channel import Channel, Closed, HandshakeFailed
 from callsheet._transports.websocket.drivers import AsyncDriver
@@ -99,6 +100,11 @@ async def _take_messages(peer: Peer, driver: AsyncDriver, find_relay: Callable[[
 
 
 async def _give_events(peer: Peer, driver: AsyncDriver) -> None:
+    with unhooked():  # No event is a request, so the hooks on sockets need not read them.
+        await _give_each_event(peer, driver)
+
+
+async def _give_each_event(peer: Peer, driver: AsyncDriver) -> None:
     while True:
         try:
             event = await driver.receive()
