@@ -73,6 +73,16 @@ def libraries_on_stack() -> frozenset[str]:
     return frozenset(module.partition(".")[0] for module in libraries).difference(HTTP_CLIENTS)
 
 
+def library_line_of(error: BaseException) -> str | None:
+    """The last line of an installed package, other than an HTTP client, that lies past all of the user's."""
+    for hop in reversed(_before_the_http_client(hops_of(error))):
+        if owner(hop.frame) == "user":
+            break
+        if owner(hop.frame) == "library":
+            return f"{module_of(hop.frame)}, line {hop.line}, in {hop.frame.f_code.co_name}"
+    return None
+
+
 def hops_of(error: BaseException) -> list[Hop]:
     """The traceback of `error`, from the outermost frame to the one that raised it."""
     hops = []

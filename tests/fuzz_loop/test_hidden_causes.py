@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import openai
 import pytest
+import yaml
 from gallery import CLOCK, calls_in, client, create, output, question
 
 from callsheet import FuzzFailure, fuzz_loop
@@ -169,3 +170,12 @@ def test_another_endpoint_is_named_and_the_advice_sends_nothing_out():
 
 def test_an_error_that_raises_permits_is_named_when_it_kept_the_loop_from_running():
     assert "ZeroDivisionError" in str(failure(broken_clock, raises=ZeroDivisionError))
+
+
+def test_a_crash_inside_a_library_names_that_line_too():
+    def app():
+        create(question())
+        yaml.safe_load("{")
+
+    with pytest.raises(FuzzFailure, match=r"Raised in: yaml\.parser, line \d+, in parse_node"):
+        fuzz_loop(app, max_examples=0)

@@ -69,6 +69,8 @@ def _what_happened(bug: Bug, run: LoopRun) -> list[str]:
 def _causes(run: LoopRun) -> Iterator[str]:
     if faults := faults_in_words(run.backstage.observed()):
         yield f"  Before that: {faults}."
+    if run.library_line is not None:
+        yield f"  Raised in: {plain(run.library_line)}"
     if run.swallowed is not None:
         yield f"  Likely cause: {plain(describe_crash(run.swallowed))}"
 

@@ -42,7 +42,7 @@ from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.runaway import MOST_UNSCRIPTED
 from callsheet._simulator.script import is_stuck
 from callsheet._text import brief, listed
-from callsheet._tracebacks import trimmed
+from callsheet._tracebacks import library_line_of, trimmed
 from callsheet._watching.handlers import KnownHandlers, NamedHandlers, checked_handlers
 from callsheet._watching.lineage import handing_down
 from callsheet._watching.run_log import RunLog
@@ -69,6 +69,8 @@ class LoopRun:
     """The crash that led to this run's bug, if the app swallowed one."""
     chose_to_raise: bool = False
     """Whether the app ended in an error of its own choice. It is read before the traceback is trimmed for a report."""
+    library_line: str | None = None
+    """Where a library raised that error, which the trimmed traceback no longer shows."""
     unjudged: str | None = None
     """Why we stopped a poller that may yet have given up, if we did."""
 
@@ -328,6 +330,7 @@ class FuzzedLoop:
             case Blame.APP:
                 assert error is not None
                 run.chose_to_raise = is_a_decision(error)
+                run.library_line = library_line_of(error)
                 return _crash_bug(error, run.backstage.observed())
             case Blame.NOBODY:
                 return self._nothing_to_fuzz(run)
