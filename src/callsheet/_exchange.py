@@ -49,6 +49,12 @@ class Items:
         rest.reverse()
         return node, rest
 
+    def take_unseen(self, seen: set["Items"]) -> list[Json]:
+        """The items after the longest start that has been `seen`. They are then seen too."""
+        _, unseen = self.split(seen)
+        seen.update(unseen)
+        return [node.item for node in unseen]
+
     def __reduce__(self) -> tuple[object, ...]:
         # Copying or pickling node by node would recurse once per item.
         return _rebuild, (self.to_list(),)
@@ -80,7 +86,7 @@ class Pool:
             items = self._children[key]
         return items
 
-    def adopt(self, items: Items, change: Callable[[Items], Json] = lambda node: node.item) -> Items:
+    def adopt(self, items: Items, change: Callable[[Items], Json]) -> Items:
         """This pool's list for one from any pool. `change` gives each item, and is asked once for each node."""
         start, rest = items.split(self._adopted)
         own = self._adopted.get(start, self.empty)
@@ -218,4 +224,6 @@ class RawExchange:
         return f"<Exchange {self.method} {urlsplit(self.url).path} {self.status}>"
 
     def _content(self) -> tuple[object, ...]:
-        return self.method, self.url, self.sent.body, self.sent.raw, self.status, self.response, self.reply.events
+        response = self.response
+        received = (self.reply.raw or None) if response is None else response
+        return self.method, self.url, self.sent.body, self.sent.raw, self.status, received, self.reply.events

@@ -11,7 +11,7 @@ Level = Literal["rejected", "broken", "advice"]
 class Finding:
     """One place where a history, or a list of tools, breaks a rule.
 
-    Two findings are equal if their first six fields are. The last four are the parts of `message`.
+    Two findings are equal if their first six fields are. `headline`, `evidence` and `fix` are the parts of `message`.
 
     Attributes:
         rule: The rule's name, such as `"missing-tool-output"`.

@@ -56,7 +56,7 @@ class Settings:
     on_recorded: Callable[[Path, int, int], None] = lambda path, exchanges, tokens: None
     """Told of each cassette that went live: how many of its exchanges did, and the tokens that they used."""
     on_changed: Callable[[Path, Change], None] = lambda path, change: None
-    """Told of each cassette whose file was there before, and has been replaced or removed."""
+    """Told of each cassette whose file was there before, and has been replaced or removed by recording."""
     on_accepted: Callable[[Acceptance], None] | None = None
     """Told of each cassette that `accept` changed, or refused to. With None, the block prints that itself."""
     on_edit: Callable[[BaseException, Edit], None] = lambda error, edit: None

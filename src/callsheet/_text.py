@@ -1,6 +1,7 @@
 """Other people's text, made safe and short enough to print."""
 
 import re
+from pathlib import Path
 from urllib.parse import urlsplit
 
 from callsheet._json import Json, compact
@@ -46,3 +47,8 @@ def counted(number: int, noun: str) -> str:
     """Such as `1 turn` or `1,200 turns`."""
     plural = "" if number == 1 else "s"
     return f"{number:,} {noun}{plural}"
+
+
+def shown_from(path: Path, start: Path) -> Path:
+    """The path from where the user stands, if it lies below that."""
+    return path.relative_to(start) if path.is_relative_to(start) else path

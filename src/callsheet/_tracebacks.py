@@ -156,6 +156,14 @@ def chain_of(error: BaseException) -> list[BaseException]:
     return [link for link in links.values() if link is error or not _holds_any(link, links)]
 
 
+def errors_within(error: BaseException) -> Iterator[BaseException]:
+    """Its chain, and the chain of each member of a group in that."""
+    for link in chain_of(error):
+        yield link
+        for member in link.exceptions if isinstance(link, BaseExceptionGroup) else ():
+            yield from errors_within(member)
+
+
 def _holds_any(group: BaseException, ids: Container[int]) -> bool:
     members = group.exceptions if isinstance(group, BaseExceptionGroup) else ()
     return any(id(member) in ids or _holds_any(member, ids) for member in members)

@@ -117,3 +117,40 @@ def test_as_a_git_diff_driver(tmp_path):
     assert "- user gone 0" in out
     assert "--- a/cassettes/moved.json +++ b/cassettes/there.json No change" in out
     assert "cassettes/spoilt.json changed, but can't be compared" in out
+
+
+def server(label, url):
+    return {"type": "mcp", "server_label": label, "server_url": url}
+
+
+def namespace(name, **changes):
+    return {"type": "namespace", "name": name, "description": "Some tools.", "tools": [tool("get", **changes)]}
+
+
+def hosted(**result):
+    return {"type": "mcp_call", "id": "mcp_1", "name": "find", "arguments": "{}", **result}
+
+
+SMALL_CHANGES = {
+    "one of two servers": (lambda url: [turn("Hi", tools=[server("a", url), server("b", "x")])], "a server_url: new"),
+    "one of two namesakes": (
+        lambda text: [turn("Hi", tools=[namespace("a", description=text), namespace("b")])],
+        "a.get description: new",
+    ),
+    "a field that goes later": (
+        lambda age: [turn("Hi", tools=[tool()]), turn("Hi!", tools=[tool(strict=age == "old" or None)], id="resp_y")],
+        "get_weather strict: (none)",
+    ),
+    "a call's namespace": (lambda name: [turn("Hi", [call(namespace=name)])], "call new.get_weather("),
+    "a hosted call's result": (lambda text: [turn("Hi", [hosted(output=text)])], "output new"),
+}
+
+
+@pytest.mark.parametrize(("exchanges", "shown"), SMALL_CHANGES.values(), ids=SMALL_CHANGES)
+def test_no_change_to_a_tool_or_a_call_is_missed(tmp_path, exchanges, shown):
+    lines = changes(tmp_path, exchanges("old"), exchanges("new"))
+    assert [line for line in lines if line.startswith("+") and shown in line]
+
+
+def test_the_id_of_any_kind_of_item_is_left_out(tmp_path):
+    assert changes(tmp_path, recording(result=f"ctc_{'0a' * 10}"), recording(result=f"ctc_{'1b' * 10}")) == []

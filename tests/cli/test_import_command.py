@@ -95,6 +95,23 @@ def test_a_cassette_is_replaced_only_by_force(tmp_path):
     assert load("cassettes/a.json") == History.from_exchanges(newer)
 
 
+def test_importing_again_with_a_pattern_takes_its_matches_out_of_any_reply(tmp_path):
+    note = interaction(http("GET", "/notes", reply={}), lambda text: "patient Jane Roe", Content_Type="text/plain")
+    save_interactions(tmp_path / "a.yaml", [interaction(sound_loop()[0]), note])
+    callsheet("import", ".")
+    before = load("cassettes/a.json")
+    assert "(unchanged)" not in callsheet("import", ".", "--force", "--redact-pattern", "Jane Roe").out
+    assert "Jane Roe" not in (tmp_path / "cassettes/a.json").read_text()
+    assert load("cassettes/a.json") != before
+
+
+def test_a_har_file_was_recorded_when_its_earliest_entry_was(tmp_path):
+    first, second = sound_loop()
+    save_har(tmp_path / "a.har", [entry(second, 30), entry(first, 10)])
+    callsheet("import", "a.har")
+    assert ":04:10" in json.loads((tmp_path / "cassettes/a.json").read_bytes())["recorded_at"]
+
+
 def test_an_original_is_never_replaced(tmp_path):
     text = json.dumps({"interactions": [interaction(sound_loop()[0])]})
     original = save(tmp_path / "cassettes/a.json", text)

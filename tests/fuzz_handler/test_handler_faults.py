@@ -9,11 +9,12 @@ import sys
 import traceback
 from datetime import date, datetime
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
 from fuzzing_tools import FLAG, NO_ARGUMENTS, NUMBER, TEXT, WHOLE, failure_of, headline, tool
 from hypothesis import strategies as st
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel
 
 from callsheet import UnsupportedSchema, fuzz_handler
 
@@ -285,3 +286,48 @@ def test_text_in_the_message_stays_text():
 def test_bad_options_are_named(options, error, message):
     with pytest.raises(error, match=message):
         fuzz_handler(tool(n=WHOLE), lambda n: n, **options)
+
+
+SHOP_KEY = "q8Zr4Tn1Vb7Xc2Lm9Pw5Hk3Jd6Fs0Ga"
+
+
+def test_a_secret_is_not_shown_in_part_where_an_error_is_clipped(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", SHOP_KEY)
+
+    def handler():
+        raise ValueError("x " * 82 + SHOP_KEY)
+
+    assert SHOP_KEY[:8] not in str(failure_of(NO_ARGUMENTS, handler))
+
+
+def test_a_secret_is_not_shown_as_the_reason_why_no_call_got_through(monkeypatch):
+    monkeypatch.setenv("SHOP_API_KEY", SHOP_KEY)
+
+    def never(number):
+        raise ValueError(f"the shop refused {SHOP_KEY}")
+
+    def order(number: Annotated[int, AfterValidator(never)]):
+        pass
+
+    assert "the shop refused <redacted>" in str(failure_of(order, max_examples=0))
+
+
+def test_the_test_to_paste_fails_for_a_lone_surrogate():
+    def handler():
+        return {"name": "\ud800"}
+
+    with pytest.raises(UnicodeEncodeError):
+        eval(str(failure_of(NO_ARGUMENTS, handler)).splitlines()[-1], {"json": json, "handler": handler})
+
+
+def test_the_test_to_paste_spells_out_a_lambda():
+    def handler():
+        return 1
+
+    failure = failure_of(NO_ARGUMENTS, handler, invariant=lambda arguments, result: result > 1)
+    with pytest.raises(AssertionError):
+        exec(str(failure).splitlines()[-1].strip(), {"handler": handler})
+
+
+def test_with_effects_the_report_says_that_no_real_value_was_tried():
+    assert "no real values were tried" in str(fuzz_handler(NO_ARGUMENTS, lambda: 1, effects=["files"]))

@@ -410,3 +410,12 @@ def test_waiting_for_the_apps_deadline_is_no_stall(cassette, monkeypatch):
 
     with use_cassette(cassette):
         assert asyncio.run(app()) == ["gave up", "2"]
+
+
+def test_asyncios_functions_keep_the_names_of_their_arguments(cassette):
+    async def main():
+        done, _ = await asyncio.wait(fs=[asyncio.shield(arg=asyncio.sleep(0, "slept"))])
+        return done.pop().result()
+
+    with use_cassette(cassette, "record"):
+        assert asyncio.run(main()) == "slept"

@@ -24,7 +24,8 @@ from callsheet import History
 from callsheet._exchange import Pool
 from callsheet._history import raw_history
 from callsheet._ledger import Ledger, RawHistory
-from callsheet._rules import Policy, judge, rejection
+from callsheet._rules import Policy, judge
+from callsheet._rules.judging import rejection
 
 
 def test_calls_with_their_arguments_and_outputs():

@@ -146,6 +146,15 @@ def test_aiohttp_can_read_past_the_last_event():
     assert outcomes(lambda: asyncio.run(main())) == WHOLE
 
 
+def test_aiohttp_hears_that_a_stream_was_cut():
+    async def main():
+        async with aiohttp.ClientSession() as session, session.post(URL, json=BODY) as response:
+            await response.read()
+
+    with simulate([Disconnect(after=2)]), pytest.raises(aiohttp.ClientPayloadError):
+        asyncio.run(main())
+
+
 def test_a_stream_that_is_left_open_may_yet_finish():
     left_open = []
 

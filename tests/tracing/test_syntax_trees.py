@@ -3,8 +3,6 @@
 import ast
 import gc
 
-import pytest
-
 from callsheet._fuzz.syntax_trees import syntax_tree
 
 
@@ -26,8 +24,7 @@ def test_a_finalizer_that_parses_does_not_break_the_parse():
 
 
 def test_the_collector_runs_again_after_a_syntax_error():
-    with pytest.raises(SyntaxError):
-        syntax_tree("x = [")
+    assert syntax_tree("x = [").body == []
     assert gc.isenabled()
 
 

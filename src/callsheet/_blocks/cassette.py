@@ -25,7 +25,7 @@ from callsheet._relay.tap import Tap
 from callsheet._report.edits import acceptance_lines
 from callsheet._rules.responses.staleness import stale_recording
 from callsheet._settings import OFFLINE_MODES, Mode, Selector, as_list
-from callsheet._text import plain
+from callsheet._text import plain, shown_from
 from callsheet._transports.patching.ports import listening_ports
 from callsheet._transports.patching.watching import watching
 from callsheet._wire.endpoints import goes_to_a_model
@@ -236,10 +236,9 @@ def _print_acceptance(acceptance: Acceptance) -> None:
 
 
 def _as_shown(path: Path, options: Options) -> Path:
-    """The path from where the user stands, if it lies below that."""
     folders = options.settings.folders
-    with suppress(OSError, ValueError):
-        return path.relative_to(folders.invocation if folders else Path.cwd())
+    with suppress(OSError):  # The working folder may be gone.
+        return shown_from(path, folders.invocation if folders else Path.cwd())
     return path
 
 

@@ -69,12 +69,10 @@ def _outputs_by_call(requests: Iterable[Request]) -> dict[str, Json]:
     for request in requests:
         if request.input_list is None:
             continue
-        _, unseen = request.input_list.split(seen)
-        seen.update(unseen)
-        for node in unseen:
-            call_id = answered_call(node.item)
+        for item in request.input_list.take_unseen(seen):
+            call_id = answered_call(item)
             if call_id:
-                outputs[call_id] = node.item.get("output")
+                outputs[call_id] = item.get("output")
     return outputs
 
 

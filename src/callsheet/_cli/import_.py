@@ -13,7 +13,7 @@ import re
 from pathlib import Path
 
 from callsheet._cassette import files
-from callsheet._cassette.format import Recording
+from callsheet._cassette.format import Recording, encode
 from callsheet._cassette.names import cassette_path
 from callsheet._cli.terminal import CLEAN, UNUSABLE, Terminal
 from callsheet._errors import CassetteError
@@ -21,7 +21,7 @@ from callsheet._importers.converting import converted
 from callsheet._importers.detect import NotACassette
 from callsheet._importers.searching import InputFile, find, without_gz
 from callsheet._redaction.redactor import Redactor
-from callsheet._text import counted, plain
+from callsheet._text import counted, plain, shown_from
 
 _MARKS_A_ROOT = ("pytest.toml", ".pytest.toml", "pytest.ini", ".pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
@@ -104,7 +104,7 @@ class _Importer:
         self._claim(target, source.path)
         if os.path.exists(target):
             existing = self._read_existing(target, source.path)
-            if existing and existing.exchanges == recording.exchanges:
+            if existing and encode(existing)["exchanges"] == encode(recording)["exchanges"]:
                 return f"{source.path} -> {target} (unchanged)"
             if not self._options.force:
                 raise CassetteError(f"{source.path}: {target} exists and differs. --force replaces it.")
@@ -176,4 +176,4 @@ def _root_above(start: Path) -> Path:
 
 
 def _shortest(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+    return shown_from(path, Path.cwd())

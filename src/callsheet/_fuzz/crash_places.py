@@ -6,13 +6,13 @@ from dataclasses import replace
 from callsheet._fuzz.tracing.visits import Visit
 from callsheet._fuzz.trials import Bug, BugKind
 from callsheet._guard.frames import origin
-from callsheet._tracebacks import chain_of
+from callsheet._tracebacks import chain_of, errors_within
 
 
 def placed_in_a_handler(bug: Bug, visits: Sequence[Visit]) -> Bug:
     if bug.kind is not BugKind.CRASH or bug.cause is None:
         return bug
-    errors = [error for link in chain_of(bug.cause) for error in _members_of(link)]
+    errors = list(errors_within(bug.cause))
     raised_by_the_user = [error for error in _stated_causes(bug.cause) if len(origin(error)) > 1]
     if raised_by_the_user:
         bug = replace(bug, identity=origin(raised_by_the_user[-1]))
@@ -30,10 +30,3 @@ def _stated_causes(error: BaseException) -> Iterator[BaseException]:
             yield from _stated_causes(link.exceptions[0])
         if link.__cause__ is None:
             return
-
-
-def _members_of(error: BaseException) -> Iterator[BaseException]:
-    yield error
-    if isinstance(error, BaseExceptionGroup):
-        for member in error.exceptions:
-            yield from _members_of(member)

@@ -80,6 +80,8 @@ class Plan(Generic[Example, Record]):
 
 
 class Engine(Generic[Example, Record]):
+    _now = staticmethod(time.monotonic)  # As in `Budget`, this is out of freezegun's reach.
+
     def __init__(
         self, plan: Plan[Example, Record], run_trial: Callable[[Example, float | None], Trial[Example, Record]]
     ) -> None:
@@ -181,11 +183,11 @@ class Engine(Generic[Example, Record]):
             # Each failing try lasts until its timeout, so shorten that, and spend about one full timeout in all.
             seconds = max(timeout, _LEAST_SHRINK_SECONDS)
             timeout = max(timeout / 10, min(timeout, _LEAST_TIMEOUT))
-        deadline = time.monotonic() + seconds
+        deadline = self._now() + seconds
 
         tried = {repr(found.example)}
         candidates = iter(self._plan.simpler(found.example, found.bug.is_costly))
-        while len(tried) < _MOST_SHRINKS and time.monotonic() < deadline:
+        while len(tried) < _MOST_SHRINKS and self._now() < deadline:
             if found.bug.may_be_a_cap and len(tried) > _MOST_SHRINKS_OF_A_CAP:
                 break
             try:

@@ -7,10 +7,11 @@ import re
 import sys
 from functools import partial
 from traceback import format_exception_only
-from typing import Any
 
+from callsheet import _settings
 from callsheet._fuzz.syntax_trees import syntax_tree
 from callsheet._python_source import is_name
+from callsheet._redaction.redactor import Redactor
 from callsheet._text import clip, plain
 
 
@@ -19,7 +20,12 @@ def headline(error: BaseException) -> str:
     lines = format_exception_only(error)
     # A `SyntaxError` opens with indented lines that quote the source.
     line = next((line for line in lines if not line.startswith(" ")), lines[0])
-    return clip(line.strip().partition("\n")[0], 200)
+    # A secret that was cut in two could no longer be recognised.
+    return clip(without_secrets(line.strip().partition("\n")[0]), 200)
+
+
+def without_secrets(text: str) -> str:
+    return Redactor(_settings.current().redact).text(text)
 
 
 def class_name(kind: type) -> str:
@@ -76,19 +82,8 @@ def _lambda_source(function: object) -> ast.Lambda | None:
     if not inspect.isfunction(function) or function.__name__ != "<lambda>":
         return None
     code = function.__code__
-    try:
-        module = syntax_tree(_text_of_module(code.co_filename, function.__globals__))
-    except SyntaxError:
-        return None
+    linecache.checkcache(code.co_filename)
+    module = syntax_tree("".join(linecache.getlines(code.co_filename, function.__globals__)))
     lambdas = [node for node in ast.walk(module) if isinstance(node, ast.Lambda)]
     alike = [node for node in lambdas if node.lineno == code.co_firstlineno and len(node.args.args) == code.co_argcount]
     return alike[0] if len(alike) == 1 else None
-
-
-def _text_of_module(file: str, module_globals: dict[str, Any]) -> str:
-    """Empty if it is unknown. `linecache` also knows notebooks' cells, and modules in archives."""
-    linecache.checkcache(file)
-    lines: list[str] = []
-    while line := linecache.getline(file, len(lines) + 1, module_globals):
-        lines.append(line)
-    return "".join(lines)

@@ -20,11 +20,11 @@ from callsheet._fuzz.reach.gaps import Gaps
 from callsheet._fuzz.reach.result import Reach
 from callsheet._fuzz.reach.tally import Tally
 from callsheet._fuzz.recordings import Recordings, recorded_calls
+from callsheet._fuzz.snippets import without_secrets
 from callsheet._fuzz.tracing.lookout import Lookout
 from callsheet._fuzz.tracing.watcher import Watcher
 from callsheet._fuzz.trials import Example, Record, RunCode, Trial
 from callsheet._guard.permissions import Permissions
-from callsheet._redaction.redactor import Redactor
 from callsheet._schema.unwrapping import function_beneath
 from callsheet._text import counted, listed, plain
 from callsheet._tracebacks import owner_of
@@ -33,8 +33,6 @@ from callsheet._watching.stand_ins import original
 RunTrial = Callable[[Example, RunCode], Coroutine[Any, Any, Trial[Example, Record]]]
 MustReach = Callable[..., Any] | Iterable[Callable[..., Any]]
 
-_ONLY_FROM_THE_USER = "effects are permitted, so real values came only from the user's messages"
-_BEYOND_SIGHT = "no handler in another process is watched or guarded, so real values came only from the user's messages"
 _ALL_LISTED = 1000
 _SUMMARY_LISTED = 3
 
@@ -59,7 +57,7 @@ class Survey:
         is_harmless = self.permissions.are_harmless and not is_served
         self.watcher = Watcher(reads_values=is_harmless)
         self.explorer = Explorer(effects_are_harmless=is_harmless)
-        self._limits = [] if is_harmless else [_BEYOND_SIGHT if is_served else _ONLY_FROM_THE_USER]
+        self._limits = [] if is_harmless else [_limit_on_values(is_loop=is_loop, is_served=is_served)]
         self.tally = Tally()
         self.remarks: list[str] = []
         """What was left out, besides tools and lines."""
@@ -126,8 +124,7 @@ class Survey:
 
     def hidden_errors(self) -> list[str]:
         """The user must hear of these even if the search found another bug."""
-        redact = Redactor(_settings.current().redact).text
-        return list(map(plain, Gaps(self.tally, redact, is_loop=self._is_loop).hidden_errors()))
+        return list(map(plain, Gaps(self.tally, without_secrets, is_loop=self._is_loop).hidden_errors()))
 
     def conclude(self) -> Reach:
         """For a search that found no bug. Raises `FuzzFailure` if it tested nothing, or missed any of `must_reach`."""
@@ -138,9 +135,8 @@ class Survey:
                 f"assume() turned down all {counted(self.tally.runs, 'example')}, so nothing was tested\n"
                 "  Fix: loosen the condition, or pass values= with arguments that meet it."
             )
-        redact = Redactor(_settings.current().redact).text
-        gaps = Gaps(self.tally, redact, is_loop=self._is_loop)
-        remarks = [plain(redact(remark)) for remark in dict.fromkeys(self.remarks)]
+        gaps = Gaps(self.tally, without_secrets, is_loop=self._is_loop)
+        remarks = [plain(without_secrets(remark)) for remark in dict.fromkeys(self.remarks)]
         limits = self._limits
 
         calls = {name: tool.calls for name, tool in self.tally.tools.items()}
@@ -158,6 +154,13 @@ class Survey:
         if sentences:
             _settings.current().on_gaps(gaps.sentences(_SUMMARY_LISTED) + remarks + limits)
         return Reach(self.tally.runs, calls, gaps.missed(), report)
+
+
+def _limit_on_values(*, is_loop: bool, is_served: bool) -> str:
+    if not is_loop:
+        return "effects are permitted, so no real values were tried"
+    why = "no handler in another process is watched or guarded" if is_served else "effects are permitted"
+    return f"{why}, so real values came only from the user's messages"
 
 
 def _checked_functions(must_reach: MustReach) -> list[FunctionType]:

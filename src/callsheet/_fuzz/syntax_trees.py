@@ -2,14 +2,19 @@
 
 import ast
 import gc
+import warnings
 
 
 def syntax_tree(source: str) -> ast.Module:
+    """It is empty where the source can't be parsed."""
     # Python 3.11 raises SystemError if a finalizer parses in the middle of a parse, as logging a traceback does.
     was_collecting = gc.isenabled()
     try:
         gc.disable()
-        return ast.parse(source)
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(source)
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])
     finally:
         if was_collecting:
             gc.enable()

@@ -51,8 +51,8 @@ def _watching_writes(on_request: OnRequest, original: Callable[..., Any]) -> Cal
 def _watching_pieces(on_request: OnRequest, original: Callable[..., Any]) -> Callable[..., Any]:
     def sendmsg(connection: Any, buffers: Any, *args: Any) -> Any:
         pieces = list(buffers)  # An iterator can be read only once.
-        if pieces:
-            _report_requests(on_request, connection, pieces[0])
+        if all(isinstance(piece, Data) for piece in pieces):
+            _report_requests(on_request, connection, b"".join(pieces))
         return original(connection, pieces, *args)
 
     return sendmsg

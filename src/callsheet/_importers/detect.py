@@ -10,7 +10,8 @@ from callsheet._cassette.format import decode
 from callsheet._cassette.git_leftovers import LFS_POINTER, is_lfs_pointer
 from callsheet._errors import CassetteError
 from callsheet._history import History, public_history
-from callsheet._importers import Imported, Unusable, har, vcrpy
+from callsheet._importers import har, vcrpy
+from callsheet._importers.common import Imported, Unusable
 from callsheet._importers.searching import without_gz
 from callsheet._json import Json
 from callsheet._text import brief

@@ -35,7 +35,9 @@ def read(document: JsonObject, modified: datetime) -> Imported:
             return imported
         starts.append(start)
     order = sorted(range(len(starts)), key=lambda index: starts[index])
-    return replace(imported, exchanges=tuple(imported.exchanges[index] for index in order))
+    exchanges = tuple(imported.exchanges[index] for index in order)
+    earliest = min(starts, default=imported.recorded_at)
+    return replace(imported, exchanges=exchanges, recorded_at=earliest.replace(microsecond=0))
 
 
 def _interaction(inflater: Inflater, entry: Json) -> Interaction:

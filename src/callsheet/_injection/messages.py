@@ -11,7 +11,7 @@ from callsheet._injection.ctrl_c import heeding_ctrl_c
 from callsheet._injection.giving_up import Kinds, holds_fault, may_end_with
 from callsheet._injection.reordering import until_threads_wait
 from callsheet._relay.waiting import GLANCE, Flow, Wait, current_flow, pause, task_switches, wait_out, wait_out_async
-from callsheet._tracebacks import chain_of
+from callsheet._tracebacks import errors_within
 
 Send = Callable[..., Any]
 
@@ -141,12 +141,9 @@ def _may_go_on(flow: Flow) -> bool:
 
 def leads_to_an_injection(error: BaseException, backstage: Backstage) -> bool:
     """Whether an error is an interrupt or a handler's error of ours, or came of one through its cause or context."""
-    for link in chain_of(error):
+    for link in errors_within(error):
         if any(link is injected for injected in backstage.handler_faults.errors):
             return True
         if backstage.interrupter is not None and backstage.interrupter.has_caused(link):
-            return True
-        members = link.exceptions if isinstance(link, BaseExceptionGroup) else ()
-        if any(leads_to_an_injection(member, backstage) for member in members):
             return True
     return False

@@ -32,6 +32,16 @@ def place_of_definition(fixture: "pytest.FixtureDef[Any]") -> str:
     return str(_read(fixture, "baseid"))
 
 
+def parameters(item: pytest.Item) -> dict[str, tuple[object, int]]:
+    """The value of each, and its index in its list. Only a parametrised test has a `callspec`."""
+    __tracebackhide__ = True
+    callspec = getattr(item, "callspec", None)
+    if callspec is None:
+        return {}
+    indices = _read(callspec, "indices")
+    return {name: (value, indices.get(name)) for name, value in _read(callspec, "params").items()}
+
+
 def check(item: pytest.Item) -> None:
     """Fail a test before any of its fixtures runs, if one of these names has gone."""
     __tracebackhide__ = True

@@ -84,17 +84,7 @@ def _with_dependencies(name: str, definitions: internals.Definitions) -> list[st
 
 def _parameters(item: pytest.Item, names: list[str]) -> list[str]:
     """How a file's name spells the parameter that `item` has for each of `names`, where it has one."""
-    callspec = getattr(item, "callspec", None)
-    if callspec is None:
-        return []
-    spelled = []
-    for name in names:
-        if name not in callspec.params:
-            continue
-        value = callspec.params[name]
-        # The value is better than its index, which would not tell two tests' own lists of parameters apart.
-        if isinstance(value, str | int):
-            spelled.append(str(value))
-        else:
-            spelled.append(str(callspec.indices[name]))
-    return spelled
+    parameters = internals.parameters(item)
+    found = (parameters[name] for name in names if name in parameters)
+    # The value is better than its index, which would not tell two tests' own lists of parameters apart.
+    return [str(value if isinstance(value, str | int) else index) for value, index in found]

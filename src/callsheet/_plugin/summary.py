@@ -22,7 +22,7 @@ from callsheet._plugin import places
 from callsheet._plugin.cassettes import Cassettes, asks_for_cassette
 from callsheet._plugin.unused import find_unused
 from callsheet._report.edits import acceptance_lines, clipped, shared_edit_lines
-from callsheet._text import counted, plain
+from callsheet._text import counted, plain, shown_from
 from callsheet._tracebacks import chain_of
 
 _LISTED = 10
@@ -292,7 +292,4 @@ class Summary:
                 yield f"  {self._short(path)}"
 
     def _short(self, path: str | Path) -> str:
-        here = self._config.invocation_params.dir
-        if Path(path).is_relative_to(here):
-            return str(Path(path).relative_to(here))
-        return str(path)
+        return str(shown_from(Path(path), self._config.invocation_params.dir))

@@ -62,7 +62,7 @@ def _mentions(module: Path, cassette: Path) -> bool:
 def _module_is_gone(config: pytest.Config, cassette: Path) -> bool:
     """Whether the cassette's test module no longer exists, and this run would have collected it if it did."""
     mirrored = config.rootpath / cassette.parent.relative_to(places.folder(config))
-    module = mirrored.with_name(f"{mirrored.name}.py")
+    module = mirrored.parent / f"{mirrored.name}.py"
     if not any(fnmatch(module.name, pattern) for pattern in config.getini("python_files")):
         return False
     if "~" in places.from_root(config, module):

@@ -7,9 +7,10 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from callsheet._json import Json
+from callsheet._wire.events import SAY_WHICH_TEXT
 from callsheet._wire.items import REDACTED
 
-_INDEXES = ("item_id", "index", "output_index", "content_index", "summary_index", "command_index")
+_INDEXES = ("index", *SAY_WHICH_TEXT)
 _PLACE = ("type", *_INDEXES)
 """The fields that say which text a delta belongs to."""
 

@@ -217,8 +217,5 @@ def distinct_items(exchanges: Iterable[RawExchange]) -> Iterator[Json]:
     seen: set[Items] = set()
     for exchange in exchanges:
         if exchange.sent.input_list is not None:
-            _, unseen = exchange.sent.input_list.split(seen)
-            seen.update(unseen)
-            for node in reversed(unseen):
-                yield node.item
+            yield from reversed(exchange.sent.input_list.take_unseen(seen))
         yield from list_at(exchange.reply.body, "output")

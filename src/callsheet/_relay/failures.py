@@ -31,7 +31,7 @@ _MOST_BYTES = 2**28
 
 
 class PlayedFailure(ConnectionError):
-    """Stands for an error of which the cassette has only the text."""
+    """Stands for an error of which the cassette has only the text, or for one that the simulator plays."""
 
     __module__ = "callsheet"
 

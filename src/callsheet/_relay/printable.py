@@ -50,7 +50,8 @@ def _identity(finding: Finding) -> Hashable:
 def _headline_only(finding: Finding, redactor: Redactor) -> Finding:
     """For a finding that the redacted history no longer shows."""
     headline = redactor.text(finding.headline)
-    return Finding(finding.rule, finding.level, headline, finding.call_id, finding.turn, finding.exchange)
+    tool = finding.tool and redactor.text(finding.tool)
+    return Finding(finding.rule, finding.level, headline, finding.call_id, finding.turn, finding.exchange, tool=tool)
 
 
 def _lost_anything(exchanges: Sequence[RawExchange], redacted: Sequence[RawExchange]) -> bool:

@@ -67,7 +67,7 @@ class Replayer:
         if has_changed:
             reply = replace(reply, is_stale=True)
         self.replies[index] = reply
-        may_be_respelt = sender.is_aiohttp and recorded.stamp is None
+        may_be_respelt = self.player.may_be_respelt(sender)
         if self._is_accepting and not speaks_api(sent) and not may_be_respelt and self._lacks_a_secret(sent, recorded):
             self.with_gaps[index] = request_for_today(recorded.sent, self.player.bindings)
         if has_lost_arguments(reply):

@@ -1,1 +1,1 @@
-"""Findings, mismatches and transcripts as text."""
+"""Findings, mismatches, transcripts, diffs, what was accepted and the catalogue of rules, as text."""

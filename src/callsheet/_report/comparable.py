@@ -11,19 +11,21 @@ from callsheet._json import Json, JsonObject, fingerprint, parse_or, text_at, to
 from callsheet._ledger import Entry, RawHistory, Turn
 from callsheet._report.transcript import totals
 from callsheet._report.writer import Row, Writer
-from callsheet._rules.wording import name_or_type
+from callsheet._rules.wording import label_of
 from callsheet._text import plain
 from callsheet._wire.endpoints import endpoint_of
 from callsheet._wire.items import result_of
+from callsheet._wire.kinds import KINDS
 
 _SHOWN_ELSEWHERE = frozenset(
     {"type", "model", "instructions", "tools", "input", "previous_response_id", "conversation"}
 )
-_VOLATILE = frozenset({"id", "encrypted_content", "call_id", "approval_request_id", "container_id", "obfuscation"})
-# The lookahead asks for a digit or a capital, so that a long name in the app's own code is not taken for an id.
-_ID = re.compile(
-    r"\b(resp|conv|msg|rs|fc|call|cntr|ws|fs|ci|mcp|mcpr|cmp)_(?=[A-Za-z]*\d|[a-z]*[A-Z])[A-Za-z0-9]{16,}\b"
+_VOLATILE = frozenset(
+    {"id", "encrypted_content", "call_id", "approval_request_id", "container_id", "obfuscation", "fingerprint"}
 )
+_ID_PREFIXES = sorted({"resp", "conv", "call", "cntr", *(kind.id_prefix for kind in KINDS.values())} - {"item"})
+# The lookahead asks for a digit or a capital, so that a long name in the app's own code is not taken for an id.
+_ID = re.compile(rf"\b({'|'.join(_ID_PREFIXES)})_(?=[A-Za-z]*\d|[a-z]*[A-Z])[A-Za-z0-9]{{16,}}\b")
 _LONGEST_LINE = 2000
 
 
@@ -144,7 +146,7 @@ class _ComparableWriter(Writer):
     def _changed_tools(self, turn: Turn) -> Iterator[Row]:
         tools = {}
         for tool in turn.tools():
-            name = name_or_type(tool)
+            name = f"{tool.namespace}.{label_of(tool)}" if tool.namespace else label_of(tool)
             for field, value in sorted(tool.definition.items()):
                 if field not in ("name", "tools") and value is not None:
                     tools[name, field] = _canonical(value)
@@ -154,6 +156,9 @@ class _ComparableWriter(Writer):
         withdrawn = {name for name, _ in self._last_tools} - {name for name, _ in tools}
         for name in sorted(withdrawn):
             yield Row("note", "tool", f"{plain(name)} is no longer offered")
+        for name, field in sorted(self._last_tools.keys() - tools.keys()):
+            if name not in withdrawn:
+                yield Row("note", "tool", f"{plain(name)} {plain(field)}: (none)")
         self._last_tools = tools
 
 

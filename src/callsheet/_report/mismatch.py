@@ -24,8 +24,7 @@ _LEAD = 30  # characters of common text shown before the first that differs
 def name_request(request: Request, turn: int | None) -> str:
     if turn is not None:
         return f"turn {turn}"
-    url = urlsplit(request.url)
-    return brief(f"{request.method} {url.netloc}{url.path}", _WIDTH)
+    return brief(f"{request.method} {host_of(request.url)}{urlsplit(request.url).path}", _WIDTH)
 
 
 def changed(

@@ -193,10 +193,15 @@ class Writer(ABC):
                 payload = payload_of(item) or item.get("queries") or item.get("code") or ""
                 words = [brief(item.get("type")), brief(text_at(item, "name") or ""), self.spell(payload)]
                 yield Row("note", "server", " ".join(word for word in words if word))
+                if result := item.get("error") or item.get("output"):
+                    yield Row("note", "output", self.spell(result))
 
     def _spell_call(self, item: JsonObject, key: str | None) -> str:
         arguments = self.spell(payload_of(item) or "")
-        return f"{brief(name_of(item))}({arguments}){self.spell_key(key)}"
+        name = brief(name_of(item))
+        if text_at(item, "namespace") not in (None, "", name_of(item)):
+            name = f"{brief(item['namespace'])}.{name}"
+        return f"{name}({arguments}){self.spell_key(key)}"
 
     def _output_row(self, call: Issued) -> Row:
         if call.output:

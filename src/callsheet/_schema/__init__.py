@@ -41,8 +41,8 @@ def from_tool(tool: object, *, values: Values | None = None) -> SearchStrategy[d
     Raises `UnsupportedSchema` at once where `tool` is no function tool, or its schema can't be used.
 
     Args:
-        tool: A Responses, Chat Completions, MCP or Agents SDK tool, or a Pydantic model's class. A tool with no schema
-            takes no arguments.
+        tool: Any that `fuzz_handler` takes: a definition, a framework's tool, a typed function or a Pydantic model's
+            class. A tool with no schema takes no arguments.
         values: Your own strategies for chosen arguments, such as `{"city": st.sampled_from(["Seoul", "Oslo"])}`. An
             optional argument is still left out at times. A name that the tool lacks, or a value that breaks its
             schema, raises `UnsupportedSchema`.

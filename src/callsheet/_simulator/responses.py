@@ -4,6 +4,7 @@ from callsheet._json import Json, JsonObject, object_at, text_at
 from callsheet._rules.tools.strict import is_strict
 from callsheet._simulator.tokens import usage
 from callsheet._simulator.tools import served_parameters
+from callsheet._wire.kinds import KINDS, CallKind
 
 CREATED_AT = 1_767_225_600  # 2026-01-01T00:00:00Z
 
@@ -81,7 +82,8 @@ def failed(body: JsonObject, code: str | None, message: str) -> JsonObject:
     """Its last item was under way."""
     output = list(body["output"])
     if output and "status" in output[-1]:
-        is_spoken = output[-1]["type"] in ("message", "function_call", "custom_tool_call")
+        kind = KINDS.get(output[-1]["type"])
+        is_spoken = output[-1]["type"] == "message" or (isinstance(kind, CallKind) and not kind.is_built_in)
         output[-1] = output[-1] | {"status": "incomplete" if is_spoken else "in_progress"}
     return unfinished(body, "failed") | {"output": output, "error": {"code": code, "message": message}}
 

@@ -1,6 +1,5 @@
 """Which watched function is which tool's, and how a test names one."""
 
-import gc
 import inspect
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -13,6 +12,7 @@ from callsheet._schema.unwrapping import function_beneath
 from callsheet._tracebacks import owner_of
 from callsheet._watching.stand_in_code import codes_in
 from callsheet._watching.stand_ins import original
+from callsheet._watching.swapping import all_functions
 
 NamedHandlers = Mapping[str, Callable[..., Any] | str]
 """The `handlers` argument: for each tool, its function or the address of that."""
@@ -107,8 +107,7 @@ def _at_address(tool: str, address: str) -> Definition:
 
 def _codes_named(module: str, name: str) -> list[CodeType]:
     """In the order of the source. A decorator may have put any object under a function's name, so this looks for it."""
-    functions = [each for each in gc.get_objects() if type(each) is FunctionType]
-    functions = [function for function in functions if function.__globals__.get("__name__") == module]
+    functions = [function for function in all_functions() if function.__globals__.get("__name__") == module]
     namespace = getattr(sys.modules.get(module), "__dict__", None)
     # A module that has been imported again may have left functions behind.
     functions = [function for function in functions if function.__globals__ is namespace] or functions

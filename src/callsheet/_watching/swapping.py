@@ -95,8 +95,11 @@ class Swaps:
         return code
 
 
+def all_functions() -> list[FunctionType]:
+    return [each for each in gc.get_objects() if type(each) is FunctionType]
+
+
 def functions_from(files: Collection[str]) -> list[FunctionType]:
     """Every function that exists now and was written in one of these files, those with a stand-in included."""
     endings = tuple(files)
-    functions = [each for each in gc.get_objects() if type(each) is FunctionType]
-    return [function for function in functions if function.__code__.co_filename.endswith(endings)]
+    return [function for function in all_functions() if function.__code__.co_filename.endswith(endings)]

@@ -14,7 +14,8 @@ TERMINAL = frozenset({"response.completed", "response.incomplete", "response.fai
 AFTER_FRAME = re.compile(rb"(?<=\n\n)|(?<=\r\n\r\n)")
 _FRAME_END = re.compile(r"(?>\r\n|\n|\r){2}")
 _LINE_END = re.compile(r"\r\n|\n|\r")
-_SAY_WHICH_TEXT = ("type", "item_id", "output_index", "content_index", "summary_index", "command_index")
+SAY_WHICH_TEXT = ("item_id", "output_index", "content_index", "summary_index", "command_index")
+"""With its type, these fields say which text a delta is a piece of."""
 
 
 class BareEvent(JsonObject):
@@ -89,7 +90,7 @@ def with_deltas_changed(frames: Iterable[Frame], change: Callable[[str], str]) -
     for place, frame in enumerate(changed):
         if isinstance(frame, dict) and isinstance(frame.get("delta"), str):
             changed[place] = copy = type(frame)(frame)
-            texts[str([*map(frame.get, _SAY_WHICH_TEXT)])].append(copy)
+            texts[str([frame.get("type"), *map(frame.get, SAY_WHICH_TEXT)])].append(copy)
     for deltas in texts.values():
         whole = change("".join(frame["delta"] for frame in deltas))
         start = 0

@@ -27,7 +27,7 @@ from typing import Any
 from callsheet._blocks.polling.bindings import Function, rebound
 from callsheet._relay.relay import Relay
 from callsheet._relay.waiting import current_flow
-from callsheet._tracebacks import PACKAGE, module_of
+from callsheet._tracebacks import PACKAGE, module_of, package_of
 from callsheet._transports.patching import scopes
 from callsheet._transports.patching.patches import Shared, patched
 
@@ -149,7 +149,7 @@ def _needs_real_time(reader: FrameType) -> bool:
     if reader.f_code is asyncio.BaseEventLoop.time.__code__ and reader.f_back is not None:
         asker = reader.f_back
         return module_of(asker) == asyncio.BaseEventLoop.__module__ and asker.f_code.co_name != "call_later"
-    return module_of(reader).partition(".")[0] in _RUN_THE_TEST
+    return package_of(reader) in _RUN_THE_TEST
 
 
 @cache

@@ -14,7 +14,7 @@ from callsheet._blocks.polling.sleeps import skipping
 from callsheet._relay.relay import Relay
 from callsheet._relay.waiting import Flow, current_flow
 from callsheet._simulator.runaway import MOST_SLEPT
-from callsheet._tracebacks import module_of
+from callsheet._tracebacks import module_of, outwards
 
 _LEAST_PER_POLL = 1.0
 _STEADY_POLLS = 100
@@ -104,9 +104,9 @@ class Pace:
 
 def _is_inside_a_poller() -> bool:
     """Tells the task that will poll from one that sleeps until the deadline, though neither has sent a request yet."""
-    frame = inspect.currentframe()
-    while frame is not None and module_of(frame) != "asyncio.events":  # What lies beyond that is no part of the task.
+    for frame in outwards(inspect.currentframe()):
+        if module_of(frame) == "asyncio.events":
+            break  # What lies beyond that is no part of the task.
         if "retrieve" in frame.f_code.co_names:
             return True
-        frame = frame.f_back
     return False

@@ -208,9 +208,7 @@ def _texts_of(requests: Sequence[Request]) -> Iterator[str]:
         yield unquote((request.raw or b"").decode(errors="replace"))
         values = list(_parts_of(request.fields))
         if request.input_list is not None:
-            _, unseen = request.input_list.split(seen_items)
-            seen_items.update(unseen)
-            values += [node.item for node in unseen]
+            values += request.input_list.take_unseen(seen_items)
         for value in values:
             if id(value) not in seen_values:
                 seen_values.add(id(value))

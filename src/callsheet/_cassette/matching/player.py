@@ -190,8 +190,13 @@ class Player:
         self._begin_comparison(index, sender)
         if self._comparison.same(recorded, sent, any_host=any_host):
             return True
-        may_be_respelt = self._is_format_1 and sender.is_aiohttp
-        return may_be_respelt and self._comparison.same(recorded, format1.respelt(sent, recorded), any_host=any_host)
+        if not self.may_be_respelt(sender):
+            return False
+        return self._comparison.same(recorded, format1.respelt(sent, recorded), any_host=any_host)
+
+    def may_be_respelt(self, sender: Sender) -> bool:
+        """Format 1 has an aiohttp request in another spelling than the one that is sent."""
+        return self._is_format_1 and sender.is_aiohttp
 
     def _begin_comparison(self, index: int, sender: Sender) -> None:
         self.bindings.begin_comparison(self.exchanges[index].stamp, sender.stamp)

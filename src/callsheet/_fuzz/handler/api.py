@@ -63,7 +63,7 @@ def fuzz_handler(
             value other than None.
         encode: Your own serialiser of results. It takes the place of the check that a result can be sent as JSON.
         effects: What the code may really do, of "subprocess", "files", "network" and "network:HOST". Any other effect
-            is refused. With any but a loopback host, real values come only from the user's messages.
+            is refused. With any but a loopback host, no real values are tried.
         timeout: The seconds that one example may take, or None for no limit.
         max_examples: How many examples Hypothesis adds to the known ones. None follows the Hypothesis profile.
         seconds: A budget for the search, which then ignores `max_examples`. None follows `--callsheet-seconds`.
@@ -120,7 +120,7 @@ async def afuzz_handler(
             value other than None.
         encode: Your own serialiser of results. It takes the place of the check that a result can be sent as JSON.
         effects: What the code may really do, of "subprocess", "files", "network" and "network:HOST". Any other effect
-            is refused. With any but a loopback host, real values come only from the user's messages.
+            is refused. With any but a loopback host, no real values are tried.
         timeout: The seconds that one example may take, or None for no limit.
         max_examples: How many examples Hypothesis adds to the known ones. None follows the Hypothesis profile.
         seconds: A budget for the search, which then ignores `max_examples`. None follows `--callsheet-seconds`.

@@ -24,6 +24,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from callsheet._json import JsonObject
+from callsheet._relay.waiting import running_loop
 from callsheet._schema.signatures import disguise, open_signature
 from callsheet._schema.typed_functions import TypedFunction
 
@@ -116,7 +117,7 @@ class FrameworkDelivery:
             return variables.run(function, *converted.positional, **converted.keywords)
 
         # No framework runs a sync function on its event loop, so such a function may start a loop of its own.
-        if is_in_event_loop() and not inspect.iscoroutinefunction(function):
+        if running_loop() and not inspect.iscoroutinefunction(function):
             return self._finish(asyncio.to_thread(start), variables, in_thread=True)
         result = start()
         if inspect.isawaitable(result):
@@ -163,11 +164,3 @@ def catcher_for(
 
     disguise(catcher, function, open_signature(function))
     return catcher
-
-
-def is_in_event_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True

@@ -1,15 +1,13 @@
 """The `FuzzFailure` of a handler, whose message ends in a line to paste into a test."""
 
-from callsheet import _settings
 from callsheet._errors import FuzzFailure
 from callsheet._fuzz.handler.outputs import is_dataclass_instance, is_model
 from callsheet._fuzz.handler.trial import FuzzedHandler, HandlerRun
-from callsheet._fuzz.snippets import awaiting, name_of
+from callsheet._fuzz.snippets import awaiting, expression_for, without_secrets
 from callsheet._fuzz.trials import BugKind, Found
 from callsheet._guard.runner import Returned
 from callsheet._json import JsonObject
 from callsheet._python_source import keywords, literal
-from callsheet._redaction.redactor import Redactor
 from callsheet._text import clip, plain
 
 
@@ -24,13 +22,12 @@ def failure(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], *, in_a
         lines.append(f"  Fix: {found.bug.advice}")
     lines.append("  Regression test:")
     lines += [f"    {line}" for line in _regression_test(fuzzed, found, in_async_test)]
-    redactor = Redactor(_settings.current().redact)
-    return FuzzFailure(redactor.text("\n".join(lines)), found.example)
+    return FuzzFailure(without_secrets("\n".join(lines)), found.example)
 
 
 def _regression_test(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], in_async_test: bool) -> list[str]:
     if fuzzed.regressions is None:
-        call = f"{name_of(fuzzed.handler, 'handler')}({keywords(found.example)})"
+        call = f"{expression_for(fuzzed.handler, 'handler')}({keywords(found.example)})"
         return [_checked(call, fuzzed, found, in_async_test)]
     direct = found.run.call
     if direct is not None:
@@ -46,7 +43,7 @@ def _checked(result: str, fuzzed: FuzzedHandler, found: Found[JsonObject, Handle
         result = awaiting(result, in_async_test=in_async_test)
 
     if found.bug.kind is BugKind.INVARIANT and run.invariant is not None:
-        check = f"{name_of(fuzzed.invariant, 'invariant')}({literal(found.example)}, {result})"
+        check = f"{expression_for(fuzzed.invariant, 'invariant')}({literal(found.example)}, {result})"
         if run.invariant.awaited:
             check = awaiting(check, in_async_test=in_async_test)
         if isinstance(run.invariant, Returned):
@@ -54,7 +51,7 @@ def _checked(result: str, fuzzed: FuzzedHandler, found: Found[JsonObject, Handle
         return check
 
     if found.bug.kind is BugKind.OUTPUT and run.encode is not None:
-        check = f"{name_of(fuzzed.encode, 'encode')}({result})"
+        check = f"{expression_for(fuzzed.encode, 'encode')}({result})"
         if run.encode.awaited:
             check = awaiting(check, in_async_test=in_async_test)
         return check
@@ -68,5 +65,5 @@ def _serialising(source: str, value: object) -> str:
     if is_model(value):
         return f"({source}).model_dump_json()"
     if is_dataclass_instance(value):
-        return f"json.dumps(dataclasses.asdict({source}), allow_nan=False)"
-    return f"json.dumps({source}, allow_nan=False)"
+        return f"json.dumps(dataclasses.asdict({source}), allow_nan=False, ensure_ascii=False).encode()"
+    return f"json.dumps({source}, allow_nan=False, ensure_ascii=False).encode()"

@@ -34,10 +34,7 @@ class Scope:
         if self._place is None:
             return None
         file, line = self._place
-        try:
-            module = syntax_tree("".join(linecache.getlines(file)))
-        except SyntaxError:
-            return None
+        module = syntax_tree("".join(linecache.getlines(file)))
         calls = []
         for node in ast.walk(module):
             if isinstance(node, ast.Call) and ast.unparse(node.func).rpartition(".")[2] in _FUZZERS:

@@ -156,7 +156,7 @@ class FuzzedHandler:
             else:
                 sent = await run_code(lambda: delivery.leave(outcome.value))
                 if self.encode is None:
-                    bug = self._sending_bug(carried, sent)
+                    bug = self._sending_bug(sent)
                     if bug is not None:
                         return Trial(arguments, run, bug)  # No direct call would show it.
                 bug = await self._check_result(arguments, outcome.value, run, run_code)
@@ -209,7 +209,7 @@ class FuzzedHandler:
             self._entries.first_rejection = (arguments, outcome.error)
         return bug
 
-    def _sending_bug(self, carried: Carried, sent: Outcome) -> Bug | None:
+    def _sending_bug(self, sent: Outcome) -> Bug | None:
         __tracebackhide__ = True
         if isinstance(sent, Returned):
             return _output_bug(sent.value)

@@ -112,7 +112,7 @@ class Discovery:
         self.is_served = serve or _settings.current().uses_shared_server()
         """Whether the app may be in another process."""
         self.toolbox = Toolbox(values or {})
-        self.exclude = frozenset([exclude] if isinstance(exclude, str) else exclude)
+        self.exclude = frozenset(_settings.as_list(exclude))
         self.faults = fault_names(faults, in_a_conversation=in_a_conversation, is_served=self.is_served)
         self.named_faults = [] if faults is True else self.faults
         self._most_questions = 1 if in_a_conversation else _MOST_QUESTIONS

@@ -8,7 +8,7 @@ from callsheet._fuzz.snippets import headline
 from callsheet._fuzz.trials import Bug, BugKind
 from callsheet._injection.giving_up import may_end_with
 from callsheet._simulator.director import Step
-from callsheet._tracebacks import chain_of, hops_of, owner, trimmed
+from callsheet._tracebacks import chain_of, errors_within, hops_of, owner, trimmed
 
 
 def crash_behind(bug: Bug, sightings: Sequence[Sighting], steps: Sequence[Step], requests: int) -> BaseException | None:
@@ -55,11 +55,4 @@ def _is_in_time(bug: Bug, requests_before: int, requests: int) -> bool:
 
 def _is_shown(error: BaseException, cause: BaseException | None) -> bool:
     """Whether the app let it out in the end."""
-    if cause is None:
-        return False
-    for link in chain_of(cause):
-        if link is error:
-            return True
-        if isinstance(link, BaseExceptionGroup) and any(_is_shown(error, member) for member in link.exceptions):
-            return True
-    return False
+    return cause is not None and any(each is error for each in errors_within(cause))

@@ -10,7 +10,7 @@ from callsheet._fuzz.reach.tally import Tally, ToolTally
 from callsheet._fuzz.snippets import headline
 from callsheet._fuzz.tracing.visits import OwnCode
 from callsheet._json import compact
-from callsheet._text import brief, counted, listed
+from callsheet._text import brief, counted, listed, shown_from
 
 Redact = Callable[[str], str]
 
@@ -135,6 +135,4 @@ def _path_of(own: OwnCode) -> str:
     """From where pytest was started, if the file lies under there."""
     path = Path(own.code.co_filename)
     folders = _settings.current().folders
-    if folders is not None and path.is_relative_to(folders.invocation):
-        return str(path.relative_to(folders.invocation))
-    return str(path)
+    return str(shown_from(path, folders.invocation) if folders else path)

@@ -2,7 +2,6 @@
 
 import ast
 import linecache
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
@@ -42,11 +41,7 @@ class SourceFile:
     @cached_property
     def _nodes(self) -> list[ast.AST]:
         """There are none where the source is missing, as for code typed at a prompt."""
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                return list(ast.walk(syntax_tree("".join(self._lines))))
-        except (SyntaxError, ValueError):
-            return []
+        return list(ast.walk(syntax_tree("".join(self._lines))))
 
     @cached_property
     def comparisons(self) -> dict[int, list[ast.AST]]:

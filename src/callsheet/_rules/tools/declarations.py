@@ -119,7 +119,9 @@ def _bad_name(tool: Tool) -> Defect | None:
     name = text_at(tool.definition, "name")
     path = f"{tool.path}.name"
     if name is None:
-        return Defect(what=f"{tool.path} has no name", api_error=missing_parameter(path), fix="give it a `name`.")
+        return Defect(
+            what=f"{tool.path} has no name", api_error=missing_parameter(path), fix="give it a `name`.", cause=path
+        )
     if len(name) > MAX_TOOL_NAME:
         what = f"has a name of {len(name)} characters"
         error = too_long(path, MAX_TOOL_NAME, len(name), quoted=False)

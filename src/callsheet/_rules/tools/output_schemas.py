@@ -69,6 +69,7 @@ def _has_a_schema(call: JsonObject, offered: list[Tool]) -> bool:
 
 
 def _may_be_json(text: str) -> bool:
+    """Unlike `non-json-output`, it lets NaN through, since the API is not known to refuse that."""
     if REDACTED in text:
         return True
     try:

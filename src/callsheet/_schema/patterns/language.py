@@ -63,7 +63,7 @@ class Language:
             if not layer.isdisjoint(self._accepting):
                 yield length
 
-    def spell(self, length: int, noise: bytes = b"\0") -> str:
+    def spell(self, length: int, noise: bytes) -> str:
         """A text of one of `lengths`. Lower bytes of `noise` give simpler characters."""
         ends = sorted(self._layer(length) & self._accepting)
         if not any(noise):

@@ -153,13 +153,16 @@ class _Piecewise(aiohttp.StreamReader):
         loop = asyncio.get_running_loop()
         super().__init__(ResponseHandler(loop), limit=_NO_LIMIT, loop=loop)
         self._pieces = reading.pieces()
+        self._whole = reading.whole
 
     async def _wait(self, func_name: str) -> None:
         piece = next(self._pieces, None)
-        if piece is None:
-            self.feed_eof()
-        else:
+        if piece is not None:
             self.feed_data(piece)
+        elif self._whole.error:
+            raise aiohttp.ClientPayloadError(failures.failure_text(self._whole))
+        else:
+            self.feed_eof()
 
 
 def _surroundings(request: Any) -> dict[str, object]:

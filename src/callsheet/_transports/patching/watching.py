@@ -238,15 +238,15 @@ def _task_deadline_patches() -> Iterator[Patch]:
     """These two stop waiting for a task and don't cancel it, so its request can't tell."""
     real_wait, real_shield = asyncio.wait, asyncio.shield
 
-    async def wait(tasks: Any, *, timeout: float | None = None, return_when: str = asyncio.ALL_COMPLETED) -> Any:
+    async def wait(fs: Any, *, timeout: float | None = None, return_when: str = asyncio.ALL_COMPLETED) -> Any:
         __tracebackhide__ = True
-        done, pending = await real_wait(tasks, timeout=timeout, return_when=return_when)
+        done, pending = await real_wait(fs, timeout=timeout, return_when=return_when)
         if timeout and pending and (not done or return_when == asyncio.ALL_COMPLETED):
             _report_deadline(in_task=True)
         return done, pending
 
-    def shield(awaitable: Any) -> Any:
-        shielded = real_shield(awaitable)
+    def shield(arg: Any) -> Any:
+        shielded = real_shield(arg)
         shielded.add_done_callback(report_if_cancelled)
         return shielded
 

@@ -7,8 +7,9 @@ from inspect import Parameter
 from typing import Any, get_args, get_origin
 
 from callsheet._fuzz.handler.carried import Carried, carries_no_function, unbound
-from callsheet._fuzz.handler.deliveries import FrameworkDelivery, catcher_for, is_in_event_loop
+from callsheet._fuzz.handler.deliveries import FrameworkDelivery, catcher_for
 from callsheet._json import JsonObject
+from callsheet._relay.waiting import running_loop
 from callsheet._schema.foreign_classes import derives_from, is_a
 from callsheet._schema.signatures import open_signature
 from callsheet._schema.tools import read_tool
@@ -95,7 +96,7 @@ def _attribute_of_function(tool: Any) -> str:
     """Of a tool with both, the async function in an async test, and the sync one otherwise."""
     __tracebackhide__ = True
     attributes = [*_METHODS, *_FIELDS]
-    if is_in_event_loop():
+    if running_loop():
         attributes = [*reversed(_METHODS), *reversed(_FIELDS)]
     for attribute in attributes:
         function = getattr(tool, attribute, None)

@@ -8,7 +8,7 @@ from inspect import Parameter
 from typing import Any
 
 from callsheet._fuzz.handler.carried import VALIDATION_ERRORS, Carried
-from callsheet._fuzz.handler.deliveries import FrameworkDelivery, Invoke, catcher_for, is_in_event_loop
+from callsheet._fuzz.handler.deliveries import FrameworkDelivery, Invoke, catcher_for
 from callsheet._fuzz.handler.frameworks.keyword_calls import (
     Bound,
     check_does_the_work,
@@ -17,6 +17,7 @@ from callsheet._fuzz.handler.frameworks.keyword_calls import (
     pieces_of,
 )
 from callsheet._json import JsonObject
+from callsheet._relay.waiting import running_loop
 from callsheet._schema.foreign_classes import is_a
 from callsheet._schema.signatures import open_signature
 from callsheet._schema.tools import read_tool
@@ -88,7 +89,7 @@ def of_strands(tool: Any, bound: Bound) -> Carried:
 def of_haystack(tool: Any) -> Carried:
     """It converts nothing, and sends any result as text."""
     __tracebackhide__ = True
-    field = "async_function" if is_in_event_loop() and tool.async_function else field_of_function(tool)
+    field = "async_function" if running_loop() and tool.async_function else field_of_function(tool)
     function = getattr(tool, field)
     check_does_the_work(tool.name, None if is_a(tool, "haystack.AgentTool") else function)
     # The state need not hold a key, so a parameter with a default can do without.
