@@ -161,7 +161,8 @@ class RunsAProcedureFromTwoPlacesThroughOneDispatcher(Chat):
 
     def answer(self, calls):
         for call in calls:
-            self.result_of(call)
+            if call.name == "book":
+                self.result_of(call)
         super().answer(calls)
 
 

@@ -78,6 +78,13 @@ def test_so_is_one_in_a_loop(shop):
     assert was_refused(caught.value, shop)
 
 
+@pytest.mark.skipif(not hasattr(socket.socket, "sendmsg"), reason="Windows has no sendmsg")
+def test_so_is_one_that_is_written_in_pieces():
+    with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as shop:
+        with pytest.raises(FuzzFailure, match="tried to"):
+            fuzz_handler(NO_ARGUMENTS, lambda: shop.sendmsg([b"POST ", b"/pay HTTP/1.1\r\nHost: shop\r\n\r\n"]))
+
+
 def test_another_protocol_on_an_open_connection_is_left_alone():
     with socket.create_server(("127.0.0.1", 0)) as server, socket.create_connection(server.getsockname()) as database:
         fuzz_handler(NO_ARGUMENTS, lambda: database.sendall(b"GET key\r\n"), max_examples=0)

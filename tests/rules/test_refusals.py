@@ -306,3 +306,8 @@ def test_the_sdks_own_strict_schemas_have_their_types_and_no_extra_keys():
     assert len(schemas) == 11
     messages = [finding.message for schema in schemas for finding in check_tools([tool(parameters=schema)])]
     assert not [message for message in messages if "no `type`" in message or "`properties` lacks" in message]
+
+
+def test_each_tool_with_no_name_is_reported():
+    nameless = [finding for finding in check_tools([without(tool(), "name")] * 2) if "has no name" in finding.message]
+    assert len(nameless) == 2
