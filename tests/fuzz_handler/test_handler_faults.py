@@ -312,12 +312,15 @@ def test_a_secret_is_not_shown_as_the_reason_why_no_call_got_through(monkeypatch
     assert "the shop refused <redacted>" in str(failure_of(order, max_examples=0))
 
 
-def test_the_test_to_paste_fails_for_a_lone_surrogate():
+@pytest.mark.parametrize(
+    ("piece", "count", "error"), [("\ud800", 1, UnicodeError), ("a", 2**24, AssertionError)], ids=["surrogate", "long"]
+)
+def test_the_test_to_paste_fails_for_text_that_can_not_be_sent(piece, count, error):
     def handler():
-        return {"name": "\ud800"}
+        return {"name": piece * count}
 
-    with pytest.raises(UnicodeEncodeError):
-        eval(str(failure_of(NO_ARGUMENTS, handler)).splitlines()[-1], {"json": json, "handler": handler})
+    with pytest.raises(error):
+        exec(str(failure_of(NO_ARGUMENTS, handler)).splitlines()[-1].strip(), {"json": json, "handler": handler})
 
 
 def test_the_test_to_paste_spells_out_a_lambda():

@@ -8,6 +8,9 @@ from typing import Any, NamedTuple
 from callsheet._schema.values import is_text
 from callsheet._wire.limits import MAX_TEXT
 
+LONE_SURROGATE = "a lone surrogate"
+TOO_LONG = f"more than the {MAX_TEXT:,} characters that the API accepts"
+
 
 class Flaw(NamedTuple):
     what: str
@@ -27,7 +30,7 @@ def flaw_in(result: object) -> Flaw | None:
     except ValueError:
         return Flaw("an integer with more digits than Python will print")
     if len(text) > MAX_TEXT:
-        return Flaw(f"more than the {MAX_TEXT:,} characters that the API accepts")
+        return Flaw(TOO_LONG)
     return None
 
 
@@ -80,7 +83,7 @@ def _flaw_in_scalar(value: str | int | float | None, path: str) -> Flaw | None:
     if isinstance(value, float) and math.isinf(value):
         return Flaw("an infinity", path)
     if isinstance(value, str) and not is_text(value):
-        return Flaw("a lone surrogate", path)
+        return Flaw(LONE_SURROGATE, path)
     return None
 
 

@@ -1,7 +1,7 @@
 """The `FuzzFailure` of a handler, whose message ends in a line to paste into a test."""
 
 from callsheet._errors import FuzzFailure
-from callsheet._fuzz.handler.outputs import is_dataclass_instance, is_model
+from callsheet._fuzz.handler.outputs import LONE_SURROGATE, TOO_LONG, flaw_in, is_dataclass_instance, is_model
 from callsheet._fuzz.handler.trial import FuzzedHandler, HandlerRun
 from callsheet._fuzz.snippets import awaiting, expression_for, without_secrets
 from callsheet._fuzz.trials import BugKind, Found
@@ -9,6 +9,7 @@ from callsheet._guard.runner import Returned
 from callsheet._json import JsonObject
 from callsheet._python_source import keywords, literal
 from callsheet._text import clip, plain
+from callsheet._wire.limits import MAX_TEXT
 
 
 def failure(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], *, in_async_test: bool) -> FuzzFailure:
@@ -65,5 +66,11 @@ def _serialising(source: str, value: object) -> str:
     if is_model(value):
         return f"({source}).model_dump_json()"
     if is_dataclass_instance(value):
-        return f"json.dumps(dataclasses.asdict({source}), allow_nan=False, ensure_ascii=False).encode()"
-    return f"json.dumps({source}, allow_nan=False, ensure_ascii=False).encode()"
+        source = f"dataclasses.asdict({source})"
+    flaw = flaw_in(value)
+    if flaw and flaw.what == LONE_SURROGATE:
+        return f"json.dumps({source}, ensure_ascii=False).encode()"
+    if flaw and flaw.what == TOO_LONG:
+        text = source if isinstance(value, str) else f"json.dumps({source}, ensure_ascii=False)"
+        return f"assert len({text}) <= {MAX_TEXT}"
+    return f"json.dumps({source}, allow_nan=False)"
