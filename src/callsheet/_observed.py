@@ -44,8 +44,8 @@ class HandlerRun:
 
     handler: Handler
     site: Site
-    callers: tuple[Line, ...] = ()
-    """The user's lines that led to the site. They tell two uses of one dispatcher apart."""
+    callers: tuple[int, ...] = ()
+    """The numbers of the last few lines that led to the site. They tell two uses of one dispatcher apart."""
     began: int
     within: int | None = None
     """When the handler began inside which this one ran, if any. It can then serve only the calls made since."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 from functools import wraps
-from itertools import count
+from itertools import count, islice
 from types import CodeType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -17,6 +17,8 @@ from callsheet._tracebacks import module_of, outwards, owner
 from callsheet._transports.patching.patches import Shared, wrapping_new_work
 
 Method = Callable[..., Any]
+
+_MOST_CALLERS = 3
 
 next_moment = count(1).__next__
 """Orders the openings of logs and the starts of work, across all threads."""
@@ -51,10 +53,14 @@ def inherited() -> Lineage:
     return lineage if enclosing is None else lineage._replace(enclosing=enclosing)
 
 
-def site_here(handed_down: Site) -> Site:
-    """A decorator's line says nothing, since every caller of the function goes through it."""
+def place_here(handed_down: Site) -> tuple[Site, tuple[int, ...]]:
+    """The site, and the line numbers of its callers.
+
+    A decorator's line says nothing, since every caller of the function goes through it.
+    """
     nearest = None
-    for frame in outwards(inspect.currentframe()):
+    frames = outwards(inspect.currentframe())
+    for frame in frames:
         whose = owner(frame)
         if whose == "stdlib" and module_of(frame) == "asyncio.events":
             break  # Beyond this lies whoever runs the event loop.
@@ -62,19 +68,8 @@ def site_here(handed_down: Site) -> Site:
             line = Line(frame.f_code.co_filename, frame.f_lineno)
             nearest = nearest or line
             if whose == "user":
-                return Site(nearest, line)
-    return Site(nearest or handed_down.nearest, handed_down.users)
-
-
-def callers_here() -> tuple[Line, ...]:
-    """The innermost stretch of the user's code on the stack."""
-    lines = []
-    for frame in outwards(inspect.currentframe()):
-        if owner(frame) == "user":
-            lines.append(Line(frame.f_code.co_filename, frame.f_lineno))
-        elif lines:
-            break
-    return tuple(lines)
+                return Site(nearest, line), tuple([caller.f_lineno for caller in islice(frames, _MOST_CALLERS)])
+    return Site(nearest or handed_down.nearest, handed_down.users), ()
 
 
 def _is_a_wrapper(code: CodeType) -> bool:
@@ -86,7 +81,8 @@ def _is_a_wrapper(code: CodeType) -> bool:
 
 def _to_hand_down() -> Lineage:
     own = inherited()
-    return Lineage(site_here(own.site), own.enclosing, next_moment())
+    site, _ = place_here(own.site)
+    return Lineage(site, own.enclosing, next_moment())
 
 
 def _submitting(submit: Method) -> Method:

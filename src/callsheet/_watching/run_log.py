@@ -19,15 +19,7 @@ from callsheet._values import values_in
 from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.copies import plain_copy
 from callsheet._watching.handlers import KnownHandlers
-from callsheet._watching.lineage import (
-    Enclosing,
-    Lineage,
-    callers_here,
-    enclosing_run,
-    inherited,
-    next_moment,
-    site_here,
-)
+from callsheet._watching.lineage import Enclosing, Lineage, enclosing_run, inherited, next_moment, place_here
 from callsheet._watching.peeking import is_a
 
 _MOST_RUNS = 3000
@@ -128,10 +120,11 @@ class RunLog:
         self, handler: Handler, code: CodeType, lineage: Lineage, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> "_Running":
         arguments, objects, is_at_defaults = self._reader.read(code, args, kwargs)
+        site, callers = place_here(lineage.site)
         run = HandlerRun(
             handler=handler,
-            site=site_here(lineage.site),
-            callers=callers_here(),
+            site=site,
+            callers=callers,
             began=self._count_exchanges(),
             within=lineage.enclosing.began if lineage.enclosing else None,
             message=self.message,
