@@ -146,7 +146,7 @@ def _target(source: InputFile, out: Path | None) -> Path:
     path = without_gz(Path(os.path.abspath(source.path)))
     module = _test_module(path)
     root = _root_above(module.parent if module else Path.cwd())
-    folder = out or _shortest(root / "cassettes")
+    folder = out or shown_from(root / "cassettes", Path.cwd())
     if module:
         # pytest-recording joins a class and its method with a dot.
         function, bracket, parameters = path.stem.partition("[")
@@ -173,7 +173,3 @@ def _root_above(start: Path) -> Path:
         if any((folder / name).is_file() for name in _MARKS_A_ROOT):
             return folder
     return Path.cwd() if start.is_relative_to(Path.cwd()) else start
-
-
-def _shortest(path: Path) -> Path:
-    return shown_from(path, Path.cwd())

@@ -21,11 +21,12 @@ def headline(error: BaseException) -> str:
     # A `SyntaxError` opens with indented lines that quote the source.
     line = next((line for line in lines if not line.startswith(" ")), lines[0])
     # A secret that was cut in two could no longer be recognised.
-    return clip(without_secrets(line.strip().partition("\n")[0]), 200)
+    return clip(new_redactor().text(line.strip().partition("\n")[0]), 200)
 
 
-def without_secrets(text: str) -> str:
-    return Redactor(_settings.current().redact).text(text)
+def new_redactor() -> Redactor:
+    """For text that comes from no block. Each one reads the environment, so keep it for as long as it is needed."""
+    return Redactor(_settings.current().redact)
 
 
 def class_name(kind: type) -> str:

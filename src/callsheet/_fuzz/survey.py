@@ -20,7 +20,7 @@ from callsheet._fuzz.reach.gaps import Gaps
 from callsheet._fuzz.reach.result import Reach
 from callsheet._fuzz.reach.tally import Tally
 from callsheet._fuzz.recordings import Recordings, recorded_calls
-from callsheet._fuzz.snippets import without_secrets
+from callsheet._fuzz.snippets import new_redactor
 from callsheet._fuzz.tracing.lookout import Lookout
 from callsheet._fuzz.tracing.watcher import Watcher
 from callsheet._fuzz.trials import Example, Record, RunCode, Trial
@@ -124,7 +124,7 @@ class Survey:
 
     def hidden_errors(self) -> list[str]:
         """The user must hear of these even if the search found another bug."""
-        return list(map(plain, Gaps(self.tally, without_secrets, is_loop=self._is_loop).hidden_errors()))
+        return list(map(plain, Gaps(self.tally, new_redactor().text, is_loop=self._is_loop).hidden_errors()))
 
     def conclude(self) -> Reach:
         """For a search that found no bug. Raises `FuzzFailure` if it tested nothing, or missed any of `must_reach`."""
@@ -135,8 +135,9 @@ class Survey:
                 f"assume() turned down all {counted(self.tally.runs, 'example')}, so nothing was tested\n"
                 "  Fix: loosen the condition, or pass values= with arguments that meet it."
             )
-        gaps = Gaps(self.tally, without_secrets, is_loop=self._is_loop)
-        remarks = [plain(without_secrets(remark)) for remark in dict.fromkeys(self.remarks)]
+        redact = new_redactor().text
+        gaps = Gaps(self.tally, redact, is_loop=self._is_loop)
+        remarks = [plain(redact(remark)) for remark in dict.fromkeys(self.remarks)]
         limits = self._limits
 
         calls = {name: tool.calls for name, tool in self.tally.tools.items()}

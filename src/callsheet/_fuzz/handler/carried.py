@@ -6,7 +6,7 @@ from typing import Any
 
 from callsheet._errors import FuzzFailure
 from callsheet._fuzz.handler.deliveries import Delivery, NotCalled
-from callsheet._fuzz.snippets import headline, without_secrets
+from callsheet._fuzz.snippets import headline, new_redactor
 from callsheet._json import JsonObject
 from callsheet._python_source import literal
 from callsheet._schema.foreign_classes import is_a
@@ -75,7 +75,7 @@ def never_entered(tool_name: str, arguments: JsonObject, rejection: Any) -> Fuzz
         if is_a(error, *VALIDATION_ERRORS):
             # Pydantic's own text runs over lines, and quotes what the app injected too.
             first = error.errors()[0]
-            reason = without_secrets(f"{'.'.join(map(str, first['loc'])) or 'arguments'}: {first['msg']}")
+            reason = new_redactor().text(f"{'.'.join(map(str, first['loc'])) or 'arguments'}: {first['msg']}")
     lines = [
         plain(f"{tool_name} was never called: its validation turned down all the arguments that were tried"),
         f"  Arguments: {clip(literal(arguments), 300)}",

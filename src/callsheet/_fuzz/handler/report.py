@@ -3,7 +3,7 @@
 from callsheet._errors import FuzzFailure
 from callsheet._fuzz.handler.outputs import LONE_SURROGATE, TOO_LONG, flaw_in, is_dataclass_instance, is_model
 from callsheet._fuzz.handler.trial import FuzzedHandler, HandlerRun
-from callsheet._fuzz.snippets import awaiting, expression_for, without_secrets
+from callsheet._fuzz.snippets import awaiting, expression_for, new_redactor
 from callsheet._fuzz.trials import BugKind, Found
 from callsheet._guard.runner import Returned
 from callsheet._json import JsonObject
@@ -23,7 +23,7 @@ def failure(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], *, in_a
         lines.append(f"  Fix: {found.bug.advice}")
     lines.append("  Regression test:")
     lines += [f"    {line}" for line in _regression_test(fuzzed, found, in_async_test)]
-    return FuzzFailure(without_secrets("\n".join(lines)), found.example)
+    return FuzzFailure(new_redactor().text("\n".join(lines)), found.example)
 
 
 def _regression_test(fuzzed: FuzzedHandler, found: Found[JsonObject, HandlerRun], in_async_test: bool) -> list[str]:

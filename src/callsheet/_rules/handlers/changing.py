@@ -108,8 +108,10 @@ def resent_tools_in(history: RawHistory) -> set[str]:
     tools = set()
     for turn in history.ledger.turns:
         for issued, output in turn.answers:
-            is_spelt_out = output.call is not None and output.call.route == "input" and not output.call.by_reference
-            if is_spelt_out and output.call and arguments_of(output.call.item):
+            sent = output.call
+            if sent is None or sent.route != "input" or sent.by_reference:
+                continue  # The app did not spell this call out.
+            if arguments_of(sent.item):
                 tools.add(name_of(issued.item))
     return tools
 

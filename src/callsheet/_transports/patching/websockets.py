@@ -66,14 +66,14 @@ def refuse_websocket(url: str, headers: Mapping[str, str], *, was_open: bool = F
     """Raises if it is a model's or a handler's, unless `passthrough` names its host."""
     __tracebackhide__ = True
     url = as_socket_url(url)
-    target = brief(url.partition("?")[0], 200)
     if not is_for_model(url, headers):
         if not was_open:
-            _refuse_a_handlers_own(url, headers, target)
+            _refuse_a_handlers_own(url, headers)
         return
     relay = relay_for(url, headers)
     if relay is None:
         return
+    target = _as_shown(url)
     if is_socket_mode(url) and was_open:
         raise relay.refuse(
             f"a WebSocket to {target} was opened before the block, and is live, so its message was not sent.\n"
@@ -92,13 +92,17 @@ def refuse_websocket(url: str, headers: Mapping[str, str], *, was_open: bool = F
     ).error
 
 
-def _refuse_a_handlers_own(url: str, headers: Mapping[str, str], target: str) -> None:
+def _refuse_a_handlers_own(url: str, headers: Mapping[str, str]) -> None:
     """On loopback, one that opens while no call waits is the test's own way to its app."""
     __tracebackhide__ = True
     relay = relay_for(url, headers)
     if relay is None or (loopback_port(url) is not None and not relay.owes_an_output()):
         return
     raise relay.refuse(
-        f"a WebSocket to {target} was refused: callsheet can't record it, so it would be live in every run.\n"
+        f"a WebSocket to {_as_shown(url)} was refused: callsheet can't record it, so it would be live in every run.\n"
         f'  Mock that socket, or let it out with passthrough=["{brief(urlsplit(url).hostname)}"].'
     ).error
+
+
+def _as_shown(url: str) -> str:
+    return brief(url.partition("?")[0], 200)
