@@ -18,6 +18,8 @@ import pytest
 from fuzzing_tools import NO_ARGUMENTS, TEXT, WHOLE, failure_of, headline, tool
 
 from callsheet import FuzzFailure, TimedOut, afuzz_handler, fuzz_handler
+from callsheet._fuzz.tracing.hooks import Tracer
+from callsheet._fuzz.tracing.recording import Recorder
 from callsheet._guard import patience
 
 needs_signals = pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs SIGALRM")
@@ -186,6 +188,47 @@ def test_a_loop_that_swallows_everything_is_stopped_and_cleans_up(loop, way):
     assert retrier.lock.acquire(timeout=5)
     assert not retrier.ran_out
     assert sys.gettrace() is tracer
+
+
+def as_ours(source, **names):
+    """A function that passes for a part of callsheet."""
+    return eval(source, {"__name__": "callsheet._fuzz.a_part", **names})
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("on_main_thread", [True, False])
+@pytest.mark.parametrize("place", ["after a step", "at a yield"])
+def test_a_timeout_that_falls_in_our_tracing_lets_a_task_clean_up(monkeypatch, place, on_main_thread):
+    coroutines, delays, steps = [], [], []
+
+    async def work():
+        try:
+            delays.extend([0.01] * 60)
+            await asyncio.sleep(20)
+        finally:
+            steps.append("cleaned up")
+
+    async def handler():
+        coroutines.append(work())  # Kept, so that the garbage collector can't be what cleans up.
+        await asyncio.gather(coroutines[-1])
+
+    dawdle = as_ours("lambda: [sleep(delays.pop()) for _ in list(delays)]", sleep=time.sleep, delays=delays)
+    if place == "after a step":
+        slow_stop = as_ours("lambda tracer: (stop(tracer), dawdle())", stop=Tracer.stop, dawdle=dawdle)
+        monkeypatch.setattr(Tracer, "stop", slow_stop)
+    else:
+        on_event = as_ours("lambda frame, event, argument: event == 'return' and dawdle()", dawdle=dawdle)
+        on_call = as_ours(
+            "lambda _, frame: on_event if frame.f_code is code else None", on_event=on_event, code=work.__code__
+        )
+        monkeypatch.setattr(Recorder, "_on_call", on_call)
+
+    def fuzz():
+        return asyncio.run(afuzz_handler(NO_ARGUMENTS, handler, timeout=0.3))
+
+    with ThreadPoolExecutor(1) as pool, pytest.raises(FuzzFailure, match="outlasted"):
+        fuzz() if on_main_thread else pool.submit(fuzz).result()
+    assert steps == ["cleaned up"]
 
 
 @pytest.mark.slow

@@ -15,11 +15,13 @@ from typing import Any, NamedTuple, Self
 from callsheet._guard.foreign import is_pool_worker
 from callsheet._guard.frames import is_the_fuzzers
 from callsheet._guard.patience import Patience
+from callsheet._guard.steps import is_between_steps
 from callsheet._guard.unwinding import stop_unwinding, unwind
 from callsheet._tracebacks import PACKAGE, outwards, owner
 
 # Code may swallow the interruption, so it comes again.
 _AGAIN = 0.05
+_IN_A_MOMENT = 0.001
 
 
 class TimedOut(BaseException):
@@ -110,7 +112,9 @@ class Alarm:
                     continue
                 wait = _AGAIN
                 self.rang = True
-                if self.may_interrupt():
+                if is_between_steps(sys._current_frames().get(target)):
+                    wait = _IN_A_MOMENT
+                elif self.may_interrupt():
                     _interrupt(target, self.next_interruption())
 
         watchdog = threading.Thread(target=watch, name="callsheet-timeout", daemon=True)
@@ -158,9 +162,9 @@ class _SignalClock:
             self._wind(due, interval)
 
     def _wind(self, due: float | None, interval: float) -> None:
-        seconds = 0.0  # This turns the timer off, so one that is overdue gets a millisecond.
+        seconds = 0.0  # This turns the timer off, so one that is overdue gets a moment.
         if due is not None:
-            seconds = max(due - monotonic(), 0.001)
+            seconds = max(due - monotonic(), _IN_A_MOMENT)
         signal.setitimer(signal.ITIMER_REAL, seconds, interval)
 
     def _ring(self, number: int, frame: FrameType | None) -> None:
@@ -175,6 +179,9 @@ class _SignalClock:
             else:
                 alarm.rang = True
         if frame is not None and is_the_fuzzers(frame):
+            return
+        if is_between_steps(frame):
+            self._wind(min(self._due.values(), default=None), _AGAIN)
             return
         for alarm in due_alarms:
             if alarm.rang and alarm.may_interrupt():

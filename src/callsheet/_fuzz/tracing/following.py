@@ -8,7 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial, wraps
 from typing import Any
 
-from callsheet._fuzz.tracing.recording import Recorder, Stepped, stretches_here
+from callsheet._fuzz.tracing.recording import Recorder, stretches_here
+from callsheet._guard.steps import Stepped
 from callsheet._tracebacks import outwards, owner
 from callsheet._transports.patching.patches import Shared, wrapping_new_work
 

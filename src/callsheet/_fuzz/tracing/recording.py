@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 from callsheet._fuzz.tracing.comparisons import clues_in
 from callsheet._fuzz.tracing.expressions import Peeker
@@ -154,43 +154,3 @@ class Recorder:
             self.visit.clues[own, line, clue] = None
         if times_read:
             self._reread += 1 + sum(len(clue.wanted) for clue in clues)
-
-
-class Stepped:
-    """A coroutine or a generator that is traced while it runs, and not while other tasks do.
-
-    It passes for the one that it wraps, so that whoever follows `cr_await` to where a task waits still gets there.
-    """
-
-    def __init__(self, inner: Any, run: Callable[..., Any]) -> None:
-        self._inner = inner
-        self._run = run
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type:
-        return type(self._inner)
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._inner, name)
-
-    def __await__(self) -> Self:
-        return self
-
-    def __iter__(self) -> Self:
-        return self
-
-    def __next__(self) -> Any:
-        __tracebackhide__ = True
-        return self.send(None)
-
-    def send(self, value: Any) -> Any:
-        __tracebackhide__ = True
-        return self._run(self._inner.send, value)
-
-    def throw(self, *error: Any) -> Any:
-        __tracebackhide__ = True
-        return self._run(self._inner.throw, *error)
-
-    def close(self) -> None:
-        __tracebackhide__ = True
-        self._run(self._inner.close)

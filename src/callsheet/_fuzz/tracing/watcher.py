@@ -10,9 +10,10 @@ from types import CodeType, FrameType, FunctionType, SimpleNamespace
 from typing import Any
 
 from callsheet._fuzz.tracing.following import following
-from callsheet._fuzz.tracing.recording import Recorder, Stepped, Stretch, stretches_here
+from callsheet._fuzz.tracing.recording import Recorder, Stretch, stretches_here
 from callsheet._fuzz.tracing.source import SourceFile
 from callsheet._fuzz.tracing.visits import OwnCode, Visit
+from callsheet._guard.steps import Stepped
 from callsheet._tracebacks import module_of, owner, owner_of
 from callsheet._values import Scalar, folded
 from callsheet._watching.peeking import Names, class_attribute, fields_of, is_record, scalars_in
