@@ -47,7 +47,7 @@ def serving_sockets(bodies):
             for event in next(pending):
                 peer.send(event)
 
-    with websockets.sync.server.serve(talk, "127.0.0.1", 0, max_size=None) as server:
+    with websockets.sync.server.serve(talk, "127.0.0.1", 0, max_size=None, compression=None) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"http://127.0.0.1:{server.socket.getsockname()[1]}/v1"
 

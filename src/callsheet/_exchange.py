@@ -5,8 +5,9 @@ shared tree, so that memory, and any work that is remembered per node, grows wit
 """
 
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from hashlib import blake2b
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from callsheet._json import Json, JsonObject, encoded, parse_or
@@ -14,6 +15,7 @@ from callsheet._origins.stopwatch import Stamp
 
 CANCELLED = "Cancelled"
 """`Reply.error` where the app stopped waiting: its task was cancelled, or its run ended."""
+_NO_HEADERS: Mapping[str, str] = {}
 
 
 class Items:
@@ -108,6 +110,8 @@ class Pool:
         return {key: self._field(value) for key, value in without_input_list(body).items()}
 
     def _field(self, value: Json) -> Json:
+        if id(value) in self._shared_ids:
+            return value
         shared = self.share(value)
         if shared is value and isinstance(value, list):
             # Other APIs also resend the conversation, in a list such as `messages`.
@@ -147,13 +151,12 @@ class Request:
         return {**self.fields, "input": self.input_list.to_list()}
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     """What came back. Its values may be shared with other replies: never change them."""
 
     status: int | None = None
     """None where no reply came."""
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = _NO_HEADERS
     body: Json = None
     """The parsed body from the Responses API; for a stream, the response as its last event left it."""
     events: tuple[JsonObject | str, ...] | None = None

@@ -1,5 +1,6 @@
 """JSON as the rest of the package reads and writes it."""
 
+import gc
 import json
 from typing import Any
 
@@ -50,19 +51,13 @@ def too_deep(value: Json, source: str | bytes, limit: int = MAX_DEPTH) -> bool:
     if brackets <= limit:
         return False
 
-    # Go down one level at a time, since recursion could overflow the stack.
-    level = [value] if isinstance(value, dict | list) else []
+    # Go down one level at a time, since recursion could overflow the stack. The collector lists a level at once.
+    level = [value]
     for _ in range(limit):
-        next_level = []
-        for parent in level:
-            children = parent.values() if isinstance(parent, dict) else parent
-            for child in children:
-                if type(child) is dict or type(child) is list:
-                    next_level.append(child)
-        if not next_level:
+        level = gc.get_referents(*level)
+        if not level:
             return False
-        level = next_level
-    return True
+    return any(isinstance(each, dict | list) for each in level)
 
 
 def clone(value: Json) -> Json:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from callsheet._cassette.format import Recording, decode, encode, lay_out
 from callsheet._cassette.git_leftovers import LFS_POINTER, is_lfs_pointer, merge_conflict
+from callsheet._collector import without_collecting
 from callsheet._errors import CassetteError
 from callsheet._exchange import Pool
 from callsheet._json import MAX_DEPTH, Json, to_bytes, too_deep
@@ -28,7 +29,8 @@ def read(path: Path, pool: Pool | None = None) -> Recording:
         raise CassetteError(f"{path}: this is not a callsheet cassette, but {LFS_POINTER}")
     if text.lstrip().startswith(_YAML_STARTS):
         raise CassetteError(f"{path}: this is not a callsheet cassette, but YAML: try `callsheet import`")
-    return decode(parse_json(text, path), path, pool)
+    with without_collecting():  # It would go over all that is made here again and again, and find no garbage.
+        return decode(parse_json(text, path), path, pool)
 
 
 def read_text(path: Path, *, may_be_gzipped: bool = False) -> str:

@@ -1,20 +1,16 @@
 """Parses users' source files."""
 
 import ast
-import gc
 import warnings
+
+from callsheet._collector import without_collecting
 
 
 def syntax_tree(source: str) -> ast.Module:
     """It is empty where the source can't be parsed."""
     # Python 3.11 raises SystemError if a finalizer parses in the middle of a parse, as logging a traceback does.
-    was_collecting = gc.isenabled()
     try:
-        gc.disable()
-        with warnings.catch_warnings(action="ignore"):
+        with without_collecting(), warnings.catch_warnings(action="ignore"):
             return ast.parse(source)
     except (SyntaxError, ValueError):
         return ast.Module([], [])
-    finally:
-        if was_collecting:
-            gc.enable()

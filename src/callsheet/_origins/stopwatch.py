@@ -36,12 +36,11 @@ class _Moment(NamedTuple):
     def now(cls) -> "_Moment":
         return cls(_real_seconds(), time.time())
 
-    def seconds_since(self, earlier: "_Moment") -> float:
+    def seconds_until(self, real: float, apparent: float) -> float:
         """By the app's clock. If a test has set that in between, the time before the jump doesn't count."""
-        real, apparent = self.real - earlier.real, self.apparent - earlier.apparent
-        if 0 <= apparent <= real + _DRIFT:
-            return apparent
-        return min(real, self.apparent % _ROUND_TIME)
+        if 0 <= apparent - self.apparent <= real - self.real + _DRIFT:
+            return apparent - self.apparent
+        return min(real - self.real, apparent % _ROUND_TIME)
 
 
 _IMPORTED = _Moment.now()
@@ -59,12 +58,13 @@ class Stopwatch:
         self._process_began = _Moment(_IMPORTED.real - head_start, _IMPORTED.apparent - head_start)
 
     def stamp(self) -> Stamp:
-        now = _Moment.now()
-        minute = now.apparent // 60
+        real, apparent = _real_seconds(), time.time()
+        minute = apparent // 60
         if minute != self._minute:
-            self._minute, self._utc_offset = minute, _utc_offset_at(now.apparent)
-        into_block, into_process = now.seconds_since(self._block_began), now.seconds_since(self._process_began)
-        return Stamp(now.apparent, self._utc_offset, into_block, into_process)
+            self._minute, self._utc_offset = minute, _utc_offset_at(apparent)
+        into_block = self._block_began.seconds_until(real, apparent)
+        into_process = self._process_began.seconds_until(real, apparent)
+        return Stamp(apparent, self._utc_offset, into_block, into_process)
 
 
 def _utc_offset_at(now: float) -> int:

@@ -5,6 +5,7 @@ from enum import Enum, auto
 
 from openai import OpenAIError
 
+from callsheet._collector import without_collecting
 from callsheet._finding import Finding
 from callsheet._ledger import RawHistory
 from callsheet._rules import Policy, judge
@@ -43,7 +44,8 @@ class Verdict:
 def findings_in(evidence: Evidence, policy: Policy, *, has_ended: bool) -> list[Finding]:
     """Until the run `has_ended` well, the calls that nothing has gone on from may yet be answered."""
     ran_its_course = has_ended and evidence.refusal is None and not evidence.excuses_open_calls
-    findings = [*judge(evidence.history, policy, ended=ran_its_course), *evidence.findings]
+    with without_collecting():  # A ledger that is built here is in use to the end.
+        findings = [*judge(evidence.history, policy, ended=ran_its_course), *evidence.findings]
     if has_ended and evidence.refusal is None:
         findings += [finding for finding in evidence.findings_at_end if not policy.allows(finding.rule, finding.tool)]
     return findings

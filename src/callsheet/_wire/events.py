@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import cast
 
 from callsheet._json import Json, JsonObject, encoded, parse_or, to_bytes
 
@@ -86,19 +87,27 @@ def with_deltas_changed(frames: Iterable[Frame], change: Callable[[str], str]) -
     Each delta keeps its length, and the last takes what is left.
     """
     changed = list(frames)
-    texts: dict[str, list[JsonObject]] = defaultdict(list)
-    for place, frame in enumerate(changed):
-        if isinstance(frame, dict) and isinstance(frame.get("delta"), str):
-            changed[place] = copy = type(frame)(frame)
-            texts[str([frame.get("type"), *map(frame.get, SAY_WHICH_TEXT)])].append(copy)
-    for deltas in texts.values():
-        whole = change("".join(frame["delta"] for frame in deltas))
+    for places in _places_of_deltas(changed):
+        deltas = [cast(JsonObject, changed[place]) for place in places]
+        before = "".join([frame["delta"] for frame in deltas])
+        after = change(before)
+        if after == before:
+            continue
         start = 0
-        for frame in deltas[:-1]:
-            end = start + len(frame["delta"])
-            frame["delta"], start = whole[start:end], end
-        deltas[-1]["delta"] = whole[start:]
+        for place, frame in zip(places, deltas, strict=True):
+            end = len(after) if place == places[-1] else start + len(frame["delta"])
+            changed[place] = type(frame)(frame, delta=after[start:end])
+            start = end
     return changed
+
+
+def _places_of_deltas(frames: Sequence[Frame]) -> Iterable[list[int]]:
+    """For each text, the places of the frames that carry its pieces."""
+    places: dict[bytes, list[int]] = defaultdict(list)
+    for place, frame in enumerate(frames):
+        if isinstance(frame, dict) and isinstance(frame.get("delta"), str):
+            places[encoded([frame.get("type"), *map(frame.get, SAY_WHICH_TEXT)])].append(place)
+    return places.values()
 
 
 def final_response(frames: Sequence[Frame]) -> JsonObject | None:

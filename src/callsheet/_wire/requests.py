@@ -78,7 +78,7 @@ class RequestParser:
             return None
         start = memoryview(content)[: -len(last.end)]
         added = content[len(last.start) : len(start)]
-        items = parse_or(b"[[]" + added + b"]")  # The inner list stands in for the earlier items.
+        items = parse_or(f"[[]{added.decode()}]")  # The inner list stands in for the earlier items.
         if items is None:
             return None
         return _Tip(start, last.before, self._pool.extend(last.items, items[1:]), last.end, last.fields)

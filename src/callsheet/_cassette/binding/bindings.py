@@ -223,8 +223,9 @@ class Bindings:
             if today is not None:
                 is_unescaped = value.kind != "path" or value.text == value.key
                 replacements[value] = escaped(today) if is_json and is_unescaped else today
-        for weekday in list(weekdays_of_fixed_dates(self._recorded_values(text), replacements)):
-            replacements.pop(weekday, None)
+        if len(values) > 1:
+            for weekday in list(weekdays_of_fixed_dates(self._recorded_values(text), replacements)):
+                replacements.pop(weekday, None)
         if not replacements:
             return text
         change = (text, *replacements.items())

@@ -1,13 +1,14 @@
 """A recorded reply with today's values in place of those that are bound. The ids that a model's server made stay."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
 from urllib.parse import quote, unquote
 
 from callsheet._cassette.binding.bindings import Bindings
 from callsheet._exchange import Pool, RawExchange, Reply, Request
-from callsheet._json import Json, compact, parse_or, text_at
+from callsheet._json import Json, JsonObject, compact, parse_or, text_at
 from callsheet._redaction import framing
 from callsheet._redaction.deltas import KeyPath, rejoin
 from callsheet._redaction.json_text import parse_container, respell
@@ -17,7 +18,7 @@ from callsheet._wire.events import Frame, is_terminal, with_deltas_changed, with
 
 _THE_SERVERS_OWN = frozenset(
     {"id", "type", "object", "name", "status", "role", "model", "encrypted_content", "obfuscation", "result"}
-    | {"usage", "logprobs", "tools"}
+    | {"usage", "logprobs", "tools", "sequence_number", "output_index", "content_index"}
 )
 _PART_OF_A_URL = re.compile(r"[^/?&=]+")
 _HOLD_TEXT = ("output", "instructions", "metadata", "prompt", "prompt_cache_key", "safety_identifier", "user", "error")
@@ -38,7 +39,7 @@ def with_todays_values(recorded: RawExchange, bindings: Bindings) -> Reply:
     for name in headers.keys() & {"location", "link", "content-disposition"}:
         headers[name] = as_text(headers[name])
     error_text = reply.error_text and as_text(reply.error_text)
-    return replace(reply, headers=headers, error_text=error_text, raw=reply.raw and _other_body(recorded, bindings))
+    return reply._replace(headers=headers, error_text=error_text, raw=reply.raw and _other_body(recorded, bindings))
 
 
 def request_for_today(recorded: Request, bindings: Bindings) -> Request:
@@ -83,18 +84,18 @@ class _FromModel:
     def reply(self, reply: Reply) -> Reply:
         body = self._body(reply.body)
         if reply.events is None:
-            return replace(reply, body=body)
+            return reply._replace(body=body)
         last = reply.events[-1] if reply.events else ""
         body_tells_all = isinstance(last, dict) and is_terminal(last)
         if body_tells_all and body.get("output") == reply.body.get("output"):
             echoed = {key: body[key] for key in _HOLD_TEXT if key in body and key != "output"}
-            return replace(reply, body=body, events=tuple(with_fields(frame, echoed) for frame in reply.events))
+            return reply._replace(body=body, events=tuple(with_fields(frame, echoed) for frame in reply.events))
         frames = with_deltas_changed(reply.events, self._text)
         if body_tells_all and isinstance(last, dict) and last.get("response") is reply.body:
             events = (*map(self._frame, frames[:-1]), type(last)(last, response=body))
         else:
             events = tuple(map(self._frame, frames))
-        return replace(reply, body=body, events=events)
+        return reply._replace(body=body, events=events)
 
     def text_of_body(self, text: str) -> str:
         """For an endpoint whose replies are kept as bytes, such as Chat Completions."""
@@ -107,11 +108,7 @@ class _FromModel:
     def _body(self, body: Json) -> Json:
         if text_at(body, "object") != "response":
             return self._value(body)
-        changed = dict(body)
-        for key in _HOLD_TEXT:
-            if child := body.get(key):
-                changed[key] = self._value(child, is_data=key in _THE_APPS_OWN)
-        return changed
+        return self._object(body, _HOLD_TEXT)
 
     def _frame(self, frame: Frame) -> Frame:
         if isinstance(frame, str):
@@ -120,7 +117,7 @@ class _FromModel:
             return frame
         if "response" in frame:
             return type(frame)(frame, response=self._body(frame["response"]))
-        return type(frame)(self._value(frame))
+        return self._object(frame, _keys_to_read(tuple(frame)))
 
     def _frame_with(self, frame: str, event: Json) -> str:
         return framing.write_data(frame, self._value(event)) if isinstance(event, dict) else frame
@@ -131,15 +128,22 @@ class _FromModel:
     def _value(self, value: Json, *, is_data: bool = False) -> Json:
         if isinstance(value, str):
             return self._text(value)
+        if isinstance(value, dict):
+            return self._object(value, value if is_data else _keys_to_read(tuple(value)), is_data=is_data)
         if isinstance(value, list):
-            return [self._value(child, is_data=is_data) for child in value]
-        if not isinstance(value, dict):
-            return value
-        changed = dict(value)
-        for key in value if is_data else _keys_to_read(tuple(value)):
-            if child := value[key]:
-                changed[key] = self._value(child, is_data=is_data or key in _THE_APPS_OWN)
-        return changed
+            changed = [self._value(child, is_data=is_data) for child in value]
+            return value if changed == value else changed
+        return value
+
+    def _object(self, value: JsonObject, keys: Iterable[str], *, is_data: bool = False) -> JsonObject:
+        """It is copied only if something in it changes."""
+        changes = {}
+        for key in keys:
+            if child := value.get(key):
+                changed = self._value(child, is_data=is_data or key in _THE_APPS_OWN)
+                if changed is not child:
+                    changes[key] = changed
+        return type(value)(value, **changes) if changes else value
 
     def _text(self, text: str) -> str:
         if text not in self._done:

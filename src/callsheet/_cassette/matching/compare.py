@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import cached_property
 from itertools import groupby, zip_longest
 from typing import NamedTuple
 
@@ -13,12 +14,22 @@ from callsheet._cassette.matching.addresses import address
 from callsheet._cassette.matching.alignment import ABSENT, aligned
 from callsheet._cassette.matching.defaults import USERS_OWN_DATA, is_default
 from callsheet._cassette.matching.texts import Texts
-from callsheet._exchange import Items, Request
+from callsheet._exchange import Items, RawExchange, Request
 from callsheet._json import Json, JsonObject, parse_or, text_at
 from callsheet._redaction.identity import IDENTITY_FIELDS
 from callsheet._redaction.redactor import Redactor
 from callsheet._redaction.secrets import may_name_secret
-from callsheet._redaction.selectors import JSON_IN_TEXT, QUERY, Cursor, Key, Selectors, answered_tool, enter, selects
+from callsheet._redaction.selectors import (
+    JSON_IN_TEXT,
+    QUERY,
+    Cursor,
+    Key,
+    Selectors,
+    answered_tool,
+    enter,
+    selects,
+    tool_names,
+)
 from callsheet._redaction.values import URL_FIELDS
 from callsheet._wire.endpoints import other_api_path
 from callsheet._wire.items import REDACTED, answered_call
@@ -66,7 +77,7 @@ class Comparison:
         self,
         ignore: Selectors,
         redactor: Redactor,
-        tools: Mapping[str, str],
+        recorded: Sequence[RawExchange],
         bindings: Bindings,
         on_gap: Callable[[str], None] = lambda text: None,
         *,
@@ -79,12 +90,16 @@ class Comparison:
         self._was_filtered = was_filtered
         self._ignore = ignore
         self._redactor = redactor
-        self._tools = tools
+        self._recorded = recorded
         self._bindings = bindings
         self._on_gap = on_gap
         self._texts = Texts(ignore, redactor, bindings, on_gap)
         self._same_outsides: dict[Hashable, _Alike] = {}
         self._same_inputs: dict[tuple[Items, Items], bool] = {}
+
+    @cached_property
+    def _tools(self) -> Mapping[str, str]:
+        return tool_names(self._recorded)
 
     def same(self, recorded: Request, sent: Request, *, any_host: bool) -> bool:
         """Like having no `differences`, but goes over only the items that an earlier call did not."""
@@ -97,7 +112,7 @@ class Comparison:
             and sent.input_list
             and recorded.input_list.length == sent.input_list.length
         ):
-            return self._same_input(recorded.input_list, sent.input_list, root.at("input"))
+            return self._same_input(recorded.input_list, sent.input_list, root)
         return not any(self._in_input(recorded, sent, root.at("input")))
 
     def differences(self, recorded: Request, sent: Request, *, any_host: bool) -> Iterator[Difference]:
@@ -122,7 +137,7 @@ class Comparison:
             self._bindings.tentative.put(self._same_outsides, sides, _Alike(recorded, sent, self._bindings.had_a_say))
         return True
 
-    def _same_input(self, recorded: Items, sent: Items, place: _Place) -> bool:
+    def _same_input(self, recorded: Items, sent: Items, root: _Place) -> bool:
         # Go back to where an earlier call left off, or to where both lists are one and the same.
         unseen = []
         while recorded is not sent and recorded.parent and sent.parent:
@@ -135,12 +150,13 @@ class Comparison:
         unseen.reverse()
         same = self._same_inputs.get((recorded, sent), True)
         in_order = [now.item for _, now in unseen]
-        if sum(was.item is not now.item for was, now in unseen) > 1:
+        outputs = {was for was, _ in unseen if answered_call(was.item)}
+        if len(outputs) > 1:
             in_order = _in_recorded_order([was.item for was, _ in unseen], in_order)
         for (recorded, sent), item in zip(unseen, in_order, strict=True):
             if same and recorded.item is not item and not self._differ_only_in_uuids(recorded.item, item):
-                same = not any(self._item(recorded.length - 1, recorded.item, item, place))
-            if (recorded, sent) == unseen[-1] or not answered_call(recorded.item):
+                same = not any(self._item(recorded.length - 1, recorded.item, item, root.at("input")))
+            if (recorded, sent) == unseen[-1] or recorded not in outputs:
                 self._remember_input(recorded, sent, same)
         return same
 

@@ -22,7 +22,7 @@ from callsheet._exchange import Request
 from callsheet._json import compact, fingerprint
 from callsheet._origins.stopwatch import Stamp
 from callsheet._redaction.redactor import Redactor
-from callsheet._redaction.selectors import Selectors, tool_names
+from callsheet._redaction.selectors import Selectors
 from callsheet._wire.endpoints import endpoint_of, speaks_api
 from callsheet._wire.servers import is_from_sdk
 
@@ -63,6 +63,7 @@ class Player:
         # A plain dict gets slow to iterate as its first keys are removed.
         self._unplayed = OrderedDict((index, exchange.sent) for index, exchange in enumerate(self.exchanges))
         self._shortlist: Shortlist | None = None
+        self._inputs = {recorded.input_list for recorded in self._unplayed.values()}
         self._identical: dict[Hashable, deque[int]] = defaultdict(deque)
         for index, recorded in self._unplayed.items():
             self._identical[_identity(recorded, any_host=self._went_to_api[index])].append(index)
@@ -145,8 +146,7 @@ class Player:
 
     def learn_secrets(self, played: Iterable[tuple[Request, Request]]) -> None:
         """From recorded and sent pairs: what first gave one away may be a reply that is now replayed without it."""
-        tools = tool_names(self.exchanges)
-        comparison = Comparison(self._ignore, self._redactor, tools, self.bindings, self._redactor.learn_value)
+        comparison = Comparison(self._ignore, self._redactor, self.exchanges, self.bindings, self._redactor.learn_value)
         self.bindings.begin_comparison(None, None)
         for recorded, sent in played:
             reading = next(self._aliases.readings(sent))
@@ -155,6 +155,8 @@ class Player:
         self.bindings.tentative.undo()
 
     def _find_identical(self, sent: Request) -> int | None:
+        if sent.input_list not in self._inputs:
+            return None
         for any_host in self._kinds_of_host if speaks_api(sent) else (False,):
             indexes = self._identical.get(_identity(sent, any_host=any_host))
             while indexes:
@@ -164,25 +166,33 @@ class Player:
         return None
 
     def _candidates(self, sent: Request) -> Iterator[int]:
-        def of_its_length(indexes: Iterable[int]) -> Iterator[int]:
-            return (index for index in indexes if _length(self._unplayed[index]) == _length(sent))
+        length = _length(sent)
+        for index in self._likeliest_first(sent):
+            if _length(self._unplayed[index]) == length:
+                yield index
+        if self._ignore.root:  # Only `ignore` can make inputs of different lengths match.
+            yield from (index for index, recorded in self._unplayed.items() if _length(recorded) != length)
 
-        yield from of_its_length(islice(self._unplayed, _NEXT_FEW))
+    def _likeliest_first(self, sent: Request) -> Iterator[int]:
+        yield from islice(self._unplayed, _NEXT_FEW)
         if len(self._unplayed) > _NEXT_FEW:
             self._shortlist = self._shortlist or Shortlist(self._unplayed)
-            yield from of_its_length(self._shortlist.for_request(sent, self.bindings.recorded_words))
-            yield from of_its_length(islice(self._unplayed, _NEXT_FEW, None))
-        if self._ignore.root:  # Only `ignore` can make inputs of different lengths match.
-            yield from (index for index, recorded in self._unplayed.items() if _length(recorded) != _length(sent))
+            yield from self._shortlist.for_request(sent, self.bindings.recorded_words)
+            yield from islice(self._unplayed, _NEXT_FEW, None)
 
     def _first_match(
         self, sent: Request, sender: Sender, candidates: Iterable[int], *, binds: bool = True
     ) -> int | None:
-        match = next((index for index in candidates if self._matches(index, sent, sender)), None)
-        if binds and match is not None:
-            self.bindings.tentative.keep()
-        self.bindings.tentative.undo()
-        return match
+        tentative = self.bindings.tentative
+        for index in candidates:
+            if self._matches(index, sent, sender):
+                if binds:
+                    tentative.keep()
+                else:
+                    tentative.undo()
+                return index
+        tentative.undo()
+        return None
 
     def _matches(self, index: int, sent: Request, sender: Sender) -> bool:
         recorded = self.exchanges[index].sent
@@ -206,9 +216,7 @@ class Player:
 
     @cached_property
     def _comparison(self) -> Comparison:
-        return Comparison(
-            self._ignore, self._redactor, tool_names(self.exchanges), self.bindings, was_filtered=self._is_foreign
-        )
+        return Comparison(self._ignore, self._redactor, self.exchanges, self.bindings, was_filtered=self._is_foreign)
 
 
 def _length(request: Request) -> int | None:

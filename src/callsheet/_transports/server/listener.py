@@ -7,14 +7,16 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from callsheet._relay.waiting import Signal, task_switches, wait_out_async
 from callsheet._transports.patching.sockets import PlainSocket
 from callsheet._transports.server import environment
 from callsheet._transports.server.app import App
+from callsheet._transports.server.gathering import GatheringTransport
 from callsheet._transports.server.peer import LARGEST_REQUEST, Scope
 from callsheet._wire import served
 from callsheet._wire.served import HOST, Served
@@ -24,6 +26,13 @@ _SECONDS_TO_STOP = 5
 _SWITCHES_TO_ACCEPT = 5
 _SECONDS_KEPT_ALIVE = 24 * 3600
 """A client that sends just as its connection is closed would see a failure that no script asked for."""
+
+
+class _Connection(H11Protocol):
+    """One that becomes a WebSocket keeps its transport."""
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(cast(asyncio.Transport, GatheringTransport(transport)))
 
 
 class _Uvicorn(uvicorn.Server):
@@ -99,7 +108,7 @@ def _config_for(app: App) -> uvicorn.Config:
     config = uvicorn.Config(
         app,
         interface="asgi3",
-        http="h11",
+        http=_Connection,
         ws="wsproto",
         lifespan="off",
         log_config=None,  # The user's own uvicorn shares its loggers.
