@@ -7,9 +7,11 @@ shared tree, so that memory, and any work that is remembered per node, grows wit
 from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
+from operator import is_
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from callsheet._identity_cache import cached_by_identity
 from callsheet._json import Json, JsonObject, encoded, parse_or
 from callsheet._origins.stopwatch import Stamp
 
@@ -74,11 +76,12 @@ class Pool:
 
     def share(self, value: Json) -> Json:
         """The first value seen that equals `value`."""
-        if id(value) not in self._shared_ids:
-            digest = blake2b(encoded(value, sort=True), digest_size=20).digest()
-            value = self._values.setdefault(digest, value)
-            self._shared_ids.add(id(value))
-        return value
+        return value if id(value) in self._shared_ids else self._first_with(_digest_of(value), value)
+
+    def _first_with(self, digest: bytes, value: Json) -> Json:
+        first = self._values.setdefault(digest, value)
+        self._shared_ids.add(id(first))
+        return first
 
     def extend(self, items: Items, more: Iterable[Json]) -> Items:
         for item in map(self.share, more):
@@ -107,16 +110,31 @@ class Pool:
 
     def fields(self, body: JsonObject) -> JsonObject:
         """A body without its `input` list, and with shared values."""
-        return {key: self._field(value) for key, value in without_input_list(body).items()}
+        return {key: self._field(key, value) for key, value in without_input_list(body).items()}
 
-    def _field(self, value: Json) -> Json:
-        if id(value) in self._shared_ids:
-            return value
-        shared = self.share(value)
-        if shared is value and isinstance(value, list):
-            # Other APIs also resend the conversation, in a list such as `messages`.
-            value[:] = [self.share(element) if isinstance(element, dict) else element for element in value]
-        return shared
+    def _field(self, key: str, value: Json) -> Json:
+        if id(value) in self._shared_ids or not _is_list_of_objects(value):
+            return self.share(value)
+        # A list may repeat most of an earlier one, as `messages` does in other APIs.
+        whole, *of_elements = _digests_of_tools(value) if key == "tools" else _digests_of_list(value)
+        elements = list(map(self._first_with, of_elements, value))
+        return self._first_with(whole, value if all(map(is_, elements, value)) else elements)
+
+
+def _is_list_of_objects(value: Json) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
+
+
+def _digest_of(value: Json) -> bytes:
+    return blake2b(encoded(value, sort=True), digest_size=20).digest()
+
+
+def _digests_of_list(values: list[Json]) -> list[bytes]:
+    """Its own, and then that of each element."""
+    return [_digest_of(values), *map(_digest_of, values)]
+
+
+_digests_of_tools = cached_by_identity(_digests_of_list)
 
 
 def without_input_list(body: JsonObject) -> JsonObject:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from callsheet._exchange import Request
 from callsheet._finding import Finding
+from callsheet._identity_cache import cached_by_identity
 from callsheet._json import Json, encoded
 from callsheet._ledger import Errand, Ledger, RawHistory, Turn
 from callsheet._rules.catalogue import RULES
@@ -175,7 +176,7 @@ def _finding_at(request: Turn | Errand | None, rule: Rule, defect: Defect, where
 
 
 def _defects_in(tools: list[Json], path: str) -> _ToolDefects:
-    text = encoded(tools)
+    text = _text_of(tools)
     if len(text) > _LARGEST_CACHED_TOOLS:
         return _detect_in_tools(text, path)
     return _detect_in_tools_once(text, path)
@@ -186,5 +187,6 @@ def _detect_in_tools(text: bytes, path: str) -> _ToolDefects:
     return tuple((rule, defect) for rule, _, detect in _ON_TOOLS for defect in detect(tools))
 
 
+_text_of = cached_by_identity(encoded)
 # A suite declares the same few lists in every test, so each is judged once in a process.
 _detect_in_tools_once = lru_cache(maxsize=64)(_detect_in_tools)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from callsheet._identity_cache import cached_by_identity
 from callsheet._json import Json, JsonObject, list_at, object_at, text_at
 from callsheet._ledger import Turn
 from callsheet._simulator.responses import echoed_tool
@@ -39,7 +40,7 @@ def declarations_of(turn: Turn, toolbox: Toolbox) -> Declarations:
     built_in = [tool for tool in tools if not tool.is_handled_by_app]
     return Declarations(
         tools=tools,
-        echoed_tools=[echoed_tool(tool) for tool in list_at(turn.fields, "tools")],
+        echoed_tools=_echoed(list_at(turn.fields, "tools")),
         playable=toolbox.playable(tools),
         hosted=[tool for tool in built_in if tool.hosted_kind],
         mcp_servers=[tool for tool in built_in if tool.type == "mcp"],
@@ -49,3 +50,8 @@ def declarations_of(turn: Turn, toolbox: Toolbox) -> Declarations:
         text_format=next(filter(None, formats), {}),
         effort=next(filter(None, efforts), None),
     )
+
+
+@cached_by_identity
+def _echoed(tools: list[Json]) -> list[Json]:
+    return [echoed_tool(tool) for tool in tools]

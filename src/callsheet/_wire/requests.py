@@ -12,6 +12,7 @@ bytes needs only C and D parsed, and the fields after `input` only if their text
 import json
 import re
 from collections import deque
+from functools import lru_cache
 from typing import NamedTuple
 
 from callsheet._exchange import Items, Pool, Request
@@ -19,6 +20,7 @@ from callsheet._json import Json, JsonObject, parse_or, too_deep
 from callsheet._wire.endpoints import endpoint_of
 
 _CONVERSATIONS = 128  # More than this at once are still parsed right, but in full.
+_LONGEST_CACHED = 200_000
 _SPACE = re.compile(r"[ \t\r\n]*")
 _scan = json.JSONDecoder().raw_decode
 
@@ -146,8 +148,16 @@ def _more_items(text: str, position: int, *, first: bool) -> tuple[list[Json], i
 
 
 def _fields_after_input(end: str) -> JsonObject:
+    """A suite sends the same tools in test after test, and a fuzzer in run after run. They are parsed once."""
+    return _parse_end_once(end) if len(end) <= _LONGEST_CACHED else _parse_end(end)
+
+
+def _parse_end(end: str) -> JsonObject:
     # A stand-in for `input` makes the rest a whole object, and shows whether a second `input` replaces it.
     fields = parse_or('{"input":["stand-in"' + end)
     if not isinstance(fields, dict) or fields.pop("input") != ["stand-in"]:
         raise ValueError("expected the rest of an object")
     return fields
+
+
+_parse_end_once = lru_cache(maxsize=8)(_parse_end)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from callsheet._identity_cache import cached_by_identity
 from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect
@@ -111,6 +112,7 @@ def unmatched_deferral(turn: Turn) -> Iterator[Defect]:
             yield _nothing_to_search_for(turn)
 
 
+@cached_by_identity
 def _mentions_deferral(tools: list[Json]) -> bool:
     """A quick look, since it is taken at every turn."""
     for tool in tools:

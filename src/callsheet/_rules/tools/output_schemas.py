@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 
+from callsheet._identity_cache import cached_by_identity
 from callsheet._json import Json, JsonObject, list_at, text_at
 from callsheet._ledger import Turn
 from callsheet._rules.rule import Defect
@@ -51,13 +52,16 @@ def outputs_off_schema(turn: Turn) -> Iterator[Defect]:
             )
 
 
-def _names_with_a_schema(tools: list[Json]) -> Iterator[str | None]:
+@cached_by_identity
+def _names_with_a_schema(tools: list[Json]) -> list[str | None]:
+    names = []
     for tool in tools:
         if isinstance(tool, dict):
             if tool.get("output_schema"):
-                yield text_at(tool, "name")
+                names.append(text_at(tool, "name"))
             elif "tools" in tool:
-                yield from _names_with_a_schema(list_at(tool, "tools"))
+                names += _names_with_a_schema(list_at(tool, "tools"))
+    return names
 
 
 def _has_a_schema(call: JsonObject, offered: list[Tool]) -> bool:

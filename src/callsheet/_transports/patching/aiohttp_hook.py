@@ -17,7 +17,7 @@ from aiohttp.connector import Connection
 
 from callsheet._exchange import Reply
 from callsheet._relay import failures
-from callsheet._relay.messages import Answer, Outgoing
+from callsheet._relay.messages import Answer
 from callsheet._relay.reading import Reading
 from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due_async
@@ -62,7 +62,7 @@ def aiohttp_patches() -> Iterator[Patch]:
                     f"callsheet can't intercept aiohttp {aiohttp.__version__}, so nothing was sent."
                 ).error
             content = await _content(request)
-            decision = ask(relay, Outgoing(request.method, url, request.headers, content, through_aiohttp=True))
+            decision = ask(relay, request.method, url, request.headers, content, through_aiohttp=True)
             if isinstance(decision, Answer):
                 connection = await _play(decision, connector, request)
                 _followed.set((connection, decision.reading) if decision.reading else None)

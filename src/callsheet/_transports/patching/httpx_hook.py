@@ -11,7 +11,7 @@ import anyio
 
 from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
-from callsheet._relay.messages import Answer, Forward, Outgoing
+from callsheet._relay.messages import Answer, Forward
 from callsheet._relay.pacing import comes_all_at_once, seconds_to_be_cancelled, start_of_last_piece
 from callsheet._relay.reading import Reading
 from callsheet._relay.tap import Tap
@@ -41,7 +41,7 @@ class Hook:
             url = str(request.url)
             decision: Answer | Forward = LEFT_ALONE
             if relay := relay_for(url, request.headers):
-                decision = ask(relay, Outgoing(request.method, url, request.headers, request.read()))
+                decision = ask(relay, request.method, url, request.headers, request.read())
             if isinstance(decision, Answer):
                 if comes_all_at_once(decision.reply):
                     wait_until_due(decision)
@@ -65,7 +65,7 @@ class Hook:
             url = str(request.url)
             decision: Answer | Forward = LEFT_ALONE
             if relay := relay_for(url, request.headers):
-                decision = ask(relay, Outgoing(request.method, url, request.headers, await request.aread()))
+                decision = ask(relay, request.method, url, request.headers, await request.aread())
             if isinstance(decision, Answer):
                 if decision.hold and comes_all_at_once(decision.reply):
                     await wait_until_due_async(decision)

@@ -87,10 +87,12 @@ def relay_for(url: str, headers: Mapping[str, str]) -> Relay | None:
     return relays[0] if relays else None
 
 
-def ask(relay: Relay, outgoing: Outgoing) -> Answer | Forward:
+def ask(
+    relay: Relay, method: str, url: str, headers: Mapping[str, str], content: bytes, *, through_aiohttp: bool = False
+) -> Answer | Forward:
     """For a request from the app's own thread or task."""
     __tracebackhide__ = True
-    return decision_on(relay, outgoing._replace(master=current_master()))
+    return decision_on(relay, Outgoing(method, url, headers, content, through_aiohttp, current_master()))
 
 
 def decision_on(relay: Relay, outgoing: Outgoing) -> Answer | Forward:

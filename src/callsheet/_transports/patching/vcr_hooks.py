@@ -14,6 +14,7 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 from urllib.error import URLError
 
@@ -21,7 +22,7 @@ import vcr
 from vcr.stubs import VCRConnection
 
 from callsheet._relay import failures
-from callsheet._relay.messages import Answer, Outgoing
+from callsheet._relay.messages import Answer
 from callsheet._relay.relay import Relay
 from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due
@@ -91,21 +92,26 @@ def is_inside_vcrpy() -> bool:
 @contextmanager
 def stubbing() -> Iterator[None]:
     """Have vcrpy put its stubs in place."""
+    with ExitStack() as stack:
+        stack.enter_context(
+            patched([*_stub_patches(), *_connection_patches(), *_urllib_patches(), *_tornado_patches()])
+        )
+        real_get_conn = _urllib3_get_conn()
+        cassette = _recorder().use_cassette("callsheet", record_mode="new_episodes", with_current_defaults=True)
+        _pin(stack.enter_context(cassette))
+        stack.enter_context(patched(_pool_patches(real_get_conn)))
+        yield
+
+
+@cache
+def _recorder() -> Any:
     recorder = vcr.VCR(
         before_record_request=_on_request,
         before_record_response=_on_response,
         skip_patchers=SKIPPED_PATCHERS,
     )
     recorder.register_persister(_Nowhere)
-    with ExitStack() as stack:
-        stack.enter_context(
-            patched([*_stub_patches(), *_connection_patches(), *_urllib_patches(), *_tornado_patches()])
-        )
-        real_get_conn = _urllib3_get_conn()
-        cassette = recorder.use_cassette("callsheet", record_mode="new_episodes", with_current_defaults=True)
-        _pin(stack.enter_context(cassette))
-        stack.enter_context(patched(_pool_patches(real_get_conn)))
-        yield
+    return recorder
 
 
 def _urllib3_get_conn() -> Any:
@@ -300,7 +306,7 @@ def _decide(send: _Send, request: Any) -> None:
         headers[name] = value.decode("latin-1") if isinstance(value, bytes) else str(value)
     send.relay = relay_for(request.uri, headers)
     if send.relay:
-        decision = ask(send.relay, Outgoing(request.method.upper(), request.uri, headers, _content(request.body)))
+        decision = ask(send.relay, request.method.upper(), request.uri, headers, _content(request.body))
         if isinstance(decision, Answer):
             raise _Answered(decision, request.uri)
         send.tap = decision.tap
