@@ -80,8 +80,12 @@ class RequestParser:
             return None
         start = memoryview(content)[: -len(last.end)]
         added = content[len(last.start) : len(start)]
-        items = parse_or(f"[[]{added.decode()}]")  # The inner list stands in for the earlier items.
-        if items is None:
+        text = f"[[]{added.decode()}]"  # The inner list stands in for the earlier items.
+        try:
+            items, end = _value(text, 0)
+        except ValueError:
+            return None
+        if end < len(text):
             return None
         return _Tip(start, last.before, self._pool.extend(last.items, items[1:]), last.end, last.fields)
 

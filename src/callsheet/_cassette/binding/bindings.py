@@ -221,8 +221,7 @@ class Bindings:
             if today is None and from_model and value.kind == "clock":
                 today = self._with_todays_part(value.text)
             if today is not None:
-                is_unescaped = value.kind != "path" or value.text == value.key
-                replacements[value] = escaped(today) if is_json and is_unescaped else today
+                replacements[value] = escaped(today) if is_json and _may_need_escapes(value) else today
         if len(values) > 1:
             for weekday in list(weekdays_of_fixed_dates(self._recorded_values(text), replacements)):
                 replacements.pop(weekday, None)
@@ -266,6 +265,13 @@ def _values_in(text: str, made: MadeValues) -> list[Value]:
         values += [*find_readings(text, position, value.start), value]
         position = value.end
     return [*values, *find_readings(text, position, len(text))]
+
+
+def _may_need_escapes(value: Value) -> bool:
+    """A path that was escaped in the recording is escaped by `spelt_like`."""
+    if value.kind == "path":
+        return value.text == value.key
+    return value.kind != "uuid"
 
 
 def _by_kind(values: Iterable[Value]) -> dict[str, list[Value]]:
