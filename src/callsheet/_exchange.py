@@ -71,6 +71,7 @@ class Pool:
         self.empty = Items()
         self._values: dict[bytes, Json] = {}
         self._shared_ids: set[int] = set()
+        self._bodies: dict[tuple[str | int, ...], JsonObject] = {}
         self._children: dict[tuple[Items, int], Items] = {}
         self._adopted: dict[Items, Items] = {}
 
@@ -109,8 +110,9 @@ class Pool:
         return Request(method, url, self.fields(body), items)
 
     def fields(self, body: JsonObject) -> JsonObject:
-        """A body without its `input` list, and with shared values."""
-        return {key: self._field(key, value) for key, value in without_input_list(body).items()}
+        """A body without its `input` list, and with shared values. Equal bodies in one order give one object."""
+        fields = {key: self._field(key, value) for key, value in without_input_list(body).items()}
+        return self._bodies.setdefault((*fields, *map(id, fields.values())), fields)
 
     def _field(self, key: str, value: Json) -> Json:
         if id(value) in self._shared_ids or not _is_list_of_objects(value):

@@ -1,5 +1,6 @@
 """The file: it loses nothing, stores each thing once, and refuses what it can't read."""
 
+import gc
 import json
 import re
 from datetime import UTC, datetime
@@ -139,6 +140,24 @@ def test_a_request_that_only_starts_like_the_last_is_parsed_right(second):
         assert parser.parse("POST", "http://127.0.0.1/responses", content).body == json.loads(content)
 
 
+def test_a_request_that_goes_on_past_the_end_of_its_input_is_parsed_whole():
+    parser = RequestParser(Pool())
+    for content in (b'{"input":[1]}', b'{"input":[1,2],"more":[3]}'):
+        assert parser.parse("POST", "http://127.0.0.1/responses", content).body == json.loads(content)
+
+
+def test_one_run_does_not_change_how_another_sees_the_same_tools():
+    def tools_seen(*lists):
+        parser = RequestParser(Pool())
+        contents = [json.dumps({"input": [1], "tools": tools}).encode() for tools in lists]
+        *_, last = (parser.parse("POST", "http://127.0.0.1/responses", content) for content in contents)
+        return json.dumps(last.fields["tools"])
+
+    tools = [{"a": 1, "b": 2}, {"c": 3}]
+    assert tools_seen([{"b": 2, "a": 1}], tools) != json.dumps(tools)  # Within a run, the first spelling stands.
+    assert tools_seen(tools) == json.dumps(tools)
+
+
 @pytest.mark.parametrize("stream", [False, True])
 @pytest.mark.parametrize("first_item", ["fixed", "changing"])
 @pytest.mark.slow
@@ -222,6 +241,7 @@ def test_an_unusable_cassette_names_the_file_and_the_cause(cassette, text, cause
     with pytest.raises(CassetteError, match=f"^{re.escape(str(cassette))}: .*{cause}"), use_cassette(cassette, mode):
         pass
     assert cassette.read_text(encoding="utf-8") == spoiled
+    assert gc.isenabled()
 
 
 def test_a_cassette_cut_at_any_byte_is_said_to_be_cut(cassette, text):

@@ -15,7 +15,7 @@ from uuid import uuid4
 
 import pydantic
 import pytest
-from loopback import KEY, async_loop, loop
+from loopback import KEY, async_loop, loop, message, response
 from openai import AsyncOpenAI
 
 from callsheet import CassetteMismatch, use_cassette
@@ -267,3 +267,18 @@ def test_a_run_with_no_test_of_ours_has_the_makers_as_they_were(project):
         """
     )
     project.run(apart=True).assert_outcomes(passed=1)
+
+
+def test_outputs_in_another_order_do_not_pair_the_ids_of_their_calls(cassette, client, server):
+    first, second = str(uuid4()), str(uuid4())
+    calls = [{"type": "function_call", "call_id": each, "name": "ping", "arguments": "{}"} for each in (first, second)]
+
+    def ask(*order):
+        outputs = [{"type": "function_call_output", "call_id": each, "output": "{}"} for each in order]
+        return client.responses.create(model="gpt-5.5", input=calls + outputs).output_text
+
+    server.respond = lambda received: response(1, [message(f"{first} came first")])
+    with use_cassette(cassette, "record"):
+        ask(first, second)
+    with use_cassette(cassette):
+        assert ask(second, first) == f"{first} came first"

@@ -110,15 +110,14 @@ class CassetteSource(Source):
 
         stamp = self.stamps[len(self._log.passages)] = self._stopwatch.stamp()
         sender = Sender(outgoing.headers, outgoing.through_aiohttp, stamp, outgoing.is_served)
-        to_model = outgoing.is_served or goes_to_a_model(sent, outgoing.headers)
-        is_for_the_api = outgoing.is_served or sent.url.startswith("ws")
-        if not is_for_the_api and self._is_for_own_app(sent, outgoing, sender, to_model=to_model):
+        if self.known_apps.has_any and self._is_for_own_app(sent, outgoing, sender):
             return Forward(None)
         if self.is_accepting and not self._log.passages:
             self._log.redactor.learn_environment()  # A fixture may take its secrets away again before we save.
         if not self.went_live:
             if answer := self.replayer.answer(sent, sender):
                 return answer
+        to_model = outgoing.is_served or goes_to_a_model(sent, outgoing.headers)
         if self.is_offline:
             if self._log.refusal:
                 return Refuse(self._log.refusal)
@@ -192,10 +191,13 @@ class CassetteSource(Source):
     def on_port(self, port: int) -> None:
         self._own_ports.add(port)
 
-    def _is_for_own_app(self, sent: Request, outgoing: Outgoing, sender: Sender, *, to_model: bool) -> bool:
+    def _is_for_own_app(self, sent: Request, outgoing: Outgoing, sender: Sender) -> bool:
         def is_recorded() -> bool:
             return self.replayer.player.can_likely_play(sent, sender)
 
+        if outgoing.is_served or sent.url.startswith("ws"):
+            return False
+        to_model = goes_to_a_model(sent, outgoing.headers)
         sent_before = len(self._log.passages)
         return self.known_apps.takes(sent, sent_before, outgoing.master, to_model=to_model, is_recorded=is_recorded)
 

@@ -115,6 +115,7 @@ class KnownApps:
         self._own_ports = own_ports
         self._has_stand_ins = bool(recording and self._unmet and any(map(is_stand_in, recording.exchanges)))
         self._met: dict[int, OwnApp] = {}
+        self.has_any = bool(self._unmet)
 
     @property
     def met(self) -> list[OwnApp]:
@@ -125,7 +126,7 @@ class KnownApps:
         self, sent: Request, sent_before: int, master: Master, *, to_model: bool, is_recorded: Callable[[], bool]
     ) -> bool:
         """Whether a request must reach its server. `is_recorded` says whether the cassette could answer it."""
-        port = loopback_port(sent.url) if self._unmet or self._met else None
+        port = loopback_port(sent.url)
         if port is None:
             return False
         if app := self._met.get(port):

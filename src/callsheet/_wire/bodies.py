@@ -4,8 +4,7 @@ import http.client
 from collections.abc import Mapping
 
 from callsheet._exchange import Reply
-from callsheet._json import parse_or
-from callsheet._wire.encoding import encoded_response
+from callsheet._json import encoded, parse_or
 from callsheet._wire.endpoints import endpoint_of
 from callsheet._wire.events import final_response, parse_frames, render_frames
 
@@ -49,5 +48,5 @@ def reply_content(reply: Reply) -> bytes:
     if reply.events is not None:
         return render_frames(reply.events)
     if reply.body is not None:
-        return encoded_response(reply.body)
+        return encoded(reply.body)
     return reply.raw or b""

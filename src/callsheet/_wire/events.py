@@ -3,10 +3,9 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import accumulate, groupby
+from typing import cast
 
 from callsheet._json import Json, JsonObject, encoded, parse_or, to_bytes
-from callsheet._wire.encoding import encoded_event
 
 Frame = JsonObject | str
 """An event that travels as `event: {type}`, `data: {json}` and a blank line; or the exact text of any other frame."""
@@ -18,7 +17,6 @@ _FRAME_END = re.compile(r"(?>\r\n|\n|\r){2}")
 _LINE_END = re.compile(r"\r\n|\n|\r")
 SAY_WHICH_TEXT = ("item_id", "output_index", "content_index", "summary_index", "command_index")
 """With its type, these fields say which text a delta is a piece of."""
-_NAME_A_TEXT = ("type", *SAY_WHICH_TEXT)
 
 
 class BareEvent(JsonObject):
@@ -58,8 +56,8 @@ def _render_frame(frame: Frame) -> bytes:
     if isinstance(frame, str):
         return to_bytes(frame)
     if isinstance(frame, BareEvent):
-        return b"data: %b\n\n" % encoded_event(frame)
-    return b"event: %b\ndata: %b\n\n" % (to_bytes(frame["type"]), encoded_event(frame))
+        return b"data: %b\n\n" % encoded(frame)
+    return b"event: %b\ndata: %b\n\n" % (to_bytes(frame["type"]), encoded(frame))
 
 
 def event_of(frame: Frame) -> JsonObject | None:
@@ -89,27 +87,27 @@ def with_deltas_changed(frames: Iterable[Frame], change: Callable[[str], str]) -
     Each delta keeps its length, and the last takes what is left.
     """
     changed = list(frames)
-    for deltas in _deltas_by_text(changed):
-        pieces = [frame["delta"] for frame in deltas.values()]
-        whole = change("".join(pieces))
-        starts = [0, *accumulate(map(len, pieces[:-1]))]
-        for (place, frame), start, end in zip(deltas.items(), starts, [*starts[1:], None], strict=True):
-            if whole[start:end] != frame["delta"]:
-                changed[place] = type(frame)(frame, delta=whole[start:end])
+    for places in _places_of_deltas(changed):
+        deltas = [cast(JsonObject, changed[place]) for place in places]
+        before = "".join([frame["delta"] for frame in deltas])
+        after = change(before)
+        if after == before:
+            continue
+        start = 0
+        for place, frame in zip(places, deltas, strict=True):
+            end = len(after) if place == places[-1] else start + len(frame["delta"])
+            changed[place] = type(frame)(frame, delta=after[start:end])
+            start = end
     return changed
 
 
-def _deltas_by_text(frames: Sequence[Frame]) -> Iterable[dict[int, JsonObject]]:
-    """For each text, the frames that carry its pieces, by their places."""
-    deltas = [
-        (place, frame)
-        for place, frame in enumerate(frames)
-        if isinstance(frame, dict) and isinstance(frame.get("delta"), str)
-    ]
-    texts: dict[bytes, dict[int, JsonObject]] = defaultdict(dict)
-    for which, in_a_row in groupby(deltas, key=lambda delta: list(map(delta[1].get, _NAME_A_TEXT))):
-        texts[encoded(which)].update(in_a_row)
-    return texts.values()
+def _places_of_deltas(frames: Sequence[Frame]) -> Iterable[list[int]]:
+    """For each text, the places of the frames that carry its pieces."""
+    places: dict[bytes, list[int]] = defaultdict(list)
+    for place, frame in enumerate(frames):
+        if isinstance(frame, dict) and isinstance(frame.get("delta"), str):
+            places[encoded([frame.get("type"), *map(frame.get, SAY_WHICH_TEXT)])].append(place)
+    return places.values()
 
 
 def final_response(frames: Sequence[Frame]) -> JsonObject | None:

@@ -92,7 +92,7 @@ class RequestParser:
     def _with_rest(self, last: _Tip, content: bytes, text: str, position: int = 0) -> _Tip:
         """From `position` on, `text` is what `content` has after the items of `last`."""
         added, position = _more_items(text, position, first=last.items.length == 0)
-        fields = last.before | self._pool.fields(_fields_after_input(text[position:]))
+        fields = self._pool.fields(last.before | _fields_after_input(text[position:]))
         end = text[position:].encode()
         return _Tip(memoryview(content)[: -len(end)], last.before, self._pool.extend(last.items, added), end, fields)
 

@@ -187,7 +187,9 @@ class _Decoder:
             fields = self._body(f"{number}.request", fields)
             if isinstance(fields.get("input"), Items):
                 items = fields.pop("input")
-            fields.update(self._pool.fields(fields))
+            shared = self._pool.fields(fields)
+            fields.update(shared)  # A later request that is like this one then inherits what is shared already.
+            fields = shared
         connection = _field(stored, "connection", int) if method == SOCKET_METHOD else None
         return Request(method, url, fields, items, _raw(stored, "request"), connection)
 

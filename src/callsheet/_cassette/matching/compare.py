@@ -103,17 +103,12 @@ class Comparison:
 
     def same(self, recorded: Request, sent: Request, *, any_host: bool) -> bool:
         """Like having no `differences`, but goes over only the items that an earlier call did not."""
-        root = self._root(sent, any_host)
-        if not self._same_outside_input(recorded, sent, root, any_host):
+        if not self._same_outside_input(recorded, sent, any_host):
             return False
-        if (
-            root.api_request
-            and recorded.input_list
-            and sent.input_list
-            and recorded.input_list.length == sent.input_list.length
-        ):
-            return self._same_input(recorded.input_list, sent.input_list, root)
-        return not any(self._in_input(recorded, sent, root.at("input")))
+        was, now = recorded.input_list, sent.input_list
+        if was and now and was.length == now.length and _is_for_api(sent, any_host):
+            return self._same_input(was, now, sent)
+        return not any(self._in_input(recorded, sent, self._root(sent, any_host).at("input")))
 
     def differences(self, recorded: Request, sent: Request, *, any_host: bool) -> Iterator[Difference]:
         """Each shows the recorded value with today's in place of those that are bound."""
@@ -122,22 +117,22 @@ class Comparison:
         yield from self._in_input(recorded, sent, root.at("input"))
 
     def _root(self, sent: Request, any_host: bool) -> _Place:
-        is_api = any_host or (other_api_path(sent.url) and text_at(sent.fields, "model"))
-        return _Place((), self._ignore.root, sent if is_api else None)
+        return _Place((), self._ignore.root, sent if _is_for_api(sent, any_host) else None)
 
-    def _same_outside_input(self, recorded: Request, sent: Request, root: _Place, any_host: bool) -> bool:
+    def _same_outside_input(self, recorded: Request, sent: Request, any_host: bool) -> bool:
         """The turns of a loop mostly have the very fields of the one before."""
-        sides = (_outside_of(recorded), _outside_of(sent), any_host)
-        if sides in self._same_outsides:
+        sides = (recorded.method, recorded.url, id(recorded.fields), sent.method, sent.url, id(sent.fields), any_host)
+        have_lists = recorded.input_list is not None and sent.input_list is not None
+        if have_lists and sides in self._same_outsides:
             self._bindings.had_a_say |= self._same_outsides[sides].took_a_binding
             return True
-        if any(self._outside_input(recorded, sent, root, any_host)):
+        if any(self._outside_input(recorded, sent, self._root(sent, any_host), any_host)):
             return False
-        if None not in sides:
+        if have_lists:
             self._bindings.tentative.put(self._same_outsides, sides, _Alike(recorded, sent, self._bindings.had_a_say))
         return True
 
-    def _same_input(self, recorded: Items, sent: Items, root: _Place) -> bool:
+    def _same_input(self, recorded: Items, sent: Items, api_request: Request) -> bool:
         # Go back to where an earlier call left off, or to where both lists are one and the same.
         unseen = []
         while recorded is not sent and recorded.parent and sent.parent:
@@ -149,27 +144,36 @@ class Comparison:
             recorded, sent = recorded.parent, sent.parent
         unseen.reverse()
         same = self._same_inputs.get((recorded, sent), True)
-        in_order = [now.item for _, now in unseen]
-        outputs = {was for was, _ in unseen if answered_call(was.item)}
-        if len(outputs) > 1:
-            in_order = _in_recorded_order([was.item for was, _ in unseen], in_order)
+        if same and unseen and self._differ_only_in_uuids(unseen):
+            self._remember_input(*unseen[-1], same)
+            return True
+
+        place = _Place(("input",), enter(self._ignore.root, "input"), api_request)
+        in_order = _in_recorded_order([was.item for was, _ in unseen], [now.item for _, now in unseen])
         for (recorded, sent), item in zip(unseen, in_order, strict=True):
-            if same and recorded.item is not item and not self._differ_only_in_uuids(recorded.item, item):
-                same = not any(self._item(recorded.length - 1, recorded.item, item, root.at("input")))
-            if (recorded, sent) == unseen[-1] or recorded not in outputs:
+            if same and recorded.item is not item:
+                same = not any(self._item(recorded.length - 1, recorded.item, item, place))
+            if (recorded, sent) == unseen[-1] or not answered_call(recorded.item):
                 self._remember_input(recorded, sent, same)
         return same
 
-    def _differ_only_in_uuids(self, recorded: Json, sent: Json) -> bool:
-        """The commonest way for an item to vary. This spares it the general walk, at every turn."""
+    def _differ_only_in_uuids(self, pairs: Sequence[tuple[Items, Items]]) -> bool:
+        """The commonest way for items to vary. This spares them the general walk, at every turn."""
+        before = self._bindings.tentative.mark()
+        for recorded, sent in pairs:
+            if recorded.item is not sent.item and not self._binds_uuids(recorded.item, sent.item):
+                self._bindings.tentative.undo(before)
+                return False
+        return True
+
+    def _binds_uuids(self, recorded: Json, sent: Json) -> bool:
         if type(recorded) is not dict or type(sent) is not dict or recorded.keys() != sent.keys():
             return False
-        bindings = self._bindings
-        before = bindings.tentative.mark()
+        if recorded.get("call_id") != sent.get("call_id"):
+            return False  # They may be two outputs that have changed places.
         for key, was in recorded.items():
             now = sent[key]
-            if type(was) is not str or type(now) is not str or not (was == now or bindings.binds_uuids(was, now)):
-                bindings.tentative.undo(before)
+            if type(was) is not str or type(now) is not str or not (was == now or self._bindings.binds_uuids(was, now)):
                 return False
         return True
 
@@ -294,6 +298,10 @@ class Comparison:
         return type(recorded) is type(sent) and recorded == sent
 
 
+def _is_for_api(sent: Request, any_host: bool) -> bool:
+    return any_host or bool(other_api_path(sent.url) and text_at(sent.fields, "model"))
+
+
 def _is_left_out_alike(recorded: Json, sent: Json, place: _Place) -> bool:
     """Whether each of the two is absent, or is what the API takes an absent field for."""
     request = place.api_request
@@ -342,13 +350,6 @@ def _float_or_text(text: str) -> float | str:
         return number if Decimal(repr(number)) == Decimal(text) else text
     except ArithmeticError:
         return text
-
-
-def _outside_of(request: Request) -> Hashable:
-    """All but its input, by the identity of its values. None for any other body."""
-    if request.input_list is None:
-        return None
-    return request.method, request.url, *request.fields, *map(id, request.fields.values())
 
 
 def _input_of(request: Request) -> Json:

@@ -14,7 +14,6 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import cache
 from typing import Any
 from urllib.error import URLError
 
@@ -92,26 +91,21 @@ def is_inside_vcrpy() -> bool:
 @contextmanager
 def stubbing() -> Iterator[None]:
     """Have vcrpy put its stubs in place."""
-    with ExitStack() as stack:
-        stack.enter_context(
-            patched([*_stub_patches(), *_connection_patches(), *_urllib_patches(), *_tornado_patches()])
-        )
-        real_get_conn = _urllib3_get_conn()
-        cassette = _recorder().use_cassette("callsheet", record_mode="new_episodes", with_current_defaults=True)
-        _pin(stack.enter_context(cassette))
-        stack.enter_context(patched(_pool_patches(real_get_conn)))
-        yield
-
-
-@cache
-def _recorder() -> Any:
     recorder = vcr.VCR(
         before_record_request=_on_request,
         before_record_response=_on_response,
         skip_patchers=SKIPPED_PATCHERS,
     )
     recorder.register_persister(_Nowhere)
-    return recorder
+    with ExitStack() as stack:
+        stack.enter_context(
+            patched([*_stub_patches(), *_connection_patches(), *_urllib_patches(), *_tornado_patches()])
+        )
+        real_get_conn = _urllib3_get_conn()
+        cassette = recorder.use_cassette("callsheet", record_mode="new_episodes", with_current_defaults=True)
+        _pin(stack.enter_context(cassette))
+        stack.enter_context(patched(_pool_patches(real_get_conn)))
+        yield
 
 
 def _urllib3_get_conn() -> Any:

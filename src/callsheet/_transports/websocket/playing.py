@@ -7,10 +7,9 @@ import math
 from collections.abc import Iterator
 
 from callsheet._exchange import CANCELLED
-from callsheet._json import to_bytes
+from callsheet._json import encoded, to_bytes
 from callsheet._relay.messages import Answer
 from callsheet._relay.waiting import Wait
-from callsheet._wire.encoding import encoded_event
 from callsheet._wire.websocket import CLOSED_WITHOUT_A_WORD, Closing, Lane, lane_of
 
 _LONGEST_WAIT = 0.01
@@ -61,7 +60,7 @@ class _Playing:
         if self.answer.reading:
             self.answer.reading.reach_event(self.taken)
         self.taken += 1
-        return to_bytes(frame) if isinstance(frame, str) else encoded_event(frame)
+        return to_bytes(frame) if isinstance(frame, str) else encoded(frame)
 
     def finish(self, *, is_whole: bool) -> None:
         reading = self.answer.reading
