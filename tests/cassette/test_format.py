@@ -146,6 +146,14 @@ def test_a_request_that_goes_on_past_the_end_of_its_input_is_parsed_whole():
         assert parser.parse("POST", "http://127.0.0.1/responses", content).body == json.loads(content)
 
 
+def test_tools_that_come_before_the_input_are_read_anew_where_they_change():
+    parser = RequestParser(Pool())
+    for number, tools in enumerate([[{"a": 1}], [{"a": 1}], [{"a": 2}], [{"a": 2}, {"b": 2}], [], 1, 12]):
+        body = {"tools": tools, "input": [{"turn": number}]}
+        sent = parser.parse("POST", "http://127.0.0.1/responses", json.dumps(body).encode())
+        assert sent.body == body
+
+
 def test_one_run_does_not_change_how_another_sees_the_same_tools():
     def tools_seen(*lists):
         parser = RequestParser(Pool())

@@ -43,6 +43,8 @@ class RequestParser:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
         self._tips: deque[_Tip] = deque(maxlen=_CONVERSATIONS)
+        self._last_tools: tuple[str, list[Json]] = ("[]", [])
+        """Their text, and their value."""
 
     def parse(self, method: str, url: str, content: bytes) -> Request:
         if not content:
@@ -63,7 +65,7 @@ class RequestParser:
         index = self._continued_by(content)
         if index is None:
             text = content.decode()
-            before, position = _fields_before_input(text)
+            before, position = self._fields_before_input(text)
             empty = _Tip(memoryview(b""), self._pool.fields(before), self._pool.empty, end=b"", fields={})
             tip = self._with_rest(empty, content, text, position)
         else:
@@ -96,6 +98,29 @@ class RequestParser:
         end = text[position:].encode()
         return _Tip(memoryview(content)[: -len(end)], last.before, self._pool.extend(last.items, added), end, fields)
 
+    def _fields_before_input(self, text: str) -> tuple[JsonObject, int]:
+        fields: JsonObject = {}
+        position = _skip(text, 0, "{")
+        while True:
+            key, position = _scan(text, position)
+            position = _skip(text, position, ":")
+            if not isinstance(key, str):
+                raise ValueError("expected a key")
+            if key == "input":
+                return fields, _skip(text, position, "[")
+            fields[key], position = self._tools_at(text, position) if key == "tools" else _value(text, position)
+            position = _skip(text, position, ",")
+
+    def _tools_at(self, text: str, position: int) -> tuple[Json, int]:
+        """A request that chains on a response continues no earlier one, but it repeats the tools."""
+        spelling, tools = self._last_tools
+        if text.startswith(spelling, position):
+            return tools, position + len(spelling)
+        value, end = _value(text, position)
+        if isinstance(value, list):
+            self._last_tools = text[position:end], value
+        return value, end
+
     def _continued_by(self, content: bytes) -> int | None:
         for index, tip in enumerate(self._tips):
             if content.startswith(tip.start):
@@ -122,20 +147,6 @@ def _value(text: str, position: int) -> tuple[Json, int]:
     if too_deep(value, text[position:end]):
         raise ValueError("nested too deeply")
     return value, end
-
-
-def _fields_before_input(text: str) -> tuple[JsonObject, int]:
-    fields: JsonObject = {}
-    position = _skip(text, 0, "{")
-    while True:
-        key, position = _scan(text, position)
-        position = _skip(text, position, ":")
-        if not isinstance(key, str):
-            raise ValueError("expected a key")
-        if key == "input":
-            return fields, _skip(text, position, "[")
-        fields[key], position = _value(text, position)
-        position = _skip(text, position, ",")
 
 
 def _more_items(text: str, position: int, *, first: bool) -> tuple[list[Json], int]:
