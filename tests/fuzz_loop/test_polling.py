@@ -17,6 +17,8 @@ from gallery import CLOCK, calls_in, output, question
 from loopback import DEAD_URL
 
 from callsheet import FuzzFailure, LoopViolation, Running, afuzz_loop, fuzz_loop, simulate
+from callsheet._blocks.polling import bindings
+from callsheet._blocks.polling.sleeps import skipping
 from callsheet._fuzz.loop import hidden_deadlines
 from callsheet._simulator import runaway
 
@@ -357,6 +359,19 @@ def test_a_mocked_sleep_is_left_alone(monkeypatch):
     with pytest.raises(GaveUp), simulate(STUCK):
         ask(by_clock(lambda: time.monotonic(), LONG))
     assert set(slept) == {LONG}
+
+
+@pytest.mark.parametrize("module", [time, asyncio])
+def test_a_sleep_that_an_earlier_test_mocked_is_skipped_again(monkeypatch, module):
+    real = module.sleep
+    bindings._bindings.cache_clear()
+    with monkeypatch.context() as earlier_test:
+        earlier_test.setattr(module, "sleep", lambda seconds: None)
+        with skipping(lambda seconds: True):
+            pass
+    with skipping(lambda seconds: True):
+        assert module.sleep is not real
+    assert module.sleep is real
 
 
 def test_only_the_sleep_after_a_poll_is_skipped_and_no_clock_moves():

@@ -35,12 +35,14 @@ def rebound(
 def _bindings(functions: tuple[Function, ...], module_count: int) -> list[tuple[ModuleType, str, Function]]:
     """They are looked for again after any import. A name may hold a mock now, and the real function next time."""
     by_id = {id(function): function for function in functions}
-    by_name = {function.__name__: function for function in functions}
+    names = {function.__name__ for function in functions}
     bindings = []
     for module in list(sys.modules.values()):
         if type(module) is not ModuleType:  # Any other may be lazy, and would be loaded by a look.
             continue
         for name, value in list(vars(module).items()):
-            if function := by_id.get(id(value)) or by_name.get(name):
+            if function := by_id.get(id(value)):
                 bindings.append((module, name, function))
+            elif name in names:  # Two functions may have one name, as the sleeps of `time` and `asyncio` do.
+                bindings += [(module, name, function) for function in functions if function.__name__ == name]
     return bindings
