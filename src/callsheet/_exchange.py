@@ -5,10 +5,9 @@ shared tree, so that memory, and any work that is remembered per node, grows wit
 """
 
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from hashlib import blake2b
 from operator import is_
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from callsheet._identity_cache import cached_by_identity
@@ -17,7 +16,6 @@ from callsheet._origins.stopwatch import Stamp
 
 CANCELLED = "Cancelled"
 """`Reply.error` where the app stopped waiting: its task was cancelled, or its run ended."""
-_NO_HEADERS: Mapping[str, str] = {}
 
 
 class Items:
@@ -171,12 +169,13 @@ class Request:
         return {**self.fields, "input": self.input_list.to_list()}
 
 
-class Reply(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Reply:
     """What came back. Its values may be shared with other replies: never change them."""
 
     status: int | None = None
     """None where no reply came."""
-    headers: Mapping[str, str] = _NO_HEADERS
+    headers: Mapping[str, str] = field(default_factory=dict)
     body: Json = None
     """The parsed body from the Responses API; for a stream, the response as its last event left it."""
     events: tuple[JsonObject | str, ...] | None = None
