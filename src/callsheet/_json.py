@@ -12,6 +12,9 @@ JsonObject = dict[str, Any]
 # Deeper values are kept as text, so that nothing which walks a body can overflow the stack.
 MAX_DEPTH = 128
 
+LONGEST_CACHED = 200_000
+"""What comes of a longer text is not kept for the rest of the process."""
+
 compact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
 """The shortest spelling of a value."""
 
@@ -39,6 +42,16 @@ def parse_or(text: str | bytes, default: Json = None) -> Json:
     except (ValueError, RecursionError):
         return default
     return default if too_deep(value, text) else value
+
+
+def starts_as_json(text: str) -> bool:
+    """Whether it opens as an object or a list would. The rest is not read."""
+    return text.lstrip().startswith(("{", "["))
+
+
+def escaped(text: str) -> str:
+    """As it stands between the quotes of a JSON string that Python wrote."""
+    return json.dumps(text)[1:-1]
 
 
 def too_deep(value: Json, source: str | bytes, limit: int = MAX_DEPTH) -> bool:

@@ -11,7 +11,7 @@ from callsheet._cassette.git_leftovers import LFS_POINTER, is_lfs_pointer, merge
 from callsheet._collector import without_collecting
 from callsheet._errors import CassetteError
 from callsheet._exchange import Pool
-from callsheet._json import MAX_DEPTH, Json, to_bytes, too_deep
+from callsheet._json import MAX_DEPTH, Json, starts_as_json, to_bytes, too_deep
 from callsheet._wire.compression import Undecodable, decompressed
 
 MAX_BYTES = 256 * 2**20
@@ -79,7 +79,7 @@ def _why_not_json(text: str, error: ValueError) -> str:
 
 def _is_cut_short(text: str, error: json.JSONDecodeError) -> bool:
     """Whether the text starts as JSON, goes wrong only on its last line, and is never closed."""
-    if not text.lstrip().startswith(("{", "[")) or error.msg == "Extra data":
+    if not starts_as_json(text) or error.msg == "Extra data":
         return False
     rest = text[error.pos :].strip()
     if "\n" in rest:

@@ -12,7 +12,7 @@ from functools import partial, wraps
 from typing import Any
 
 from callsheet._transports.patching.patches import wrapped
-from callsheet._transports.patching.sockets import PlainSocket
+from callsheet._transports.patching.sockets import PlainSocket, overhearing
 from callsheet._wire.request_heads import BETWEEN_REQUESTS, Data, Head, heads_in
 
 OnRequest = Callable[[Any, Head], None]
@@ -23,6 +23,7 @@ OnLookup = Callable[[str, list[str]], None]
 _WRITERS = [
     (PlainSocket, "send"),
     (PlainSocket, "sendall"),
+    (PlainSocket, "sendmsg"),
     (ssl.SSLSocket, "send"),
     (ssl.SSLSocket, "write"),
     (ssl.SSLObject, "write"),
@@ -31,38 +32,19 @@ _WRITERS = [
 
 @contextmanager
 def watching(on_request: OnRequest, on_lookup: OnLookup) -> Iterator[None]:
+    on_write = partial(_report_requests, on_request)
     with ExitStack() as patches:
         for owner, name in _WRITERS:
-            patches.enter_context(wrapped(owner, name, partial(_watching_writes, on_request)))
-        if hasattr(PlainSocket, "sendmsg"):  # Windows has none.
-            patches.enter_context(wrapped(PlainSocket, "sendmsg", partial(_watching_pieces, on_request)))
+            if hasattr(owner, name):  # Windows has no `sendmsg`.
+                patches.enter_context(wrapped(owner, name, partial(overhearing, on_write, name)))
         patches.enter_context(wrapped(socket, "getaddrinfo", partial(_watching_lookups, on_lookup)))
         yield
 
 
-def _watching_writes(on_request: OnRequest, original: Callable[..., Any]) -> Callable[..., Any]:
-    def write(connection: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
-        _report_requests(on_request, connection, data)
-        return original(connection, data, *args, **kwargs)
-
-    return write
-
-
-def _watching_pieces(on_request: OnRequest, original: Callable[..., Any]) -> Callable[..., Any]:
-    def sendmsg(connection: Any, buffers: Any, *args: Any) -> Any:
-        pieces = list(buffers)  # An iterator can be read only once.
-        if all(isinstance(piece, Data) for piece in pieces):
-            _report_requests(on_request, connection, b"".join(pieces))
-        return original(connection, pieces, *args)
-
-    return sendmsg
-
-
-def _report_requests(on_request: OnRequest, connection: Any, data: object) -> None:
-    if isinstance(data, Data):
-        heads, _ = heads_in(data, BETWEEN_REQUESTS)
-        for head in heads:
-            on_request(connection, head)
+def _report_requests(on_request: OnRequest, connection: Any, data: Data) -> None:
+    heads, _ = heads_in(data, BETWEEN_REQUESTS)
+    for head in heads:
+        on_request(connection, head)
 
 
 def _watching_lookups(on_lookup: OnLookup, original: Callable[..., Any]) -> Callable[..., Any]:

@@ -4,7 +4,7 @@ import html
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
-from callsheet._json import compact, fingerprint
+from callsheet._json import compact, escaped
 from callsheet._redaction import credentials
 from callsheet._redaction.credentials import Suspicion
 from callsheet._redaction.opaque import Span
@@ -151,11 +151,11 @@ def without_spans(text: str, spans: Iterable[Span]) -> str:
 
 def _spellings(value: str) -> set[str]:
     """How a value reads in JSON, in a Python message, in HTML and in a URL."""
-    in_json = fingerprint(value)[1:-1]
-    escaped = {value, in_json, in_json.replace("/", "\\/"), compact(value)[1:-1], repr(value)[1:-1], html.escape(value)}
+    in_json = escaped(value)
+    in_text = {value, in_json, in_json.replace("/", "\\/"), compact(value)[1:-1], repr(value)[1:-1], html.escape(value)}
     in_urls = {
         quote(value, errors="ignore"),
         quote(value, safe="", errors="ignore"),
         quote_plus(value, errors="ignore"),
     }
-    return escaped | {spelling for spelling in in_urls if len(spelling) >= SHORTEST}
+    return in_text | {spelling for spelling in in_urls if len(spelling) >= SHORTEST}

@@ -110,7 +110,7 @@ class CassetteSource(Source):
 
         stamp = self.stamps[len(self._log.passages)] = self._stopwatch.stamp()
         sender = Sender(outgoing.headers, outgoing.through_aiohttp, stamp, outgoing.is_served)
-        if self.known_apps.has_any and self._is_for_own_app(sent, outgoing, sender):
+        if self.known_apps and self._is_for_own_app(sent, outgoing, sender):
             return Forward(None)
         if self.is_accepting and not self._log.passages:
             self._log.redactor.learn_environment()  # A fixture may take its secrets away again before we save.

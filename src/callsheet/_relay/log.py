@@ -28,7 +28,7 @@ class Passage(NamedTuple):
         if isinstance(self.outcome, Tap):
             reply = self.outcome.reply()
         elif isinstance(self.outcome, Answer):
-            reply = self.outcome.reading.reply() if self.outcome.reading else self.outcome.reply
+            reply = self.outcome.playhead.reply() if self.outcome.playhead else self.outcome.reply
         else:
             reply = Reply()
         return RawExchange(self.sent, reply, self.in_teardown)

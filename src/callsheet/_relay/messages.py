@@ -5,7 +5,7 @@ from enum import Enum, auto
 from typing import Literal, NamedTuple, Protocol
 
 from callsheet._exchange import Reply
-from callsheet._relay.reading import Reading
+from callsheet._relay.playhead import Playhead
 from callsheet._relay.tap import Tap
 from callsheet._relay.waiting import Wait
 
@@ -61,7 +61,7 @@ class Answer(NamedTuple):
     """The transport waits on it before it gives the app the last of the reply."""
     recorded_index: int | None = None
     """Which exchange of a cassette the reply is from."""
-    reading: Reading | None = None
+    playhead: Playhead | None = None
     """For a simulated stream. The transport notes in it how much the app takes."""
     interrupted_at: int | None = None
     """On a WebSocket, how many events come before the hold, if that is not at the end."""

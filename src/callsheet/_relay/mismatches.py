@@ -123,9 +123,9 @@ class Mismatches:
     def not_cancelled(self, recorded: Sequence[RawExchange], index: int, seconds: float) -> CassetteMismatch:
         return self._error(mismatch.not_cancelled(names_of(recorded)[index], seconds), "rerecord")
 
-    def app_did_not_run(self, recorded: Sequence[RawExchange], turn: int, visit: int) -> CassetteMismatch:
+    def app_did_not_run(self, recorded: Sequence[RawExchange], turn: int, to_app: int) -> CassetteMismatch:
         names = names_of(recorded)
-        return self._error(mismatch.app_did_not_run(names[turn], names[visit]), "rerecord")
+        return self._error(mismatch.app_did_not_run(names[turn], names[to_app]), "rerecord")
 
     def unplayed(self, recorded: Sequence[RawExchange], indexes: Sequence[int]) -> CassetteMismatch:
         names = names_of(recorded)

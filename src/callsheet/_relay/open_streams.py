@@ -9,12 +9,12 @@ from dataclasses import dataclass, replace
 from callsheet._exchange import Reply
 from callsheet._json import JsonObject
 from callsheet._ledger import Ledger, Response
-from callsheet._relay.reading import Reading
+from callsheet._relay.playhead import Playhead
 
 
 @dataclass(slots=True)
 class _Stream:
-    reading: Reading
+    playhead: Playhead
     response: Response
     resumed_from: JsonObject | None
     """For a stream that picks a response up again, that response as it was known before."""
@@ -25,7 +25,7 @@ class _Stream:
     """How many pieces the ledger goes by, where that is not all of them."""
 
     def received(self) -> Reply:
-        reply = self.reading.reply()
+        reply = self.playhead.reply()
         return replace(reply, body=self.resumed_from or reply.body or {"status": "in_progress"})
 
 
@@ -34,8 +34,8 @@ class OpenStreams:
         self._ledger = ledger
         self._streams: list[_Stream] = []
 
-    def add(self, reading: Reading, response: Response, resumed_from: JsonObject | None = None) -> None:
-        self._streams.append(_Stream(reading, response, resumed_from))
+    def add(self, playhead: Playhead, response: Response, resumed_from: JsonObject | None = None) -> None:
+        self._streams.append(_Stream(playhead, response, resumed_from))
 
     def before_request(self, fetched: Response | None) -> None:
         """A stream that is still open goes on at the server. `fetched` is the response that the request asks about."""
@@ -47,27 +47,27 @@ class OpenStreams:
                 self._show_received(stream)
                 stream.is_overtaken = True
             elif not stream.is_revised or stream.shown is not None:
-                self._revise(stream, stream.reading.whole, is_open=True)
+                self._revise(stream, stream.playhead.whole, is_open=True)
                 stream.shown = None
 
     def before_judging(self) -> None:
         """The app is judged by what it has read."""
         self._settle_ended()
         for stream in self._streams:
-            if not stream.is_overtaken and stream.shown != stream.reading.taken:
+            if not stream.is_overtaken and stream.shown != stream.playhead.taken:
                 self._show_received(stream)
 
     def _show_received(self, stream: _Stream) -> None:
         self._revise(stream, stream.received(), is_open=True)
-        stream.shown = stream.reading.taken
+        stream.shown = stream.playhead.taken
 
     def _settle_ended(self) -> None:
         still_open = []
         for stream in self._streams:
-            if stream.reading.is_finished:
+            if stream.playhead.is_finished:
                 if stream.is_revised and not (stream.is_overtaken and stream.response.is_final):
-                    self._revise(stream, stream.reading.whole, is_open=False)
-            elif not stream.reading.is_closed:
+                    self._revise(stream, stream.playhead.whole, is_open=False)
+            elif not stream.playhead.is_closed:
                 still_open.append(stream)
             elif not stream.is_overtaken:
                 self._revise(stream, stream.received(), is_open=False)

@@ -34,7 +34,7 @@ def route_of(sent: Request) -> str:
 
 
 @dataclass(eq=False)
-class _Visit:
+class _LocalRequest:
     """A live request to a port of this machine."""
 
     index: int
@@ -53,58 +53,60 @@ class AppFinder:
 
     def __init__(self, own_ports: set[int]) -> None:
         self._own_ports = own_ports
-        self._visits: dict[int, list[_Visit]] = defaultdict(list)
-        self._unfinished: list[_Visit] = []
-        self._led_to_model: set[_Visit] = set()
-        self._causes: dict[_Visit, list[_Visit]] = {}
+        self._by_port: dict[int, list[_LocalRequest]] = defaultdict(list)
+        self._unfinished: list[_LocalRequest] = []
+        self._led_to_model: set[_LocalRequest] = set()
+        self._causes: dict[_LocalRequest, list[_LocalRequest]] = {}
 
     def note(self, index: int, sent: Request, tap: Tap, master: Master, *, to_model: bool) -> None:
         """Take in a request that goes live."""
         port = loopback_port(sent.url)
-        causes = [visit for visit in self._visits_behind(master) if not (visit.to_model and visit.port == port)]
+        causes = [local for local in self._requests_behind(master) if not (local.to_model and local.port == port)]
         if to_model:
             self._credit(causes)
         if port is not None:
-            visit = _Visit(index, port, route_of(sent), to_model, master == "test", tap)
-            self._visits[port].append(visit)
-            self._causes[visit] = causes
-            if port in self._own_ports and (visit.is_from_test or not to_model):
-                self._unfinished.append(visit)
+            local = _LocalRequest(index, port, route_of(sent), to_model, master == "test", tap)
+            self._by_port[port].append(local)
+            self._causes[local] = causes
+            if port in self._own_ports and (local.is_from_test or not to_model):
+                self._unfinished.append(local)
 
     def note_handoff(self, port: int) -> None:
-        for visit in self._unfinished:
-            if visit.port == port:
-                visit.was_handed_off = True
+        for local in self._unfinished:
+            if local.port == port:
+                local.was_handed_off = True
 
     def apps(self) -> list[tuple[OwnApp, list[int]]]:
         """Each own app, with the indexes of the requests to it. Its `after` is the first of those."""
         found = []
-        for port in sorted({visit.port for visit in self._led_to_model}):
-            leading = [visit for visit in self._visits[port] if visit in self._led_to_model]
-            is_gateway = any(visit.to_model for visit in leading)
-            visits = [visit for visit in self._visits[port] if is_gateway or not visit.to_model]
-            routes = dict.fromkeys(visit.route for visit in visits if visit.index <= leading[0].index)
-            found.append((OwnApp(tuple(routes), visits[0].index, is_gateway), [visit.index for visit in visits]))
+        for port in sorted({local.port for local in self._led_to_model}):
+            leading = [local for local in self._by_port[port] if local in self._led_to_model]
+            is_gateway = any(local.to_model for local in leading)
+            local_requests = [local for local in self._by_port[port] if is_gateway or not local.to_model]
+            routes = dict.fromkeys(local.route for local in local_requests if local.index <= leading[0].index)
+            found.append(
+                (OwnApp(tuple(routes), local_requests[0].index, is_gateway), [local.index for local in local_requests])
+            )
         return found
 
-    def _visits_behind(self, master: Master) -> list[_Visit]:
-        """The visits that may have caused a request from code which works for `master`."""
-        self._unfinished = [visit for visit in self._unfinished if not visit.tap.is_over]
+    def _requests_behind(self, master: Master) -> list[_LocalRequest]:
+        """The requests that may have caused a request from code which works for `master`."""
+        self._unfinished = [local for local in self._unfinished if not local.tap.is_over]
         if master == "test":
-            return [visit for visit in self._unfinished if visit.was_handed_off]
-        if at_its_server := [visit for visit in self._unfinished if visit.port == master]:
+            return [local for local in self._unfinished if local.was_handed_off]
+        if at_its_server := [local for local in self._unfinished if local.port == master]:
             return at_its_server
         # A server may answer first, and call the model in the background.
-        answered = self._visits[master][-1:] if master in self._visits else []
+        answered = self._by_port[master][-1:] if master in self._by_port else []
         return [*self._unfinished, *answered]
 
-    def _credit(self, visits: list[_Visit]) -> None:
-        pending = list(visits)
+    def _credit(self, local_requests: list[_LocalRequest]) -> None:
+        pending = list(local_requests)
         while pending:
-            visit = pending.pop()
-            if visit not in self._led_to_model:
-                self._led_to_model.add(visit)
-                pending += self._causes[visit]  # One server may have called another.
+            local = pending.pop()
+            if local not in self._led_to_model:
+                self._led_to_model.add(local)
+                pending += self._causes[local]  # One server may have called another.
 
 
 class KnownApps:
@@ -115,7 +117,9 @@ class KnownApps:
         self._own_ports = own_ports
         self._has_stand_ins = bool(recording and self._unmet and any(map(is_stand_in, recording.exchanges)))
         self._met: dict[int, OwnApp] = {}
-        self.has_any = bool(self._unmet)
+
+    def __bool__(self) -> bool:
+        return bool(self._unmet or self._met)
 
     @property
     def met(self) -> list[OwnApp]:
@@ -156,23 +160,23 @@ def _without_ids(route: str) -> str:
     return re.sub(r"/[^/]*\d[^/]*", "/id", route)
 
 
-def skipped_app(recording: Recording, unplayed: Sequence[int], visits: Sequence[int]) -> tuple[int, int] | None:
+def skipped_app(recording: Recording, unplayed: Sequence[int], local_requests: Sequence[int]) -> tuple[int, int] | None:
     """A turn that was left unplayed, and the replayed request to this process that seems to have caused it.
 
     Format 1 knew of no own apps, and a recording may have missed one. The numbers are indexes of exchanges.
     """
     turns = {index for index in unplayed if is_turn(recording.exchanges[index].sent)}
     positions = {step: position for position, step in enumerate(recording.order)}
-    for visit in visits:
+    for local in local_requests:
         if recording.version == 1:
-            caused = [] if _follows_a_call(recording, visit) else [visit + 1]
+            caused = [] if _follows_a_call(recording, local) else [local + 1]
         elif positions:
-            during = recording.order[positions[visit + 1] : positions[-visit - 1]]
-            caused = [-step - 1 for step in during if -step - 1 > visit]
+            during = recording.order[positions[local + 1] : positions[-local - 1]]
+            caused = [-step - 1 for step in during if -step - 1 > local]
         else:
             break
         if turn := next((index for index in caused if index in turns), None):
-            return turn, visit
+            return turn, local
     return None
 
 

@@ -14,7 +14,7 @@ from callsheet._observed import Observed
 from callsheet._relay.log import Log
 from callsheet._relay.messages import Answer, Decision, Hold, Outgoing, Refuse
 from callsheet._relay.open_streams import OpenStreams
-from callsheet._relay.reading import Reading
+from callsheet._relay.playhead import Playhead
 from callsheet._relay.source import Source
 from callsheet._relay.verdict import Evidence
 from callsheet._report.mismatch import name_request
@@ -158,16 +158,16 @@ class SimulatedSource(Source):
         if reply.events is None or reply.status != 200 or (sent.connection is not None and not is_turn(sent)):
             return Answer(reply, hold=hold)
 
-        reading = Reading(reply)
+        playhead = Playhead(reply)
         if endpoint.kind == "responses":
             response = self._server.ledger.turns[-1].response
             if response:
-                self._streams.add(reading, response)
+                self._streams.add(playhead, response)
         elif fetched and known_before:
-            self._streams.add(reading, fetched, resumed_from=known_before)
+            self._streams.add(playhead, fetched, resumed_from=known_before)
         move = self._director.steps[-1].move if hold and sent.connection is not None else None
         interrupted_at = len(streams.cut(reply.events, move.after)) if isinstance(move, Interrupt) else None
-        return Answer(reply, hold=hold, reading=reading, interrupted_at=interrupted_at)
+        return Answer(reply, hold=hold, playhead=playhead, interrupted_at=interrupted_at)
 
     def _response_fetched_at(self, endpoint: Endpoint) -> Response | None:
         if endpoint.kind in ("response", "cancel"):

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from callsheet._exchange import Request
 from callsheet._finding import Finding
 from callsheet._identity_cache import cached_by_identity
-from callsheet._json import Json, encoded
+from callsheet._json import LONGEST_CACHED, Json, encoded
 from callsheet._ledger import Errand, Ledger, RawHistory, Turn
 from callsheet._rules.catalogue import RULES
 from callsheet._rules.policy import Policy
@@ -22,9 +22,6 @@ from callsheet._wire.api_errors import ApiError
 from callsheet._wire.tools import DECLARING_ITEMS, flatten, lists_in
 
 _ToolDefects = tuple[tuple[Rule, Defect], ...]
-
-# In bytes of JSON. The cache keeps its keys alive.
-_LARGEST_CACHED_TOOLS = 200_000
 
 
 class Ruling(NamedTuple):
@@ -177,7 +174,7 @@ def _finding_at(request: Turn | Errand | None, rule: Rule, defect: Defect, where
 
 def _defects_in(tools: list[Json], path: str) -> _ToolDefects:
     text = _text_of(tools)
-    if len(text) > _LARGEST_CACHED_TOOLS:
+    if len(text) > LONGEST_CACHED:
         return _detect_in_tools(text, path)
     return _detect_in_tools_once(text, path)
 

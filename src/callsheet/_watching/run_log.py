@@ -12,7 +12,7 @@ from itertools import pairwise
 from types import AsyncGeneratorType, CodeType, CoroutineType, FunctionType, GeneratorType
 from typing import Any, Protocol, Self
 
-from callsheet._json import Json, parse_or
+from callsheet._json import Json, parse_or, starts_as_json
 from callsheet._observed import Handler, HandlerRun
 from callsheet._relay.waiting import Flow, current_flow
 from callsheet._values import values_in
@@ -183,7 +183,7 @@ class _Running:
 def _copy_of(result: Any) -> Json:
     """A handler may have made JSON of its result already."""
     copy = plain_copy(result)
-    if isinstance(copy, str) and copy.startswith(("{", "[")):
+    if isinstance(copy, str) and starts_as_json(copy):
         return plain_copy(parse_or(copy, default=copy))
     return copy
 

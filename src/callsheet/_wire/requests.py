@@ -16,11 +16,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from callsheet._exchange import Items, Pool, Request
-from callsheet._json import Json, JsonObject, parse_or, too_deep
+from callsheet._json import LONGEST_CACHED, Json, JsonObject, parse_or, too_deep
 from callsheet._wire.endpoints import endpoint_of
 
 _CONVERSATIONS = 128  # More than this at once are still parsed right, but in full.
-_LONGEST_CACHED = 200_000
 _SPACE = re.compile(r"[ \t\r\n]*")
 _scan = json.JSONDecoder().raw_decode
 
@@ -66,7 +65,7 @@ class RequestParser:
         if index is None:
             text = content.decode()
             before, position = self._fields_before_input(text)
-            empty = _Tip(memoryview(b""), self._pool.fields(before), self._pool.empty, end=b"", fields={})
+            empty = _Tip(memoryview(b""), before, self._pool.empty, end=b"", fields={})
             tip = self._with_rest(empty, content, text, position)
         else:
             last = self._tips[index]
@@ -164,7 +163,7 @@ def _more_items(text: str, position: int, *, first: bool) -> tuple[list[Json], i
 
 def _fields_after_input(end: str) -> JsonObject:
     """A suite sends the same tools in test after test, and a fuzzer in run after run. They are parsed once."""
-    return _parse_end_once(end) if len(end) <= _LONGEST_CACHED else _parse_end(end)
+    return _parse_end_once(end) if len(end) <= LONGEST_CACHED else _parse_end(end)
 
 
 def _parse_end(end: str) -> JsonObject:

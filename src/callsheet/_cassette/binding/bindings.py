@@ -12,7 +12,6 @@ from callsheet._cassette.binding.made_values import (
     Made,
     MadeValues,
     Value,
-    escaped,
     made_today,
     name_in,
     spelt_like,
@@ -21,6 +20,7 @@ from callsheet._cassette.binding.made_values import (
 from callsheet._cassette.binding.parts import is_weekday_of, iso_times_in, parts_of, weekdays_of_fixed_dates
 from callsheet._cassette.binding.readings import find_readings, reading_of
 from callsheet._cassette.binding.tentative import Tentative
+from callsheet._json import escaped
 from callsheet._origins.stopwatch import Stamp
 
 _LOOKAHEAD = 20
@@ -221,10 +221,9 @@ class Bindings:
             if today is None and from_model and value.kind == "clock":
                 today = self._with_todays_part(value.text)
             if today is not None:
-                replacements[value] = escaped(today) if is_json and _may_need_escapes(value) else today
-        if len(values) > 1:
-            for weekday in list(weekdays_of_fixed_dates(self._recorded_values(text), replacements)):
-                replacements.pop(weekday, None)
+                replacements[value] = escaped(today) if is_json and not _is_escaped_already(value) else today
+        for weekday in list(weekdays_of_fixed_dates(self._recorded_values(text), replacements)):
+            replacements.pop(weekday, None)
         if not replacements:
             return text
         change = (text, *replacements.items())
@@ -267,11 +266,9 @@ def _values_in(text: str, made: MadeValues) -> list[Value]:
     return [*values, *find_readings(text, position, len(text))]
 
 
-def _may_need_escapes(value: Value) -> bool:
+def _is_escaped_already(value: Value) -> bool:
     """A path that was escaped in the recording is escaped by `spelt_like`."""
-    if value.kind == "path":
-        return value.text == value.key
-    return value.kind != "uuid"
+    return value.kind == "path" and value.text != value.key
 
 
 def _by_kind(values: Iterable[Value]) -> dict[str, list[Value]]:

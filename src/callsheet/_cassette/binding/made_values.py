@@ -1,6 +1,5 @@
 """The UUIDs, paths and ports that one run made, and where they stand in a text."""
 
-import json
 import os
 import re
 import threading
@@ -10,7 +9,7 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from callsheet._exchange import Items, RawExchange, Request
-from callsheet._json import Json, compact
+from callsheet._json import Json, compact, escaped
 from callsheet._origins import journal
 
 KINDS = ("uuid", "path", "port")
@@ -159,11 +158,6 @@ made_today = _MadeInThisProcess()
 def name_in(path: str) -> str:
     """Its last part, whichever system made it."""
     return re.split(r"[/\\]", path)[-1]
-
-
-def escaped(text: str) -> str:
-    """As it stands inside a JSON string."""
-    return json.dumps(text)[1:-1]
 
 
 def spelt_like(key: str, model: Value) -> str:

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 
 from callsheet._cassette.binding.bindings import Bindings
 from callsheet._exchange import Pool, RawExchange, Reply, Request
-from callsheet._json import Json, JsonObject, compact, parse_or, text_at
+from callsheet._json import Json, JsonObject, compact, parse_or, starts_as_json, text_at
 from callsheet._redaction import framing
 from callsheet._redaction.deltas import KeyPath, rejoin
 from callsheet._redaction.json_text import parse_container, respell
@@ -46,7 +46,7 @@ def request_for_today(recorded: Request, bindings: Bindings) -> Request:
     """The same, for a request to another service."""
 
     def changed(text: str) -> str:
-        return bindings.for_today(text, from_model=False, is_json=_is_json(text))
+        return bindings.for_today(text, from_model=False, is_json=starts_as_json(text))
 
     def in_url(part: re.Match[str]) -> str:
         plain = unquote(part[0])
@@ -67,12 +67,8 @@ def _other_body(recorded: RawExchange, bindings: Bindings) -> bytes | None:
     if other_api_path(recorded.url) and text_at(recorded.sent.fields, "model"):
         changed = _FromModel(bindings).text_of_body(text)
     else:
-        changed = bindings.for_today(text, from_model=False, is_json=_is_json(text))
+        changed = bindings.for_today(text, from_model=False, is_json=starts_as_json(text))
     return changed.encode(errors="surrogateescape")
-
-
-def _is_json(text: str) -> bool:
-    return text.lstrip().startswith(("{", "["))
 
 
 class _FromModel:
@@ -117,7 +113,7 @@ class _FromModel:
             return frame
         if "response" in frame:
             return type(frame)(frame, response=self._body(frame["response"]))
-        return self._object(frame, _keys_to_read(tuple(frame)))
+        return self._value(frame)
 
     def _frame_with(self, frame: str, event: Json) -> str:
         return framing.write_data(frame, self._value(event)) if isinstance(event, dict) else frame
@@ -147,7 +143,7 @@ class _FromModel:
 
     def _text(self, text: str) -> str:
         if text not in self._done:
-            self._done[text] = self._bindings.for_today(text, from_model=True, is_json=_is_json(text))
+            self._done[text] = self._bindings.for_today(text, from_model=True, is_json=starts_as_json(text))
         return self._done[text]
 
 

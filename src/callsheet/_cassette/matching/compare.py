@@ -148,7 +148,7 @@ class Comparison:
             self._remember_input(*unseen[-1], same)
             return True
 
-        place = _Place(("input",), enter(self._ignore.root, "input"), api_request)
+        place = self._root(api_request, any_host=True).at("input")
         in_order = _in_recorded_order([was.item for was, _ in unseen], [now.item for _, now in unseen])
         for (recorded, sent), item in zip(unseen, in_order, strict=True):
             if same and recorded.item is not item:

@@ -26,7 +26,7 @@ class Aliases:
                 self._twins.update(dict.fromkeys(ids, ids))
         self._recorded_ids: dict[str, str] = {}
 
-    def readings(self, sent: Request) -> Iterator[Request]:
+    def guesses(self, sent: Request) -> Iterator[Request]:
         """`sent`, as it might have been recorded."""
         sent_id = self._id_with_twins(sent)
         if sent_id is None:
@@ -39,10 +39,10 @@ class Aliases:
                 if twin not in taken:
                     yield _renamed(sent, sent_id, twin)
 
-    def bind(self, sent: Request, reading: Request) -> None:
-        """This reading has matched, so the conversation's later requests are read in the same way."""
+    def bind(self, sent: Request, guess: Request) -> None:
+        """This guess has matched, so the conversation's later requests are read in the same way."""
         if sent_id := self._id_with_twins(sent):
-            self._recorded_ids[sent_id] = conversation_of(reading) or sent_id
+            self._recorded_ids[sent_id] = conversation_of(guess) or sent_id
 
     def _id_with_twins(self, sent: Request) -> str | None:
         if not self._twins:

@@ -75,12 +75,12 @@ class Player:
 
     def play(self, sent: Request, sender: Sender) -> int | None:
         """The index of the exchange that answers `sent`, which is then used up."""
-        for reading in self._aliases.readings(sent):
-            index = self._find_identical(reading)
+        for guess in self._aliases.guesses(sent):
+            index = self._find_identical(guess)
             if index is None:
-                index = self._first_match(reading, sender, self._candidates(reading))
+                index = self._first_match(guess, sender, self._candidates(guess))
             if index is not None:
-                self._aliases.bind(sent, reading)
+                self._aliases.bind(sent, guess)
                 self._use_up(index)
                 return index
         return None
@@ -104,11 +104,11 @@ class Player:
 
     def can_likely_play(self, sent: Request, sender: Sender) -> bool:
         """It is often asked in vain, so it does not search the whole cassette."""
-        for reading in self._aliases.readings(sent):
-            if self._find_identical(reading) is not None:
+        for guess in self._aliases.guesses(sent):
+            if self._find_identical(guess) is not None:
                 return True
-            likely = islice(self._candidates(reading), 2 * _NEXT_FEW)
-            if self._first_match(reading, sender, likely, binds=False) is not None:
+            likely = islice(self._candidates(guess), 2 * _NEXT_FEW)
+            if self._first_match(guess, sender, likely, binds=False) is not None:
                 return True
         return False
 
@@ -149,9 +149,9 @@ class Player:
         comparison = Comparison(self._ignore, self._redactor, self.exchanges, self.bindings, self._redactor.learn_value)
         self.bindings.begin_comparison(None, None)
         for recorded, sent in played:
-            reading = next(self._aliases.readings(sent))
-            if not comparison.same(recorded, reading, any_host=True):  # It stopped at the first difference.
-                list(comparison.differences(recorded, reading, any_host=True))
+            guess = next(self._aliases.guesses(sent))
+            if not comparison.same(recorded, guess, any_host=True):  # It stopped at the first difference.
+                list(comparison.differences(recorded, guess, any_host=True))
         self.bindings.tentative.undo()
 
     def _find_identical(self, sent: Request) -> int | None:
@@ -183,16 +183,13 @@ class Player:
     def _first_match(
         self, sent: Request, sender: Sender, candidates: Iterable[int], *, binds: bool = True
     ) -> int | None:
-        tentative = self.bindings.tentative
-        for index in candidates:
-            if self._matches(index, sent, sender):
-                if binds:
-                    tentative.keep()
-                else:
-                    tentative.undo()
-                return index
-        tentative.undo()
-        return None
+        matching = (index for index in candidates if self._matches(index, sent, sender))
+        first = next(matching, None)
+        if binds and first is not None:
+            self.bindings.tentative.keep()
+        else:
+            self.bindings.tentative.undo()
+        return first
 
     def _matches(self, index: int, sent: Request, sender: Sender) -> bool:
         recorded = self.exchanges[index].sent

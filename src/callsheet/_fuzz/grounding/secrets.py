@@ -3,9 +3,8 @@
 import os
 import re
 
-from callsheet import _settings
+from callsheet._fuzz.snippets import new_redactor
 from callsheet._redaction import credentials
-from callsheet._redaction.redactor import Redactor
 from callsheet._wire.items import REDACTED
 
 _SHORTEST_PART = 8
@@ -14,7 +13,7 @@ _SHORTEST_SECRET = 4
 
 class SecretFilter:
     def __init__(self) -> None:
-        self._redactor = Redactor(_settings.current().redact)
+        self._redactor = new_redactor()
         self._variables_seen: set[tuple[str, str]] = set()
         self._secrets: list[str] = []
         self._verdicts: dict[str, bool] = {}

@@ -8,6 +8,7 @@ from typing import Any
 
 from callsheet._fuzz.grounding.attempts import Target
 from callsheet._fuzz.grounding.words import number_in
+from callsheet._fuzz.sampling import evenly_sampled
 from callsheet._json import Json, JsonObject, fingerprint
 from callsheet._values import Scalar
 
@@ -140,7 +141,7 @@ class Shape:
 
     def _by_slot(self, samples: list[JsonObject]) -> dict[Slot, list[Json]]:
         distinct: dict[Slot, dict[str, Json]] = defaultdict(dict)
-        for sample in [self._generator.typical(), *samples[:: len(samples) // _MOST_SAMPLES + 1]]:
+        for sample in [self._generator.typical(), *evenly_sampled(samples, _MOST_SAMPLES)]:
             for slot, value in islice(nodes_of(sample), _MOST_SLOTS):
                 values = distinct[_general(slot)]
                 if len(values) < _MOST_OF_A_SLOT and len(spelling := fingerprint(value)) <= _LONGEST_SAMPLE:

@@ -17,6 +17,7 @@ from callsheet._fuzz.options import Raises, checked_raises, checked_timeout
 from callsheet._fuzz.profile import key_for
 from callsheet._fuzz.reach.result import Reach
 from callsheet._fuzz.recordings import Recordings
+from callsheet._fuzz.sampling import evenly_sampled
 from callsheet._fuzz.sources import Drawn, Listed
 from callsheet._fuzz.survey import MustReach, Survey
 from callsheet._fuzz.trials import Found
@@ -180,9 +181,7 @@ def _known_arguments(generator: Generator, survey: Survey) -> Iterator[JsonObjec
 def _awkward_arguments(generator: Generator, max_examples: int) -> Iterator[JsonObject]:
     __tracebackhide__ = True
     if max_examples >= _QUICK_RUN:
-        awkward = generator.awkward()
-        stride = len(awkward) // (_AWKWARD_PER_EXAMPLE * max_examples) + 1
-        yield from awkward[::stride]
+        yield from evenly_sampled(generator.awkward(), _AWKWARD_PER_EXAMPLE * max_examples)
 
 
 def _conclude(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice, product
 
-from callsheet._fuzz.loop.known_scripts import evenly_sampled
+from callsheet._fuzz.sampling import evenly_sampled
 from callsheet._json import Json, JsonObject, compact
 from callsheet._schema.generator import Generator
 

@@ -3,17 +3,16 @@
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, islice, product
 from math import ceil
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from callsheet._fuzz.loop.discovery import FEW_TOOLS, Stage
+from callsheet._fuzz.sampling import evenly_sampled
 from callsheet._simulator.failures import Disconnect, Interrupt
 from callsheet._simulator.faults import MOST_EVENTS, faulty_scripts, long_turn
 from callsheet._simulator.parts import Call, Part, Reasoning
 from callsheet._simulator.script import Move, calls_in, is_endless
 from callsheet._simulator.strategy import TEXTS
 from callsheet._simulator.tools import PlayableTool
-
-T = TypeVar("T")
 
 _CALLS_AT_ONCE = 3
 _ARGUMENTS_IN_ALL = 240  # Shared among the tools. `fuzz_handler` is the thorough search of arguments.
@@ -192,8 +191,3 @@ def _varied_calls(tools: Sequence[PlayableTool]) -> Iterator[Call]:
     """Two calls to the first tool and one to each of the others, over and over."""
     first, *others = tools
     return cycle([first.typical, first.untypical, *(tool.typical for tool in others)])
-
-
-def evenly_sampled(values: list[T], most: int) -> list[T]:
-    stride = len(values) // (most + 1) + 1
-    return values[::stride]

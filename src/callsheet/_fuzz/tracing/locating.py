@@ -12,12 +12,12 @@ The choice may be only the last step of a handler, as `bank.refund` is of `handl
 callers that is named after the tool, or after its arguments, takes its place.
 """
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from callsheet._fuzz.tracing.lookout import Invocation, name_key
+from callsheet._json import escaped
 from callsheet._watching.stand_in_code import parameters_of
 
 
@@ -155,7 +155,7 @@ class _Evidence:
 
 def _shows_in(output: str, values: set[str]) -> bool:
     """The output may be JSON, in which quotes and other alphabets are escaped."""
-    return any(value in output or json.dumps(value)[1:-1] in output for value in values if value)
+    return any(value in output or escaped(value) in output for value in values if value)
 
 
 def _callers_of(invocation: Invocation) -> Iterator[Invocation]:

@@ -1,11 +1,10 @@
 """Each call is answered with its own result."""
 
-import json
 import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from callsheet._json import Json, fingerprint, parse_or
+from callsheet._json import Json, escaped, fingerprint, parse_or
 from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
 from callsheet._observed import Habits
 from callsheet._rules.handlers.evidence import as_written, may_be_respelt, turn_from
@@ -52,7 +51,7 @@ class _Answer:
         """Whether the output holds a value whole, and not as a part of a word or a number."""
         if value in self.sent:
             return True
-        spellings = (value, json.dumps(value)[1:-1])
+        spellings = (value, escaped(value))
         found = (spelling for spelling in spellings if spelling in self._as_one_text)
         return any(re.search(rf"(?<![\w.]){re.escape(each)}(?!\.?\w)", self._as_one_text) for each in found)
 

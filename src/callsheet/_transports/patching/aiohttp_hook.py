@@ -18,7 +18,7 @@ from aiohttp.connector import Connection
 from callsheet._exchange import Reply
 from callsheet._relay import failures
 from callsheet._relay.messages import Answer
-from callsheet._relay.reading import Reading
+from callsheet._relay.playhead import Playhead
 from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due_async
 from callsheet._transports.patching.patches import Patch
@@ -41,7 +41,7 @@ class _Live(NamedTuple):
 _live: ContextVar[_Live | None] = ContextVar("callsheet_aiohttp", default=None)
 """aiohttp connects, sends and reads the reply in three calls, all from one task."""
 
-_followed: ContextVar[tuple[Connection, Reading] | None] = ContextVar("callsheet_aiohttp_stream", default=None)
+_followed: ContextVar[tuple[Connection, Playhead] | None] = ContextVar("callsheet_aiohttp_stream", default=None)
 """The same, for a simulated stream."""
 
 
@@ -65,7 +65,7 @@ def aiohttp_patches() -> Iterator[Patch]:
             decision = ask(relay, request.method, url, request.headers, content, through_aiohttp=True)
             if isinstance(decision, Answer):
                 connection = await _play(decision, connector, request)
-                _followed.set((connection, decision.reading) if decision.reading else None)
+                _followed.set((connection, decision.playhead) if decision.playhead else None)
                 return connection
             tap = decision.tap
         with _noting_errors(tap, request, connected=False), going_live(url):
@@ -140,20 +140,20 @@ async def _copy_reply(response: aiohttp.ClientResponse, tap: Tap) -> None:
         response.content.feed_eof()
 
 
-def _follow(response: aiohttp.ClientResponse, reading: Reading) -> None:
+def _follow(response: aiohttp.ClientResponse, playhead: Playhead) -> None:
     # Without this private method the body stays as it is, and counts as unread, so that the app is never blamed.
     if hasattr(aiohttp.StreamReader, "_wait"):
-        response.content = _Piecewise(reading)
+        response.content = _Piecewise(playhead)
 
 
 class _Piecewise(aiohttp.StreamReader):
     """A body whose next piece comes just when the app waits for it."""
 
-    def __init__(self, reading: Reading) -> None:
+    def __init__(self, playhead: Playhead) -> None:
         loop = asyncio.get_running_loop()
         super().__init__(ResponseHandler(loop), limit=_NO_LIMIT, loop=loop)
-        self._pieces = reading.pieces()
-        self._whole = reading.whole
+        self._pieces = playhead.pieces()
+        self._whole = playhead.whole
 
     async def _wait(self, func_name: str) -> None:
         piece = next(self._pieces, None)

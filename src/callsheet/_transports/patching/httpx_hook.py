@@ -13,7 +13,7 @@ from callsheet._exchange import CANCELLED, Reply
 from callsheet._relay import failures
 from callsheet._relay.messages import Answer, Forward
 from callsheet._relay.pacing import comes_all_at_once, seconds_to_be_cancelled, start_of_last_piece
-from callsheet._relay.reading import Reading
+from callsheet._relay.playhead import Playhead
 from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due, wait_until_due_async
 from callsheet._transports.patching.scopes import LEFT_ALONE, ask, going_live, relay_for
@@ -102,10 +102,10 @@ class Hook:
         reply = answer.reply
         if reply.status is None:
             raise self._error(reply)
-        content = b"" if answer.reading else reply_content(reply)
+        content = b"" if answer.playhead else reply_content(reply)
         headers = reply.headers
-        if answer.reading:
-            stream = self._followed(answer, answer.reading, self._error)
+        if answer.playhead:
+            stream = self._followed(answer, answer.playhead, self._error)
         elif reply.error:
             stream = self._played(answer, content, lambda: self._error(reply))
         elif answer.overrun:
@@ -184,22 +184,22 @@ class _Played:
 class _Followed:
     """A simulated stream, handed over piece by piece. The last piece may be held back."""
 
-    def __init__(self, answer: Answer, reading: Reading, error_for: Callable[[Reply], BaseException]) -> None:
+    def __init__(self, answer: Answer, playhead: Playhead, error_for: Callable[[Reply], BaseException]) -> None:
         self._answer = answer
-        self._reading = reading
+        self._playhead = playhead
         self._error_for = error_for
 
     def __iter__(self) -> Iterator[bytes]:
         __tracebackhide__ = True
-        pieces = self._reading.pieces()
-        yield from islice(pieces, self._reading.count - 1)
+        pieces = self._playhead.pieces()
+        yield from islice(pieces, self._playhead.count - 1)
         wait_until_due(self._answer)
         yield from self._ending(pieces)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         __tracebackhide__ = True
-        pieces = self._reading.pieces()
-        for piece in islice(pieces, self._reading.count - 1):
+        pieces = self._playhead.pieces()
+        for piece in islice(pieces, self._playhead.count - 1):
             yield piece
         if self._answer.hold:
             await wait_until_due_async(self._answer)
@@ -209,11 +209,11 @@ class _Followed:
     def _ending(self, last_piece: Iterator[bytes]) -> Iterator[bytes]:
         __tracebackhide__ = True
         yield from last_piece
-        if self._reading.whole.error:
-            raise self._error_for(self._reading.whole)
+        if self._playhead.whole.error:
+            raise self._error_for(self._playhead.whole)
 
     def close(self) -> None:
-        self._reading.is_closed = True
+        self._playhead.is_closed = True
 
     async def aclose(self) -> None:
         self.close()

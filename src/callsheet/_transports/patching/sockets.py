@@ -9,7 +9,7 @@ import os
 import socket
 import ssl
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
@@ -49,11 +49,10 @@ def socket_patches() -> Iterator[Patch]:
     if uvloop := optional_module("uvloop"):
         yield uvloop.Loop, "create_connection", _checking_uvloop(uvloop.Loop.create_connection)
         writers = writers + _writers_of(uvloop.loop)
-    midway: _Midway = {}
+    check_write = partial(_check_write, {})
     for owner, name in writers:
         if hasattr(owner, name):  # Windows has no `sendmsg`.
-            checking = _checking_pieces if name in _TAKE_MANY_PIECES else _checking_writes
-            yield owner, name, checking(getattr(owner, name), midway)
+            yield owner, name, overhearing(check_write, name, getattr(owner, name))
 
 
 @cache
@@ -113,29 +112,28 @@ def _check_address(host: str, port: int) -> None:
         _refuse(f"a connection to the model's server at {authority}", f"tcp://{authority}", {})
 
 
-def _checking_writes(original: Callable[..., Any], midway: _Midway) -> Callable[..., Any]:
+def overhearing(on_write: Callable[[Any, Data], None], name: str, original: Callable[..., Any]) -> Callable[..., Any]:
+    """A stand-in for the method `name`. `on_write` is given the connection, and what is about to be written on it."""
+
     def write(connection: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        _check_write(connection, data, midway)
+        if isinstance(data, Data):
+            on_write(connection, data)
         return original(connection, data, *args, **kwargs)
 
-    return write
-
-
-def _checking_pieces(original: Callable[..., Any], midway: _Midway) -> Callable[..., Any]:
-    def write(connection: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
+    def write_pieces(connection: Any, data: Any, *args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
         pieces = list(data)  # An iterator can be read only once.
         if all(isinstance(piece, Data) for piece in pieces):
-            _check_write(connection, b"".join(pieces), midway)
+            on_write(connection, b"".join(pieces))
         return original(connection, pieces, *args, **kwargs)
 
-    return write
+    return write_pieces if name in _TAKE_MANY_PIECES else write
 
 
-def _check_write(connection: Any, data: object, midway: _Midway) -> None:
+def _check_write(midway: _Midway, connection: Any, data: Data) -> None:
     __tracebackhide__ = True
-    if not isinstance(data, Data) or is_going_live():
+    if is_going_live():
         return
     heads, progress = heads_in(data, midway.get(id(connection), BETWEEN_REQUESTS))
     for head in heads:

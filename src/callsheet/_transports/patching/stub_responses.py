@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 from vcr.stubs import VCRHTTPResponse
 
 from callsheet._exchange import Reply
-from callsheet._relay.reading import Reading
+from callsheet._relay.playhead import Playhead
 from callsheet._wire.bodies import reason_of, reply_content
 from callsheet._wire.recompression import compressed
 
@@ -22,10 +22,10 @@ def response_for(reply: Reply, url: str, *, may_be_compressed: bool) -> Any:
     return VCRHTTPResponse(_for_vcrpy(reply, headers, content), url)
 
 
-def followed_response_for(reading: Reading, url: str) -> Any:
+def followed_response_for(playhead: Playhead, url: str) -> Any:
     """A simulated stream, which notes how far it is read."""
-    response = _Followed(_for_vcrpy(reading.whole, dict(reading.whole.headers), reply_content(reading.whole)), url)
-    response.reading = reading
+    response = _Followed(_for_vcrpy(playhead.whole, dict(playhead.whole.headers), reply_content(playhead.whole)), url)
+    response.playhead = playhead
     return response
 
 
@@ -47,7 +47,7 @@ def _for_vcrpy(reply: Reply, headers: dict[str, str], content: bytes) -> dict[st
 def _noting_position(name: str) -> Any:
     def read(response: "_Followed", *args: Any, **kwargs: Any) -> Any:
         result = getattr(VCRHTTPResponse, name)(response, *args, **kwargs)
-        response.reading.reach(response.tell())
+        response.playhead.reach(response.tell())
         return result
 
     return read
@@ -56,7 +56,7 @@ def _noting_position(name: str) -> Any:
 class _Followed(VCRHTTPResponse):  # type: ignore[misc]
     """As on a live connection, a read that takes whatever has come gets one piece, and not the whole body."""
 
-    reading: Reading
+    playhead: Playhead
 
     read = _noting_position("read")
     readinto = _noting_position("readinto")
@@ -64,7 +64,7 @@ class _Followed(VCRHTTPResponse):  # type: ignore[misc]
     readlines = _noting_position("readlines")
 
     def read1(self, amt: int | None = None, decode_content: object = None) -> bytes:
-        available = self.reading.left_in_piece(self.tell())
+        available = self.playhead.left_in_piece(self.tell())
         piece: bytes = self.read(available if amt is None or amt < 0 else min(amt, available))
         return piece
 
@@ -74,7 +74,7 @@ class _Followed(VCRHTTPResponse):  # type: ignore[misc]
 
     @property
     def data(self) -> Any:
-        self.reading.finish()
+        self.playhead.finish()
         return super().data
 
 

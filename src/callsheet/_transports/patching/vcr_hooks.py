@@ -336,10 +336,10 @@ def _play(answer: Answer, url: str, preloads: bool | None) -> Any:
     __tracebackhide__ = True
     reply = answer.reply
     wait_until_due(answer)
-    if answer.reading:
+    if answer.playhead:
         if not preloads and not reply.error:
-            return followed_response_for(answer.reading, url)
-        answer.reading.finish()
+            return followed_response_for(answer.playhead, url)
+        answer.playhead.finish()
     if reply.status is not None and not reply.error:
         return response_for(reply, url, may_be_compressed=preloads is None)
     error = failures.error_for(reply, failures.PlayedFailure)

@@ -97,8 +97,8 @@ async def _content_of(peer: Peer, outgoing: Outgoing) -> bytes | None:
 
 async def _play(peer: Peer, answer: Answer) -> None:
     reply = answer.reply
-    if answer.reading:
-        answer.reading.finish()  # We can't see how far another process reads.
+    if answer.playhead:
+        answer.playhead.finish()  # We can't see how far another process reads.
     content = reply_content(reply)
     if reply.status is None or comes_all_at_once(reply) or not (reply.error or answer.hold or answer.overrun):
         is_due = not answer.hold or await _has_become_due(answer)

@@ -57,17 +57,17 @@ class _Playing:
 
     def take(self) -> bytes:
         frame = self.frames[self.taken]
-        if self.answer.reading:
-            self.answer.reading.reach_event(self.taken)
+        if self.answer.playhead:
+            self.answer.playhead.reach_event(self.taken)
         self.taken += 1
         return to_bytes(frame) if isinstance(frame, str) else encoded(frame)
 
     def finish(self, *, is_whole: bool) -> None:
-        reading = self.answer.reading
-        if reading and is_whole:
-            reading.finish()
-        elif reading:
-            reading.is_closed = True
+        playhead = self.answer.playhead
+        if playhead and is_whole:
+            playhead.finish()
+        elif playhead:
+            playhead.is_closed = True
         if self.answer.hold:
             self.answer.hold.finish()
 

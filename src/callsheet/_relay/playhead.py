@@ -13,7 +13,7 @@ from callsheet._wire.events import TERMINAL, Frame, event_of, final_response, re
 _ENDINGS = TERMINAL | {"error"}  # The SDK raises at an error, so it never reads the event that follows.
 
 
-class Reading:
+class Playhead:
     """A stream in a few pieces. Each starts with an event that matters, so an app that takes a piece has seen that one.
 
     To hand over each event by itself would tell no more, and would slow every turn.
