@@ -56,7 +56,8 @@ def owner_of(module: str, file: str) -> Owner:
         return "ours"
     if not {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts):
         return "library"
-    if file.startswith(_STDLIB):
+    builds_a_named_tuple = file == "<string>" and module.startswith("namedtuple_")
+    if file.startswith(_STDLIB) or builds_a_named_tuple:
         return "stdlib"
     return "user"
 

@@ -10,6 +10,7 @@ import sys
 import textwrap
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import anyio.to_thread
 import pytest
@@ -427,3 +428,18 @@ def by_a_thread(user, pin):
 def test_what_a_handler_hands_on_is_traced_too(handler):
     with pytest.raises(FuzzFailure, match="Planted"):
         quick_handler(handler)
+
+
+class Claim(NamedTuple):
+    order: str
+
+
+def test_the_constructor_of_a_named_tuple_is_no_handler():
+    ledger = []
+
+    def dispatch(name, arguments):
+        ledger.extend(Claim(**arguments) for _ in ("debit", "credit"))
+        return "noted"
+
+    reach = quick_loop(lambda: ask([REFUND], dispatch))
+    assert "found no function for refund" in str(reach)

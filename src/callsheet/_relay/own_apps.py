@@ -90,7 +90,7 @@ class AppFinder:
         return found
 
     def _requests_behind(self, master: Master) -> list[_LocalRequest]:
-        """The requests that may have caused a request from code which works for `master`."""
+        """Those that may have caused a request from code which works for `master`."""
         self._unfinished = [local for local in self._unfinished if not local.tap.is_over]
         if master == "test":
             return [local for local in self._unfinished if local.was_handed_off]

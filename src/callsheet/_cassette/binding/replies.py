@@ -113,7 +113,8 @@ class _FromModel:
             return frame
         if "response" in frame:
             return type(frame)(frame, response=self._body(frame["response"]))
-        return self._value(frame)
+        changed: JsonObject = self._value(frame)
+        return changed
 
     def _frame_with(self, frame: str, event: Json) -> str:
         return framing.write_data(frame, self._value(event)) if isinstance(event, dict) else frame
