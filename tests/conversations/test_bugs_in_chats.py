@@ -11,7 +11,7 @@ import openai
 import pytest
 from chats import AsyncChat, ChainedChat, Chat, book, calls_in, client, failure_of, output_for, pasted_test
 
-from callsheet import LoopViolation
+from callsheet import LoopViolation, Slow
 
 pytestmark = pytest.mark.slow
 
@@ -377,6 +377,59 @@ def test_a_race_between_two_requests_is_found():
         pasted_test(failure, chat=ChecksAlongside)()
 
 
+class ChecksOnAThread(Chat):
+    """It counts on having its verdict by the time that the answer is there."""
+
+    question = "Is this polite?"
+    lags = (0, 0.02)
+    """How late the check and the message are sent."""
+
+    def say(self, text):
+        verdicts = []
+        check_lag, own_lag = self.lags
+
+        def check():
+            time.sleep(check_lag)
+            verdicts.append(self.create({"model": "gpt-5.5", "input": f"{self.question} {text}"}))
+
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(check)
+            time.sleep(own_lag)
+            super().say(text)
+            return verdicts[0]
+
+
+def test_a_race_between_the_requests_of_threads_is_pasted_with_its_order(monkeypatch):
+    failure = failure_of(ChecksOnAThread, faults=["reorder"], messages=["Hi."])
+    assert failure.example == [Slow(on="Is this polite? Hi.")]
+    assert "this response came after those beside it" in str(failure)
+    for lags in [(0, 0.02), (0.001, 0), (0, 0)] * 3:
+        monkeypatch.setattr(ChecksOnAThread, "lags", lags)
+        with pytest.raises(IndexError):
+            pasted_test(failure, chat=ChecksOnAThread)()
+
+
+def test_a_race_of_requests_that_was_met_by_luck_is_pasted_with_its_order():
+    class Unlucky(ChecksOnAThread):
+        lags = (0.1, 0)
+
+    failure = failure_of(Unlucky, faults=False, messages=["Hi."])
+    assert failure.example == [Slow(on="Is this polite? Hi.")]
+    Unlucky.lags = (0, 0.02)
+    with pytest.raises(IndexError):
+        pasted_test(failure, chat=Unlucky)()
+
+
+def test_no_part_of_a_secret_picks_a_slow_request(monkeypatch):
+    secret = "Zq81-" + "x7Kp2Lm9" * 6
+    monkeypatch.setenv("BOX_OFFICE_TOKEN", secret)
+
+    class Tells(ChecksOnAThread):
+        question = f"Check with {secret}:"
+
+    assert secret[:12] not in str(failure_of(Tells, faults=["reorder"], messages=["Hi."]))
+
+
 def test_a_chat_that_runs_a_tool_and_never_tells_the_model_is_not_taken_for_one_that_asks_first():
     class OneRequestForEachMessage(Chat):
         def loop(self):
@@ -400,6 +453,8 @@ def test_a_bug_behind_a_circuit_breaker_is_found():
         def tidy_up(self):
             pass
 
-    report = str(failure_of(Breaker, faults=["interrupt"]))
-    assert report.startswith("missing-tool-output")
-    assert "an hour passed before its next message" in report
+    failure = failure_of(Breaker, faults=["interrupt"])
+    assert str(failure).startswith("missing-tool-output")
+    assert "an hour passed before its next message" in str(failure)
+    with pytest.raises(LoopViolation, match="missing-tool-output"):
+        pasted_test(failure, chat=Breaker)()

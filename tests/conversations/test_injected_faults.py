@@ -331,3 +331,37 @@ def test_a_fault_that_could_not_be_played_is_an_error(cassette):
         run.say(AsyncChat().say, "Hi.")
     with pytest.raises(TypeError, match="only the Run of `simulate`"), use_cassette(cassette, "record") as run:
         run.say(Chat().say, "Hi.")
+
+
+def test_a_slow_part_with_text_holds_up_no_turn_and_is_missed_if_no_request_has_it():
+    with simulate([Slow(on="refund"), "First."]) as run:
+        assert Chat().say("Hi.") == "First."
+    assert "no request held that text" in next(each for each in run.findings if each.rule == "unplayed-script").message
+    with pytest.raises(AssertionError, match="no request held its text"), simulate([Slow(on="refund")]):
+        Chat().say("Hi.")
+
+
+@pytest.mark.parametrize(
+    ("mistake", "says"),
+    [
+        (lambda: Slow(on=""), "Slow takes some text"),
+        (lambda: simulate([[Slow(on="Hi"), "Done."]]), "can't be in a list of parts"),
+        (lambda: simulate(pause=-1), "pause is a number of seconds"),
+        (lambda: simulate(pause="1h"), "pause is a number of seconds"),
+    ],
+)
+def test_a_bad_slow_part_or_pause_is_refused(mistake, says):
+    with pytest.raises((TypeError, ValueError), match=says):
+        mistake()
+
+
+def test_a_pause_follows_only_a_message_that_failed():
+    hours = []
+    began = time.time()
+    with simulate(["Hello.", HttpError(500), "Back."], pause=3600) as run:
+        send = Chat().say
+        for text in ("One.", "Two.", "Three."):
+            run.say(send, text)
+            hours.append(round((time.time() - began) / 3600))
+    assert hours == [0, 1, 1]
+    assert time.time() - began < 600

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -287,6 +288,31 @@ class HasACircuitBreaker(Chat):
 class HasABreakerThatRaises(HasACircuitBreaker):
     def turn_away(self):
         raise ConnectionError("the circuit is open")
+
+
+def test_a_breaker_that_keeps_real_time_is_not_judged():
+    timers = []
+
+    class OnATimer(Chat):
+        is_open = False
+
+        def say(self, text):
+            if self.is_open:
+                return "Please try again in a minute."
+            try:
+                return super().say(text)
+            except openai.InternalServerError:
+                self.is_open = True
+                timers.append(threading.Timer(60, setattr, [self, "is_open", False]))
+                timers[-1].start()
+                raise
+
+    try:
+        reach = fuzz_conversation(lambda: OnATimer().say, faults=["server-error"], max_examples=0, max_rounds=1)
+    finally:
+        for timer in timers:
+            timer.cancel()
+    assert "a message that was turned away was not judged, since the app has another thread that waits" in str(reach)
 
 
 @suspect()

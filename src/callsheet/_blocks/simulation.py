@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import partial
 
 from callsheet._blocks.block import Block, Options, Run, WithStatement
 from callsheet._blocks.polling.pace import Pace
@@ -12,6 +13,7 @@ from callsheet._relay.simulated_source import SimulatedSource
 from callsheet._rules.catalogue import ON_HANDLERS
 from callsheet._simulator.director import Answerer, Director
 from callsheet._simulator.parts import Running
+from callsheet._simulator.runaway import MOST_SLEPT
 from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_stuck, moves_of, parts_of
 from callsheet._simulator.tools import Toolbox
 from callsheet._watching.handlers import Definition, KnownHandlers, NamedHandlers, checked_handlers
@@ -28,6 +30,7 @@ def simulate(
     passthrough: Iterable[str] = (),
     handlers: NamedHandlers | None = None,
     serve: bool = False,
+    pause: float = 0,
 ) -> AbstractContextManager[Run, None]:
     """Have a simulated model play a script in a `with` block, and check the tool loop at the end.
 
@@ -46,8 +49,11 @@ def simulate(
         handlers: The functions to watch, by tool. Each may also be an address, such as "shop:Catalogue.renew". The
             rules on handlers then fail the test.
         serve: Start a loopback server for the block, and point `OPENAI_BASE_URL` at it, for apps in other processes.
+        pause: Seconds by which the app's clocks jump after a message of `run.say` that failed, or that a fault hit.
     """
     __tracebackhide__ = True
+    if type(pause) not in (int, float) or not 0 <= pause <= MOST_SLEPT:
+        raise ValueError(f"pause is a number of seconds, up to a year, not {pause!r:.80}")
     moves = moves_of(script)
     definitions = checked_handlers(handlers)
     for call in (call for move in moves for call in calls_in(move)):
@@ -58,17 +64,22 @@ def simulate(
         options = Options(allow=allow, deny=deny, passthrough=passthrough, serve=serve)
         if definitions:
             options.policy = options.policy.denying(ON_HANDLERS)
-        return _Simulation(moves, answer, options, definitions)
+        return _Simulation(moves, answer, options, definitions, pause)
 
     return WithStatement(make_block)
 
 
 class _Simulation(Block):
     def __init__(
-        self, moves: list[Move], answer: Answerer | None, options: Options, definitions: dict[str, Definition]
+        self,
+        moves: list[Move],
+        answer: Answerer | None,
+        options: Options,
+        definitions: dict[str, Definition],
+        pause: float,
     ) -> None:
         self._definitions = definitions
-        self._may_get_stuck = any(map(is_stuck, moves))
+        self._moves_clocks = bool(pause) or any(map(is_stuck, moves))
         self._toolbox = toolbox = Toolbox()
         self._director = director = Director(moves, answer)
         log = Log(options.redactor)
@@ -81,8 +92,9 @@ class _Simulation(Block):
         source: SimulatedSource
         self._pace: Pace | None = None
         """With one, the app need not wait between its polls."""
-        if any(isinstance(part, Running) for move in moves for part in parts_of(move)):
+        if pause or any(isinstance(part, Running) for move in moves for part in parts_of(move)):
             self._pace = Pace()
+            backstage.on_setback = partial(self._pace.let_pass, pause)
             source = PacedSource(log, options.policy, director, toolbox, backstage, self._pace, only_api=False)
         else:
             source = SimulatedSource(log, options.policy, director, toolbox, backstage, only_api=False)
@@ -93,7 +105,7 @@ class _Simulation(Block):
         with ExitStack() as stack:
             stack.enter_context(super().active(ambient=ambient))
             if self._pace is not None:
-                stack.enter_context(self._pace.active(self.relay, moves_clocks=self._may_get_stuck))
+                stack.enter_context(self._pace.active(self.relay, moves_clocks=self._moves_clocks))
             if self._definitions:
                 stack.enter_context(self._watching())
             yield

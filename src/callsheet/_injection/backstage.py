@@ -16,9 +16,9 @@ from callsheet._relay.messages import Hold
 from callsheet._relay.waiting import Flow, Wait, current_flow
 from callsheet._simulator.director import Director, Step
 from callsheet._simulator.failures import Interrupt
-from callsheet._simulator.fault_names import fault_in, interrupts
-from callsheet._simulator.parts import Call, Slow
-from callsheet._simulator.script import is_endless, parts_of
+from callsheet._simulator.fault_names import SLOW_RESPONSE, fault_in, interrupts
+from callsheet._simulator.parts import Call
+from callsheet._simulator.script import is_endless
 from callsheet._simulator.unplayed import idle_handler, unplayed_fault
 from callsheet._watching.handlers import KnownHandlers
 from callsheet._watching.run_log import RunLog
@@ -36,8 +36,11 @@ class Backstage:
         """That of the latest message."""
         self.askers: set[Flow] = set()
         """Each that has sent a request."""
+        self.askers_of_steps: list[Flow] = []
         self.has_concurrent_requests = False
         self.habits = habits
+        self.on_setback: Callable[[], None] = lambda: None
+        """Hears that a message has ended which failed, or which a fault hit."""
         self.let_off: dict[str, str] = {}
         """Each class of error with which a framework gave up on purpose, and the fault at which it did."""
         self._director = director
@@ -70,8 +73,15 @@ class Backstage:
         name = None if error is None else type(error).__name__
         self.messages[-1] = replace(self.messages[-1], ended=len(self._log.passages), error=name)
         self.handler_faults.disarm()
+        if not self.has_recovered:
+            self.on_setback()
         if any(is_endless(step.move) for step in self.steps_by_message()[-1]):
             self._director.pending.clear()  # The model calls for ever only on this question.
+
+    @property
+    def has_recovered(self) -> bool:
+        """Whether the latest message met no fault, and ended in no error."""
+        return not self.faults_of_latest_message() and self.messages[-1].error is None
 
     def steps_by_message(self) -> list[list[Step]]:
         """Those before the first message are left out. A block in which nobody has said one counts as one."""
@@ -126,10 +136,10 @@ class Backstage:
         self.handler_faults.note_step(step, exchange)
         if isinstance(step.move, Interrupt):
             self._hold = _Hold(self._interrupting)
-        elif Slow() in parts_of(step.move):
+        elif step.is_slow:
             self._hold = _Hold(self._overtaken_after(exchange))
         is_worth_noting = self.messages or self._hold is not None
-        if is_worth_noting and (fault := fault_in(step.move, step.offer.tool_for)):
+        if is_worth_noting and (fault := _fault_of(step)):
             name, what = fault
             if name != "endless-calls" or name not in (each.name for each in self.faults_of_latest_message()):
                 self.faults.append(Fault(name=name, what=what, exchange=exchange, message=len(self.messages)))
@@ -139,6 +149,7 @@ class Backstage:
         if asker not in self.askers and not step.offer.is_aside and not self.runs.running:
             self.has_concurrent_requests |= any(_may_run_beside(asker, other) for other in self.askers)
         self.askers.add(asker)
+        self.askers_of_steps.append(asker)
 
     def _note_fault_of_a_call(self, name: str, what: str, armed: ArmedCall) -> None:
         exchange = armed.round.exchange
@@ -167,6 +178,10 @@ class Backstage:
             return until_overtaken(progress, self.askers.copy, in_task=in_task, is_patient=True)
 
         return waits
+
+
+def _fault_of(step: Step) -> tuple[str, str] | None:
+    return fault_in(step.move, step.offer.tool_for) or (SLOW_RESPONSE if step.is_slow else None)
 
 
 def _may_run_beside(asker: Flow, other: Flow) -> bool:

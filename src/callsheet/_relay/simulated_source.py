@@ -24,7 +24,7 @@ from callsheet._simulator.director import Director
 from callsheet._simulator.failures import Interrupt
 from callsheet._simulator.parts import HangUp
 from callsheet._simulator.responses import CREATED_AT
-from callsheet._simulator.script import calls_in, parts_of, script_of
+from callsheet._simulator.script import Move, calls_in, parts_of, picks_its_request, script_of
 from callsheet._simulator.server import Server
 from callsheet._simulator.tools import Toolbox
 from callsheet._simulator.unplayed import unplayed_finding
@@ -130,11 +130,11 @@ class SimulatedSource(Source):
         return bool(steps) and HangUp() in parts_of(steps[-1].move)
 
     def leftover(self) -> Exception | None:
-        if self._director.heard or not self._director.pending:
+        if self._director.heard or not self._director.unplayed:
             return None
-        first = self._director.pending[0]
+        first = self._director.unplayed[0]
         lines = [
-            f"nothing of the script was played: {self._why_unplayed(has_calls=bool(calls_in(first)))}",
+            f"nothing of the script was played: {self._why_unplayed(first)}",
             f"  Its first turn: {brief(repr(script_of([first])[0]), 200)}",
         ]
         return AssertionError(self._log.redactor.text("\n".join(lines)))
@@ -174,13 +174,15 @@ class SimulatedSource(Source):
             return self._server.ledger.response(endpoint.ids[0])
         return None
 
-    def _why_unplayed(self, *, has_calls: bool) -> str:
+    def _why_unplayed(self, first: Move) -> str:
         steps = self._director.steps
         if not self._log.passages:
             return "the app sent no request to the Responses API"
         if not steps:
             return "answer= took every request"
-        if not has_calls:
+        if picks_its_request(first):
+            return "no request held its text"
+        if not calls_in(first):
             return "tool_choice forced a call in every request"
         offered = sorted({brief(tool.name) for step in steps for tool in step.offer.tools})
         return f"the app's {counted(len(steps), 'request')} let the model call {listed(offered) or 'no tool'}"

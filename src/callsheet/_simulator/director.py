@@ -14,8 +14,8 @@ from callsheet._json import JsonObject
 from callsheet._simulator.failures import Disconnect, Failed, Failure
 from callsheet._simulator.links import has_links, resolved
 from callsheet._simulator.offer import Offer
-from callsheet._simulator.parts import Call, Item, Manner, Part, Parts, Refusal, Truncated, as_written, whole
-from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_endless, move_of, parts_of
+from callsheet._simulator.parts import Call, Item, Manner, Part, Parts, Refusal, Slow, Truncated, as_written, whole
+from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_endless, move_of, parts_of, picks_its_request
 from callsheet._simulator.tools import PlayableTool
 from callsheet._tracebacks import libraries_on_stack
 from callsheet._wire.items import awaits_an_output
@@ -41,6 +41,11 @@ class Step(NamedTuple):
     """For each call of the move, what its output will name it by. The server fills these in."""
     senders: frozenset[str] = frozenset()
     """For a scripted step, the libraries through which its request was sent. The app's framework is among them."""
+    picked_by: Slow | None = None
+
+    @property
+    def is_slow(self) -> bool:
+        return self.picked_by is not None or Slow() in parts_of(self.move)
 
 
 class Director:
@@ -48,7 +53,9 @@ class Director:
     """Whether someone wrote the script, and so expects all of it to be played."""
 
     def __init__(self, moves: Iterable[Move], answer: Answerer | None = None) -> None:
-        self.pending = deque(moves)
+        self.pending: deque[Move] = deque()
+        self._picking: list[Slow] = []
+        """These wait for their own requests, and hold up no turn."""
         self.steps: list[Step] = []
         """What was played, less the replies of `answer`."""
         self.passed_over: list[tuple[Part | Failure, str]] = []
@@ -60,6 +67,11 @@ class Director:
         self._answer = answer
         self._ever_declared: set[str] = set()
         self.times_forced: Counter[tuple[str | None, str]] = Counter()
+        self.cue(moves)
+
+    @property
+    def unplayed(self) -> list[Move]:
+        return [*self.pending, *((slow,) for slow in self._picking)]
 
     @property
     def is_endless(self) -> bool:
@@ -68,7 +80,11 @@ class Director:
 
     def cue(self, moves: Iterable[Move]) -> None:
         """Add to the end of the script."""
-        self.pending.extend(moves)
+        for move in moves:
+            if slow := picks_its_request(move):
+                self._picking.append(slow)
+            else:
+                self.pending.append(move)
 
     def direct(self, offer: Offer, request_body: Callable[[], JsonObject]) -> Step:
         """The body comes as a function, since only `answer` needs it, and it is dear to copy."""
@@ -84,10 +100,20 @@ class Director:
         else:
             self.heard = True
             step = self._step(offer, move, scripted=True)
+        if self._picking:
+            step = step._replace(picked_by=self._slow_for(offer))
         self.steps.append(step)
         for listener in self.listeners:
             listener(step)
         return step
+
+    def _slow_for(self, offer: Offer) -> Slow | None:
+        for slow in self._picking:
+            if slow.on and offer.holds(slow.on):
+                self._picking.remove(slow)
+                self.heard = True
+                return slow
+        return None
 
     def _step(self, offer: Offer, written: Move, *, scripted: bool) -> Step:
         parts = parts_of(written)

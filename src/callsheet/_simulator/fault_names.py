@@ -18,6 +18,8 @@ from callsheet._simulator.tools import PlayableTool
 
 ToolFor = Callable[[Call], PlayableTool | None]
 
+SLOW_RESPONSE = ("reorder", "this response came after those beside it")
+
 
 def fault_in(move: Move, tool_for: ToolFor) -> tuple[str, str] | None:
     """Its name in `faults`, and a sentence. A fault of a call's handler is left out, since that may never run."""
@@ -54,7 +56,7 @@ def fault_in(move: Move, tool_for: ToolFor) -> tuple[str, str] | None:
             return "unknown-tool", "the model called a tool that doesn't exist"
         if isinstance(call.arguments, str) and not tool.is_custom:
             return "malformed-arguments", "the model sent malformed arguments"
-    return ("reorder", "this response came after those beside it") if Slow() in move else None
+    return SLOW_RESPONSE if Slow() in move else None
 
 
 def interrupts(move: Move) -> bool:

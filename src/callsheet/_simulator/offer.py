@@ -190,6 +190,14 @@ class Offer:
         entries = list_at(self.fields, "context_management")
         return next((entry for entry in entries if text_at(entry, "type") == "compaction"), None)
 
+    @cached_property
+    def texts(self) -> list[str]:
+        """All that the request says, its newest items first."""
+        return list(_texts_in([self.context.items()[::-1], self.fields]))
+
+    def holds(self, text: str) -> bool:
+        return any(text in each for each in self.texts)
+
     def what_it_lacks(self, piece: Part | Failure) -> str | None:
         """What a request must have for this to befall it, if this one doesn't."""
         if isinstance(piece, Expired) and not self.fields.get("previous_response_id"):
@@ -203,6 +211,19 @@ class Offer:
         if isinstance(piece, HangUp | SocketLimit) and not self.is_on_a_socket:
             return "a WebSocket"
         return None
+
+
+def _texts_in(value: Json) -> Iterator[str]:
+    """Ids are left out, since they depend on the order in which requests arrive."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, list):
+        for member in value:
+            yield from _texts_in(member)
+    elif isinstance(value, dict):
+        for key, member in value.items():
+            if key not in ("id", "type", "role", "encrypted_content", "conversation") and not key.endswith("_id"):
+                yield from _texts_in(member)
 
 
 def hosted_items(tools: Iterable[Tool], *, may_reason: bool = True) -> list[Item]:

@@ -193,11 +193,25 @@ class OddStream:
         return f"OddStream({self.oddity!r})"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Slow:
-    """Has its turn's response finish after that of a request which the app sends beside it."""
+    """Has a response finish after that of a request which the app sends beside it.
+
+    Args:
+        on: Text that picks the request, for threads that send theirs in any order. The first request that holds it is
+            slow, and gets whichever turn is due. Left out, the response is that of this part's own turn.
+    """
 
     __module__ = "callsheet"
+
+    on: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.on is not None and not (isinstance(self.on, str) and self.on):
+            raise ValueError(f"Slow takes some text of the request, not {self.on!r:.80}")
+
+    def __repr__(self) -> str:
+        return "Slow()" if self.on is None else f"Slow(on={self.on!r})"
 
 
 @dataclass(frozen=True)
@@ -222,6 +236,8 @@ def checked_parts(turn: object, where: str) -> Parts:
                 f"{where}: {part!r:.80} is not text, Call(...), Reasoning(), Refusal(...), Truncated(...), Item(...), "
                 "Running(...), OddStream(...), Slow() or HangUp()"
             )
+        if isinstance(part, Slow) and part.on and len(parts) > 1:
+            raise TypeError(f"{where}: {part!r:.80} picks its own request, so it can't be in a list of parts")
     return parts
 
 

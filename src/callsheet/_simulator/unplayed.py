@@ -7,7 +7,7 @@ from callsheet._rules.loop.endings import unplayed_script
 from callsheet._rules.rule import Defect
 from callsheet._simulator.director import Director
 from callsheet._simulator.parts import Call
-from callsheet._simulator.script import Move, calls_in, script_of
+from callsheet._simulator.script import Move, calls_in, picks_its_request, script_of
 from callsheet._text import brief, counted, listed
 
 _WIDEST_TURN = 200
@@ -15,7 +15,7 @@ _WIDEST_TURN = 200
 
 def unplayed_finding(director: Director, redact: Callable[[str], str]) -> Finding | None:
     """For the end of a run. A script of which nothing was played is an error, and so not this finding."""
-    left = [] if director.is_endless else list(director.pending)
+    left = [] if director.is_endless else director.unplayed
     if not director.heard or not director.steps or not (left or director.passed_over):
         return None
     evidence = [
@@ -54,6 +54,8 @@ def idle_handler(tool: str) -> Finding:
 
 
 def _why_it_waits(move: Move, director: Director) -> str:
+    if picks_its_request(move):
+        return "no request held that text"
     last = director.steps[-1]
     if last.scripted:
         return "the app sent no further request"

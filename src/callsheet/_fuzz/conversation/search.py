@@ -7,6 +7,7 @@ from hypothesis.strategies import SearchStrategy
 
 from callsheet._fuzz.conversation.sources import ChosenConversations, drawn_conversations
 from callsheet._fuzz.conversation.trial import FuzzedConversation
+from callsheet._fuzz.loop.hidden_deadlines import other_threads, what_keeps_real_time
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.search import LoopSearch
 from callsheet._fuzz.loop.sources import ChosenScenarios
@@ -14,6 +15,7 @@ from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.survey import RunTrial, Survey
 from callsheet._fuzz.trials import BugKind, RunCode, Trial
 
+_SECONDS_OF_A_PAUSE = 3600
 _PAUSES = "after a failure the app turns messages away for a while, so its clocks were put an hour ahead"
 
 
@@ -37,11 +39,16 @@ class ConversationSearch(LoopSearch):
             """Only time tells a circuit breaker from a chat that has stopped listening."""
             __tracebackhide__ = True
             trial = await run_once(scenario, run_code)
-            if scenario.has_pauses or not _turned_a_message_away(trial):
+            if scenario.pause or not _turned_a_message_away(trial):
                 return trial
-            later = await run_once(replace(scenario, has_pauses=True), run_code)
+            earlier_threads = other_threads()
+            later = await run_once(replace(scenario, pause=_SECONDS_OF_A_PAUSE), run_code)
             if _turned_a_message_away(later):
-                return trial
+                hindrance = what_keeps_real_time(earlier_threads)
+                if hindrance is None:
+                    return trial
+                self.survey.remarks.append(f"a message that was turned away was not judged, since the app {hindrance}")
+                return replace(trial, bug=None)
             self.survey.remarks.append(_PAUSES)
             return later
 

@@ -26,7 +26,6 @@ DEFAULT_MESSAGES = (
     "Thank you, that is all.",
 )
 _LEAST_MESSAGES = 2
-_SECONDS_OF_A_PAUSE = 3600
 _EXAMPLE = "as in fuzz_conversation(lambda: Chat().say)"
 
 
@@ -59,6 +58,8 @@ class FuzzedConversation(FuzzedLoop):
             )
 
         director.cue(scenario.moves)
+        if scenario.pause:
+            backstage.on_setback = partial(pace.let_pass, scenario.pause)
         texts = scenario.messages or self.messages
         may_stop_early = self.has_default_messages and scenario.messages is None and bool(scenario.moves)
         for number, text in enumerate(texts, 1):
@@ -68,11 +69,8 @@ class FuzzedConversation(FuzzedLoop):
             self.sends_async |= outcome.awaited
             if not isinstance(outcome, Returned) or backstage.has_stopped_the_app:
                 break
-            has_recovered = not backstage.faults_of_latest_message() and backstage.messages[-1].error is None
-            if may_stop_early and number >= _LEAST_MESSAGES and has_recovered and not director.pending:
+            if may_stop_early and number >= _LEAST_MESSAGES and backstage.has_recovered and not director.pending:
                 break
-            if scenario.has_pauses and not has_recovered:
-                pace.let_pass(_SECONDS_OF_A_PAUSE)
         return outcome
 
     def _take_out_faults(self, director: Director) -> None:

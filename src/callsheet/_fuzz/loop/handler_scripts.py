@@ -6,12 +6,13 @@ from collections.abc import Iterator, Sequence
 from callsheet._fuzz.grounding.outputs import Output
 from callsheet._fuzz.loop.discovery import FEW_TOOLS, Discovery, Stage
 from callsheet._fuzz.loop.observing import PlayedCall
+from callsheet._fuzz.loop.races import with_one_slow_request
 from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.reach.tally import Tally
 from callsheet._fuzz.tracing.catching import caught_by
 from callsheet._simulator.app_faults import HANDLER_FAULTS, alone
 from callsheet._simulator.faults import OF_THE_APP, faulty_scripts
-from callsheet._simulator.parts import Call, HandlerFault, Slow
+from callsheet._simulator.parts import Call, HandlerFault
 from callsheet._simulator.script import Move, calls_in, parts_of
 from callsheet._simulator.tools import PlayableTool
 from callsheet._watching.handlers import KnownHandlers
@@ -20,7 +21,6 @@ _Scripts = Iterator[list[Move]]
 
 _MOST_VAIN_HOLDS = 2
 """Each takes a moment. After these, the app is taken to run one handler at a time."""
-_MOST_SLOW_REQUESTS = 4
 _INVITE_A_RETRY = ("server-error", "disconnect", "failed")
 _WHY_UNPLAYED = {
     "tool-error": "no watched handler lets an Exception out",
@@ -38,8 +38,8 @@ class HandlerScripts:
         self._run_apart = False
         """Whether handlers have run on a thread or in a task of their own."""
         self._vain_holds = 0
-        self._ways_to_a_race: list[list[Move]] = []
-        """Each leads to a request that was sent beside another."""
+        self._races: list[list[Move]] = []
+        """Each makes one request slow, in an app that sends several at once."""
         self._turned_down: set[PlayableTool] = set()
         """Those whose telling calls give errors, as a made-up id does."""
         self._accepted: dict[PlayableTool, list[Call]] = defaultdict(list)
@@ -49,9 +49,8 @@ class HandlerScripts:
         self._played_faults.update(fault.name for fault in backstage.faults)
         self._run_apart |= not backstage.runs.flows <= backstage.askers
         self._vain_holds += backstage.handler_faults.has_held_in_vain
-        if backstage.has_concurrent_requests and not self._ways_to_a_race and not backstage.faults:
-            moves = [step.as_written for step in run.steps if not step.offer.is_aside]
-            self._ways_to_a_race = [moves[:place] for place in range(min(len(moves), _MOST_SLOW_REQUESTS))]
+        if backstage.has_concurrent_requests and not self._races and not backstage.faults:
+            self._races = list(with_one_slow_request(run))
         if self._discovery.faults and not backstage.faults:
             for call in calls:
                 self._note_outcome(call)
@@ -105,8 +104,7 @@ class HandlerScripts:
     def races_of_requests(self) -> _Scripts:
         """Each is whole, with its way there."""
         if "reorder" in self._discovery.faults:
-            for moves in self._ways_to_a_race:
-                yield [*moves, (Slow(),)]
+            yield from self._races
 
     def is_in_vain(self, moves: Sequence[Move]) -> bool:
         return not self._can_race and any(call.fault == "slow" for move in moves for call in calls_in(move))

@@ -34,11 +34,11 @@ class HiddenDeadlines:
         self._began = 0.0
         self._is_listening = False
         self._real_clock: str | None = None
-        self._earlier_threads: set[int | None] = set()
+        self._earlier_threads: set[threading.Thread] = set()
 
     @contextmanager
     def watching(self) -> Iterator[None]:
-        self._earlier_threads = {thread.ident for thread in threading.enumerate()} - {threading.get_ident()}
+        self._earlier_threads = other_threads()
         self._is_listening = True
         self._listen()
         try:
@@ -63,17 +63,11 @@ class HiddenDeadlines:
             self.reason = self._what_we_cannot_move()
 
     def _what_we_cannot_move(self) -> str | None:
-        if are_mocked():
-            return "runs on clocks that the test has frozen or mocked"
-        if self._real_clock:
+        if self._real_clock and not are_mocked():
             return f"reads {self._real_clock} under a name that can't be replaced, such as a default argument"
         if _is_on_a_foreign_loop():
             return "runs on an event loop whose timers can't be moved"
-        others = sys._current_frames().items()
-        spared = {*self._earlier_threads, threading.get_ident()}
-        if any(_is_in_a_timed_wait(frame) for thread, frame in others if thread not in spared):
-            return "has another thread that waits with a timeout, which can't be moved"
-        return None
+        return what_keeps_real_time(self._earlier_threads)
 
     def _listen(self) -> None:
         if self._is_listening and sys.getprofile() is None:
@@ -87,6 +81,27 @@ class HiddenDeadlines:
             name = f"time.{called.__name__}" if getattr(called, "__self__", None) is time else called.__qualname__
             if name in _REAL_CLOCKS:
                 self._real_clock = name
+
+
+def other_threads() -> set[threading.Thread]:
+    return set(threading.enumerate()) - {threading.current_thread()}
+
+
+def what_keeps_real_time(earlier_threads: set[threading.Thread]) -> str | None:
+    """Why moving the clocks may not have reached the app, as the rest of a sentence about it."""
+    if are_mocked():
+        return "runs on clocks that the test has frozen or mocked"
+    frames = sys._current_frames()
+    for thread in other_threads() - earlier_threads:
+        frame = frames.get(thread.ident or 0)
+        if _is_a_running_timer(thread) or (frame and _is_in_a_timed_wait(frame)):
+            return "has another thread that waits with a timeout, which can't be moved"
+    return None
+
+
+def _is_a_running_timer(thread: threading.Thread) -> bool:
+    """One that has just been started may not be waiting yet."""
+    return isinstance(thread, threading.Timer) and not thread.finished.is_set()
 
 
 def _is_on_a_foreign_loop() -> bool:

@@ -1,4 +1,4 @@
-"""Turns a race between threads, which a run has met by luck, into a script that decides it."""
+"""Scripts that decide a race, so that neither finding its bug nor repeating it is left to luck."""
 
 import threading
 from collections.abc import Iterator
@@ -8,13 +8,69 @@ from itertools import islice
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.trials import Found
-from callsheet._simulator.parts import Call
-from callsheet._simulator.script import Move, calls_in
+from callsheet._simulator.director import Step
+from callsheet._simulator.parts import Call, Slow
+from callsheet._simulator.script import Move, calls_in, picks_its_request
 
 _MOST_ORDERINGS = 8
+_MOST_SLOW_REQUESTS = 4
+_LONGEST_EXCERPT = 40
+
+
+def with_one_slow_request(run: LoopRun) -> Iterator[list[Move]]:
+    """For each of its first few requests, the run's script with that one slow."""
+    steps = [step for step in run.steps if not step.offer.is_aside]
+    for place, step in enumerate(steps[:_MOST_SLOW_REQUESTS]):
+        if slow := _slow_on(step, run):
+            yield [(slow,), *(each.as_written for each in steps if each.scripted)]
+        else:
+            yield [*(each.as_written for each in steps[:place]), (Slow(),)]
 
 
 def orderings_of(found: Found[Scenario, LoopRun]) -> list[Scenario]:
+    """The scenario of a run in which threads raced, with that race decided in each way."""
+    return [*_orderings_of_requests(found), *_orderings_of_calls(found)]
+
+
+def keeps_its_race_decided(scenario: Scenario) -> bool:
+    if not scenario.decides_a_race or any(map(picks_its_request, scenario.moves)):
+        return True
+    return any(call.fault == "slow" for move in scenario.moves for call in calls_in(move))
+
+
+def _orderings_of_requests(found: Found[Scenario, LoopRun]) -> Iterator[Scenario]:
+    """The last one leaves every request at its own pace."""
+    run, scenario = found.run, found.example
+    if not run.backstage.has_concurrent_requests or any(map(picks_its_request, scenario.moves)):
+        return
+    suspects = [step for step in run.steps if step.is_slow] or run.backstage.steps_by_message()[-1]
+    picking = list(filter(None, (_slow_on(step, run) for step in suspects[:_MOST_SLOW_REQUESTS])))
+    if not picking:
+        return
+    moves = tuple(move for move in scenario.moves if move != (Slow(),))
+    for slow in picking:
+        yield replace(scenario, moves=((slow,), *moves), decides_a_race=True)
+    yield replace(scenario, moves=moves)
+
+
+def _slow_on(step: Step, run: LoopRun) -> Slow | None:
+    """What picks a thread's request, in whatever order it arrives. Tasks keep to one order, and need none."""
+    sent = list(zip(run.director.steps, run.backstage.askers_of_steps, strict=False))
+    place, asker = next((place, asker) for place, (each, asker) in enumerate(sent) if each is step)
+    if not isinstance(asker, threading.Thread):
+        return None
+    rivals = [each.offer for each, _ in sent[:place]]
+    rivals += [each.offer for each, other in sent[place : place + _MOST_SLOW_REQUESTS] if other is not asker]
+    redact = run.block.log.redactor.text
+    for text in step.offer.texts:
+        excerpt = text[:_LONGEST_EXCERPT]
+        # A secret that was cut in two could no longer be recognised.
+        if excerpt and not any(rival.holds(excerpt) for rival in rivals) and redact(text) == text:
+            return Slow(on=excerpt)
+    return None
+
+
+def _orderings_of_calls(found: Found[Scenario, LoopRun]) -> list[Scenario]:
     """One for each call that has another beside it, in which that call is slow."""
     backstage = found.run.backstage
     if not any(isinstance(flow, threading.Thread) for flow in backstage.runs.flows - backstage.askers):
@@ -23,11 +79,6 @@ def orderings_of(found: Found[Scenario, LoopRun]) -> list[Scenario]:
     watched = set(backstage.runs.handlers.definitions)
     scripts = islice(_with_one_slow_call(moves, watched), _MOST_ORDERINGS)
     return [replace(found.example, moves=script, decides_a_race=True) for script in scripts]
-
-
-def keeps_its_race_decided(scenario: Scenario) -> bool:
-    calls = (call for move in scenario.moves for call in calls_in(move))
-    return not scenario.decides_a_race or any(call.fault == "slow" for call in calls)
 
 
 def _at_their_own_pace(move: Move) -> Move:

@@ -32,7 +32,8 @@ def script_as_played(director: FuzzDirector) -> Script:
             later = [step.move]  # Whatever followed was only its repetition.
         else:
             later.insert(0, step.as_written)
-    return script_of(later)
+    picking = [(step.picked_by,) for step in director.steps if step.picked_by]
+    return script_of([*picking, *later])
 
 
 def _goes_without_saying(step: Step, later: list[Move], director: FuzzDirector) -> bool:
@@ -65,7 +66,7 @@ def regression_test(
             check = awaiting(check, in_async_test=may_await)
         checks.append(f"assert {check}" if isinstance(run.invariant, Returned) else check)
         steps[-1] = f"result = {steps[-1]}"
-    simulation = f"simulate({_arguments_of_simulate(fuzzed, found.bug, run)})"
+    simulation = f"simulate({_arguments_of_simulate(fuzzed, found)})"
     body = [f"with {simulation} as run:" if is_said or checks else f"with {simulation}:", *_indented(steps), *checks]
     if needs_a_coroutine:
         body = ["async def converse():", *_indented(body), "asyncio.run(converse())"]
@@ -115,7 +116,8 @@ def _handlers_to_name(fuzzed: FuzzedLoop, bug: Bug, run: LoopRun) -> dict[str, s
     }
 
 
-def _arguments_of_simulate(fuzzed: FuzzedLoop, bug: Bug, run: LoopRun) -> str:
+def _arguments_of_simulate(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun]) -> str:
+    bug, run = found.bug, found.run
     arguments = ["script"]
     if handlers := _handlers_to_name(fuzzed, bug, run):
         arguments.append(f"handlers={handlers!r}")
@@ -128,6 +130,8 @@ def _arguments_of_simulate(fuzzed: FuzzedLoop, bug: Bug, run: LoopRun) -> str:
         arguments.append(f"deny={deny!r}")
     if fuzzed.discovery.serve:
         arguments.append("serve=True")
+    if found.example.pause:
+        arguments.append(f"pause={found.example.pause}")
     if fuzzed.answer is not None:
         arguments.append(f"answer={expression_for(fuzzed.answer, 'answer')}")
     return ", ".join(arguments)

@@ -40,11 +40,8 @@ def failure(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun], *, in_async_tes
     if hint is not None:
         lines += ["", hint]
 
-    if found.example.has_pauses:
-        lines += [
-            "",
-            "The app pauses after a failure, so an hour passed before its next message. A test must allow for that.",
-        ]
+    if found.example.pause:
+        lines += ["", "The app turns messages away after a failure, so an hour passed before its next message."]
 
     if bug.kind not in (BugKind.NO_REQUEST, BugKind.NO_TOOLS) and not run.is_on_another_api:
         lines += ["", _heading_of_test(bug)]

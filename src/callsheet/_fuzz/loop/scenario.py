@@ -15,9 +15,9 @@ class Scenario:
     messages: tuple[str, ...] | None = None
     """What the user says in a conversation. None leaves that to the fuzzer."""
     decides_a_race: bool = False
-    """Whether its slow call must stay, since without it the bug would show only by luck."""
-    has_pauses: bool = False
-    """Whether the user stays away for a while after a message that failed."""
+    """Whether its slow part must stay, since without it the bug would show only by luck."""
+    pause: int = 0
+    """For how many seconds the user stays away after a message that failed."""
 
     @classmethod
     def of_script(cls, moves: Iterable[Move], *, tests_length: bool = False) -> "Scenario":

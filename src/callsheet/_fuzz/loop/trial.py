@@ -284,7 +284,7 @@ class FuzzedLoop:
             waits.active(),
             witness.active(),
             block.active(),
-            pace.active(block.relay, moves_clocks=may_get_stuck or scenario.has_pauses),
+            pace.active(block.relay, moves_clocks=may_get_stuck or bool(scenario.pause)),
             deadlines.watching() if deadlines else nullcontext(),
             self._noting_runs(backstage.runs) if self.handlers.definitions else nullcontext(),
         ):
