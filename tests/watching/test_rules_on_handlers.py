@@ -248,6 +248,15 @@ def test_an_output_may_leave_out_or_add_what_it_likes(spell):
     assert rules_for([[A, B]], each(lambda call: spell(book(seat_of(call))))) == []
 
 
+def test_a_refusal_may_quote_the_result_of_an_earlier_call():
+    def one_at_a_time(calls):
+        first = book(seat_of(calls[0]))
+        return [first, *({"status": "one at a time", "already": first} for _ in calls[1:])]
+
+    assert rules_for([[A, B, A]], one_at_a_time) == []
+    assert rules_for([[A, B, A]], lambda calls: [book("A-1")] * 3) == ["misrouted-output"]
+
+
 def test_two_runs_may_give_one_object():
     state = {}
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from callsheet._json import Json, escaped, fingerprint, parse_or
 from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
-from callsheet._observed import Habits
+from callsheet._observed import Habits, HandlerRun
 from callsheet._rules.handlers.evidence import as_written, may_be_respelt, turn_from
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.wording import label, when
@@ -87,11 +87,21 @@ def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
             continue
         if not all(attribution.calls_of[run] for run in attribution.runs_for(answer.call)):
             continue  # The app changes arguments, so we can't tell which result is whose.
-        for other in answers[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]:
+        neighbours = answers[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
+        for other in neighbours if answer.results else _first_for_each_run(neighbours):
             if other is not answer and other.result and _is_answered_with(answer, other, habits):
                 call = answer.call.issued
                 yield _defect(call, other.call.issued, turn_from(call.answered_in, history))
                 break
+
+
+def _first_for_each_run(answers: list[_Answer]) -> Iterator[_Answer]:
+    """A call that only shares an earlier one's run may have been refused, in words that quote that run's result."""
+    seen: set[HandlerRun] = set()
+    for answer in answers:
+        if not seen.issuperset(answer.runs):
+            seen.update(answer.runs)
+            yield answer
 
 
 def _is_answered_with(answer: _Answer, other: _Answer, habits: Habits) -> bool:
