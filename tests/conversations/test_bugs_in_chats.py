@@ -6,8 +6,10 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
+from dataclasses import dataclass
 
 import openai
+import pydantic
 import pytest
 from chats import AsyncChat, ChainedChat, Chat, book, calls_in, client, failure_of, output_for, pasted_test
 
@@ -216,6 +218,47 @@ class RacesWithNoHelp(Chat):
         self.items += map(output_for, calls, results)
 
 
+@bug("misrouted-output", [], messages=1, says="fault='slow'")
+class StartsItsTasksInAnyOrder(AsyncChat):
+    """As `asyncio.as_completed` does, since it keeps them in a set."""
+
+    orders = itertools.cycle([reversed, list])
+
+    async def answer(self, calls):
+        results = []
+
+        async def collect(call):
+            results.append(await self.result_of(call))
+
+        in_some_order = next(self.orders)(calls) if len(calls) == 2 else calls
+        await asyncio.gather(*map(collect, in_some_order))
+        self.items += map(output_for, calls, results)
+
+
+class Booking(pydantic.BaseModel):
+    seat: str
+
+    def execute(self):
+        return f"Reserved {self.seat} by post."
+
+
+@dataclass
+class Enquiry:
+    seat: str
+
+    def execute(self):
+        return {"pounds": 10 + len(self.seat)}
+
+
+@bug("misrouted-output", [], messages=1, says="Booking.execute")
+class HasAClassForEachTool(Chat):
+    def dispatch(self, call):
+        return {"book": Booking, "quote": Enquiry}[call.name](**json.loads(call.arguments)).execute()
+
+    def answer(self, calls):
+        self.items += map(output_for, calls, reversed([self.result_of(call) for call in calls]))
+
+
 @bug("misrouted-output", [], messages=1)
 class CachesAPriceByTheToolsName(Chat):
     def __init__(self):
@@ -372,7 +415,7 @@ def test_a_race_between_two_requests_is_found():
 
     failure = failure_of(ChecksAlongside, faults=["reorder"])
     assert str(failure).startswith("the app raised IndexError")
-    assert "Slow()" in str(failure)
+    assert "Slow(on='Is this polite? Hello" in str(failure)
     with pytest.raises(IndexError):
         pasted_test(failure, chat=ChecksAlongside)()
 

@@ -5,6 +5,7 @@ import json
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import openai
 import pytest
@@ -313,6 +314,32 @@ def test_a_breaker_that_keeps_real_time_is_not_judged():
         for timer in timers:
             timer.cancel()
     assert "a message that was turned away was not judged, since the app has another thread that waits" in str(reach)
+
+
+@dataclass
+class Order:
+    seat: str
+
+    def label(self):
+        return f"Seat {self.seat}"
+
+
+class Booking(Order):
+    def run(self):
+        return {"booked": self.seat, "by": "post"}
+
+
+class Enquiry(Order):
+    def run(self):
+        return {"pounds": 10 + len(self.seat)}
+
+
+@suspect("server-error", "tool-error")
+class HasAClassForEachTool(Chat):
+    def dispatch(self, call):
+        order = {"book": Booking, "quote": Enquiry}[call.name](**json.loads(call.arguments))
+        labels = [order.label() for _ in ("ticket", "receipt")]
+        return order.run() | {"labels": labels}
 
 
 @suspect()

@@ -74,7 +74,7 @@ class Plan(Generic[Example, Record]):
     on_cap: Callable[[Bug], None] = lambda bug: None
     """Told of each bug that was let off, as no short run showed it."""
     orderings: Callable[[Found[Example, Record]], Sequence[Example]] = lambda found: ()
-    """Where threads raced in a run, the same example with the race decided in each way."""
+    """Where threads or tasks raced in a run, the same example with the race decided in each way."""
     was_a_habit: Callable[[Found[Example, Record], bool], bool] = lambda found, is_final: False
     """Whether later trials have shown that the code does the same when nothing is wrong. The flag marks the end."""
 

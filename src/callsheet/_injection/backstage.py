@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from callsheet._finding import Finding
 from callsheet._injection.giving_up import fault_given_up_at
@@ -20,6 +21,7 @@ from callsheet._simulator.fault_names import SLOW_RESPONSE, fault_in, interrupts
 from callsheet._simulator.parts import Call
 from callsheet._simulator.script import is_endless
 from callsheet._simulator.unplayed import idle_handler, unplayed_fault
+from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.handlers import KnownHandlers
 from callsheet._watching.run_log import RunLog
 
@@ -28,7 +30,9 @@ class Backstage:
     def __init__(
         self, director: Director, log: Log, handlers: KnownHandlers, habits: Habits = NOTHING_OBSERVED.habits
     ) -> None:
-        self.runs = RunLog(handlers, lambda: len(log.passages))
+        self.runs = RunLog(
+            handlers, lambda: len(log.passages), ArgumentReader(partial(_argument_names, director.steps))
+        )
         self.handler_faults = HandlerFaults(self.runs, self._note_fault_of_a_call, self._interrupt)
         self.messages: list[Message] = []
         self.faults: list[Fault] = []
@@ -178,6 +182,12 @@ class Backstage:
             return until_overtaken(progress, self.askers.copy, in_task=in_task, is_patient=True)
 
         return waits
+
+
+def _argument_names(steps: list[Step]) -> Iterator[frozenset[str]]:
+    for step in reversed(steps):
+        for tool in step.offer.declared:
+            yield tool.argument_names
 
 
 def _fault_of(step: Step) -> tuple[str, str] | None:

@@ -8,7 +8,7 @@ from json import loads
 
 from hypothesis.strategies import SearchStrategy
 
-from callsheet._json import Json, JsonObject, compact, encoded, list_at, text_at
+from callsheet._json import Json, JsonObject, compact, encoded, list_at, object_at, text_at
 from callsheet._rules.tools.strict import as_served, is_strict
 from callsheet._schema.generator import Generator
 from callsheet._schema.patterns.rust import from_rust
@@ -91,6 +91,10 @@ class PlayableTool:
     @property
     def may_be_malformed(self) -> bool:
         return not self.is_custom and not self.kind.is_built_in and not is_strict(self.definition)
+
+    @cached_property
+    def argument_names(self) -> frozenset[str]:
+        return frozenset(object_at(object_at(self.definition, "parameters"), "properties"))
 
     @cached_property
     def serves_programs(self) -> bool:

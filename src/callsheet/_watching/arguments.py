@@ -2,16 +2,17 @@
 
 import inspect
 import weakref
+from collections.abc import Callable, Iterable, Set
 from itertools import count
 from types import CodeType
 from typing import Any, NamedTuple
 
 from callsheet._json import Json, JsonObject, parse_or
 from callsheet._watching.copies import is_a_frameworks_context, plain_copy
-from callsheet._watching.peeking import fields_of
+from callsheet._watching.peeking import fields_of, is_record
 from callsheet._watching.stand_ins import holder_of, original
 
-_RECEIVERS = ("self", "cls")
+RECEIVERS = ("self", "cls")
 _MOST_FIELDS = 30
 _NO_DEFAULT = object()
 
@@ -30,7 +31,9 @@ class _Object(NamedTuple):
 
 
 class ArgumentReader:
-    def __init__(self) -> None:
+    def __init__(self, argument_names: Callable[[], Iterable[Set[str]]]) -> None:
+        """`argument_names` gives those of each tool that has been offered."""
+        self._argument_names = argument_names
         self._objects: dict[int, _Object] = {}
         self._counter = count(1)
 
@@ -45,7 +48,8 @@ class ArgumentReader:
         for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
             if type(value) is not str and is_a_frameworks_context(value):
                 continue
-            copy = None if name in _RECEIVERS else plain_copy(value)
+            is_data = name not in RECEIVERS or holds_arguments(value, self._argument_names())
+            copy = plain_copy(value) if is_data else None
             if copy is None and value is not None:
                 objects.append(self._number_of(value))
                 continue
@@ -70,6 +74,14 @@ class ArgumentReader:
         number = next(gone, None) or next(self._counter)  # One that is made anew for each run counts as the same.
         self._objects[id(value)] = _Object(reference, looks, number)
         return number
+
+
+def holds_arguments(receiver: object, argument_names: Iterable[Set[str]]) -> bool:
+    """Whether a method's object is made of one call's arguments, as where each tool is a Pydantic model."""
+    if not is_record(type(receiver)):
+        return False
+    fields = {name for name in fields_of(receiver) if not name.startswith("_")}
+    return bool(fields) and fields in argument_names
 
 
 def _with_its_json(copy: Json) -> Json:

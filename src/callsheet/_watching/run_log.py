@@ -38,7 +38,7 @@ class Mishap(Protocol):
 
 
 class RunLog:
-    def __init__(self, handlers: KnownHandlers, count_exchanges: Callable[[], int]) -> None:
+    def __init__(self, handlers: KnownHandlers, count_exchanges: Callable[[], int], reader: ArgumentReader) -> None:
         self.handlers = handlers
         self.mishap_for: Callable[[HandlerRun], Mishap | None] = lambda run: None
         self.message = 0
@@ -50,7 +50,7 @@ class RunLog:
         self._runs: list[HandlerRun] = []
         self._unsent: dict[HandlerRun, Any] = {}
         """The results since the last request, as the handlers gave them."""
-        self._reader = ArgumentReader()
+        self._reader = reader
         self._opened = next_moment()
         self._lock = threading.RLock()
 

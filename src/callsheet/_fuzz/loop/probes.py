@@ -98,7 +98,8 @@ class Probes:
 
     def _probe_of(self, stage: Stage, calls: Mapping[PlayableTool, Call]) -> Scenario:
         names = [frozenset(tool.arguments_of(call) or ()) for tool, call in calls.items()]
-        self._survey.lookout = self._lookout = Lookout([tool.name for tool in calls], names)
+        declared = [tool.argument_names for tool in calls]
+        self._survey.lookout = self._lookout = Lookout([tool.name for tool in calls], names, declared)
         self._tools = set(calls)
         self._probe = Scenario.of_script([*stage.way_there, tuple(calls.values())])
         return self._probe

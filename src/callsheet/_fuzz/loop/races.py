@@ -1,6 +1,5 @@
 """Scripts that decide a race, so that neither finding its bug nor repeating it is left to luck."""
 
-import threading
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
@@ -28,7 +27,10 @@ def with_one_slow_request(run: LoopRun) -> Iterator[list[Move]]:
 
 
 def orderings_of(found: Found[Scenario, LoopRun]) -> list[Scenario]:
-    """The scenario of a run in which threads raced, with that race decided in each way."""
+    """The scenario of a run with a race, which is decided in each way.
+
+    Tasks race as threads do: `asyncio.as_completed` starts them in no order.
+    """
     return [*_orderings_of_requests(found), *_orderings_of_calls(found)]
 
 
@@ -54,11 +56,9 @@ def _orderings_of_requests(found: Found[Scenario, LoopRun]) -> Iterator[Scenario
 
 
 def _slow_on(step: Step, run: LoopRun) -> Slow | None:
-    """What picks a thread's request, in whatever order it arrives. Tasks keep to one order, and need none."""
+    """What picks a request, in whatever order it arrives."""
     sent = list(zip(run.director.steps, run.backstage.askers_of_steps, strict=False))
     place, asker = next((place, asker) for place, (each, asker) in enumerate(sent) if each is step)
-    if not isinstance(asker, threading.Thread):
-        return None
     rivals = [each.offer for each, _ in sent[:place]]
     rivals += [each.offer for each, other in sent[place : place + _MOST_SLOW_REQUESTS] if other is not asker]
     redact = run.block.log.redactor.text
@@ -73,8 +73,8 @@ def _slow_on(step: Step, run: LoopRun) -> Slow | None:
 def _orderings_of_calls(found: Found[Scenario, LoopRun]) -> list[Scenario]:
     """One for each call that has another beside it, in which that call is slow."""
     backstage = found.run.backstage
-    if not any(isinstance(flow, threading.Thread) for flow in backstage.runs.flows - backstage.askers):
-        return []  # Tasks take their turns in the same order each time.
+    if backstage.runs.flows <= backstage.askers:
+        return []
     moves = tuple(map(_at_their_own_pace, found.example.moves))
     watched = set(backstage.runs.handlers.definitions)
     scripts = islice(_with_one_slow_call(moves, watched), _MOST_ORDERINGS)

@@ -4,7 +4,7 @@ The choices, best first:
 
 1. A function of the tool's name that got the call's values, or whose result reached the call's output.
 2. The outermost function that got the call's values, and is no dispatcher. Its parameters are named as the arguments
-   are, or else it runs for this tool alone and adds something of its own to the output.
+   are, or else it runs for this tool alone and adds something of its own to an output.
 3. For a call with no values of its own, the one function that added something to its output.
 4. A function of the tool's name.
 
@@ -83,6 +83,7 @@ class _Evidence:
             [each for each in dedicated if each in adding],
             [each for each in dedicated if each in named_alike or self._is_named_after_the_tool(each)],
             [each for each in named_alike if each in adding],
+            [each for each in dedicated if self._adds_to_another_output(each)],
         ):
             if candidates:
                 return candidates[0]
@@ -140,6 +141,10 @@ class _Evidence:
 
     def _adds_to_the_output(self, invocation: Invocation) -> bool:
         return _shows_in(self._call.output, invocation.returned - invocation.given)
+
+    def _adds_to_another_output(self, invocation: Invocation) -> bool:
+        """The very bug may be that results go astray."""
+        return any(_shows_in(other.output, invocation.returned - invocation.given) for other in self._other_calls)
 
     def _dispatches(self, invocation: Invocation) -> bool:
         """A handler is not told its tool's name, and never sees the call's id."""

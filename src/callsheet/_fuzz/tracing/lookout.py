@@ -12,6 +12,7 @@ from callsheet._fuzz.tracing.frames import has_just_begun, variables_of
 from callsheet._fuzz.tracing.hooks import OnEvent, tracing_every_thread
 from callsheet._fuzz.tracing.watcher import received_values
 from callsheet._tracebacks import module_of, outwards, owner, package_of
+from callsheet._watching.arguments import RECEIVERS, holds_arguments
 from callsheet._watching.stand_in_code import can_stand_in_for, parameters_of
 from callsheet._watching.stand_ins import original
 
@@ -58,7 +59,14 @@ def name_key(name: str) -> str:
 class Lookout:
     """It notes the user's functions, and those of installed packages that look like a tool's by their names."""
 
-    def __init__(self, tool_names: Collection[str], argument_names: Collection[frozenset[str]]) -> None:
+    def __init__(
+        self,
+        tool_names: Collection[str],
+        argument_names: Collection[frozenset[str]],
+        declared_names: Collection[frozenset[str]],
+    ) -> None:
+        """Each tool has the names of the arguments in its call, and those that its schema declares."""
+        self._declared_names = declared_names
         self.invocations: list[Invocation] = []
         self.gave_up = False
         """Whether some code went on for so long that the rest of the probe was not traced."""
@@ -141,8 +149,12 @@ class Lookout:
 
     def _note(self, frame: FrameType) -> Invocation:
         variables = variables_of(frame)
-        names = [name for name in parameters_of(frame.f_code) if name not in ("self", "cls")]
-        given = received_values([variables.get(name) for name in names])
+        values = [
+            variables.get(name)
+            for name in parameters_of(frame.f_code)
+            if name not in RECEIVERS or holds_arguments(variables.get(name), self._declared_names)
+        ]
+        given = received_values(values)
         given |= {word for value in given for word in _WORD.findall(value[:10_000])}
         invocation = Invocation(
             code=original(frame.f_code),
