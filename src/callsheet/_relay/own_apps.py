@@ -160,23 +160,23 @@ def _without_ids(route: str) -> str:
     return re.sub(r"/[^/]*\d[^/]*", "/id", route)
 
 
-def skipped_app(recording: Recording, unplayed: Sequence[int], local_requests: Sequence[int]) -> tuple[int, int] | None:
+def skipped_app(recording: Recording, unplayed: Sequence[int], to_own_ports: Sequence[int]) -> tuple[int, int] | None:
     """A turn that was left unplayed, and the replayed request to this process that seems to have caused it.
 
     Format 1 knew of no own apps, and a recording may have missed one. The numbers are indexes of exchanges.
     """
     turns = {index for index in unplayed if is_turn(recording.exchanges[index].sent)}
     positions = {step: position for position, step in enumerate(recording.order)}
-    for local in local_requests:
+    for to_app in to_own_ports:
         if recording.version == 1:
-            caused = [] if _follows_a_call(recording, local) else [local + 1]
+            caused = [] if _follows_a_call(recording, to_app) else [to_app + 1]
         elif positions:
-            during = recording.order[positions[local + 1] : positions[-local - 1]]
-            caused = [-step - 1 for step in during if -step - 1 > local]
+            during = recording.order[positions[to_app + 1] : positions[-to_app - 1]]
+            caused = [-step - 1 for step in during if -step - 1 > to_app]
         else:
             break
         if turn := next((index for index in caused if index in turns), None):
-            return turn, local
+            return turn, to_app
     return None
 
 
