@@ -13,7 +13,7 @@ from gallery import client, create
 
 from callsheet import Call, Disconnect, LoopViolation, Reasoning, simulate
 from callsheet._exchange import Reply
-from callsheet._relay.reading import Reading
+from callsheet._relay.playhead import Playhead
 
 LOOKUP = Call("lookup", {"order": "A"})
 SCRIPT = [[Reasoning(), LOOKUP]]
@@ -323,6 +323,6 @@ def test_a_stream_closed_before_it_broke_shows_no_error():
     ids=["an-error-is-its-end", "a-break-is-yet-to-be-met"],
 )
 def test_a_stream_that_goes_wrong_after_the_second_event(kinds, is_whole):
-    reading = Reading(Reply(200, events=tuple({"type": kind} for kind in kinds)))
-    next(piece for piece in reading.pieces() if kinds[1].encode() in piece)
-    assert reading.reply().closed_early is not is_whole
+    playhead = Playhead(Reply(200, events=tuple({"type": kind} for kind in kinds)))
+    next(piece for piece in playhead.pieces() if kinds[1].encode() in piece)
+    assert playhead.reply().closed_early is not is_whole
