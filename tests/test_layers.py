@@ -14,13 +14,10 @@ MODULES = {".".join(path.relative_to(SOURCE).with_suffix("").parts): path for pa
 # The underscore names that a module may use on an object that is not its own, and why.
 NAMED_TUPLES = {"_asdict", "_replace"}
 FOREIGN_NAMES = {
-    "_fuzz.loop.hidden_deadlines": {"_current_frames"},
     "_guard.audit_hook": {"_getframe"},
     "_guard.effects": {"_getframe"},
-    "_guard.patience": {"_current_frames"},
     "_guard.sqlite_writes": {"_getframe"},
-    "_guard.timeouts": {"_current_frames"},
-    "_injection.threads": {"_current_frames"},
+    "_tracebacks": {"_current_frames"},
     "_plugin.internals": {"_autouse", "_fixtureinfo"},
 }
 DOES_IO = {"_blocks", "_transports", "_cassette.files", "_cassette.saving", "os", "psutil", "socket", "vcr"}

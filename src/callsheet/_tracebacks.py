@@ -6,12 +6,15 @@ The functions here do it for every reader, and for the frames of libraries too.
 
 import inspect
 import os
+import sys
 import sysconfig
 from collections.abc import Container, Iterable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from types import FrameType, TracebackType
 from typing import Literal, NamedTuple, TypeVar
+
+from callsheet._collector import without_collecting
 
 E = TypeVar("E", bound=BaseException)
 
@@ -39,6 +42,16 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
+
+
+def frames_by_thread() -> dict[int, FrameType]:
+    """The innermost of each.
+
+    Python 3.11 may collect garbage while it holds its lock on the list of threads. If a finalizer then lets another
+    thread run, and that starts a third, the process hangs for good.
+    """
+    with without_collecting():
+        return sys._current_frames()
 
 
 def module_of(frame: FrameType) -> str:

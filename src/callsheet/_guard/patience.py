@@ -6,7 +6,7 @@ Interrupting would not do: a cache that never gets filled stays cold, and half a
 import sys
 
 from callsheet._guard.foreign import is_importing
-from callsheet._tracebacks import outwards
+from callsheet._tracebacks import frames_by_thread, outwards
 
 _EXTRA_TIMEOUTS = 3
 _LEAST_EXTRA = 2.0
@@ -38,4 +38,4 @@ class Patience:
         before, self._module_count = self._module_count, len(sys.modules)
         if self._module_count > before:
             return True
-        return any(is_importing(outwards(frame)) for frame in sys._current_frames().values())
+        return any(is_importing(outwards(frame)) for frame in frames_by_thread().values())

@@ -17,7 +17,7 @@ from callsheet._guard.frames import is_the_fuzzers
 from callsheet._guard.patience import Patience
 from callsheet._guard.steps import is_between_steps
 from callsheet._guard.unwinding import stop_unwinding, unwind
-from callsheet._tracebacks import PACKAGE, outwards, owner
+from callsheet._tracebacks import PACKAGE, frames_by_thread, outwards, owner
 
 # Code may swallow the interruption, so it comes again.
 _AGAIN = 0.05
@@ -112,7 +112,7 @@ class Alarm:
                     continue
                 wait = _AGAIN
                 self.rang = True
-                if is_between_steps(sys._current_frames().get(target)):
+                if is_between_steps(frames_by_thread().get(target)):
                     wait = _IN_A_MOMENT
                 elif self.may_interrupt():
                     _interrupt(target, self.next_interruption())
@@ -201,7 +201,7 @@ def interrupt_pools(spared: Collection[int]) -> None:
 def busy_workers() -> set[int]:
     """The threads of pools that are running the user's code. An idle one may be older than the work that it gets."""
     busy = set()
-    for thread, frame in sys._current_frames().items():
+    for thread, frame in frames_by_thread().items():
         stack = list(outwards(frame))
         if is_pool_worker(stack) and any(owner(each) == "user" for each in stack):
             busy.add(thread)

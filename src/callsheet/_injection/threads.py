@@ -1,11 +1,10 @@
 """Whether another thread has nothing to do but wait."""
 
-import sys
 import threading
 from itertools import islice
 from types import FrameType
 
-from callsheet._tracebacks import module_of, outwards
+from callsheet._tracebacks import frames_by_thread, module_of, outwards
 
 _WAITS = {
     ("threading", "wait"),
@@ -29,7 +28,7 @@ def place_of_wait(frame: FrameType | None) -> Place | None:
 
 
 def where_it_waits(thread: threading.Thread) -> Place | None:
-    return place_of_wait(sys._current_frames().get(thread.ident or 0))
+    return place_of_wait(frames_by_thread().get(thread.ident or 0))
 
 
 def is_busy(thread: threading.Thread) -> bool:

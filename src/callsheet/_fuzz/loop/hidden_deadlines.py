@@ -12,7 +12,7 @@ from typing import Any
 from callsheet._blocks.polling import sleeps
 from callsheet._blocks.polling.clocks import CLOCKS, are_mocked, keeps_real_time
 from callsheet._relay.waiting import current_flow
-from callsheet._tracebacks import module_of, outwards, owner
+from callsheet._tracebacks import frames_by_thread, module_of, outwards, owner
 
 _LISTENED_POLLS = 12
 _POLLS_TO_GIVE_UP = 300
@@ -91,7 +91,7 @@ def what_keeps_real_time(earlier_threads: set[threading.Thread]) -> str | None:
     """Why moving the clocks may not have reached the app, as the rest of a sentence about it."""
     if are_mocked():
         return "runs on clocks that the test has frozen or mocked"
-    frames = sys._current_frames()
+    frames = frames_by_thread()
     for thread in other_threads() - earlier_threads:
         frame = frames.get(thread.ident or 0)
         if _is_a_running_timer(thread) or (frame and _is_in_a_timed_wait(frame)):
