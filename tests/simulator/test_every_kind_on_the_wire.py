@@ -103,6 +103,11 @@ def test_every_kind_is_sent_and_fits_the_sdks_types():
     assert len(untyped) == 2
 
 
+def times_in(item, text):
+    """A generated text may happen to be one of the item's keys, or its status."""
+    return fingerprint(item | {"status": None}).count(fingerprint(text))
+
+
 def test_the_deltas_of_each_item_add_up_to_what_it_says_at_the_end():
     compared = set()
     for block in (block for events in streams() for block in blocks_in(events)):
@@ -112,8 +117,8 @@ def test_the_deltas_of_each_item_add_up_to_what_it_says_at_the_end():
                 text += event["delta"]
             elif text and "annotation" not in event:
                 assert text in event.values()
-                assert fingerprint(text) in fingerprint(block[-1]["item"])
-                assert fingerprint(text) not in fingerprint(block[0]["item"]) or text in ("{}", '""')
+                added, done = (times_in(block[place]["item"], text) for place in (0, -1))
+                assert done > added or (done and text in ("{}", '""'))
                 compared.add(block[-1]["item"]["type"])
                 text = ""
     assert compared >= {"shell_call", "apply_patch_call", "code_interpreter_call", "mcp_call", "custom_tool_call"}
