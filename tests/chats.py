@@ -18,7 +18,7 @@ MOST_ROUNDS = 4
 SEAT = {"type": "string", "description": "As on the plan of the hall."}
 
 
-def tool(name, **properties):
+def tool(name, /, **properties):
     schema = {"type": "object", "properties": properties, "required": [*properties], "additionalProperties": False}
     return {"type": "function", "name": name, "description": f"To {name} a seat.", "parameters": schema, "strict": True}
 

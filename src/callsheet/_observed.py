@@ -60,6 +60,8 @@ class HandlerRun:
     """A number for each of its other arguments, such as `self`. The same object has the same number."""
     is_at_defaults: bool = False
     """Whether it has parameters, and was given nothing for any of them."""
+    has_the_call: bool = False
+    """Whether it was given the whole call, to take the arguments out itself."""
 
     ending: Ending = "running"
     result: Json = None

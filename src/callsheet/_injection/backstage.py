@@ -4,7 +4,6 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
 
 from callsheet._finding import Finding
 from callsheet._injection.giving_up import fault_given_up_at
@@ -17,7 +16,7 @@ from callsheet._relay.messages import Hold
 from callsheet._relay.waiting import Flow, Wait, current_flow
 from callsheet._simulator.director import Director, Step
 from callsheet._simulator.failures import Interrupt
-from callsheet._simulator.fault_names import SLOW_RESPONSE, fault_in, interrupts
+from callsheet._simulator.fault_names import fault_in, interrupts
 from callsheet._simulator.parts import Call
 from callsheet._simulator.script import is_endless
 from callsheet._simulator.unplayed import idle_handler, unplayed_fault
@@ -25,14 +24,14 @@ from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.handlers import KnownHandlers
 from callsheet._watching.run_log import RunLog
 
+_SLOW_RESPONSE = ("reorder", "this response came after those beside it")
+
 
 class Backstage:
     def __init__(
         self, director: Director, log: Log, handlers: KnownHandlers, habits: Habits = NOTHING_OBSERVED.habits
     ) -> None:
-        self.runs = RunLog(
-            handlers, lambda: len(log.passages), ArgumentReader(partial(_argument_names, director.steps))
-        )
+        self.runs = RunLog(handlers, lambda: len(log.passages), ArgumentReader(director.argument_names))
         self.handler_faults = HandlerFaults(self.runs, self._note_fault_of_a_call, self._interrupt)
         self.messages: list[Message] = []
         self.faults: list[Fault] = []
@@ -184,14 +183,8 @@ class Backstage:
         return waits
 
 
-def _argument_names(steps: list[Step]) -> Iterator[frozenset[str]]:
-    for step in reversed(steps):
-        for tool in step.offer.declared:
-            yield tool.argument_names
-
-
 def _fault_of(step: Step) -> tuple[str, str] | None:
-    return fault_in(step.move, step.offer.tool_for) or (SLOW_RESPONSE if step.is_slow else None)
+    return fault_in(step.move, step.offer.tool_for) or (_SLOW_RESPONSE if step.is_slow else None)
 
 
 def _may_run_beside(asker: Flow, other: Flow) -> bool:

@@ -66,6 +66,8 @@ class Director:
         """Each hears of a step as it is played, on the thread and in the task that sent the request."""
         self._answer = answer
         self._ever_declared: set[str] = set()
+        self.argument_names: set[frozenset[str]] = set()
+        """Those of each tool that has been declared."""
         self.times_forced: Counter[tuple[str | None, str]] = Counter()
         self.cue(moves)
 
@@ -88,7 +90,9 @@ class Director:
 
     def direct(self, offer: Offer, request_body: Callable[[], JsonObject]) -> Step:
         """The body comes as a function, since only `answer` needs it, and it is dear to copy."""
-        self._ever_declared.update(tool.name for tool in offer.declared)
+        for tool in offer.declared:
+            self._ever_declared.add(tool.name)
+            self.argument_names.add(tool.argument_names)
         if self._answer is not None:
             reply = self._answer(request_body())
             if reply is not None:
@@ -109,7 +113,7 @@ class Director:
 
     def _slow_for(self, offer: Offer) -> Slow | None:
         for slow in self._picking:
-            if slow.on and offer.holds(slow.on):
+            if slow.on and offer.holds(slow.on) and not any(map(offer.holds, slow.unless)):
                 self._picking.remove(slow)
                 self.heard = True
                 return slow

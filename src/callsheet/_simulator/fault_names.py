@@ -12,17 +12,15 @@ from callsheet._simulator.failures import (
     Interrupt,
     SocketLimit,
 )
-from callsheet._simulator.parts import Call, HangUp, Refusal, Slow, Truncated
+from callsheet._simulator.parts import Call, HangUp, Refusal, Truncated
 from callsheet._simulator.script import Move, calls_in, is_endless, is_stuck
 from callsheet._simulator.tools import PlayableTool
 
 ToolFor = Callable[[Call], PlayableTool | None]
 
-SLOW_RESPONSE = ("reorder", "this response came after those beside it")
-
 
 def fault_in(move: Move, tool_for: ToolFor) -> tuple[str, str] | None:
-    """Its name in `faults`, and a sentence. A fault of a call's handler is left out, since that may never run."""
+    """Its name in `faults`, and a sentence. Slowness is left out, as is a fault of a handler, which may never run."""
     match move:
         case Interrupt(after=None):
             return "interrupt", "the user stopped the message during this request"
@@ -56,7 +54,7 @@ def fault_in(move: Move, tool_for: ToolFor) -> tuple[str, str] | None:
             return "unknown-tool", "the model called a tool that doesn't exist"
         if isinstance(call.arguments, str) and not tool.is_custom:
             return "malformed-arguments", "the model sent malformed arguments"
-    return SLOW_RESPONSE if Slow() in move else None
+    return None
 
 
 def interrupts(move: Move) -> bool:
@@ -68,5 +66,4 @@ def breaks_a_handler(move: Move) -> bool:
 
 
 def may_spoil_a_message(move: Move, tool_for: ToolFor) -> bool:
-    name, _ = fault_in(move, tool_for) or ("reorder", "")
-    return name != "reorder" or interrupts(move) or breaks_a_handler(move)
+    return fault_in(move, tool_for) is not None or interrupts(move) or breaks_a_handler(move)

@@ -200,17 +200,26 @@ class Slow:
     Args:
         on: Text that picks the request, for threads that send theirs in any order. The first request that holds it is
             slow, and gets whichever turn is due. Left out, the response is that of this part's own turn.
+        unless: A text, or a list of them. A request that holds any is not picked, though it holds `on`.
     """
 
     __module__ = "callsheet"
 
     on: str | None = None
+    unless: str | Sequence[str] = ()
 
     def __post_init__(self) -> None:
-        if self.on is not None and not (isinstance(self.on, str) and self.on):
-            raise ValueError(f"Slow takes some text of the request, not {self.on!r:.80}")
+        unless = tuple(self.unless) if isinstance(self.unless, list | tuple) else (self.unless,)
+        object.__setattr__(self, "unless", unless)
+        if self.on is None and not unless:
+            return
+        for text in (self.on, *unless):
+            if not (isinstance(text, str) and text):
+                raise ValueError(f"Slow takes some text of the request for `on` and `unless`, not {text!r:.80}")
 
     def __repr__(self) -> str:
+        if self.unless:
+            return f"Slow(on={self.on!r}, unless={list(self.unless)!r})"
         return "Slow()" if self.on is None else f"Slow(on={self.on!r})"
 
 

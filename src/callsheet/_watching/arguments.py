@@ -2,7 +2,7 @@
 
 import inspect
 import weakref
-from collections.abc import Callable, Iterable, Set
+from collections.abc import Container
 from itertools import count
 from types import CodeType
 from typing import Any, NamedTuple
@@ -11,6 +11,7 @@ from callsheet._json import Json, JsonObject, parse_or
 from callsheet._watching.copies import is_a_frameworks_context, plain_copy
 from callsheet._watching.peeking import fields_of, is_record
 from callsheet._watching.stand_ins import holder_of, original
+from callsheet._wire.items import payload_of
 
 RECEIVERS = ("self", "cls")
 _MOST_FIELDS = 30
@@ -21,6 +22,7 @@ class Given(NamedTuple):
     arguments: JsonObject
     objects: tuple[int, ...]
     is_at_defaults: bool
+    has_the_call: bool
 
 
 class _Object(NamedTuple):
@@ -31,8 +33,8 @@ class _Object(NamedTuple):
 
 
 class ArgumentReader:
-    def __init__(self, argument_names: Callable[[], Iterable[Set[str]]]) -> None:
-        """`argument_names` gives those of each tool that has been offered."""
+    def __init__(self, argument_names: Container[frozenset[str]]) -> None:
+        """`argument_names` has those of each tool that has been offered, and grows."""
         self._argument_names = argument_names
         self._objects: dict[int, _Object] = {}
         self._counter = count(1)
@@ -45,18 +47,30 @@ class ArgumentReader:
         arguments: JsonObject = {}
         objects = []
         is_at_defaults = True
+        has_the_call = False
         for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
-            if type(value) is not str and is_a_frameworks_context(value):
+            if type(value) is not str and is_a_frameworks_context(value) and not self._is_a_call(fields_of(value)):
                 continue
-            is_data = name not in RECEIVERS or holds_arguments(value, self._argument_names())
+            is_data = name not in RECEIVERS or holds_arguments(value, self._argument_names)
             copy = plain_copy(value) if is_data else None
             if copy is None and value is not None:
                 objects.append(self._number_of(value))
                 continue
+            if isinstance(copy, dict) and self._is_a_call(copy):
+                copy = payload_of(copy)
+                has_the_call = True
             arguments[name] = _with_its_json(copy)
             is_at_defaults = is_at_defaults and (copy in (None, {}, "{}") or value is _default_of(name, code))
         has_parameters = bool(arguments) or bool(code.co_flags & inspect.CO_VARKEYWORDS)
-        return Given(arguments, tuple(objects), is_at_defaults and has_parameters)
+        return Given(arguments, tuple(objects), is_at_defaults and has_parameters, has_the_call)
+
+    def _is_a_call(self, fields: JsonObject) -> bool:
+        """Some handlers take the whole call: as the SDK's object, as a dict, or as a record of the app's own."""
+        if "name" not in fields or frozenset(fields) in self._argument_names:
+            return False
+        if "call_id" in fields:
+            return "arguments" in fields or "input" in fields
+        return "id" in fields and "arguments" in fields
 
     def _number_of(self, value: object) -> int:
         """An `id` is used again once its object is gone, and to keep the object alive would change the app."""
@@ -76,11 +90,11 @@ class ArgumentReader:
         return number
 
 
-def holds_arguments(receiver: object, argument_names: Iterable[Set[str]]) -> bool:
+def holds_arguments(receiver: object, argument_names: Container[frozenset[str]]) -> bool:
     """Whether a method's object is made of one call's arguments, as where each tool is a Pydantic model."""
     if not is_record(type(receiver)):
         return False
-    fields = {name for name in fields_of(receiver) if not name.startswith("_")}
+    fields = frozenset(name for name in fields_of(receiver) if not name.startswith("_"))
     return bool(fields) and fields in argument_names
 
 

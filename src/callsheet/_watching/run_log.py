@@ -119,7 +119,7 @@ class RunLog:
     def _begin(
         self, handler: Handler, code: CodeType, lineage: Lineage, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> "_Running":
-        arguments, objects, is_at_defaults = self._reader.read(code, args, kwargs)
+        arguments, objects, is_at_defaults, has_the_call = self._reader.read(code, args, kwargs)
         site, callers = place_here(lineage.site)
         run = HandlerRun(
             handler=handler,
@@ -132,6 +132,7 @@ class RunLog:
             given=frozenset(values_in(arguments)),
             objects=objects,
             is_at_defaults=is_at_defaults,
+            has_the_call=has_the_call,
         )
         flow = current_flow()
         with self._lock:
@@ -181,8 +182,10 @@ class _Running:
 
 
 def _copy_of(result: Any) -> Json:
-    """A handler may have made JSON of its result already."""
+    """A handler may have made JSON of its result already, or even the item that answers its call."""
     copy = plain_copy(result)
+    if isinstance(copy, dict) and "call_id" in copy and "output" in copy:
+        copy = copy["output"]
     if isinstance(copy, str) and starts_as_json(copy):
         return plain_copy(parse_or(copy, default=copy))
     return copy

@@ -7,13 +7,19 @@ The choices, best first:
    are, or else it runs for this tool alone and adds something of its own to an output.
 3. For a call with no values of its own, the one function that added something to its output.
 4. A function of the tool's name.
+5. The innermost function that got the whole call and adds to its output, if it is plainly this tool's alone.
+
+One that gets the whole call is never chosen if it may remember the call by its id, as that makes a second run harmless.
 
 The choice may be only the last step of a handler, as `bank.refund` is of `handle_refund`. So the outermost of its
 callers that is named after the tool, or after its arguments, takes its place.
 """
 
+import dis
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from types import CodeType
 from typing import NamedTuple
 
 from callsheet._fuzz.tracing.lookout import Invocation, name_key
@@ -45,6 +51,7 @@ def locate(call: ProbeCall, calls: Sequence[ProbeCall], invocations: Sequence[In
     """`calls` are all those of the probe."""
     evidence = _Evidence(call, calls, invocations)
     chosen = evidence.by_name() or evidence.by_values() or evidence.by_result() or evidence.by_name_alone()
+    chosen = chosen or evidence.by_whole_call()
     receivers = [each for each in evidence.receivers if each.is_users and not each.runs_the_loop]
     if chosen is None:
         return Located(None, set(), receivers[:1])
@@ -65,7 +72,7 @@ class _Evidence:
         self._around_the_users = {caller for each in receivers if each.is_users for caller in _callers_of(each)}
         self.receivers = [each for each in receivers if not self._is_a_frameworks(each)]
         namesakes = [each for each in invocations if name_key(each.code.co_name) == self._name]
-        self._namesakes = [each for each in namesakes if not self._is_a_frameworks(each)]
+        self._namesakes = [each for each in namesakes if not (self._is_a_frameworks(each) or self._keeps_the_id(each))]
 
     def by_name(self) -> Invocation | None:
         """The innermost, since that one may show which installed package is the user's own."""
@@ -107,6 +114,22 @@ class _Evidence:
     def by_name_alone(self) -> Invocation | None:
         return next((each for each in reversed(self._likely_namesakes()) if not each.runs_the_loop), None)
 
+    def by_whole_call(self) -> Invocation | None:
+        """A dispatcher gets that too, but it also gets the calls of other tools."""
+        others_were_served = any(other.output for other in self._other_calls)
+        others_ids = {other.call_id.casefold() for other in self._other_calls}
+        shared = {id(each.code) for each in self._invocations if not others_ids.isdisjoint(each.given)}
+        candidates = [
+            each
+            for each in self._invocations
+            if each.is_users and not each.runs_the_loop and id(each.code) not in shared
+            if self._got_the_whole_call(each) and self._adds_to_the_output(each)
+            if others_were_served or self._is_named_after_the_tool(each)
+        ]
+        if not candidates or any(map(self._keeps_the_id, candidates)):
+            return None
+        return candidates[-1]
+
     def whole_of(self, chosen: Invocation) -> Invocation:
         whole = chosen
         for caller in _callers_of(chosen):
@@ -140,14 +163,27 @@ class _Evidence:
         return bool(self._call.argument_names) and self._call.argument_names <= set(parameters_of(invocation.code))
 
     def _adds_to_the_output(self, invocation: Invocation) -> bool:
-        return _shows_in(self._call.output, invocation.returned - invocation.given)
+        return _adds_to(self._call, invocation)
 
     def _adds_to_another_output(self, invocation: Invocation) -> bool:
         """The very bug may be that results go astray."""
-        return any(_shows_in(other.output, invocation.returned - invocation.given) for other in self._other_calls)
+        return any(_adds_to(other, invocation) for other in self._other_calls)
+
+    def _got_the_whole_call(self, invocation: Invocation) -> bool:
+        has_its_labels = {self._call.tool.casefold(), self._call.call_id.casefold()} <= invocation.given
+        return has_its_labels and not self._is_named_as_the_arguments(invocation)
+
+    def _keeps_the_id(self, invocation: Invocation) -> bool:
+        """Whether it takes the id out of the whole call for more than to label its output, or has that done."""
+        if not self._got_the_whole_call(invocation):
+            return False
+        inner = [each for each in self._invocations if invocation in _callers_of(each)]
+        readers = [invocation, *filter(self._got_the_whole_call, inner)]
+        labels_its_output = self._call.call_id.casefold() in invocation.returned
+        return sum(_reads_of_an_id(each.code) for each in readers) > int(labels_its_output)
 
     def _dispatches(self, invocation: Invocation) -> bool:
-        """A handler is not told its tool's name, and never sees the call's id."""
+        """As a rule, a handler is not told its tool's name, and never sees the call's id."""
         if self._call.tool.casefold() in invocation.given:
             return True
         return self._call.call_id.casefold() in invocation.given | invocation.returned
@@ -156,6 +192,19 @@ class _Evidence:
         same_code = [each for each in self._invocations if each.code is invocation.code]
         serves_others = any(not self._other_marks.isdisjoint(each.given) for each in same_code)
         return not serves_others and not self._dispatches(invocation)
+
+
+def _adds_to(call: ProbeCall, invocation: Invocation) -> bool:
+    return _shows_in(call.output, invocation.returned - invocation.given)
+
+
+def _reads_of_an_id(code: CodeType) -> int:
+    """Counts each `call.call_id`, `call["call_id"]` and the like. A key that labels an output is no read."""
+    reads = 0
+    for instruction, following in pairwise(dis.get_instructions(code)):
+        if instruction.argval in ("call_id", "id"):
+            reads += instruction.opname == "LOAD_ATTR" or following.opname.startswith(("BINARY", "PRECALL", "CALL"))
+    return reads
 
 
 def _shows_in(output: str, values: set[str]) -> bool:

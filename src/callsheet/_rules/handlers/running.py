@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterator
 from itertools import pairwise
 from math import inf
 
-from callsheet._json import Json, fingerprint
+from callsheet._json import Json, fingerprint, text_at
 from callsheet._ledger import Asked, Attribution, RawHistory, Turn
 from callsheet._observed import HandlerRun
 from callsheet._rules.handlers.evidence import declared_arguments, ran, turn_from
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.wording import allowance, label, when
 from callsheet._text import brief
-from callsheet._values import values_in
+from callsheet._values import folded, values_in
 from callsheet._wire.items import payload_of
 from callsheet._wire.outputs import invites_a_retry
 
@@ -141,7 +141,8 @@ def ran_cut_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     the JSON itself, then runs the tool with its defaults or with half a value: `"amount": 10` for `1000`. Run a call
     only if its status is `completed`.
 
-    Not reported: a whole call in a response that was cut after it, and a tool that has no arguments to lose. Only a
+    Not reported: a whole call in a response that was cut after it; a tool that has no arguments to lose; and a handler
+    that is given the call itself, or its JSON as text, and so can refuse it. Only a
     [watched handler](watching-handlers.md) shows this.
     """
     if not history.observed.runs:
@@ -150,7 +151,7 @@ def ran_cut_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     for call in attribution.calls:
         if not call.is_cut or declared_arguments(call.turn, call.tool) == {}:
             continue
-        runs = _runs_left_unexplained(call, history)
+        runs = [run for run in _runs_left_unexplained(call, history) if not _can_see_the_cut(run, call)]
         if runs:
             received = brief(payload_of(call.issued.item) or "")
             yield Defect(
@@ -162,6 +163,11 @@ def ran_cut_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
                 cause=call.tool,
                 turn=call.turn,
             )
+
+
+def _can_see_the_cut(run: HandlerRun, cut: Asked) -> bool:
+    broken_json = text_at(cut.issued.item, "arguments")
+    return run.has_the_call or bool(broken_json and folded(broken_json) in run.given)
 
 
 def _runs_left_unexplained(cut: Asked, history: RawHistory) -> list[HandlerRun]:
