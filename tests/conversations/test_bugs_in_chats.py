@@ -452,6 +452,40 @@ def test_a_race_between_the_requests_of_threads_is_pasted_with_its_order(monkeyp
             pasted_test(failure, chat=ChecksOnAThread)()
 
 
+LONG = "Read the following message from a customer of the box office, and "
+
+
+@pytest.mark.parametrize(
+    ("awaited", "other", "slow"),
+    [
+        ({"input": f"{LONG}rate it."}, {"input": f"{LONG}sum it up."}, Slow(on="the box office, and rate it.")),
+        ({"input": "Hi.", "temperature": 0.2}, {"input": "Hi.", "temperature": 1}, Slow(on="temperature=0.2")),
+        ({"input": "Hi."}, {"input": "Hi.", "instructions": "Be brief."}, Slow(on="Hi.", unless="Be brief.")),
+        ({"input": LONG}, {"input": f"{LONG}rate it."}, Slow(on=LONG[:40], unless="the box office, and rate it.")),
+    ],
+)
+def test_a_race_between_requests_that_are_much_alike_is_pasted_with_its_order(awaited, other, slow):
+    class Alike(Chat):
+        lags = (0, 0.02)
+
+        def ask(self, request, lag):
+            time.sleep(lag)
+            return self.create({"model": "gpt-4.1", **request})
+
+        def say(self, text):
+            with ThreadPoolExecutor(2) as pool:
+                first, second = map(pool.submit, [self.ask] * 2, [awaited, other], self.lags)
+                second.result()
+                first.result(timeout=0)
+            return super().say(text)
+
+    failure = failure_of(Alike, faults=["reorder"], messages=["Book it."])
+    assert failure.example == [slow]
+    for Alike.lags in [(0, 0.02), (0.02, 0), (0, 0)] * 2:
+        with pytest.raises(TimeoutError):
+            pasted_test(failure, chat=Alike)()
+
+
 def test_a_race_of_requests_that_was_met_by_luck_is_pasted_with_its_order():
     class Unlucky(ChecksOnAThread):
         lags = (0.1, 0)

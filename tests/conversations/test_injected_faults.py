@@ -336,7 +336,7 @@ def test_a_fault_that_could_not_be_played_is_an_error(cassette):
 def test_a_slow_part_with_text_holds_up_no_turn_and_is_missed_if_no_request_has_it():
     with simulate([Slow(on="refund"), "First."]) as run:
         assert Chat().say("Hi.") == "First."
-    assert "no request held that text" in next(each for each in run.findings if each.rule == "unplayed-script").message
+    assert "no request held its text" in next(each for each in run.findings if each.rule == "unplayed-script").message
     with pytest.raises(AssertionError, match="no request held its text"), simulate([Slow(on="refund")]):
         Chat().say("Hi.")
 
@@ -345,6 +345,8 @@ def test_a_slow_part_with_text_holds_up_no_turn_and_is_missed_if_no_request_has_
     ("mistake", "says"),
     [
         (lambda: Slow(on=""), "Slow takes some text"),
+        (lambda: Slow(unless="Hi"), "Slow takes some text"),
+        (lambda: Slow(on="Hi", unless=["there", 7]), "Slow takes some text .* not 7"),
         (lambda: simulate([[Slow(on="Hi"), "Done."]]), "can't be in a list of parts"),
         (lambda: simulate(pause=-1), "pause is a number of seconds"),
         (lambda: simulate(pause="1h"), "pause is a number of seconds"),

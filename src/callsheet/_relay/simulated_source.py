@@ -27,7 +27,7 @@ from callsheet._simulator.responses import CREATED_AT
 from callsheet._simulator.script import Move, calls_in, parts_of, picks_its_request, script_of
 from callsheet._simulator.server import Server
 from callsheet._simulator.tools import Toolbox
-from callsheet._simulator.unplayed import unplayed_finding
+from callsheet._simulator.unplayed import NOT_PICKED, unplayed_finding
 from callsheet._text import brief, counted, listed
 from callsheet._wire.endpoints import Endpoint, endpoint_of, is_turn
 from callsheet._wire.servers import is_from_sdk
@@ -181,7 +181,7 @@ class SimulatedSource(Source):
         if not steps:
             return "answer= took every request"
         if picks_its_request(first):
-            return "no request held its text"
+            return NOT_PICKED
         if not calls_in(first):
             return "tool_choice forced a call in every request"
         offered = sorted({brief(tool.name) for step in steps for tool in step.offer.tools})

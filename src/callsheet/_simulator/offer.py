@@ -192,8 +192,14 @@ class Offer:
 
     @cached_property
     def texts(self) -> list[str]:
-        """All that the request says, its newest items first."""
-        return list(_texts_in([self.context.items()[::-1], self.fields]))
+        """All that the request says, its newest items first. Then its settings, spelt as `temperature=0.2`."""
+        said, settings = [], []
+        for key, value in _leaves_of("", [self.context.items()[::-1], self.fields]):
+            if isinstance(value, str) and key not in ("type", "role"):
+                said.append(value)
+            else:
+                settings.append(f"{key}={value}")
+        return said + settings
 
     def holds(self, text: str) -> bool:
         return any(text in each for each in self.texts)
@@ -213,17 +219,17 @@ class Offer:
         return None
 
 
-def _texts_in(value: Json) -> Iterator[str]:
+def _leaves_of(key: str, value: Json) -> Iterator[tuple[str, Json]]:
     """Ids are left out, since they depend on the order in which requests arrive."""
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, list):
+    if isinstance(value, list):
         for member in value:
-            yield from _texts_in(member)
+            yield from _leaves_of(key, member)
     elif isinstance(value, dict):
-        for key, member in value.items():
-            if key not in ("id", "type", "role", "encrypted_content", "conversation") and not key.endswith("_id"):
-                yield from _texts_in(member)
+        for name, member in value.items():
+            if name not in ("id", "encrypted_content", "conversation") and not name.endswith("_id"):
+                yield from _leaves_of(name, member)
+    else:
+        yield key, value
 
 
 def hosted_items(tools: Iterable[Tool], *, may_reason: bool = True) -> list[Item]:

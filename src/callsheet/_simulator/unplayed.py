@@ -10,6 +10,7 @@ from callsheet._simulator.parts import Call
 from callsheet._simulator.script import Move, calls_in, picks_its_request, script_of
 from callsheet._text import brief, counted, listed
 
+NOT_PICKED = "no request held its text"
 _WIDEST_TURN = 200
 
 
@@ -55,7 +56,7 @@ def idle_handler(tool: str) -> Finding:
 
 def _why_it_waits(move: Move, director: Director) -> str:
     if picks_its_request(move):
-        return "no request held that text"
+        return NOT_PICKED
     last = director.steps[-1]
     if last.scripted:
         return "the app sent no further request"

@@ -16,6 +16,7 @@ from callsheet._tracebacks import frames_by_thread, module_of, outwards, owner
 
 _LISTENED_POLLS = 12
 _POLLS_TO_GIVE_UP = 300
+_MOCKED = "runs on clocks that the test has frozen or mocked"
 """By then, the clocks that we can move are two days ahead."""
 _SECONDS_OF_GRACE = 2.0
 _SECONDS_PER_POLL = 0.05
@@ -63,11 +64,13 @@ class HiddenDeadlines:
             self.reason = self._what_we_cannot_move()
 
     def _what_we_cannot_move(self) -> str | None:
-        if self._real_clock and not are_mocked():
+        if are_mocked():
+            return _MOCKED
+        if self._real_clock:
             return f"reads {self._real_clock} under a name that can't be replaced, such as a default argument"
         if _is_on_a_foreign_loop():
             return "runs on an event loop whose timers can't be moved"
-        return what_keeps_real_time(self._earlier_threads)
+        return _what_threads_wait_for(self._earlier_threads)
 
     def _listen(self) -> None:
         if self._is_listening and sys.getprofile() is None:
@@ -89,8 +92,10 @@ def other_threads() -> set[threading.Thread]:
 
 def what_keeps_real_time(earlier_threads: set[threading.Thread]) -> str | None:
     """Why moving the clocks may not have reached the app, as the rest of a sentence about it."""
-    if are_mocked():
-        return "runs on clocks that the test has frozen or mocked"
+    return _MOCKED if are_mocked() else _what_threads_wait_for(earlier_threads)
+
+
+def _what_threads_wait_for(earlier_threads: set[threading.Thread]) -> str | None:
     frames = frames_by_thread()
     for thread in other_threads() - earlier_threads:
         frame = frames.get(thread.ident or 0)

@@ -1,6 +1,6 @@
 """Scripts that decide a race, so that neither finding its bug nor repeating it is left to luck."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -8,6 +8,7 @@ from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.trials import Found
 from callsheet._simulator.director import Step
+from callsheet._simulator.offer import Offer
 from callsheet._simulator.parts import Call, Slow
 from callsheet._simulator.script import Move, calls_in, picks_its_request
 
@@ -56,18 +57,53 @@ def _orderings_of_requests(found: Found[Scenario, LoopRun]) -> Iterator[Scenario
 
 
 def _slow_on(step: Step, run: LoopRun) -> Slow | None:
-    """What picks a request, in whatever order it arrives."""
+    """What picks a request, in whatever order it arrives. Nothing does if another is the same in all but its ids."""
+    own, rivals = step.offer, _rivals_of(step, run)
+    redact = run.block.log.redactor.text
+    for excerpt in _excerpts_of(own, rivals, redact):
+        if not any(rival.holds(excerpt) for rival in rivals):
+            return Slow(on=excerpt)
+    # Each text of the request is also a rival's, so it can only be known by what it lacks.
+    lacking = {id(rival): _excerpt_not_in(own, rival, redact) for rival in rivals}
+    for excerpt in _excerpts_of(own, rivals, redact):
+        unless = [lacking[id(rival)] for rival in rivals if rival.holds(excerpt)]
+        if all(unless):
+            return Slow(on=excerpt, unless=list(dict.fromkeys(unless)))
+    return None
+
+
+def _rivals_of(step: Step, run: LoopRun) -> list[Offer]:
+    """The requests that may arrive before a step's own."""
     sent = list(zip(run.director.steps, run.backstage.askers_of_steps, strict=False))
     place, asker = next((place, asker) for place, (each, asker) in enumerate(sent) if each is step)
-    rivals = [each.offer for each, _ in sent[:place]]
-    rivals += [each.offer for each, other in sent[place : place + _MOST_SLOW_REQUESTS] if other is not asker]
-    redact = run.block.log.redactor.text
-    for text in step.offer.texts:
-        excerpt = text[:_LONGEST_EXCERPT]
+    earlier = [each.offer for each, _ in sent[:place]]
+    return earlier + [each.offer for each, other in sent[place : place + _MOST_SLOW_REQUESTS] if other is not asker]
+
+
+def _excerpt_not_in(offer: Offer, source: Offer, redact: Callable[[str], str]) -> str:
+    """Empty if `offer` holds all that `source` says."""
+    return next((excerpt for excerpt in _excerpts_of(source, [offer], redact) if not offer.holds(excerpt)), "")
+
+
+def _excerpts_of(offer: Offer, others: list[Offer], redact: Callable[[str], str]) -> Iterator[str]:
+    """The start of each of its texts, and the place where that parts from the most similar of the others'."""
+    theirs = {text for other in others for text in other.texts}
+    for text in offer.texts:
         # A secret that was cut in two could no longer be recognised.
-        if excerpt and not any(rival.holds(excerpt) for rival in rivals) and redact(text) == text:
-            return Slow(on=excerpt)
-    return None
+        if not text or redact(text) != text:
+            continue
+        start = text[:_LONGEST_EXCERPT]
+        yield start
+        similar = [other for other in theirs if other.startswith(start)]
+        if similar and text not in similar:
+            fork = max(_shared_length(text, other) for other in similar)
+            first = max(fork - _LONGEST_EXCERPT // 2, 0)
+            yield text[first : first + _LONGEST_EXCERPT]
+
+
+def _shared_length(one: str, other: str) -> int:
+    forks = (place for place, (own, others) in enumerate(zip(one, other, strict=False)) if own != others)
+    return next(forks, min(len(one), len(other)))
 
 
 def _orderings_of_calls(found: Found[Scenario, LoopRun]) -> list[Scenario]:
