@@ -165,15 +165,15 @@ def test_arguments_that_are_named_as_a_calls_fields_are_not_taken_for_one():
     def start(job):
         return "Started."
 
+    nothing = tool("nothing")["parameters"] | {"description": "The job's options."}
+
     class Jobs(Chat):
-        tools = (tool("start", id=SEAT, name=SEAT, arguments=SEAT),)
+        tools = (tool("start", id=SEAT, name=SEAT, arguments=nothing),)
 
         def dispatch(self, call):
             return start(json.loads(call.arguments))
 
-    with simulate(
-        [Call("start", {"id": "J-1", "name": "backup", "arguments": "{}"})], handlers={"start": start}
-    ) as run:
+    with simulate([Call("start", {"id": "J-1", "name": "backup", "arguments": {}})], handlers={"start": start}) as run:
         Jobs().say("Hi.")
     assert run.findings == []
 
