@@ -486,6 +486,19 @@ def test_a_race_between_requests_that_are_much_alike_is_pasted_with_its_order(aw
             pasted_test(failure, chat=Alike)()
 
 
+def test_a_slow_request_is_told_from_one_that_its_worker_happened_to_send_next():
+    class Queued(Chat):
+        def say(self, text):
+            requests = [{"model": "gpt-4.1", "input": f"{LONG}{task}"} for task in ("rate it.", "sum it up.")]
+            with ThreadPoolExecutor(1) as pool:
+                first, _ = (pool.submit(self.create, request) for request in requests)
+                time.sleep(0.05)
+                super().say(text)
+                return first.result(timeout=0)
+
+    assert failure_of(Queued, faults=["reorder"], messages=["Hi."]).example == [Slow(on="the box office, and rate it.")]
+
+
 def test_a_race_of_requests_that_was_met_by_luck_is_pasted_with_its_order():
     class Unlucky(ChecksOnAThread):
         lags = (0.1, 0)

@@ -51,6 +51,8 @@ class Backstage:
         self._first_steps: list[int] = []
         """Of each message, its place among the director's."""
         self._hold: Hold | None = None
+        self._own_thread = threading.current_thread()
+        """It may send nothing itself, and only wait for the threads that do."""
         director.listeners.append(self._note_step)
 
     @property
@@ -177,8 +179,11 @@ class Backstage:
         def progress() -> Progress:
             return Progress(is_done=len(self._log.passages) > exchange + 1, is_under_way=False)
 
+        def flows() -> list[Flow]:
+            return [self._own_thread, *self.askers]
+
         def waits(in_task: bool) -> Iterator[Wait]:
-            return until_overtaken(progress, self.askers.copy, in_task=in_task, is_patient=True)
+            return until_overtaken(progress, flows, in_task=in_task, is_patient=True)
 
         return waits
 

@@ -12,6 +12,8 @@ _PATIENCE = 200
 """For other work to begin. The app may do one thing at a time, if on other threads."""
 _LONGEST_HOLD = 2000
 """While other work runs. It may be waiting for a lock that the held work has."""
+_GLANCES_TO_WAKE = 5
+"""A thread that has been woken looks as if it still waits, until it gets to run."""
 
 
 class Progress(NamedTuple):
@@ -36,13 +38,19 @@ def until_overtaken(
             patience -= 1
         yield pause(GLANCE)
     if progress().is_done:
-        yield from until_threads_wait(flows)
+        yield from until_threads_wait(flows, quiet_glances=_GLANCES_TO_WAKE)
         if in_task:
             yield from task_switches()
 
 
-def until_threads_wait(flows: Callable[[], Iterable[Flow]]) -> Iterator[Wait]:
+def until_threads_wait(flows: Callable[[], Iterable[Flow]], *, quiet_glances: int = 0) -> Iterator[Wait]:
+    """Until they have all been waiting for that many glances."""
+    quiet = 0
     for _ in range(_PATIENCE):
-        if not any(is_busy(flow) for flow in flows() if isinstance(flow, threading.Thread)):
+        threads = [
+            flow for flow in flows() if isinstance(flow, threading.Thread) and flow is not threading.current_thread()
+        ]
+        quiet = 0 if any(map(is_busy, threads)) else quiet + 1
+        if quiet > quiet_glances or not threads:
             return
         yield pause(GLANCE)

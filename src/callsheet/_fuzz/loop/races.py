@@ -77,7 +77,13 @@ def _rivals_of(step: Step, run: LoopRun) -> list[Offer]:
     sent = list(zip(run.director.steps, run.backstage.askers_of_steps, strict=False))
     place, asker = next((place, asker) for place, (each, asker) in enumerate(sent) if each is step)
     earlier = [each.offer for each, _ in sent[:place]]
-    return earlier + [each.offer for each, other in sent[place : place + _MOST_SLOW_REQUESTS] if other is not asker]
+    later = sent[place : place + _MOST_SLOW_REQUESTS]
+    return earlier + [each.offer for each, other in later if other is not asker or not _follows(each.offer, step.offer)]
+
+
+def _follows(later: Offer, earlier: Offer) -> bool:
+    """Whether it goes on from the other, or repeats it. A pool's worker may also happen to send two that are apart."""
+    return len(later.context.items()) > len(earlier.context.items()) or later.texts == earlier.texts
 
 
 def _excerpt_not_in(offer: Offer, source: Offer, redact: Callable[[str], str]) -> str:
