@@ -466,7 +466,7 @@ LONG = "Read the following message from a customer of the box office, and "
 )
 def test_a_race_between_requests_that_are_much_alike_is_pasted_with_its_order(awaited, other, slow):
     class Alike(Chat):
-        lags = (0, 0.02)
+        lags = (0, 0)
 
         def ask(self, request, lag):
             time.sleep(lag)
@@ -476,6 +476,7 @@ def test_a_race_between_requests_that_are_much_alike_is_pasted_with_its_order(aw
             with ThreadPoolExecutor(2) as pool:
                 first, second = map(pool.submit, [self.ask] * 2, [awaited, other], self.lags)
                 second.result()
+                time.sleep(0.02)
                 first.result(timeout=0)
             return super().say(text)
 
