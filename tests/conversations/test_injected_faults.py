@@ -341,6 +341,13 @@ def test_a_slow_part_with_text_holds_up_no_turn_and_is_missed_if_no_request_has_
         Chat().say("Hi.")
 
 
+@pytest.mark.parametrize(("text", "is_picked"), [("strict=True", True), ("strict", False), ("user", False)])
+def test_a_setting_picks_a_slow_request_only_if_it_is_spelt_whole(text, is_picked):
+    with simulate([Slow(on=text), "First."]) as run:
+        Chat().say("Hi.")
+    assert ("unplayed-script" not in [finding.rule for finding in run.findings]) is is_picked
+
+
 @pytest.mark.parametrize(
     ("mistake", "says"),
     [

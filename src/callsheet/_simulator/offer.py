@@ -191,18 +191,22 @@ class Offer:
         return next((entry for entry in entries if text_at(entry, "type") == "compaction"), None)
 
     @cached_property
+    def _leaves(self) -> list[tuple[str, Json]]:
+        return list(_leaves_of("", [self.context.items()[::-1], self.fields]))
+
+    @cached_property
     def texts(self) -> list[str]:
-        """All that the request says, its newest items first. Then its settings, spelt as `temperature=0.2`."""
-        said, settings = [], []
-        for key, value in _leaves_of("", [self.context.items()[::-1], self.fields]):
-            if isinstance(value, str) and key not in ("type", "role"):
-                said.append(value)
-            else:
-                settings.append(f"{key}={value}")
-        return said + settings
+        """All that the request says, its newest items first."""
+        return [value for key, value in self._leaves if _is_said(key, value)]
+
+    @cached_property
+    def settings(self) -> list[str]:
+        """All its other values, each spelt as `temperature=0.2`."""
+        return [f"{key}={value}" for key, value in self._leaves if not _is_said(key, value)]
 
     def holds(self, text: str) -> bool:
-        return any(text in each for each in self.texts)
+        """A setting counts only whole, or the word "user" would be in every request."""
+        return any(text in each for each in self.texts) or text in self.settings
 
     def what_it_lacks(self, piece: Part | Failure) -> str | None:
         """What a request must have for this to befall it, if this one doesn't."""
@@ -217,6 +221,10 @@ class Offer:
         if isinstance(piece, HangUp | SocketLimit) and not self.is_on_a_socket:
             return "a WebSocket"
         return None
+
+
+def _is_said(key: str, value: Json) -> bool:
+    return isinstance(value, str) and key not in ("type", "role")
 
 
 def _leaves_of(key: str, value: Json) -> Iterator[tuple[str, Json]]:

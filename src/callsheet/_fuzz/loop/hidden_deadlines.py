@@ -16,8 +16,8 @@ from callsheet._tracebacks import frames_by_thread, module_of, outwards, owner
 
 _LISTENED_POLLS = 12
 _POLLS_TO_GIVE_UP = 300
-_MOCKED = "runs on clocks that the test has frozen or mocked"
 """By then, the clocks that we can move are two days ahead."""
+_MOCKED = "runs on clocks that the test has frozen or mocked"
 _SECONDS_OF_GRACE = 2.0
 _SECONDS_PER_POLL = 0.05
 """A poll takes a few milliseconds. At this pace, an app that never stops would meet the timeout first."""

@@ -83,7 +83,8 @@ def _rivals_of(step: Step, run: LoopRun) -> list[Offer]:
 
 def _follows(later: Offer, earlier: Offer) -> bool:
     """Whether it goes on from the other, or repeats it. A pool's worker may also happen to send two that are apart."""
-    return len(later.context.items()) > len(earlier.context.items()) or later.texts == earlier.texts
+    is_a_repeat = (later.texts, later.settings) == (earlier.texts, earlier.settings)
+    return is_a_repeat or len(later.context.items()) > len(earlier.context.items())
 
 
 def _excerpt_not_in(offer: Offer, source: Offer, redact: Callable[[str], str]) -> str:
@@ -92,7 +93,7 @@ def _excerpt_not_in(offer: Offer, source: Offer, redact: Callable[[str], str]) -
 
 
 def _excerpts_of(offer: Offer, others: list[Offer], redact: Callable[[str], str]) -> Iterator[str]:
-    """The start of each of its texts, and the place where that parts from the most similar of the others'."""
+    """The start of each text, and the place where that parts from the most similar of the others'. Then settings."""
     theirs = {text for other in others for text in other.texts}
     for text in offer.texts:
         # A secret that was cut in two could no longer be recognised.
@@ -105,6 +106,7 @@ def _excerpts_of(offer: Offer, others: list[Offer], redact: Callable[[str], str]
             fork = max(_shared_length(text, other) for other in similar)
             first = max(fork - _LONGEST_EXCERPT // 2, 0)
             yield text[first : first + _LONGEST_EXCERPT]
+    yield from (setting for setting in offer.settings if redact(setting) == setting)
 
 
 def _shared_length(one: str, other: str) -> int:
