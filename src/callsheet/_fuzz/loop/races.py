@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
+from os.path import commonprefix
 
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
@@ -103,15 +104,10 @@ def _excerpts_of(offer: Offer, others: list[Offer], redact: Callable[[str], str]
         yield start
         similar = [other for other in theirs if other.startswith(start)]
         if similar and text not in similar:
-            fork = max(_shared_length(text, other) for other in similar)
+            fork = max(len(commonprefix([text, other])) for other in similar)  # noqa: RUF071
             first = max(fork - _LONGEST_EXCERPT // 2, 0)
             yield text[first : first + _LONGEST_EXCERPT]
     yield from (setting for setting in offer.settings if redact(setting) == setting)
-
-
-def _shared_length(one: str, other: str) -> int:
-    forks = (place for place, (own, others) in enumerate(zip(one, other, strict=False)) if own != others)
-    return next(forks, min(len(one), len(other)))
 
 
 def _orderings_of_calls(found: Found[Scenario, LoopRun]) -> list[Scenario]:
