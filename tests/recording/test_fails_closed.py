@@ -19,10 +19,19 @@ from clients import CLIENTS
 from loopback import KEY, loop, serving
 from tornado.httpclient import AsyncHTTPClient
 
-from callsheet import CassetteMismatch, use_cassette
+from callsheet import CassetteMismatch, simulate, use_cassette
 from callsheet._transports.patching import installing, vcr_hooks
+from callsheet._transports.patching.patches import Reusable
 
 each_stubbed_client = pytest.mark.parametrize("name", ["requests", "urllib", "urllib3", "httplib2"])
+
+
+@pytest.fixture(autouse=True)
+def hooks_made_anew(monkeypatch):
+    """They are otherwise made once, from the names that these tests change."""
+    monkeypatch.setattr(installing, "_own", Reusable(installing._own_patches))
+    monkeypatch.setattr(vcr_hooks, "_empty_cassette", vcr_hooks._empty_cassette.__wrapped__)
+    monkeypatch.setattr(vcr_hooks, "_stub_classes", {})
 
 
 @pytest.fixture
@@ -147,3 +156,29 @@ def test_a_tls_connection_is_reused_while_recording_and_never_opened_in_replay(c
         with use_cassette(cassette, mode), requests.Session() as session:
             assert [session.get(f"{service.origin}/{n}", verify=trusted).content for n in range(3)] == [b"ok"] * 3
         assert service.connections == 1
+
+
+def test_vcrpys_stub_classes_are_made_once():
+    stubs = []
+    for _ in range(2):
+        with simulate():
+            stubs.append(http.client.HTTPConnection)
+    assert stubs[0] is stubs[1] is not http.client.HTTPConnection
+
+
+def test_without_vcrpys_private_method_a_stub_that_outlives_its_block_sends_nothing(cassette, service, monkeypatch):
+    monkeypatch.setattr(vcr_hooks, "_MAKE_STUB_CLASS", "renamed")
+    shared = httplib2.Http()
+    with use_cassette(cassette, "record"):
+        assert shared.request(service.origin)[1] == b"ok"
+    with pytest.raises(RuntimeError, match="no active cassette"):
+        shared.request(service.origin)
+    assert len(service.received) == 1
+
+
+def test_a_transport_that_was_mocked_since_the_last_block_gets_what_is_let_through(service, monkeypatch):
+    with simulate(passthrough=["127.0.0.1"]):
+        assert httpx.get(service.origin).text == "ok"
+    monkeypatch.setattr(httpx.HTTPTransport, "handle_request", lambda self, request: httpx.Response(200, text="mock"))
+    with simulate(passthrough=["127.0.0.1"]):
+        assert httpx.get(service.origin).text == "mock"

@@ -429,3 +429,13 @@ def test_a_websocket_that_was_opened_before_the_block(cassette, path):
             if path != "feed":
                 connection.send("afterwards")
             assert connection.recv(10) == ("inside" if path == "feed" else "afterwards")
+
+
+def test_a_request_that_was_begun_in_an_earlier_block_is_forgotten():
+    ours, theirs = socket.socketpair()
+    with ours, theirs:
+        with simulate():
+            ours.sendall(b"POST /v1/resp")
+        with simulate():
+            ours.sendall(b"onses HTTP/1.1\r\nHost: 127.0.0.1:9\r\n\r\n")
+        assert theirs.recv(100).startswith(b"POST /v1/responses HTTP/1.1")

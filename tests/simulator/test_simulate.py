@@ -3,6 +3,7 @@
 import asyncio
 import json
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -15,6 +16,7 @@ from gallery import CLOCK, client, create, full_history, question
 from loopback import TOOL, loop
 
 from callsheet import Call, Disconnect, HttpError, LoopViolation, Reasoning, Refusal, Truncated, simulate, use_cassette
+from callsheet._collector import without_collecting
 from callsheet._ledger import Ledger
 
 LOOKUP = Call("lookup", {"order": "A"})
@@ -289,3 +291,23 @@ def test_a_call_waits_for_a_tool_in_its_own_namespace():
 def test_truncated_text_starts_in_the_format_asked_for():
     with simulate([Truncated("Plain words.")]):
         assert create("In JSON.", text={"format": {"type": "json_object"}}).output_text == "{"
+
+
+def test_a_simulation_that_has_ended_is_freed_without_the_garbage_collector():
+    def answer(request):
+        return None
+
+    reference = weakref.ref(answer)
+    with without_collecting():
+        with simulate([LOOKUP], answer=answer):
+            loop(client)
+        del answer
+        assert reference() is None
+
+
+def test_a_tool_that_one_simulation_saw_is_unknown_to_the_next():
+    with simulate():
+        create(question(), tools=[TOOL])
+    with simulate([LOOKUP], allow=["unanswered-call"]):
+        response = create(question(), tools=[CLOCK])
+    assert [item.name for item in response.output] == ["lookup"]

@@ -15,7 +15,7 @@ from callsheet._simulator.director import Answerer, Director
 from callsheet._simulator.parts import Running
 from callsheet._simulator.runaway import MOST_SLEPT
 from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_stuck, moves_of, parts_of
-from callsheet._simulator.tools import Toolbox
+from callsheet._simulator.tools import typo_among
 from callsheet._watching.handlers import Definition, KnownHandlers, NamedHandlers, checked_handlers
 from callsheet._watching.lineage import handing_down
 from callsheet._watching.stand_ins import StandIns
@@ -80,7 +80,6 @@ class _Simulation(Block):
     ) -> None:
         self._definitions = definitions
         self._moves_clocks = bool(pause) or any(map(is_stuck, moves))
-        self._toolbox = toolbox = Toolbox()
         self._director = director = Director(moves, answer)
         log = Log(options.redactor)
         handlers = KnownHandlers()
@@ -95,15 +94,14 @@ class _Simulation(Block):
         if pause or any(isinstance(part, Running) for move in moves for part in parts_of(move)):
             self._pace = Pace()
             backstage.on_setback = partial(self._pace.let_pass, pause)
-            source = PacedSource(log, options.policy, director, toolbox, backstage, self._pace, only_api=False)
+            source = PacedSource(log, options.policy, director, None, backstage, self._pace, only_api=False)
         else:
-            source = SimulatedSource(log, options.policy, director, toolbox, backstage, only_api=False)
+            source = SimulatedSource(log, options.policy, director, None, backstage, only_api=False)
         super().__init__(source, log, options, backstage)
 
     @contextmanager
     def active(self, *, ambient: bool = False) -> Iterator[None]:
-        with ExitStack() as stack:
-            stack.enter_context(super().active(ambient=ambient))
+        with super().active(ambient=ambient), ExitStack() as stack:
             if self._pace is not None:
                 stack.enter_context(self._pace.active(self.relay, moves_clocks=self._moves_clocks))
             if self._definitions:
@@ -111,12 +109,23 @@ class _Simulation(Block):
             yield
 
     def leftover(self) -> Exception | None:
-        return self._toolbox.typo_among(self._definitions, "handlers") or super().leftover() or self._watched_nothing()
+        return self._typo_in_handlers() or super().leftover() or self._watched_nothing()
+
+    def close(self, error: BaseException | None) -> BaseException | None:
+        assert self.backstage is not None
+        self.backstage.close()
+        return error
+
+    def _typo_in_handlers(self) -> Exception | None:
+        if self._definitions.keys() <= self._director.tool_names:
+            return None
+        tools = [tool for declarations in self._director.declarations for tool in declarations.playable]
+        return typo_among(self._definitions, "handlers", tools)
 
     def _watched_nothing(self) -> Exception | None:
         if not self._definitions or self._runs.count:
             return None
-        tools = sorted({tool.name for step in self._director.steps for tool in step.offer.declared})
+        tools = sorted({name for step in self._director.steps for name in step.offer.declarations.names})
         if tools and self._definitions.keys().isdisjoint(tools):
             return ValueError(f"handlers names {min(self._definitions)!r}, but the tools are {tools}")
         return None

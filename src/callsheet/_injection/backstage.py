@@ -65,6 +65,11 @@ class Backstage:
         """Whether we refused a request, as in a runaway loop. An app may swallow that error."""
         return self._log.refusal is not None
 
+    def close(self) -> None:
+        """Unties all that calls back, so that the block's memory is freed at once and not by the garbage collector."""
+        self._director.listeners.clear()
+        self.handler_faults.close()
+
     # The user's messages
 
     def begin_message(self, text: str | None) -> Interrupter:

@@ -80,6 +80,11 @@ class HandlerFaults:
     def disarm(self) -> None:
         self._waiting = []
 
+    def close(self) -> None:
+        self.runs.mishap_for = lambda run: None
+        self.note_fault = lambda name, what, armed: None
+        self.interrupt = lambda: False
+
     def unplayed(self) -> list[Call]:
         return [armed.call for armed in self._armed if armed.call.fault and not armed.was_hit]
 

@@ -66,7 +66,7 @@ class SimulatedSource(Source):
         log: Log,
         policy: Policy,
         director: Director,
-        toolbox: Toolbox,
+        toolbox: Toolbox | None,
         backstage: BesideTheWire,
         *,
         only_api: bool,

@@ -1,16 +1,17 @@
 """What a request's tools, and the items that change them, put at the model's disposal."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from callsheet._identity_cache import cached_by_identity
 from callsheet._json import Json, JsonObject, list_at, object_at, text_at
 from callsheet._ledger import Turn
 from callsheet._simulator.responses import echoed_tool
 from callsheet._simulator.tools import PlayableTool, Toolbox
-from callsheet._wire.tools import Tool
+from callsheet._wire.tools import Tool, flatten
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Declarations:
     """Most requests of a run have the same, so they are read once and shared."""
 
@@ -30,17 +31,39 @@ class Declarations:
     effort: str | None
     """The same, for the effort of reasoning."""
 
+    @cached_property
+    def names(self) -> frozenset[str]:
+        return frozenset(tool.name for tool in self.playable)
 
-def declarations_of(turn: Turn, toolbox: Toolbox) -> Declarations:
-    tools = turn.tools()
-    deferred = [tool for tool in tools if tool.is_handled_by_app and tool.awaits_a_search]
+    @cached_property
+    def argument_names(self) -> frozenset[frozenset[str]]:
+        """Those of each tool."""
+        return frozenset(tool.argument_names for tool in self.playable)
+
+
+def declarations_of(turn: Turn, toolbox: Toolbox | None) -> Declarations:
+    """A fuzzer has a toolbox, in which it keeps what it learns of each tool."""
+    declared = list_at(turn.fields, "tools")
+    if toolbox is None and not turn.context.declaring:
+        return _shared_declarations(declared)
     updates = [entry.item for entry in turn.context.declaring_entries() if entry.type == "configuration_update"]
+    return _declarations(declared, turn.tools(), updates, toolbox or Toolbox())
+
+
+@cached_by_identity
+def _shared_declarations(declared: list[Json]) -> Declarations:
+    """A suite declares the same few lists in test after test."""
+    return _declarations(declared, list(flatten(declared)), [], Toolbox())
+
+
+def _declarations(declared: list[Json], tools: list[Tool], updates: list[JsonObject], toolbox: Toolbox) -> Declarations:
+    deferred = [tool for tool in tools if tool.is_handled_by_app and tool.awaits_a_search]
     formats = (object_at(update.get("text"), "format") for update in updates)
     efforts = (text_at(update.get("reasoning"), "effort") for update in updates)
     built_in = [tool for tool in tools if not tool.is_handled_by_app]
     return Declarations(
         tools=tools,
-        echoed_tools=_echoed(list_at(turn.fields, "tools")),
+        echoed_tools=_echoed(declared),
         playable=toolbox.playable(tools),
         hosted=[tool for tool in built_in if tool.hosted_kind],
         mcp_servers=[tool for tool in built_in if tool.type == "mcp"],

@@ -11,7 +11,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from callsheet._json import JsonObject
+from callsheet._simulator.declarations import Declarations
 from callsheet._simulator.failures import Disconnect, Failed, Failure
+from callsheet._simulator.fault_names import fault_in
 from callsheet._simulator.links import has_links, resolved
 from callsheet._simulator.offer import Offer
 from callsheet._simulator.parts import Call, Item, Manner, Part, Parts, Refusal, Slow, Truncated, as_written, whole
@@ -40,12 +42,12 @@ class Step(NamedTuple):
     call_keys: list[str]
     """For each call of the move, what its output will name it by. The server fills these in."""
     senders: frozenset[str] = frozenset()
-    """For a scripted step, the libraries through which its request was sent. The app's framework is among them."""
+    """For a scripted fault, the libraries through which its request was sent. The app's framework is among them."""
     picked_by: Slow | None = None
 
     @property
     def is_slow(self) -> bool:
-        return self.picked_by is not None or Slow() in parts_of(self.move)
+        return self.picked_by is not None or any(isinstance(part, Slow) for part in parts_of(self.move))
 
 
 class Director:
@@ -65,7 +67,9 @@ class Director:
         self.listeners: list[Callable[[Step], None]] = []
         """Each hears of a step as it is played, on the thread and in the task that sent the request."""
         self._answer = answer
-        self._ever_declared: set[str] = set()
+        self.declarations: set[Declarations] = set()
+        """Those of every request so far."""
+        self.tool_names: set[str] = set()
         self.argument_names: set[frozenset[str]] = set()
         """Those of each tool that has been declared."""
         self.times_forced: Counter[tuple[str | None, str]] = Counter()
@@ -90,9 +94,10 @@ class Director:
 
     def direct(self, offer: Offer, request_body: Callable[[], JsonObject]) -> Step:
         """The body comes as a function, since only `answer` needs it, and it is dear to copy."""
-        for tool in offer.declared:
-            self._ever_declared.add(tool.name)
-            self.argument_names.add(tool.argument_names)
+        if offer.declarations not in self.declarations:
+            self.declarations.add(offer.declarations)
+            self.tool_names |= offer.declarations.names
+            self.argument_names |= offer.declarations.argument_names
         if self._answer is not None:
             reply = self._answer(request_body())
             if reply is not None:
@@ -124,8 +129,9 @@ class Director:
         if isinstance(written, Disconnect) and not parts and offer.streams:
             parts = self._cut_off(offer)
         parts = tuple(_with_links_followed(offer, part) for part in parts)
-        senders = libraries_on_stack() if scripted else frozenset()
-        return Step(offer, _with_parts(written, parts), scripted, written, [], senders)
+        move = _with_parts(written, parts)
+        senders = libraries_on_stack() if scripted and fault_in(move, offer.tool_for) else frozenset()
+        return Step(offer, move, scripted, written, [], senders)
 
     def _cut_off(self, offer: Offer) -> Parts:
         """What the model had begun to send when the connection was lost."""
@@ -186,7 +192,7 @@ class Director:
             return True
         # A name that no request has declared is a model's invention, which fits wherever it may choose a function.
         may_choose = any(not tool.kind.is_built_in for tool in offer.tools) and not offer.forces_one
-        return may_choose and call.name not in self._ever_declared
+        return may_choose and call.name not in self.tool_names
 
     def _defer(self, parts: Parts) -> None:
         self.pending.appendleft(parts)

@@ -26,7 +26,7 @@ from callsheet._wire.items import name_of
 
 class Server:
     def __init__(
-        self, director: Director, toolbox: Toolbox, policy: Policy, stop: Callable[[Finding], BaseException]
+        self, director: Director, toolbox: Toolbox | None, policy: Policy, stop: Callable[[Finding], BaseException]
     ) -> None:
         """`stop` gives the error with which to end a runaway loop."""
         self._director = director

@@ -213,6 +213,10 @@ class Toolbox:
         if not isinstance(self.values, Mapping) or not all(isinstance(each, Mapping) for each in self.values.values()):
             raise TypeError("for a loop, values is keyed by tool, then by argument: {'lookup': {'id': st.just('A')}}")
 
+    @property
+    def known(self) -> list[PlayableTool]:
+        return [tool for tools in self._known.values() for tool in tools]
+
     def playable(self, tools: Iterable[Tool]) -> list[PlayableTool]:
         """The app's own come first, so that a function named like a built-in tool keeps its name in scripts."""
         playable = [each for tool in tools for each in self._playable(tool)]
@@ -232,22 +236,20 @@ class Toolbox:
 
     def check_names(self, exclude: Collection[str] = ()) -> None:
         """Raises `ValueError` for a name in `values` that is no tool's, or a likely typo in `exclude`."""
-        names = sorted({tool.name for tools in self._known.values() for tool in tools})
+        names = sorted({tool.name for tool in self.known})
         strangers = self.values.keys() - names
         if strangers:
             raise ValueError(f"values names {min(strangers)!r}, but the tools are {names}")
-        if typo := self.typo_among(exclude, "exclude"):
+        if typo := typo_among(exclude, "exclude", self.known):
             raise typo
 
-    def typo_among(self, given: Collection[str], argument: str) -> ValueError | None:
-        """A tool may simply never have been on offer, so an unknown name alone is no error."""
-        if not given:
-            return None
-        tools = [tool for known in self._known.values() for tool in known]
-        names = {tool.name for tool in tools}
-        namespaces = {tool.namespace for tool in tools if tool.kind.takes_any_name}
-        for name in sorted(set(given).difference(names, namespaces)):
-            close = get_close_matches(name, names.difference(given), 1, cutoff=0.75)
-            if close:
-                return ValueError(f"{argument} names {name!r}, which the app never offered. Did you mean {close[0]!r}?")
-        return None
+
+def typo_among(given: Collection[str], argument: str, tools: Collection[PlayableTool]) -> ValueError | None:
+    """A tool may simply never have been on offer, so an unknown name alone is no error."""
+    names = {tool.name for tool in tools}
+    namespaces = {tool.namespace for tool in tools if tool.kind.takes_any_name}
+    for name in sorted(set(given).difference(names, namespaces)):
+        close = get_close_matches(name, names.difference(given), 1, cutoff=0.75)
+        if close:
+            return ValueError(f"{argument} names {name!r}, which the app never offered. Did you mean {close[0]!r}?")
+    return None

@@ -16,7 +16,9 @@ _WIDEST_TURN = 200
 
 def unplayed_finding(director: Director, redact: Callable[[str], str]) -> Finding | None:
     """For the end of a run. A script of which nothing was played is an error, and so not this finding."""
-    left = [] if director.is_endless else director.unplayed
+    left = director.unplayed
+    if left and director.is_endless:
+        left = []
     if not director.heard or not director.steps or not (left or director.passed_over):
         return None
     evidence = [

@@ -26,7 +26,7 @@ class PacedSource(SimulatedSource):
         log: Log,
         policy: Policy,
         director: Director,
-        toolbox: Toolbox,
+        toolbox: Toolbox | None,
         backstage: BesideTheWire,
         pace: Pace,
         *,

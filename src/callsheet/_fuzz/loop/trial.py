@@ -41,6 +41,7 @@ from callsheet._simulator.fault_names import breaks_a_handler, interrupts
 from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.runaway import MOST_UNSCRIPTED
 from callsheet._simulator.script import is_stuck
+from callsheet._simulator.tools import typo_among
 from callsheet._text import brief, listed
 from callsheet._tracebacks import library_line_of, trimmed
 from callsheet._watching.handlers import KnownHandlers, NamedHandlers, checked_handlers
@@ -178,7 +179,7 @@ class FuzzedLoop:
     def check_names(self) -> None:
         """Raises `ValueError` for a likely typo in a tool's name."""
         self.discovery.check_names()
-        if typo := self.discovery.toolbox.typo_among(self.named_handlers, "handlers"):
+        if typo := typo_among(self.named_handlers, "handlers", self.discovery.toolbox.known):
             raise typo
 
     def remarks_on_handlers(self, declared_tools: Collection[str]) -> Iterator[str]:

@@ -11,8 +11,8 @@ import openai
 from callsheet._relay.relay import Relay
 from callsheet._transports.patching import scopes, vcr_hooks
 from callsheet._transports.patching.httpx_hook import Hook
-from callsheet._transports.patching.patches import Patch, Shared, optional_module, patched
-from callsheet._transports.patching.sockets import socket_patches
+from callsheet._transports.patching.patches import Patch, Reusable, Shared, optional_module, patched
+from callsheet._transports.patching.sockets import forget_connections, socket_patches
 from callsheet._transports.patching.websockets import websocket_patches
 
 # Transports that reach the network. The rest answer in the process, and are left alone.
@@ -51,11 +51,18 @@ def _installed() -> Iterator[None]:
             "callsheet can't run inside a vcrpy cassette: two recorders can't share a test. "
             "Remove `vcr.use_cassette` or the `vcr` marker; `--callsheet=accept` moves the old cassette."
         )
-    patches = [*_httpx_patches(), *_aiohttp_patches(), *_retry_patches(), *websocket_patches(), *socket_patches()]
-    with patched(patches), vcr_hooks.stubbing(), _websocket_hook():
-        yield
+    try:
+        with patched(_own.patches()), vcr_hooks.stubbing(), _websocket_hook():
+            yield
+    finally:
+        forget_connections()
 
 
+def _own_patches() -> list[Patch]:
+    return [*_httpx_patches(), *_aiohttp_patches(), *_retry_patches(), *websocket_patches(), *socket_patches()]
+
+
+_own = Reusable(_own_patches)
 _hooks = Shared(_installed)
 
 

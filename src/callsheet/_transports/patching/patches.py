@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
+from operator import is_
 from types import ModuleType
 from typing import Any
 
@@ -40,6 +41,24 @@ def patched(patches: Iterable[Patch]) -> Iterator[None]:
                 _put(owner, name, original)
             elif name in vars(owner):
                 delattr(owner, name)
+
+
+class Reusable:
+    """Patches that are made once, and again only when someone has replaced what they stand in for."""
+
+    def __init__(self, make: Callable[[], Iterable[Patch]]) -> None:
+        self._make = make
+        self._patches: list[Patch] = []
+        self._originals: list[object] = []
+
+    def patches(self) -> list[Patch]:
+        if not self._patches or not all(map(is_, self._originals, self._in_their_places())):
+            self._patches = list(self._make())
+            self._originals = self._in_their_places()
+        return self._patches
+
+    def _in_their_places(self) -> list[object]:
+        return [getattr(owner, name, None) for owner, name, _ in self._patches]
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import os
 import socket
 import ssl
 from collections.abc import Callable, Iterator
-from functools import cache, partial
+from functools import cache
 from types import ModuleType
 from typing import Any
 
@@ -37,7 +37,7 @@ _WRITERS = [
 ]
 _TAKE_MANY_PIECES = ("sendmsg", "writelines")
 
-_Midway = dict[int, Progress]
+_midway: dict[int, Progress] = {}
 """The connections that are in the middle of a request, by their `id`. uvloop's take no weak reference."""
 
 
@@ -49,10 +49,14 @@ def socket_patches() -> Iterator[Patch]:
     if uvloop := optional_module("uvloop"):
         yield uvloop.Loop, "create_connection", _checking_uvloop(uvloop.Loop.create_connection)
         writers = writers + _writers_of(uvloop.loop)
-    check_write = partial(_check_write, {})
     for owner, name in writers:
         if hasattr(owner, name):  # Windows has no `sendmsg`.
-            yield owner, name, overhearing(check_write, name, getattr(owner, name))
+            yield owner, name, overhearing(_check_write, name, getattr(owner, name))
+
+
+def forget_connections() -> None:
+    """Without the patches, we would not see a request end."""
+    _midway.clear()
 
 
 @cache
@@ -131,17 +135,17 @@ def overhearing(on_write: Callable[[Any, Data], None], name: str, original: Call
     return write_pieces if name in _TAKE_MANY_PIECES else write
 
 
-def _check_write(midway: _Midway, connection: Any, data: Data) -> None:
+def _check_write(connection: Any, data: Data) -> None:
     __tracebackhide__ = True
     if is_going_live():
         return
-    heads, progress = heads_in(data, midway.get(id(connection), BETWEEN_REQUESTS))
+    heads, progress = heads_in(data, _midway.get(id(connection), BETWEEN_REQUESTS))
     for head in heads:
         _check_request(connection, head)
     if progress == BETWEEN_REQUESTS:
-        midway.pop(id(connection), None)
+        _midway.pop(id(connection), None)
     else:
-        midway[id(connection)] = progress
+        _midway[id(connection)] = progress
 
 
 def _check_request(connection: Any, head: Head) -> None:

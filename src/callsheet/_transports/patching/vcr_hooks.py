@@ -12,12 +12,14 @@ import http.client
 import socket
 import urllib.request
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
+from functools import cache
 from typing import Any
 from urllib.error import URLError
 
 import vcr
+from vcr.patch import CassettePatcherBuilder
 from vcr.stubs import VCRConnection
 
 from callsheet._relay import failures
@@ -25,7 +27,7 @@ from callsheet._relay.messages import Answer
 from callsheet._relay.relay import Relay
 from callsheet._relay.tap import Tap
 from callsheet._transports.patching.holding import wait_until_due
-from callsheet._transports.patching.patches import Patch, optional_module, patched
+from callsheet._transports.patching.patches import Patch, Reusable, optional_module, patched
 from callsheet._transports.patching.scopes import ask, going_live, relay_for
 from callsheet._transports.patching.stub_responses import broken_response_for, followed_response_for, response_for
 from callsheet._wire.servers import authority_of
@@ -40,11 +42,9 @@ _GET_CONNECTION = "_get_conn"
 _PRELOADS = "callsheet_preloads"
 """Noted on a stub: whether urllib3 wants the body read along with the head. None for any other client."""
 
-_STUB_CLASSES = {
-    "http.client": ("HTTPConnection", "HTTPSConnection"),
-    "httplib2": ("HTTPConnectionWithTimeout", "HTTPSConnectionWithTimeout"),
-    "urllib3.connection": ("HTTPConnection", "HTTPSConnection"),
-}
+_MAKE_STUB_CLASS = "_build_cassette_subclass"
+_stub_classes: dict[type, Any] = {}
+"""Each that vcrpy has made for us, by its base."""
 
 
 class _Answered(Exception):
@@ -88,24 +88,55 @@ def is_inside_vcrpy() -> bool:
     return issubclass(http.client.HTTPConnection, VCRConnection)
 
 
+_around_vcrpy = Reusable(lambda: [*_stub_patches(), *_connection_patches(), *_urllib_patches(), *_tornado_patches()])
+
+
 @contextmanager
 def stubbing() -> Iterator[None]:
     """Have vcrpy put its stubs in place."""
+    with ExitStack() as stack:
+        stack.enter_context(patched(_around_vcrpy.patches()))
+        real_get_conn = _urllib3_get_conn()
+        with patched(_builder_patches()):
+            cassette = stack.enter_context(_empty_cassette())
+        # A stub would otherwise look its cassette up for each request, and raise once that is closed. But it may
+        # outlive the block and the thread that made it, as a client that several tests share does.
+        for stub_class in _stub_classes.values():
+            stub_class.cassette = cassette
+        stack.enter_context(patched(_pool_patches(real_get_conn)))
+        yield
+
+
+@cache
+def _empty_cassette() -> AbstractContextManager[Any]:
+    """It can be entered again once it has been left."""
     recorder = vcr.VCR(
         before_record_request=_on_request,
         before_record_response=_on_response,
         skip_patchers=SKIPPED_PATCHERS,
     )
     recorder.register_persister(_Nowhere)
-    with ExitStack() as stack:
-        stack.enter_context(
-            patched([*_stub_patches(), *_connection_patches(), *_urllib_patches(), *_tornado_patches()])
-        )
-        real_get_conn = _urllib3_get_conn()
-        cassette = recorder.use_cassette("callsheet", record_mode="new_episodes", with_current_defaults=True)
-        _pin(stack.enter_context(cassette))
-        stack.enter_context(patched(_pool_patches(real_get_conn)))
-        yield
+    cassette: AbstractContextManager[Any] = recorder.use_cassette(
+        "callsheet", record_mode="new_episodes", with_current_defaults=True
+    )
+    return cassette
+
+
+def _builder_patches() -> Iterator[Patch]:
+    """vcrpy would make its classes anew for each block, which is a tenth of the cost of a short one.
+
+    The name is private. Should it go, a stub that outlives its block raises, and sends nothing.
+    """
+    make = getattr(CassettePatcherBuilder, _MAKE_STUB_CLASS, None)
+    if make is None:
+        return
+
+    def make_once(builder: object, base: type) -> Any:
+        if base not in _stub_classes:
+            _stub_classes[base] = make(builder, base)
+        return _stub_classes[base]
+
+    yield CassettePatcherBuilder, _MAKE_STUB_CLASS, make_once
 
 
 def _urllib3_get_conn() -> Any:
@@ -129,18 +160,6 @@ def _pool_patches(real_get_conn: Any) -> Iterator[Patch]:
 
     for pool_class in (urllib3.HTTPConnectionPool, urllib3.HTTPSConnectionPool):
         yield pool_class, _GET_CONNECTION, sparing(getattr(pool_class, _GET_CONNECTION))
-
-
-def _pin(cassette: Any) -> None:
-    """Let a stub outlive the block and the thread that made it, as a client that several tests share does.
-
-    A stub would otherwise look its cassette up for each request, and raise once that is closed.
-    """
-    for module, names in _STUB_CLASSES.items():
-        for name in names:
-            stub: Any = getattr(optional_module(module), name, None)
-            if VCRConnection in getattr(stub, "__mro__", ()):
-                stub.cassette = cassette
 
 
 def _stub_patches() -> Iterator[Patch]:

@@ -12,7 +12,7 @@ from websockets.datastructures import Headers
 
 from callsheet._origins.rerouting import rerouted
 from callsheet._relay.messages import Outgoing
-from callsheet._transports.patching.patches import Patch, patched
+from callsheet._transports.patching.patches import Patch, Reusable, patched
 from callsheet._transports.patching.scopes import relay_for, unhooked
 from callsheet._transports.patching.stand_in_sockets import AsyncStandIn, SyncStandIn, failing_as_the_library_does
 from callsheet._transports.websocket.channel import Channel
@@ -41,7 +41,7 @@ class _Target(NamedTuple):
 @contextmanager
 def hooking() -> Iterator[None]:
     with ExitStack() as stack:
-        stack.enter_context(patched(_patches()))
+        stack.enter_context(patched(_reusable.patches()))
         if not hasattr(websockets.sync.client, "reconnect"):
             # Before 17.1 it is one function, to which the SDK keeps a reference of its own.
             connect: Any = websockets.sync.client.connect
@@ -56,6 +56,9 @@ def _patches() -> Iterator[Patch]:
     if connector := getattr(websockets.sync.client, "reconnect", None):
         yield connector, "__init__", _noting_target(connector.__init__)
         yield connector, "connect", _hooked_method(connector.connect)
+
+
+_reusable = Reusable(_patches)
 
 
 def _target_of(uri: object, options: dict[str, Any]) -> _Target | None:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from functools import lru_cache
 from hashlib import sha256
 from typing import ClassVar
 
@@ -120,6 +121,7 @@ class HostedKind(ItemKind):
         return False
 
 
+@lru_cache(maxsize=256)  # Every simulation gives out the same ids.
 def encrypted(item_id: str, moment: str) -> str:
     return "gAAAAAB" + sha256(item_id.encode()).hexdigest() + sha256(moment.encode()).hexdigest()[:8]
 
