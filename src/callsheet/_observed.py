@@ -29,6 +29,8 @@ class Handler:
     name: str
     tools: set[str] = field(default_factory=set)
     """One function may serve several, as do the closures of one factory."""
+    may_be_a_helper: bool = False
+    """Whether it only computes a value, and is not named after its tool. The tool may then have no function at all."""
 
 
 Ending = Literal["running", "returned", "raised", "deferred"]
@@ -136,6 +138,7 @@ class Observed:
     messages: tuple[Message, ...] = ()
     faults: tuple[Fault, ...] = ()
     habits: Habits = Habits()
+    has_concurrent_requests: bool = False
 
     @cached_property
     def watched_tools(self) -> set[str]:

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 import openai
 import pydantic
 import pytest
-from chats import AsyncChat, ChainedChat, Chat, book, calls_in, client, failure_of, output_for, pasted_test
+from chats import MOST_ROUNDS, AsyncChat, ChainedChat, Chat, book, calls_in, client, failure_of, output_for, pasted_test
 
 from callsheet import LoopViolation, Slow
 
@@ -462,6 +463,7 @@ LONG = "Read the following message from a customer of the box office, and "
         ({"input": "Hi.", "temperature": 0.2}, {"input": "Hi.", "temperature": 1}, Slow(on="temperature=0.2")),
         ({"input": "Hi."}, {"input": "Hi.", "instructions": "Be brief."}, Slow(on="Hi.", unless="Be brief.")),
         ({"input": LONG}, {"input": f"{LONG}rate it."}, Slow(on=LONG[:40], unless="the box office, and rate it.")),
+        ({"input": "Hi."}, {"input": "Hi."}, Slow(job="say#1")),
     ],
 )
 def test_a_race_between_requests_that_are_much_alike_is_pasted_with_its_order(awaited, other, slow):
@@ -485,6 +487,141 @@ def test_a_race_between_requests_that_are_much_alike_is_pasted_with_its_order(aw
     for Alike.lags in [(0, 0.02), (0.02, 0), (0, 0)] * 2:
         with pytest.raises(TimeoutError):
             pasted_test(failure, chat=Alike)()
+
+
+SAME = {"model": "gpt-4.1", "input": "Hi."}
+
+
+class Twins(Chat):
+    """Two equal requests race, and it counts on one of them to finish first."""
+
+    lags = (0, 0)
+
+    def ask(self, place, finished):
+        time.sleep(self.lags[place])
+        self.create(SAME)
+        finished.append(place)
+
+    def say(self, text):
+        finished = []
+        self.race(finished)
+        assert finished == [0, 1]
+        return super().say(text)
+
+
+class TwinsOnThreads(Twins):
+    def race(self, finished):
+        threads = [threading.Thread(target=self.ask, args=(place, finished)) for place in (0, 1)]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+
+
+class TwinOfTheMainThread(Twins):
+    def race(self, finished):
+        self.create(SAME)
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(self.ask, 1, finished)
+            self.ask(0, finished)
+
+
+class TwinsInTasks(AsyncChat):
+    lags = (0, 0)
+
+    async def ask(self, place, finished):
+        await asyncio.sleep(self.lags[place])
+        await self.create(SAME)
+        finished.append(place)
+
+    async def say(self, text):
+        finished = []
+        other = asyncio.create_task(self.ask(1, finished))
+        await self.ask(0, finished)
+        await other
+        assert finished == [0, 1]
+        return await super().say(text)
+
+
+@pytest.mark.parametrize(
+    ("chat", "slow"),
+    [
+        (TwinsOnThreads, Slow(job="race#1")),
+        (TwinOfTheMainThread, Slow(job="main", skip=1)),
+        (TwinsInTasks, Slow(job="main")),
+    ],
+)
+def test_a_race_between_equal_requests_is_pasted_with_the_job_that_is_slow(chat, slow, monkeypatch):
+    monkeypatch.setattr(chat, "lags", (0, 0.03))
+    failure = failure_of(chat, faults=["reorder"], messages=["Book it."])
+    assert failure.example == [slow]
+    for chat.lags in [(0, 0.02), (0.02, 0), (0, 0)] * 2:
+        with pytest.raises(AssertionError, match=r"\[1, 0\] == \[0, 1\]"):
+            pasted_test(failure, chat=chat)()
+
+
+def test_a_chat_that_sends_each_request_twice_and_answers_no_call_is_blamed():
+    class Deaf(Chat):
+        def say(self, text):
+            self.hear(text)
+            with ThreadPoolExecutor(2) as pool:
+                return [response.output_text for response in pool.map(self.create, [self.request(0)] * 2)]
+
+    assert str(failure_of(Deaf, faults=False)).startswith("unanswered-call")
+
+
+def test_a_chat_that_asks_again_until_no_call_comes_is_blamed():
+    class Stubborn(Chat):
+        def loop(self):
+            responses = (self.create(self.request(0)) for _ in range(MOST_ROUNDS))
+            return next((response.output_text for response in responses if not calls_in(response.output)), None)
+
+    assert str(failure_of(Stubborn, faults=False, max_rounds=1)).startswith("unanswered-call")
+
+
+LEDGER = []
+
+
+def note_down(seat):
+    LEDGER.append(seat)
+    return f"{seat} is yours"
+
+
+def word(seat):
+    return f"{seat} is yours"
+
+
+def test_a_function_with_an_effect_may_not_run_twice_whatever_its_name():
+    class Doubles(Chat):
+        def dispatch(self, call):
+            return [note_down(json.loads(call.arguments)["seat"]) for _ in range(2)]
+
+    assert str(failure_of(Doubles, faults=False)).startswith("repeated-run")
+
+
+def test_a_retry_shows_in_a_function_that_has_no_effect():
+    class Retries(Chat):
+        def dispatch(self, call):
+            return word(json.loads(call.arguments)["seat"])
+
+        def answer(self, calls):
+            self.calls = calls
+
+        def create(self, request):
+            calls, self.calls = getattr(self, "calls", []), []
+            for attempt in range(2):
+                outputs = [output_for(call, self.dispatch(call)) for call in calls]
+                try:
+                    response = super().create(request | {"input": self.items + outputs})
+                except openai.InternalServerError:
+                    if attempt:
+                        raise
+                else:
+                    self.items += outputs
+                    return response
+            return None
+
+    assert str(failure_of(Retries, faults=["server-error"])).startswith("repeated-run")
 
 
 def test_a_slow_request_is_told_from_one_that_its_worker_happened_to_send_next():

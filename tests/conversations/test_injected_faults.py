@@ -341,6 +341,23 @@ def test_a_slow_part_with_text_holds_up_no_turn_and_is_missed_if_no_request_has_
         Chat().say("Hi.")
 
 
+@pytest.mark.parametrize(
+    ("slow", "says"),
+    [
+        (Slow(job="greet#3"), "no request came from its job, but only from greet#1, greet#2"),
+        (Slow(job="greet#2", skip=1), "too few requests were fit for it"),
+    ],
+)
+def test_a_slow_part_that_misses_its_job_says_why(slow, says):
+    def greet():
+        with ThreadPoolExecutor(2) as pool:
+            for _ in range(2):
+                pool.submit(Chat().say, "Hi.").result()
+
+    with pytest.raises(AssertionError, match=says), simulate([slow]):
+        greet()
+
+
 @pytest.mark.parametrize(("text", "is_picked"), [("strict=True", True), ("strict", False), ("user", False)])
 def test_a_setting_picks_a_slow_request_only_if_it_is_spelt_whole(text, is_picked):
     with simulate([Slow(on=text), "First."]) as run:
@@ -355,6 +372,10 @@ def test_a_setting_picks_a_slow_request_only_if_it_is_spelt_whole(text, is_picke
         (lambda: Slow(unless="Hi"), "Slow takes some text"),
         (lambda: Slow(on="Hi", unless=["there", 7]), "Slow takes some text .* not 7"),
         (lambda: simulate([[Slow(on="Hi"), "Done."]]), "can't be in a list of parts"),
+        (lambda: simulate([[Slow(job="main"), "Done."]]), "can't be in a list of parts"),
+        (lambda: Slow(job="say"), "Slow takes a job such as"),
+        (lambda: Slow(job="main", skip=-1), "Slow takes a number of requests"),
+        (lambda: Slow(skip=1), "Slow takes some text for `on`, or a `job`"),
         (lambda: simulate(pause=-1), "pause is a number of seconds"),
         (lambda: simulate(pause="1h"), "pause is a number of seconds"),
     ],

@@ -353,6 +353,34 @@ class AsksBeforeItBooks(Chat):
         return [] if any(call.name == "book" for call in calls) else calls
 
 
+@pytest.mark.parametrize("kept", [0, 1])
+def test_a_chat_may_send_each_request_twice_and_keep_one_response(kept):
+    class Hedges(Chat):
+        def create(self, request):
+            with ThreadPoolExecutor(2) as pool:
+                return list(pool.map(super().create, [request] * 2))[kept]
+
+    assert fuzz_conversation(lambda: Hedges().say, max_examples=20, max_rounds=3).calls["book"] > 0
+
+
+@suspect("reorder", "interrupt")
+class HedgesInTasks(AsyncChat):
+    async def create(self, request):
+        first, _ = await asyncio.gather(super().create(request), super().create(request))
+        return first
+
+
+def describe(seat, *, pounds=12):
+    return f"{seat.upper()} for {round(pounds)} pounds"
+
+
+@suspect("server-error")
+class HasOnlyAHelper(Chat):
+    def dispatch(self, call):
+        seat = json.loads(call.arguments)["seat"]
+        return {reader: describe(seat) for reader in ("model", "screen")}
+
+
 @pytest.mark.parametrize(("chat", "faults"), SUSPECTS.values(), ids=SUSPECTS)
 def test_a_chat_that_only_looks_suspicious_passes(chat, faults):
     reach = fuzz_conversation(lambda: chat().say, faults=faults, max_examples=0, max_rounds=3)

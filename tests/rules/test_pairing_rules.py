@@ -189,6 +189,13 @@ def test_a_server_that_uses_one_call_id_again():
     assert found(*start) == [("unanswered-call", 2)]
 
 
+def test_of_two_responses_to_one_request_the_app_may_keep_either():
+    twins = [turn([USER], [call(1)]), turn([USER], [call(2)])]
+    for kept in (1, 2):
+        assert found(*twins, turn([USER, call(kept), output(kept)], [message()])) == []
+    assert found(*twins) == [("unanswered-call", 1), ("unanswered-call", 2)]
+
+
 def test_the_same_run_twice_against_a_mock_with_fixed_ids():
     loop = [TWO, turn([USER, call(1), call(2, "get_time"), output(1), output(2)], [message()])]
     assert found(*loop, *loop) == []

@@ -14,7 +14,7 @@ from callsheet._rules.catalogue import ON_HANDLERS
 from callsheet._simulator.director import Answerer, Director
 from callsheet._simulator.parts import Running
 from callsheet._simulator.runaway import MOST_SLEPT
-from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_stuck, moves_of, parts_of
+from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_stuck, moves_of, parts_of, picks_its_request
 from callsheet._simulator.tools import typo_among
 from callsheet._watching.handlers import Definition, KnownHandlers, NamedHandlers, checked_handlers
 from callsheet._watching.lineage import handing_down
@@ -80,6 +80,7 @@ class _Simulation(Block):
     ) -> None:
         self._definitions = definitions
         self._moves_clocks = bool(pause) or any(map(is_stuck, moves))
+        self._follows_jobs = any(slow.job for slow in filter(None, map(picks_its_request, moves)))
         self._director = director = Director(moves, answer)
         log = Log(options.redactor)
         handlers = KnownHandlers()
@@ -104,6 +105,8 @@ class _Simulation(Block):
         with super().active(ambient=ambient), ExitStack() as stack:
             if self._pace is not None:
                 stack.enter_context(self._pace.active(self.relay, moves_clocks=self._moves_clocks))
+            if self._definitions or self._follows_jobs:
+                stack.enter_context(handing_down.used())
             if self._definitions:
                 stack.enter_context(self._watching())
             yield
@@ -133,7 +136,7 @@ class _Simulation(Block):
     @contextmanager
     def _watching(self) -> Iterator[None]:
         stand_ins = StandIns(lambda function: self._runs.around(function, function))
-        with stand_ins.active(), handing_down.used():
+        with stand_ins.active():
             stand_ins.watch_functions(function for each in self._definitions.values() for function in each.functions)
             stand_ins.watch_codes(each.code for each in self._definitions.values() if not each.functions)
             yield

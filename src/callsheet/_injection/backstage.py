@@ -22,6 +22,7 @@ from callsheet._simulator.script import is_endless
 from callsheet._simulator.unplayed import idle_handler, unplayed_fault
 from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.handlers import KnownHandlers
+from callsheet._watching.lineage import current_job
 from callsheet._watching.run_log import RunLog
 
 _SLOW_RESPONSE = ("reorder", "this response came after those beside it")
@@ -54,6 +55,7 @@ class Backstage:
         self._own_thread = threading.current_thread()
         """It may send nothing itself, and only wait for the threads that do."""
         director.listeners.append(self._note_step)
+        director.current_job = current_job
 
     @property
     def activity(self) -> int:
@@ -121,9 +123,10 @@ class Backstage:
     def observed(self) -> Observed:
         handlers = self.runs.handlers.all()
         habits = self.habits
-        if not (handlers or self.messages or self.faults or habits.own_words):
+        if not (handlers or self.messages or self.faults or habits.own_words or self.has_concurrent_requests):
             return NOTHING_OBSERVED
-        return Observed(handlers, self.runs.runs(), tuple(self.messages), tuple(self.faults), habits)
+        messages, faults = tuple(self.messages), tuple(self.faults)
+        return Observed(handlers, self.runs.runs(), messages, faults, habits, self.has_concurrent_requests)
 
     def unplayed(self) -> list[Finding]:
         unplayed = self.handler_faults.unplayed()

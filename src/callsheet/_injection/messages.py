@@ -12,6 +12,7 @@ from callsheet._injection.giving_up import Kinds, holds_fault, may_end_with
 from callsheet._injection.reordering import until_threads_wait
 from callsheet._relay.waiting import GLANCE, Flow, Wait, current_flow, pause, task_switches, wait_out, wait_out_async
 from callsheet._tracebacks import errors_within
+from callsheet._watching.lineage import count_as_main
 
 Send = Callable[..., Any]
 
@@ -69,6 +70,7 @@ class _Saying:
         async def run() -> None:
             __tracebackhide__ = True
             nonlocal result, error
+            count_as_main()
             try:
                 result = await awaitable
             except BaseException as raised:  # A `KeyboardInterrupt` that left a task would end the event loop.

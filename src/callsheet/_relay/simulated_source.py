@@ -27,7 +27,7 @@ from callsheet._simulator.responses import CREATED_AT
 from callsheet._simulator.script import Move, calls_in, parts_of, picks_its_request, script_of
 from callsheet._simulator.server import Server
 from callsheet._simulator.tools import Toolbox
-from callsheet._simulator.unplayed import NOT_PICKED, unplayed_finding
+from callsheet._simulator.unplayed import unplayed_finding, why_not_picked
 from callsheet._text import brief, counted, listed
 from callsheet._wire.endpoints import Endpoint, endpoint_of, is_turn
 from callsheet._wire.servers import is_from_sdk
@@ -180,8 +180,8 @@ class SimulatedSource(Source):
             return "the app sent no request to the Responses API"
         if not steps:
             return "answer= took every request"
-        if picks_its_request(first):
-            return NOT_PICKED
+        if slow := picks_its_request(first):
+            return why_not_picked(slow, self._director)
         if not calls_in(first):
             return "tool_choice forced a call in every request"
         offered = sorted({brief(tool.name) for step in steps for tool in step.offer.tools})

@@ -44,6 +44,8 @@ class Step(NamedTuple):
     senders: frozenset[str] = frozenset()
     """For a scripted fault, the libraries through which its request was sent. The app's framework is among them."""
     picked_by: Slow | None = None
+    job: str | None = None
+    """The one that sent its request, as `Slow` names it. None if that is unknown."""
 
     @property
     def is_slow(self) -> bool:
@@ -58,6 +60,8 @@ class Director:
         self.pending: deque[Move] = deque()
         self._picking: list[Slow] = []
         """These wait for their own requests, and hold up no turn."""
+        self._skipped: Counter[Slow] = Counter()
+        self.current_job: Callable[[], str | None] = lambda: None
         self.steps: list[Step] = []
         """What was played, less the replies of `answer`."""
         self.passed_over: list[tuple[Part | Failure, str]] = []
@@ -110,19 +114,20 @@ class Director:
             self.heard = True
             step = self._step(offer, move, scripted=True)
         if self._picking:
-            step = step._replace(picked_by=self._slow_for(offer))
+            step = step._replace(picked_by=self._slow_for(step))
         self.steps.append(step)
         for listener in self.listeners:
             listener(step)
         return step
 
-    def _slow_for(self, offer: Offer) -> Slow | None:
-        for slow in self._picking:
-            if slow.on and offer.holds(slow.on) and not any(map(offer.holds, slow.unless)):
-                self._picking.remove(slow)
-                self.heard = True
-                return slow
-        return None
+    def _slow_for(self, step: Step) -> Slow | None:
+        fitting = [slow for slow in self._picking if _fits(slow, step)]
+        due = next((slow for slow in fitting if self._skipped[slow] >= slow.skip), None)
+        self._skipped.update(set(fitting))
+        if due is not None:
+            self._picking.remove(due)
+            self.heard = True
+        return due
 
     def _step(self, offer: Offer, written: Move, *, scripted: bool) -> Step:
         parts = parts_of(written)
@@ -131,7 +136,8 @@ class Director:
         parts = tuple(_with_links_followed(offer, part) for part in parts)
         move = _with_parts(written, parts)
         senders = libraries_on_stack() if scripted and fault_in(move, offer.tool_for) else frozenset()
-        return Step(offer, move, scripted, written, [], senders)
+        job = None if offer.is_served else self.current_job()
+        return Step(offer, move, scripted, written, [], senders, job=job)
 
     def _cut_off(self, offer: Offer) -> Parts:
         """What the model had begun to send when the connection was lost."""
@@ -221,6 +227,13 @@ class Director:
 
     def _may_choose(self, tool: PlayableTool) -> bool:
         return tool.can_generate
+
+
+def _fits(slow: Slow, step: Step) -> bool:
+    if slow.job is not None and slow.job != step.job:
+        return False
+    holds = step.offer.holds
+    return (slow.on is None or holds(slow.on)) and not any(map(holds, slow.unless))
 
 
 def _with_parts(move: Move, parts: Parts) -> Move:

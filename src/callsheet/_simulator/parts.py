@@ -1,5 +1,6 @@
 """What a turn of a script is made of. The `repr` of each part is Python that makes it again."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from json import dumps, loads
@@ -10,6 +11,7 @@ from callsheet._simulator.links import FromOutput
 
 HandlerFault = Literal["error", "lasting-error", "interrupt", "interrupt-after", "slow"]
 _HANDLER_FAULTS: tuple[HandlerFault, ...] = get_args(HandlerFault)
+_JOB = re.compile(r"main|\w+#[1-9]\d*")
 
 
 @dataclass(frozen=True, repr=False)
@@ -201,26 +203,35 @@ class Slow:
         on: Text that picks the request, for threads that send theirs in any order. The first request that holds it is
             slow, and gets whichever turn is due. Left out, the response is that of this part's own turn.
         unless: A text, or a list of them. A request that holds any is not picked, though it holds `on`.
+        job: Picks the request by who sends it, where no text can. `"say#2"` is the second job, thread or task that a
+            function named `say` starts in the block. `"main"` is the app itself.
+        skip: How many requests that would be picked are passed over first.
     """
 
     __module__ = "callsheet"
 
     on: str | None = None
     unless: str | Sequence[str] = ()
+    _: KW_ONLY
+    job: str | None = None
+    skip: int = 0
 
     def __post_init__(self) -> None:
         unless = tuple(self.unless) if isinstance(self.unless, list | tuple) else (self.unless,)
         object.__setattr__(self, "unless", unless)
-        if self.on is None and not unless:
-            return
-        for text in (self.on, *unless):
+        for text in unless if self.on is None else (self.on, *unless):
             if not (isinstance(text, str) and text):
                 raise ValueError(f"Slow takes some text of the request for `on` and `unless`, not {text!r:.80}")
+        if self.job is not None and not (isinstance(self.job, str) and _JOB.fullmatch(self.job)):
+            raise ValueError(f"Slow takes a job such as 'say#2' or 'main', not {self.job!r:.80}")
+        if type(self.skip) is not int or self.skip < 0:
+            raise ValueError(f"Slow takes a number of requests for `skip`, not {self.skip!r:.80}")
+        if (unless or self.skip) and not (self.on or self.job):
+            raise ValueError("Slow takes some text for `on`, or a `job`, beside `unless` or `skip`")
 
     def __repr__(self) -> str:
-        if self.unless:
-            return f"Slow(on={self.on!r}, unless={list(self.unless)!r})"
-        return "Slow()" if self.on is None else f"Slow(on={self.on!r})"
+        arguments = {"on": self.on, "unless": list(self.unless), "job": self.job, "skip": self.skip}
+        return f"Slow({', '.join(f'{name}={value!r}' for name, value in arguments.items() if value)})"
 
 
 @dataclass(frozen=True)
@@ -245,7 +256,7 @@ def checked_parts(turn: object, where: str) -> Parts:
                 f"{where}: {part!r:.80} is not text, Call(...), Reasoning(), Refusal(...), Truncated(...), Item(...), "
                 "Running(...), OddStream(...), Slow() or HangUp()"
             )
-        if isinstance(part, Slow) and part.on and len(parts) > 1:
+        if isinstance(part, Slow) and part != Slow() and len(parts) > 1:
             raise TypeError(f"{where}: {part!r:.80} picks its own request, so it can't be in a list of parts")
     return parts
 

@@ -57,4 +57,4 @@ def is_stuck(move: Move) -> bool:
 
 def picks_its_request(move: Move) -> Slow | None:
     """The part of a move that is no turn, but makes one request slow."""
-    return next((part for part in parts_of(move) if isinstance(part, Slow) and part.on), None)
+    return next((part for part in parts_of(move) if isinstance(part, Slow) and (part.on or part.job)), None)

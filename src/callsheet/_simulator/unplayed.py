@@ -6,11 +6,10 @@ from callsheet._finding import Finding
 from callsheet._rules.loop.endings import unplayed_script
 from callsheet._rules.rule import Defect
 from callsheet._simulator.director import Director
-from callsheet._simulator.parts import Call
+from callsheet._simulator.parts import Call, Slow
 from callsheet._simulator.script import Move, calls_in, picks_its_request, script_of
 from callsheet._text import brief, counted, listed
 
-NOT_PICKED = "no request held its text"
 _WIDEST_TURN = 200
 
 
@@ -56,9 +55,16 @@ def idle_handler(tool: str) -> Finding:
     return unplayed_script.finding(defect, None)
 
 
+def why_not_picked(slow: Slow, director: Director) -> str:
+    jobs = list(dict.fromkeys(step.job for step in director.steps if step.job))
+    if slow.job is not None and slow.job not in jobs:
+        return f"no request came from its job, but only from {listed(jobs) or 'another process'}"
+    return "too few requests were fit for it" if slow.skip else "no request held its text"
+
+
 def _why_it_waits(move: Move, director: Director) -> str:
-    if picks_its_request(move):
-        return NOT_PICKED
+    if slow := picks_its_request(move):
+        return why_not_picked(slow, director)
     last = director.steps[-1]
     if last.scripted:
         return "the app sent no further request"

@@ -25,6 +25,8 @@ class Definition(NamedTuple):
     code: CodeType
     functions: tuple[FunctionType, ...] = ()
     """Empty where all the functions with this code are meant, such as each closure that its maker makes."""
+    may_be_a_helper: bool = False
+    """As for a `Handler`."""
 
     @property
     def address(self) -> str:
@@ -49,7 +51,8 @@ class KnownHandlers:
             self._replaced.append(self.definitions[tool])  # Another agent's tool has the same name.
         self.definitions[tool] = definition
         name = code.co_name if code.co_name != "__call__" else ".".join(code.co_qualname.split(".")[-2:])
-        self._by_code.setdefault(id(code), Handler(name)).tools.add(tool)
+        handler = self._by_code.setdefault(id(code), Handler(name, may_be_a_helper=definition.may_be_a_helper))
+        handler.tools.add(tool)
 
     def of(self, code: CodeType) -> Handler | None:
         return self._by_code.get(id(original(code)))

@@ -2,8 +2,10 @@
 
 import inspect
 import threading
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import wraps
 from itertools import count, islice
@@ -19,6 +21,7 @@ from callsheet._transports.patching.patches import Shared, wrapping_new_work
 Method = Callable[..., Any]
 
 _MOST_CALLERS = 3
+MAIN_JOB = "main"
 
 next_moment = count(1).__next__
 """Orders the openings of logs and the starts of work, across all threads."""
@@ -36,11 +39,15 @@ class Lineage(NamedTuple):
     enclosing: Enclosing | None = None
     started: int | None = None
     """The moment at which its task or job was handed out. A thread has none, since it may serve many blocks."""
+    job: str = MAIN_JOB
+    """Such as `say#2`, for the second job, thread or task that a function named `say` started in this block."""
 
 
 _NO_LINEAGE = Lineage()
 _of_task: ContextVar[Lineage] = ContextVar("callsheet_lineage", default=_NO_LINEAGE)
 _of_thread: WeakKeyDictionary[threading.Thread, Lineage] = WeakKeyDictionary()
+_started_by: defaultdict[str, Iterator[int]] = defaultdict(lambda: count(1))
+"""Numbers the work that each function starts."""
 enclosing_run: ContextVar[Enclosing | None] = ContextVar("callsheet_run", default=None)
 
 
@@ -79,10 +86,31 @@ def _is_a_wrapper(code: CodeType) -> bool:
     return wraps_something and (bool(code.co_flags & inspect.CO_VARKEYWORDS) or "wrap" in code.co_name)
 
 
-def _to_hand_down() -> Lineage:
+def current_job() -> str:
+    return inherited().job
+
+
+def count_as_main() -> None:
+    """For a task in which we run the app. A fuzzer and a pasted test start it from different functions."""
+    _of_task.set(_of_task.get()._replace(job=MAIN_JOB))
+
+
+def _to_hand_down(*, is_a_new_job: bool = True) -> Lineage:
     own = inherited()
     site, _ = place_here(own.site)
-    return Lineage(site, own.enclosing, next_moment())
+    starter = _starter() if is_a_new_job else None
+    job = own.job if starter is None else f"{starter}#{next(_started_by[starter])}"
+    return Lineage(site, own.enclosing, next_moment(), job)
+
+
+def _starter() -> str | None:
+    """The name of the function that is starting work. A pool adds a worker only if none happens to be idle."""
+    for frame in outwards(inspect.currentframe()):
+        if module_of(frame) in ("concurrent.futures.thread", "asyncio.events"):
+            break
+        if owner(frame) in ("user", "library") and frame.f_code.co_name.isidentifier():
+            return frame.f_code.co_name
+    return None
 
 
 def _submitting(submit: Method) -> Method:
@@ -117,7 +145,9 @@ def _creating(create_task: Method) -> Method:
     @wraps(create_task)
     def create_with_lineage(*args: Any, **kwargs: Any) -> Any:
         __tracebackhide__ = True
-        token = _of_task.set(_to_hand_down())  # The task takes a copy of this context.
+        # The first task of `asyncio.run` only carries on for its caller.
+        lineage = _to_hand_down(is_a_new_job=is_in_asyncio())
+        token = _of_task.set(lineage)  # The task takes a copy of this context.
         try:
             return create_task(*args, **kwargs)
         finally:
@@ -126,4 +156,9 @@ def _creating(create_task: Method) -> Method:
     return create_with_lineage
 
 
-handing_down = Shared(lambda: wrapping_new_work(job=_submitting, thread=_starting, task=_creating))
+def _handing_down() -> AbstractContextManager[None]:
+    _started_by.clear()
+    return wrapping_new_work(job=_submitting, thread=_starting, task=_creating)
+
+
+handing_down = Shared(_handing_down)

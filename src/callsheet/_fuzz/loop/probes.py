@@ -9,8 +9,9 @@ from callsheet._fuzz.loop.observing import PlayedCall
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import FuzzedLoop
 from callsheet._fuzz.survey import Survey
-from callsheet._fuzz.tracing.locating import Located, ProbeCall, locate
+from callsheet._fuzz.tracing.locating import Located, ProbeCall, is_named_after, locate
 from callsheet._fuzz.tracing.lookout import Lookout
+from callsheet._fuzz.tracing.purity import only_computes
 from callsheet._fuzz.tracing.visits import OwnCode
 from callsheet._simulator.parts import Call
 from callsheet._simulator.tools import PlayableTool
@@ -75,7 +76,9 @@ class Probes:
         for module in located.modules:
             watcher.adopt_package(module)
         if located.function is not None:
-            self._take_in_handler(tool, Definition(located.function.module, located.function.code))
+            code = located.function.code
+            may_be_a_helper = not is_named_after(tool.name, code) and only_computes(watcher.own_code(code))
+            self._take_in_handler(tool, Definition(located.function.module, code, may_be_a_helper=may_be_a_helper))
         for other in located.others:
             self._watch(tool, other.code)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from os.path import commonprefix
 
 from callsheet._fuzz.loop.scenario import Scenario
@@ -22,9 +22,10 @@ def with_one_slow_request(run: LoopRun) -> Iterator[list[Move]]:
     """For each of its first few requests, the run's script with that one slow."""
     steps = [step for step in run.steps if not step.offer.is_aside]
     for place, step in enumerate(steps[:_MOST_SLOW_REQUESTS]):
-        if slow := _slow_on(step, run):
+        slow = _slow_on(step, run)
+        if slow is not None:
             yield [(slow,), *(each.as_written for each in steps if each.scripted)]
-        else:
+        if slow is None or slow.job:  # Where workers share a queue, a job may send something else next time.
             yield [*(each.as_written for each in steps[:place]), (Slow(),)]
 
 
@@ -58,19 +59,30 @@ def _orderings_of_requests(found: Found[Scenario, LoopRun]) -> Iterator[Scenario
 
 
 def _slow_on(step: Step, run: LoopRun) -> Slow | None:
-    """What picks a request, in whatever order it arrives. Nothing does if another is the same in all but its ids."""
-    own, rivals = step.offer, _rivals_of(step, run)
-    redact = run.block.log.redactor.text
+    """What picks a request, in whatever order it arrives. Its text outlasts more changes to the app than its job."""
+    return _slow_by_text(step.offer, _rivals_of(step, run), run.block.log.redactor.text) or _slow_by_job(step, run)
+
+
+def _slow_by_text(own: Offer, rivals: list[Offer], redact: Callable[[str], str]) -> Slow | None:
+    shared = []
     for excerpt in _excerpts_of(own, rivals, redact):
         if not any(rival.holds(excerpt) for rival in rivals):
             return Slow(on=excerpt)
+        shared.append(excerpt)
     # Each text of the request is also a rival's, so it can only be known by what it lacks.
     lacking = {id(rival): _excerpt_not_in(own, rival, redact) for rival in rivals}
-    for excerpt in _excerpts_of(own, rivals, redact):
+    for excerpt in shared:
         unless = [lacking[id(rival)] for rival in rivals if rival.holds(excerpt)]
         if all(unless):
             return Slow(on=excerpt, unless=list(dict.fromkeys(unless)))
     return None
+
+
+def _slow_by_job(step: Step, run: LoopRun) -> Slow | None:
+    if step.job is None:
+        return None
+    earlier = takewhile(lambda each: each is not step, run.director.steps)
+    return Slow(job=step.job, skip=sum(each.job == step.job for each in earlier))
 
 
 def _rivals_of(step: Step, run: LoopRun) -> list[Offer]:

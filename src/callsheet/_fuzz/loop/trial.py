@@ -287,6 +287,7 @@ class FuzzedLoop:
             block.active(),
             pace.active(block.relay, moves_clocks=may_get_stuck or bool(scenario.pause)),
             deadlines.watching() if deadlines else nullcontext(),
+            handing_down.used(),
             self._noting_runs(backstage.runs) if self.handlers.definitions else nullcontext(),
         ):
             outcome = await self._drive(scenario, director, backstage, pace, run_code)
@@ -296,8 +297,7 @@ class FuzzedLoop:
     def _noting_runs(self, runs: RunLog) -> Iterator[None]:
         self._runs = runs
         try:
-            with handing_down.used():
-                yield
+            yield
         finally:
             self._runs = None
 

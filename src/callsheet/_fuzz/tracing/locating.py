@@ -61,6 +61,10 @@ def locate(call: ProbeCall, calls: Sequence[ProbeCall], invocations: Sequence[In
     return Located(function, {function.module, chosen.module}, handed_on)
 
 
+def is_named_after(tool: str, code: CodeType) -> bool:
+    return name_key(tool) in name_key(code.co_name)
+
+
 class _Evidence:
     def __init__(self, call: ProbeCall, calls: Sequence[ProbeCall], invocations: Sequence[Invocation]) -> None:
         self._call = call
@@ -151,7 +155,7 @@ class _Evidence:
         return [each for each in self._namesakes if each.is_users or not self._call.marks]
 
     def _is_named_after_the_tool(self, invocation: Invocation) -> bool:
-        return self._name in name_key(invocation.code.co_name)
+        return is_named_after(self._call.tool, invocation.code)
 
     def _got_the_values(self, invocation: Invocation) -> bool:
         if self._call.marks.isdisjoint(invocation.given):

@@ -16,8 +16,8 @@ from callsheet._fuzz.tracing.expressions import name_called_by
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _Ingredients = dict[str, set[str]]
 """For each variable, those that it is made from. After `row = find(order)`, `row` has `find` and `order`."""
-_PURE_METHODS = frozenset({"get", "keys", "values", "items", "copy", "index", "count", "debug", "info", "warning"})
-_PURE_METHODS |= {name for name in dir(str) if name != "replace"}
+PURE_METHODS = frozenset({"get", "keys", "values", "items", "copy", *dir(str)}) - {"replace"}
+_CHANGE_NO_STATE = PURE_METHODS | {"debug", "info", "warning"}
 
 
 class Statement(NamedTuple):
@@ -79,7 +79,7 @@ class SourceFile:
             match node:
                 case ast.Attribute(ctx=ast.Store() | ast.Del()) | ast.Subscript(ctx=ast.Store() | ast.Del()):
                     by_line[node.lineno].update(_names_along(node))
-                case ast.Call(ast.Attribute(owner, method)) if method not in _PURE_METHODS:
+                case ast.Call(ast.Attribute(owner, method)) if method not in _CHANGE_NO_STATE:
                     by_line[node.lineno].update(_names_along(owner))
                 case ast.FunctionDef() | ast.AsyncFunctionDef():
                     for variable in _assignments_to_outer_variables(node):

@@ -26,7 +26,8 @@ def repeated_run(history: RawHistory, ended: bool) -> Iterator[Defect]:
     Allow the rule for a tool that is harmless to repeat.
 
     Not reported: trying again after the handler raised, or at once after a result that is an error, empty or
-    pending; the app's own calls of a handler; and a second run from another line. Only a
+    pending; the app's own calls of a handler; a second run from another line; and a second run, with no
+    request in between, of a function that only computes a value and is not named after the tool. Only a
     [watched handler](watching-handlers.md) shows this.
     """
     if len({run.given for run in history.observed.runs}) == len(history.observed.runs):
@@ -72,9 +73,14 @@ def _alike_runs(history: RawHistory) -> list[list[HandlerRun]]:
     groups: dict[Hashable, list[HandlerRun]] = defaultdict(list)
     for run in successful_runs(list(history.attribution.calls_of)):
         alike = groups[_sameness(run)]
-        if not alike or not _may_refresh_a_screen(run, alike[0], history):
+        if not alike or not (_may_only_help(run, alike[-1]) or _may_refresh_a_screen(run, alike[0], history)):
             alike.append(run)
     return [alike for alike in groups.values() if len(alike) > 1]
+
+
+def _may_only_help(run: HandlerRun, before: HandlerRun) -> bool:
+    """A retry shows even in a function that has no effect, since a request comes between its runs."""
+    return run.handler.may_be_a_helper and run.began == before.began
 
 
 def _may_refresh_a_screen(run: HandlerRun, first: HandlerRun, history: RawHistory) -> bool:

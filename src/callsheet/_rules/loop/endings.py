@@ -1,7 +1,7 @@
 """How a run ends, or fails to."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from functools import cache
 
 from callsheet._json import parse_or, text_at
@@ -38,11 +38,12 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
 
     Not reported: calls in a response that was cut short, a call with broken JSON that the app drops before it asks
     again, calls to `async` tools, calls quoted in a summary of the history, a stop at a computer call's safety check,
-    a handoff (`transfer_to_...`) after which another agent takes over, and the calls of a user's message that a fault
-    hit.
+    a handoff (`transfer_to_...`) after which another agent takes over, the calls of a user's message that a fault hit,
+    and those of a request that the app sent twice, if it went on with the other response.
     """
     ledger = history.ledger
-    quoted_words = cache(lambda: _words_in_summaries(ledger))  # Few runs need them.
+    quoted_words = cache(lambda: _words_in_summaries(ledger))  # Few runs need these two.
+    twins = cache(lambda: _Twins(history))
     for position, turn in enumerate(ledger.turns):
         response = turn.response
         if not response or response.status != "completed":
@@ -56,7 +57,7 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
             continue
         if history.observed.is_in_a_spoilt_message(turn.exchange) or ends_in_a_final_tool(response):
             continue
-        if _awaits_the_user(turn, unanswered, history.observed):
+        if _awaits_the_user(turn, unanswered, history.observed) or twins().has_lost_to_a_twin(turn):
             continue
 
         evidence = called(unanswered[0])
@@ -81,6 +82,36 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
                 subject=UnansweredCall(call),
                 turn=turn,
             )
+
+
+class _Twins:
+    """An app may send one request several times and keep one response, as where it hedges against a slow server."""
+
+    def __init__(self, history: RawHistory) -> None:
+        self._observed = history.observed
+        self._kept = {_request_of(turn): turn for turn in history.ledger.turns if self._may_have_been_kept(turn)}
+
+    def has_lost_to_a_twin(self, turn: Turn) -> bool:
+        kept = self._kept.get(_request_of(turn))
+        if kept is None or kept.response is None or turn.response is None:
+            return False
+        # A slow twin may arrive after the app has gone on. Where requests come one by one, that is another run.
+        came_in_time = all(turn.exchange < call.answered_in for call in kept.response.calls)
+        was_passed_over = not any(call.output for call in turn.response.calls)
+        return was_passed_over and (came_in_time or self._observed.has_concurrent_requests)
+
+    def _may_have_been_kept(self, turn: Turn) -> bool:
+        response = turn.response
+        if response is None or response.status != "completed":
+            return False
+        if response.calls:
+            return all(call.output for call in response.calls)
+        return self._observed.has_concurrent_requests  # To ask again until no call comes is to ignore calls.
+
+
+def _request_of(turn: Turn) -> Hashable:
+    """Equal requests in one history share their values."""
+    return id(turn.request.fields), turn.request.input_list
 
 
 def _is_owed(call: Issued) -> bool:
