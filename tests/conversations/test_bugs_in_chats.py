@@ -624,17 +624,20 @@ def test_a_retry_shows_in_a_function_that_has_no_effect():
     assert str(failure_of(Retries, faults=["server-error"])).startswith("repeated-run")
 
 
-def test_a_slow_request_is_told_from_one_that_its_worker_happened_to_send_next():
+@pytest.mark.parametrize(
+    ("second", "slow"), [("sum it up.", Slow(on="the box office, and rate it.")), ("rate it.", Slow(job="say#1"))]
+)
+def test_a_slow_request_is_told_from_one_that_its_worker_happened_to_send_next(second, slow):
     class Queued(Chat):
         def say(self, text):
-            requests = [{"model": "gpt-4.1", "input": f"{LONG}{task}"} for task in ("rate it.", "sum it up.")]
+            requests = [{"model": "gpt-4.1", "input": f"{LONG}{task}"} for task in ("rate it.", second)]
             with ThreadPoolExecutor(1) as pool:
                 first, _ = (pool.submit(self.create, request) for request in requests)
                 time.sleep(0.05)
                 super().say(text)
                 return first.result(timeout=0)
 
-    assert failure_of(Queued, faults=["reorder"], messages=["Hi."]).example == [Slow(on="the box office, and rate it.")]
+    assert failure_of(Queued, faults=["reorder"], messages=["Hi."]).example == [slow]
 
 
 def test_a_race_of_requests_that_was_met_by_luck_is_pasted_with_its_order():

@@ -40,7 +40,6 @@ class Backstage:
         """That of the latest message."""
         self.askers: set[Flow] = set()
         """Each that has sent a request."""
-        self.askers_of_steps: list[Flow] = []
         self.has_concurrent_requests = False
         self.habits = habits
         self.on_setback: Callable[[], None] = lambda: None
@@ -162,7 +161,6 @@ class Backstage:
         if asker not in self.askers and not step.offer.is_aside and not self.runs.running:
             self.has_concurrent_requests |= any(_may_run_beside(asker, other) for other in self.askers)
         self.askers.add(asker)
-        self.askers_of_steps.append(asker)
 
     def _note_fault_of_a_call(self, name: str, what: str, armed: ArmedCall) -> None:
         exchange = armed.round.exchange

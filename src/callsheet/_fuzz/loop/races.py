@@ -81,21 +81,23 @@ def _slow_by_text(own: Offer, rivals: list[Offer], redact: Callable[[str], str])
 def _slow_by_job(step: Step, run: LoopRun) -> Slow | None:
     if step.job is None:
         return None
-    earlier = takewhile(lambda each: each is not step, run.director.steps)
-    return Slow(job=step.job, skip=sum(each.job == step.job for each in earlier))
+    return Slow(job=step.job, skip=sum(each.job == step.job for each in _steps_before(step, run)))
 
 
 def _rivals_of(step: Step, run: LoopRun) -> list[Offer]:
     """The requests that may arrive before a step's own."""
-    sent = list(zip(run.director.steps, run.backstage.askers_of_steps, strict=False))
-    place, asker = next((place, asker) for place, (each, asker) in enumerate(sent) if each is step)
-    earlier = [each.offer for each, _ in sent[:place]]
-    later = sent[place : place + _MOST_SLOW_REQUESTS]
-    return earlier + [each.offer for each, other in later if other is not asker or not _follows(each.offer, step.offer)]
+    earlier = _steps_before(step, run)
+    later = run.director.steps[len(earlier) : len(earlier) + _MOST_SLOW_REQUESTS]
+    beside = [each for each in later if each.job != step.job or not _follows(each.offer, step.offer)]
+    return [each.offer for each in [*earlier, *beside]]
+
+
+def _steps_before(step: Step, run: LoopRun) -> list[Step]:
+    return list(takewhile(lambda each: each is not step, run.director.steps))
 
 
 def _follows(later: Offer, earlier: Offer) -> bool:
-    """Whether it goes on from the other, or repeats it. A pool's worker may also happen to send two that are apart."""
+    """Whether it goes on from the other, or repeats it. A queue's worker may also send two that are apart."""
     is_a_repeat = (later.texts, later.settings) == (earlier.texts, earlier.settings)
     return is_a_repeat or len(later.context.items()) > len(earlier.context.items())
 
