@@ -123,7 +123,7 @@ def _empty_cassette() -> AbstractContextManager[Any]:
 
 
 def _builder_patches() -> Iterator[Patch]:
-    """vcrpy would make its classes anew for each block, which is a tenth of the cost of a short one.
+    """vcrpy would make its classes anew for each block, and each would be left to the garbage collector.
 
     The name is private. Should it go, a stub that outlives its block raises, and sends nothing.
     """
