@@ -1,5 +1,7 @@
 """Under `accept`, answers a changed request with its counterpart's reply. In replay, says whether `accept` would."""
 
+from functools import cached_property
+
 from callsheet._accepting.counterparts import Counterpart, Counterparts
 from callsheet._cassette.matching.player import Sender
 from callsheet._edits import Edit
@@ -18,7 +20,11 @@ class Acceptor:
         """The first, in one line."""
         self._replayer = replayer
         self._log = log
-        self._counterparts = Counterparts(replayer.player.exchanges)
+
+    @cached_property
+    def _counterparts(self) -> Counterparts:
+        """Most runs match their recording, and never ask."""
+        return Counterparts(self._replayer.player.exchanges)
 
     def counterpart_of(self, sent: Request, sender: Sender) -> Counterpart:
         player = self._replayer.player

@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import anyio
@@ -36,10 +37,23 @@ class Signal:
             gate.acquire(timeout=seconds)
 
     async def wait_async(self, seconds: float) -> None:
-        event = anyio.Event()
-        call_soon = _threadsafe_call_soon()
-        if self._will_call(lambda: call_soon(event.set)):
-            with anyio.move_on_after(seconds):
+        await (self._wait_in_asyncio(seconds) if is_in_asyncio() else self._wait_in_trio(seconds))
+
+    async def _wait_in_asyncio(self, seconds: float) -> None:
+        loop = asyncio.get_running_loop()
+        event = asyncio.Event()
+        if self._will_call(partial(loop.call_soon_threadsafe, event.set)):
+            timer = loop.call_later(seconds, event.set)
+            try:
+                await event.wait()
+            finally:
+                timer.cancel()
+
+    async def _wait_in_trio(self, seconds: float) -> None:
+        trio = sys.modules["trio"]
+        event = trio.Event()
+        if self._will_call(partial(trio.lowlevel.current_trio_token().run_sync_soon, event.set)):
+            with trio.move_on_after(seconds):
                 await event.wait()
 
     def _will_call(self, wake: Callable[[], object]) -> bool:
@@ -103,11 +117,3 @@ def current_flow() -> Flow:
 
 def is_in_asyncio() -> bool:
     return isinstance(current_flow(), asyncio.Task)
-
-
-def _threadsafe_call_soon() -> Callable[[Callable[[], object]], object]:
-    if is_in_asyncio():
-        return asyncio.get_running_loop().call_soon_threadsafe
-    token = sys.modules["trio"].lowlevel.current_trio_token()
-    run_sync_soon: Callable[[Callable[[], object]], object] = token.run_sync_soon
-    return run_sync_soon

@@ -159,16 +159,19 @@ def _check_request(connection: Any, head: Head) -> None:
     if method == "PRI":  # HTTP/2, whose requests we can't read.
         _check_address(getattr(_tls_of(connection), "server_hostname", None) or "", 443)
         return
+    peer = _peer_of(connection)
+    if served_at(f"//{peer}"):
+        return
     url = target
     if target.startswith("/"):
         scheme = "https" if _tls_of(connection) else "http"
-        url = f"{scheme}://{headers.get('host') or _peer_of(connection)}{target}"
+        url = f"{scheme}://{headers.get('host') or peer}{target}"
     try:
         is_for_a_model = is_for_model(url, headers)
         is_to_its_server = is_at_model_address(url)
     except ValueError:
         return  # It only looked like a request.
-    if is_telemetry(url) or served_at(f"//{_peer_of(connection)}"):
+    if is_telemetry(url):
         return
     if headers.get("upgrade", "").lower() == "websocket":
         refuse_websocket(url, headers)

@@ -11,6 +11,7 @@ from callsheet._text import brief
 from callsheet._transports.patching.patches import Patch, optional_module
 from callsheet._transports.patching.scopes import relay_for
 from callsheet._wire.endpoints import is_socket_mode
+from callsheet._wire.served import served_at
 from callsheet._wire.servers import authority_of, is_for_model, loopback_port
 from callsheet._wire.websocket import as_socket_url
 
@@ -65,6 +66,8 @@ def _websocket_client_patches(connection_class: Any) -> Iterator[Patch]:
 def refuse_websocket(url: str, headers: Mapping[str, str], *, was_open: bool = False) -> None:
     """Raises if it is a model's or a handler's, unless `passthrough` names its host."""
     __tracebackhide__ = True
+    if served_at(url):
+        return
     url = as_socket_url(url)
     if not is_for_model(url, headers):
         if not was_open:

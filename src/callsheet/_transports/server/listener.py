@@ -12,7 +12,7 @@ from typing import Any, cast
 import uvicorn
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
-from callsheet._relay.waiting import Signal, task_switches, wait_out_async
+from callsheet._relay.waiting import Signal
 from callsheet._transports.patching.sockets import PlainSocket
 from callsheet._transports.server import environment
 from callsheet._transports.server.app import App
@@ -60,7 +60,8 @@ class _Uvicorn(uvicorn.Server):
         # A connection that was just accepted is not listed yet, and would be left open if its listener closed first.
         for listener in sockets or ():
             asyncio.get_running_loop().remove_reader(listener)
-        await wait_out_async(task_switches(_SWITCHES_TO_ACCEPT))
+        for _ in range(_SWITCHES_TO_ACCEPT):
+            await asyncio.sleep(0)
         for server in self.servers:
             server.close()
         for connection in self._connections():
