@@ -16,7 +16,7 @@ from callsheet._relay.messages import Hold
 from callsheet._relay.waiting import Flow, Wait, current_flow
 from callsheet._simulator.director import Director, Step
 from callsheet._simulator.failures import Interrupt
-from callsheet._simulator.fault_names import fault_in, interrupts
+from callsheet._simulator.fault_names import interrupts
 from callsheet._simulator.parts import Call
 from callsheet._simulator.script import is_endless
 from callsheet._simulator.unplayed import idle_handler, unplayed_fault
@@ -195,7 +195,7 @@ class Backstage:
 
 
 def _fault_of(step: Step) -> tuple[str, str] | None:
-    return fault_in(step.move, step.offer.tool_for) or (_SLOW_RESPONSE if step.is_slow else None)
+    return step.fault or (_SLOW_RESPONSE if step.is_slow else None)
 
 
 def _may_run_beside(asker: Flow, other: Flow) -> bool:

@@ -9,7 +9,6 @@ from openai import APIConnectionError, APIError
 
 from callsheet._simulator.director import Step
 from callsheet._simulator.failures import ContextOverflow, Disconnect, Expired, Failed, Failure, HttpError, SocketLimit
-from callsheet._simulator.fault_names import fault_in
 from callsheet._simulator.parts import HangUp
 from callsheet._simulator.script import is_stuck, parts_of
 from callsheet._tracebacks import HTTP_CLIENTS, chain_of, hops_of, owner, package_of
@@ -56,7 +55,7 @@ def fault_given_up_at(error: BaseException, steps: Sequence[Step]) -> str | None
     if any(owner(hop.frame) == "user" for link in chain_of(error)[1:] for hop in hops_of(link)):
         return None  # It only wraps a crash of the user's.
     for step in reversed(steps):
-        name, _ = fault_in(step.move, step.offer.tool_for) or ("", "")
+        name, _ = step.fault or ("", "")
         if name in _OF_THE_MODEL and package_of(hops[-1].frame) in step.senders:
             return name
     return None

@@ -41,8 +41,10 @@ class Step(NamedTuple):
     """The move as a script has it: with each `FromOutput`, and without what a bare `Disconnect` was given to cut."""
     call_keys: list[str]
     """For each call of the move, what its output will name it by. The server fills these in."""
+    fault: tuple[str, str] | None = None
+    """That of a scripted move, as `fault_in` gives it."""
     senders: frozenset[str] = frozenset()
-    """For a scripted fault, the libraries through which its request was sent. The app's framework is among them."""
+    """For a fault, the libraries through which its request was sent. The app's framework is among them."""
     picked_by: Slow | None = None
     job: str | None = None
     """The one that sent its request, as `Slow` names it. None if that is unknown."""
@@ -135,9 +137,10 @@ class Director:
             parts = self._cut_off(offer)
         parts = tuple(_with_links_followed(offer, part) for part in parts)
         move = _with_parts(written, parts)
-        senders = libraries_on_stack() if scripted and fault_in(move, offer.tool_for) else frozenset()
+        fault = fault_in(move, offer.tool_for) if scripted else None
+        senders = libraries_on_stack() if fault else frozenset()
         job = None if offer.is_served else self.current_job()
-        return Step(offer, move, scripted, written, [], senders, job=job)
+        return Step(offer, move, scripted, written, [], fault, senders, job=job)
 
     def _cut_off(self, offer: Offer) -> Parts:
         """What the model had begun to send when the connection was lost."""

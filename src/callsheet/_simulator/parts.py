@@ -226,12 +226,17 @@ class Slow:
             raise ValueError(f"Slow takes a job such as 'say#2' or 'main', not {self.job!r:.80}")
         if type(self.skip) is not int or self.skip < 0:
             raise ValueError(f"Slow takes a number of requests for `skip`, not {self.skip!r:.80}")
-        if (unless or self.skip) and not (self.on or self.job):
+        if (unless or self.skip) and not is_picking(self):
             raise ValueError("Slow takes some text for `on`, or a `job`, beside `unless` or `skip`")
 
     def __repr__(self) -> str:
         arguments = {"on": self.on, "unless": list(self.unless), "job": self.job, "skip": self.skip}
         return f"Slow({', '.join(f'{name}={value!r}' for name, value in arguments.items() if value)})"
+
+
+def is_picking(slow: Slow) -> bool:
+    """Whether it picks its own request, and so is no part of a turn."""
+    return bool(slow.on or slow.job)
 
 
 @dataclass(frozen=True)
@@ -256,7 +261,7 @@ def checked_parts(turn: object, where: str) -> Parts:
                 f"{where}: {part!r:.80} is not text, Call(...), Reasoning(), Refusal(...), Truncated(...), Item(...), "
                 "Running(...), OddStream(...), Slow() or HangUp()"
             )
-        if isinstance(part, Slow) and part != Slow() and len(parts) > 1:
+        if isinstance(part, Slow) and is_picking(part) and len(parts) > 1:
             raise TypeError(f"{where}: {part!r:.80} picks its own request, so it can't be in a list of parts")
     return parts
 

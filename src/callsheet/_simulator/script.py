@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from callsheet._simulator.failures import Disconnect, Failed, Failure
-from callsheet._simulator.parts import Call, Part, Parts, Running, Slow, as_written, checked_parts, whole
+from callsheet._simulator.parts import Call, Part, Parts, Running, Slow, as_written, checked_parts, is_picking, whole
 
 ScriptTurn = Part | Sequence[Part] | Failure
 """A turn as a user may write it."""
@@ -57,4 +57,7 @@ def is_stuck(move: Move) -> bool:
 
 def picks_its_request(move: Move) -> Slow | None:
     """The part of a move that is no turn, but makes one request slow."""
-    return next((part for part in parts_of(move) if isinstance(part, Slow) and (part.on or part.job)), None)
+    for part in parts_of(move):
+        if isinstance(part, Slow) and is_picking(part):
+            return part
+    return None
