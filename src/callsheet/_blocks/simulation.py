@@ -106,7 +106,7 @@ class _Simulation(Block):
             if self._pace is not None:
                 stack.enter_context(self._pace.active(self.relay, moves_clocks=self._moves_clocks))
             if self._definitions or self._follows_jobs:
-                stack.enter_context(handing_down.used())
+                stack.enter_context(handing_down)
             if self._definitions:
                 stack.enter_context(self._watching())
             yield

@@ -56,7 +56,7 @@ class Guard:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with _guards.including(self), _hooks.used():
+        with _guards.including(self), _hooks:
             yield
 
     @contextmanager

@@ -30,7 +30,7 @@ def heeding_ctrl_c() -> Iterator[None]:
         return
     presses_before = len(_presses)
     try:
-        with _handlers.used():
+        with _handlers:
             yield
     finally:
         if len(_presses) > presses_before:

@@ -44,7 +44,8 @@ class Policy:
 
     def denying(self, rules: Iterable[str]) -> "Policy":
         """With those of these rules denied that are not allowed."""
-        return replace(self, deny=self.deny | {(rule, None) for rule in rules if not self.allows(rule, None)})
+        denied = {(rule, None) for rule in rules} - self.allow
+        return Policy(self.allow, self.deny | denied, self.settings)
 
     def tolerating(self, rule: str) -> "Policy":
         """With a piece of advice no longer denied."""

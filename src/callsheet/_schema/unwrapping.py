@@ -48,6 +48,8 @@ def function_beneath(handler: Any) -> FunctionType | None:
 
 def field_of_function(tool: object) -> str:
     """The attribute in which a framework's tool keeps the user's function. Empty if there is none."""
+    if type(tool) is FunctionType:
+        return ""
     for name, fields in _FUNCTION_FIELDS.items():
         if not is_a(tool, name):
             continue

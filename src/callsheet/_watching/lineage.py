@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from functools import wraps
+from functools import lru_cache, wraps
 from itertools import count, islice
 from types import CodeType
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 
 from callsheet._observed import Line, Site
 from callsheet._relay.waiting import is_in_asyncio
-from callsheet._tracebacks import module_of, outwards, owner
+from callsheet._tracebacks import module_of, outwards, owner, owner_of
 from callsheet._transports.patching.patches import Shared, wrapping_new_work
 
 Method = Callable[..., Any]
@@ -68,11 +68,12 @@ def place_here(handed_down: Site) -> tuple[Site, tuple[int, ...]]:
     nearest = None
     frames = outwards(inspect.currentframe())
     for frame in frames:
-        whose = owner(frame)
-        if whose == "stdlib" and module_of(frame) == "asyncio.events":
+        code, module = frame.f_code, module_of(frame)
+        if module == "asyncio.events":
             break  # Beyond this lies whoever runs the event loop.
-        if whose in ("user", "library") and not _is_a_wrapper(frame.f_code):
-            line = Line(frame.f_code.co_filename, frame.f_lineno)
+        whose = owner_of(module, code.co_filename)
+        if whose in ("user", "library") and not _is_a_wrapper(code):
+            line = Line(code.co_filename, frame.f_lineno)
             nearest = nearest or line
             if whose == "user":
                 return Site(nearest, line), tuple([caller.f_lineno for caller in islice(frames, _MOST_CALLERS)])
@@ -113,6 +114,7 @@ def _starter() -> str | None:
     return None
 
 
+@lru_cache(maxsize=1)
 def _submitting(submit: Method) -> Method:
     @wraps(submit)
     def submit_with_lineage(pool: ThreadPoolExecutor, job: Method, /, *args: Any, **kwargs: Any) -> Any:
@@ -131,6 +133,7 @@ def _run_job(lineage: Lineage, job: Method, /, *args: Any, **kwargs: Any) -> Any
         _of_thread.pop(threading.current_thread(), None)
 
 
+@lru_cache(maxsize=1)
 def _starting(start: Method) -> Method:
     @wraps(start)
     def start_with_lineage(thread: threading.Thread) -> Any:
@@ -141,6 +144,7 @@ def _starting(start: Method) -> Method:
     return start_with_lineage
 
 
+@lru_cache(maxsize=1)
 def _creating(create_task: Method) -> Method:
     @wraps(create_task)
     def create_with_lineage(*args: Any, **kwargs: Any) -> Any:

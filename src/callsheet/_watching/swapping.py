@@ -6,9 +6,10 @@ Code is keyed by `id()` throughout, since code from two files can be equal.
 
 import gc
 import threading
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
+from operator import is_
 from types import CodeType, FunctionType
 
 from callsheet._watching.stand_in_code import Wrap, stand_in_for
@@ -20,7 +21,7 @@ class Swaps:
     def __init__(self, wrap: Wrap) -> None:
         self._wrap = wrap
         self._lock = threading.RLock()
-        self._watchers: Counter[int] = Counter()
+        self._watchers: dict[int, int] = defaultdict(int)
         self._originals: dict[int, tuple[CodeType, CodeType]] = {}
         """Each code that we made, with the user's own. Holding both keeps their ids from being used again."""
         self._holders: dict[int, set[FunctionType]] = defaultdict(set)
@@ -39,12 +40,16 @@ class Swaps:
     def add(self, codes: Collection[CodeType], functions: Iterable[FunctionType]) -> None:
         """`functions` are those that may hold the codes."""
         with self._lock:
-            self._watchers.update(map(id, codes))
+            for key in map(id, codes):
+                self._watchers[key] += 1
             self._bring_up_to_date(functions)
 
     def remove(self, codes: Collection[CodeType], functions: Iterable[FunctionType]) -> None:
         with self._lock:
-            self._watchers -= Counter(map(id, codes))
+            for key in map(id, codes):
+                self._watchers[key] -= 1
+                if not self._watchers[key]:
+                    del self._watchers[key]
             self._bring_up_to_date(functions)
             if not self._watchers:
                 self._originals.clear()
@@ -81,11 +86,8 @@ class Swaps:
         if id(original) in done:
             return done[id(original)]
         code = original
-        constants = list(code.co_consts)
-        for index, constant in enumerate(constants):
-            if isinstance(constant, CodeType):
-                constants[index] = self._rewritten(constant, done)
-        if any(new is not old for new, old in zip(constants, code.co_consts, strict=True)):
+        constants = [self._rewritten(each, done) if type(each) is CodeType else each for each in code.co_consts]
+        if not all(map(is_, constants, code.co_consts)):
             code = code.replace(co_consts=tuple(constants))
             self._originals[id(code)] = (code, original)
         if id(original) in self._watchers:

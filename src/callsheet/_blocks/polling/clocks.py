@@ -71,7 +71,7 @@ class MovedClocks:
             self._bystanders.update(asyncio.all_tasks() - {asyncio.current_task()})
         _active.append(self)
         try:
-            with _hooks.used():
+            with _hooks:
                 yield
         finally:
             _active.remove(self)

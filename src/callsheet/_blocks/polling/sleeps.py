@@ -21,7 +21,7 @@ _REAL_SLEEPS: tuple[Any, Any] = (time.sleep, asyncio.sleep)
 def skipping(skipper: Skipper) -> Iterator[None]:
     _skippers.append(skipper)
     try:
-        with _hooks.used():
+        with _hooks:
             yield
     finally:
         _skippers.remove(skipper)

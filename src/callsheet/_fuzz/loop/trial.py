@@ -287,7 +287,7 @@ class FuzzedLoop:
             block.active(),
             pace.active(block.relay, moves_clocks=may_get_stuck or bool(scenario.pause)),
             deadlines.watching() if deadlines else nullcontext(),
-            handing_down.used(),
+            handing_down,
             self._noting_runs(backstage.runs) if self.handlers.definitions else nullcontext(),
         ):
             outcome = await self._drive(scenario, director, backstage, pace, run_code)

@@ -49,7 +49,7 @@ class Witness:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with _witnesses.including(self), _hooks.used():
+        with _witnesses.including(self), _hooks:
             yield
 
     def sightings(self) -> list[Sighting]:

@@ -130,7 +130,7 @@ def tracing_every_thread(on_call: OnCall) -> Iterator[Callable[[], None]]:
     everywhere = _Everywhere(on_call)
     _wanted.append(everywhere)
     try:
-        with _thread_hooks.used():
+        with _thread_hooks:
             everywhere.cover_this_thread()
             yield everywhere.expire
     finally:

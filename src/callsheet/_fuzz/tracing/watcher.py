@@ -55,7 +55,7 @@ class Watcher:
     @contextmanager
     def active(self) -> Iterator[None]:
         """However it ends, each function then has its own code again."""
-        with self.stand_ins.active(), following.used():
+        with self.stand_ins.active(), following:
             try:
                 yield
             finally:

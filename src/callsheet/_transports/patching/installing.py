@@ -36,7 +36,7 @@ _RETRY_WAIT = "_calculate_retry_timeout"
 @contextmanager
 def intercepting(relay: Relay, *, ambient: bool = False) -> Iterator[None]:
     """Send this process's HTTP to `relay`, unless a block further in takes it."""
-    with _hooks.used():
+    with _hooks:
         scope = scopes.open_scope(relay, ambient=ambient)
         try:
             yield

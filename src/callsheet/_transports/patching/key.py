@@ -33,7 +33,7 @@ _restoration = Shared(_restoring)
 
 @contextmanager
 def placeholder_key() -> Iterator[None]:
-    with _restoration.used():
+    with _restoration:
         for name in KEY_VARIABLES:
             value = os.environ.get(name)
             if not value:

@@ -3,7 +3,7 @@
 import gc
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from importlib import import_module
 from operator import is_
@@ -119,20 +119,19 @@ class Shared:
 
     def __init__(self, make_context: Callable[[], AbstractContextManager[None]]) -> None:
         self._make_context = make_context
-        self._entered = ExitStack()
+        self._context: AbstractContextManager[None] = nullcontext()
         self._users = 0
         self._lock = threading.RLock()
 
-    @contextmanager
-    def used(self) -> Iterator[None]:
+    def __enter__(self) -> None:
         with self._lock:
             if self._users == 0:
-                self._entered.enter_context(self._make_context())
+                self._context = self._make_context()
+                self._context.__enter__()
             self._users += 1
-        try:
-            yield
-        finally:
-            with self._lock:
-                self._users -= 1
-                if self._users == 0:
-                    self._entered.close()
+
+    def __exit__(self, *failure: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if self._users == 0:
+                self._context.__exit__(None, None, None)

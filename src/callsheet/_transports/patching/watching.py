@@ -52,7 +52,7 @@ _is_submitting: ContextVar[bool] = ContextVar("callsheet_submitting", default=Fa
 def watching(watcher: Watcher) -> Iterator[None]:
     """The code inside it, and all that this starts, works for the test."""
     earlier_master = master_of_context.get()
-    with _hooks.used():
+    with _hooks:
         _watchers.append(watcher)
         master_of_context.set("test")
         try:
