@@ -34,7 +34,7 @@ def compare(turns, tools, stream):
     bodies = []
     copying = httpx2.Client(event_hooks={"response": [lambda response: bodies.append(response.read())]})
     simulated(client_for(http_client=copying))
-    return paired(partial(simulated, client_for()), Floor(bodies, stream, tools), max(400 // turns, 20))
+    return paired(partial(simulated, client_for()), Floor(bodies, stream, tools), max(1200 // turns, 40))
 
 
 def empty_blocks(open_block):

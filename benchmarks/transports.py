@@ -17,7 +17,7 @@ from workload import TOOLS, client_for, output_for, paired, replies, serving, to
 
 import callsheet
 
-SHAPES = ((5, 60), (50, 20))
+SHAPES = ((5, 150), (50, 20))
 """Turns, and pairs of runs."""
 
 

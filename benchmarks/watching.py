@@ -80,7 +80,7 @@ def cost_of_watching(rounds, calls, stream):
         with simulate(script, handlers=handlers):
             Chat(stream=stream, most_rounds=MOST_ROUNDS).say("A seat, please.")
 
-    return paired(partial(simulated, HANDLERS), partial(simulated, None), max(300 // rounds, 20))
+    return paired(partial(simulated, HANDLERS), partial(simulated, None), max(1200 // rounds, 40))
 
 
 def cost_of_a_conversation(stream):
