@@ -5,9 +5,10 @@ shared tree, so that memory, and any work that is remembered per node, grows wit
 """
 
 from collections.abc import Callable, Container, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from hashlib import blake2b
 from operator import is_
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from callsheet._identity_cache import cached_by_identity
@@ -169,13 +170,12 @@ class Request:
         return {**self.fields, "input": self.input_list.to_list()}
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(NamedTuple):
     """What came back. Its values may be shared with other replies: never change them."""
 
     status: int | None = None
     """None where no reply came."""
-    headers: Mapping[str, str] = field(default_factory=dict)
+    headers: Mapping[str, str] = {}
     body: Json = None
     """The parsed body from the Responses API; for a stream, the response as its last event left it."""
     events: tuple[JsonObject | str, ...] | None = None

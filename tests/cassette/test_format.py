@@ -31,6 +31,11 @@ objects = st.dictionaries(words, values, max_size=3)
 items = st.builds(lambda name, rest: {"id": name, "text": "long " * 20} | rest, st.sampled_from("ab"), objects) | values
 
 
+def reply_of(*given, **named):
+    """Hypothesis would make up each field of a named tuple, defaults or not."""
+    return Reply(*given, **named)
+
+
 @st.composite
 def histories(draw):
     pool, exchanges = Pool(), []
@@ -59,10 +64,10 @@ def histories(draw):
             st.sampled_from([": comment\n\n", "data: [DONE]\n\n", 'event: cut\ndata: {"a']),
         )
         reply = draw(
-            st.builds(Reply, st.just(200), st.just({"etag": "한"}), bodies)
-            | st.builds(Reply, st.just(500), raw=st.binary(), closed_early=st.booleans())
-            | st.builds(Reply, error=st.just("ReadError"), exception=objects, deadline=st.integers(1, 9))
-            | st.builds(Reply, st.just(404), reason=words)
+            st.builds(reply_of, st.just(200), st.just({"etag": "한"}), bodies)
+            | st.builds(reply_of, st.just(500), raw=st.binary(), closed_early=st.booleans())
+            | st.builds(reply_of, error=st.just("ReadError"), exception=objects, deadline=st.integers(1, 9))
+            | st.builds(reply_of, st.just(404), reason=words)
             | st.lists(frame, max_size=5).map(lambda frames: stream_reply(200, {}, "".join(frames)))
         )
         exchanges.append(RawExchange(sent, reply, draw(st.booleans())))

@@ -121,7 +121,7 @@ def test_the_calls_that_go_with_the_item_are_not_reported_again():
 def test_a_compaction_that_the_app_never_got_whole_is_not_dropped():
     assert advice(FIRST, streamed(TRIGGER, cut=True), turn([THIRD], **TOOLS)) == []
     first, trigger, last = raw_history(History.from_exchanges([FIRST, TRIGGER, turn([THIRD], **TOOLS)])).exchanges
-    broken_off = replace(trigger, reply=replace(trigger.reply, error="ReadError"))
+    broken_off = replace(trigger, reply=trigger.reply._replace(error="ReadError"))
     assert judge(RawHistory([first, broken_off, last]), Policy.of()) == []
 
 

@@ -1,7 +1,5 @@
 """The few ways in which a replayed reply differs from the recorded one."""
 
-from dataclasses import replace
-
 from callsheet._exchange import Reply, Request
 from callsheet._json import Json, JsonObject, encoded, parse_or, text_at
 from callsheet._redaction.identity import IDENTITY_FIELDS
@@ -13,7 +11,7 @@ from callsheet._wire.items import REDACTED
 
 def without_wait(reply: Reply) -> Reply:
     """For an error that the SDK will retry. No server is there to be spared."""
-    return replace(reply, headers={**reply.headers, **NO_WAIT})
+    return reply._replace(headers={**reply.headers, **NO_WAIT})
 
 
 class Echoes:
@@ -30,11 +28,11 @@ class Echoes:
         if not echoed:
             return reply
         if reply.body is None:
-            return replace(reply, raw=encoded(body | echoed))
+            return reply._replace(raw=encoded(body | echoed))
         events = None
         if reply.events is not None:
             events = tuple(with_fields(frame, echoed) for frame in reply.events)
-        return replace(reply, body=body | echoed, events=events)
+        return reply._replace(body=body | echoed, events=events)
 
     def _maker_of(self, body: JsonObject, sent: Request) -> Request:
         """The request that made an object, which for a poll is an earlier one."""

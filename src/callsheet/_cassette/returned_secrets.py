@@ -10,7 +10,6 @@ The cassette has lost it in both places. But the first tool has just run again, 
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from callsheet._exchange import Items, Reply, Request
@@ -51,7 +50,7 @@ def with_returned_secrets(reply: Reply, played: Iterable[tuple[Request, Request]
     if reply.events is not None:
         frames = with_deltas_changed(reply.events, lambda text: restored.get(text, text))
         events = _with_arguments(tuple(frames), restored)
-    return replace(reply, body=_with_arguments(reply.body, restored), events=events)
+    return reply._replace(body=_with_arguments(reply.body, restored), events=events)
 
 
 def _returned_in(played: list[tuple[Request, Request]]) -> list[_Returned]:

@@ -64,9 +64,8 @@ class Walk:
             service = self._api
         if sent.connection is not None:
             events = _if_present(reply.events, lambda frames: tuple(map(self._with_kept_headers, frames)))
-            reply = replace(reply, body=self._with_kept_headers(reply.body), events=events)
-        return replace(
-            reply,
+            reply = reply._replace(body=self._with_kept_headers(reply.body), events=events)
+        return reply._replace(
             headers=self._headers(reply.headers, sent.method, service),
             body=_if_present(reply.body, service.response),
             events=_if_present(reply.events, service.frames),

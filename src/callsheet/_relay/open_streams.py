@@ -4,7 +4,7 @@ The server takes a response in whole as it replies. Most streams are read to the
 then there is nothing to put right.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from callsheet._exchange import Reply
 from callsheet._json import JsonObject
@@ -26,7 +26,7 @@ class _Stream:
 
     def received(self) -> Reply:
         reply = self.playhead.reply()
-        return replace(reply, body=self.resumed_from or reply.body or {"status": "in_progress"})
+        return reply._replace(body=self.resumed_from or reply.body or {"status": "in_progress"})
 
 
 class OpenStreams:

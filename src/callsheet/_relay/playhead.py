@@ -2,7 +2,6 @@
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import accumulate, pairwise
 
@@ -68,7 +67,7 @@ class Playhead:
         if self.is_finished:
             return self.whole
         frames = self._frames[: self._bounds[self.taken]]
-        return replace(self.whole, body=final_response(frames), events=frames, error=None, closed_early=True)
+        return self.whole._replace(body=final_response(frames), events=frames, error=None, closed_early=True)
 
 
 def _cuts(frames: Sequence[Frame]) -> Iterator[int]:

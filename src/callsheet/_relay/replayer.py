@@ -1,7 +1,6 @@
 """The half of a cassette's source that answers from the recording."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import partial
 
 from callsheet._cassette.binding.replies import request_for_today, with_todays_values
@@ -63,9 +62,9 @@ class Replayer:
         if sent.connection is not None and reply.events:
             if is_turn(sent) and (self._lanes or lane_of(recorded.sent.fields) != lane_of(sent.fields)):
                 self._lanes[lane_of(recorded.sent.fields)] = lane_of(sent.fields)
-            reply = replace(reply, events=moved_to_lanes(reply.events, self._lanes))
+            reply = reply._replace(events=moved_to_lanes(reply.events, self._lanes))
         if has_changed:
-            reply = replace(reply, is_stale=True)
+            reply = reply._replace(is_stale=True)
         self.replies[index] = reply
         may_be_respelt = self.player.may_be_respelt(sender)
         if self._is_accepting and not speaks_api(sent) and not may_be_respelt and self._lacks_a_secret(sent, recorded):

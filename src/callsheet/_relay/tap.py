@@ -5,7 +5,6 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from itertools import count
 
 from callsheet._exchange import CANCELLED, Reply
@@ -117,17 +116,17 @@ class Tap:
         """The reply so far."""
         content = b"".join(self._chunks)
         reply = parse_reply(self._url, self.status, self.headers, content)
-        reply = replace(reply, reason=self._reason, encoding=self._encoding, deadline=self._deadline)
+        reply = reply._replace(reason=self._reason, encoding=self._encoding, deadline=self._deadline)
         if self._is_whole:
             return reply
         if self._error:
-            return replace(reply, error=self._error, error_text=self._error_text, exception=self._exception)
+            return reply._replace(error=self._error, error_text=self._error_text, exception=self._exception)
         if self.is_awaited:  # The run went on, or ended, without it.
-            return replace(reply, error=CANCELLED, deadline=self._seconds_into_run())
+            return reply._replace(error=CANCELLED, deadline=self._seconds_into_run())
         reply = _as_closed(reply, content)
         if reply.closed_early and self.is_read_in_task:
             # The task may have been cancelled while it handled an event, which we can't see.
-            return replace(reply, deadline=self._seconds_into_run())
+            return reply._replace(deadline=self._seconds_into_run())
         return reply
 
     def _note_progress(self) -> None:
@@ -206,4 +205,4 @@ def _as_closed(reply: Reply, content: bytes) -> Reply:
         frames = frames[:-1]  # How much of the next frame had come is chance.
     events = filter(None, map(event_of, frames or ()))
     is_whole = content.rstrip().endswith(b"[DONE]") or any(map(is_terminal, events))
-    return replace(reply, events=frames, closed_early=not is_whole)
+    return reply._replace(events=frames, closed_early=not is_whole)

@@ -1,7 +1,5 @@
 """How the simulated server's replies differ on a WebSocket."""
 
-from dataclasses import replace
-
 from callsheet._exchange import Reply, Request
 from callsheet._json import JsonObject, text_at
 from callsheet._simulator.endpoints import refused
@@ -26,7 +24,7 @@ _TOO_LATE = {"code": "response_already_completed", "message": "The response has 
 
 
 def at_the_limit() -> Reply:
-    return replace(refused(_LIMIT_REACHED), close_code=CLOSED_NORMALLY)
+    return refused(_LIMIT_REACHED)._replace(close_code=CLOSED_NORMALLY)
 
 
 def as_events(reply: Reply, sent: Request) -> Reply:
@@ -38,7 +36,7 @@ def as_events(reply: Reply, sent: Request) -> Reply:
     if lane is not None and LANE_NAME.fullmatch(lane):
         events = tuple(on_lane(event, lane) if isinstance(event, dict) else event for event in events)
     close_code = CLOSED_WITHOUT_A_WORD if reply.error else reply.close_code
-    return replace(reply, headers={}, events=events, close_code=close_code)
+    return reply._replace(headers={}, events=events, close_code=close_code)
 
 
 def too_late_for(sent: Request) -> Reply | None:

@@ -1,7 +1,6 @@
 """The simulated server: from a request to its reply, with the state that the API would keep."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 from callsheet._exchange import RawExchange, Reply, Request
 from callsheet._finding import Finding
@@ -53,7 +52,7 @@ class Server:
         if sent.connection is not None:
             reply = as_events(reply, sent)
         elif reply.status is not None:
-            reply = replace(reply, headers={**reply.headers, "x-request-id": self._request_ids.new("req")})
+            reply = reply._replace(headers={**reply.headers, "x-request-id": self._request_ids.new("req")})
         turn = self.ledger.add(RawExchange(sent, reply))
         response = turn.response if turn else self._response_at(endpoint)
         if response and response.calls:

@@ -39,7 +39,7 @@ def with_todays_values(recorded: RawExchange, bindings: Bindings) -> Reply:
     for name in headers.keys() & {"location", "link", "content-disposition"}:
         headers[name] = as_text(headers[name])
     error_text = reply.error_text and as_text(reply.error_text)
-    return replace(reply, headers=headers, error_text=error_text, raw=reply.raw and _other_body(recorded, bindings))
+    return reply._replace(headers=headers, error_text=error_text, raw=reply.raw and _other_body(recorded, bindings))
 
 
 def request_for_today(recorded: Request, bindings: Bindings) -> Request:
@@ -80,18 +80,18 @@ class _FromModel:
     def reply(self, reply: Reply) -> Reply:
         body = self._body(reply.body)
         if reply.events is None:
-            return replace(reply, body=body)
+            return reply._replace(body=body)
         last = reply.events[-1] if reply.events else ""
         body_tells_all = isinstance(last, dict) and is_terminal(last)
         if body_tells_all and body.get("output") == reply.body.get("output"):
             echoed = {key: body[key] for key in _HOLD_TEXT if key in body and key != "output"}
-            return replace(reply, body=body, events=tuple(with_fields(frame, echoed) for frame in reply.events))
+            return reply._replace(body=body, events=tuple(with_fields(frame, echoed) for frame in reply.events))
         frames = with_deltas_changed(reply.events, self._text)
         if body_tells_all and isinstance(last, dict) and last.get("response") is reply.body:
             events = (*map(self._frame, frames[:-1]), type(last)(last, response=body))
         else:
             events = tuple(map(self._frame, frames))
-        return replace(reply, body=body, events=events)
+        return reply._replace(body=body, events=events)
 
     def text_of_body(self, text: str) -> str:
         """For an endpoint whose replies are kept as bytes, such as Chat Completions."""
