@@ -22,7 +22,7 @@ def folded(value: Scalar) -> str:
 def values_in(data: Json) -> list[str]:
     """Its strings, numbers and booleans, folded, in no order. Keys are no values."""
     values = []
-    waiting = [data]
+    waiting = list(data.values()) if type(data) is dict else [data]
     while waiting:
         member = waiting.pop()
         if type(member) is str:

@@ -10,6 +10,9 @@ from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 from callsheet._json import Json
 from callsheet._ledger.cut_streams import arguments_received, calls_cut_short
@@ -40,6 +43,14 @@ class Asked:
         return self.turn.exchange < moment and (self.issued.output is None or moment <= self.issued.answered_in)
 
 
+class _Candidates(NamedTuple):
+    """The calls that a run may have been for. Runs that began together share them."""
+
+    calls: list[Asked]
+    waiting: list[Asked]
+    """Those that awaited an output as it began."""
+
+
 class Attribution:
     def __init__(self, ledger: Ledger, observed: Observed) -> None:
         self.calls = [call for turn in ledger.turns for call in _calls_of(turn)]
@@ -65,7 +76,7 @@ class Attribution:
         shown: dict[Issued, list[HandlerRun]] = defaultdict(list)
         for run, calls in self.calls_of.items():
             candidates = self._candidates_of[run]
-            places = calls or [call for call in candidates if call.was_open_at(run.began)] or candidates[-1:]
+            places = calls or candidates.waiting or candidates.calls[-1:]
             emptiest = min(places, key=lambda call: (len(shown[call.issued]), -call.turn.exchange))
             shown[emptiest.issued].append(run)
         return shown
@@ -74,26 +85,29 @@ class Attribution:
         """Those of its tool's handler that began while it awaited its output, whatever their values."""
         return [run for run in self._runs_by_tool[call.tool] if call.was_open_at(run.began)]
 
-    def _with_candidates(self, runs: Sequence[HandlerRun]) -> Iterator[tuple[HandlerRun, list[Asked]]]:
+    def _with_candidates(self, runs: Sequence[HandlerRun]) -> Iterator[tuple[HandlerRun, _Candidates]]:
         later = deque(self.calls)
         earlier: dict[str, deque[Asked]] = defaultdict(lambda: deque(maxlen=_MOST_CANDIDATES))
-        for run in runs:
-            while later and later[0].turn.exchange < run.began:
+        for (handler, began, within), together in groupby(runs, attrgetter("handler", "began", "within")):
+            while later and later[0].turn.exchange < began:
                 call = later.popleft()
                 earlier[call.tool].append(call)
-            candidates = [call for tool in sorted(run.handler.tools) for call in earlier[tool]]
-            if run.within is None:
+            calls = [call for tool in sorted(handler.tools) for call in earlier[tool]]
+            if within is not None:  # It serves a call only if the outer handler runs a loop of its own.
+                calls = [call for call in calls if call.turn.exchange >= within]
+                if not calls:
+                    continue
+            candidates = _Candidates(calls, [call for call in calls if call.was_open_at(began)])
+            for run in together:
                 yield run, candidates
-            elif inner := [call for call in candidates if call.turn.exchange >= run.within]:
-                yield run, inner  # The outer handler runs a loop of its own.
 
-    def _find_own_sites(self, candidates_of: dict[HandlerRun, list[Asked]]) -> None:
+    def _find_own_sites(self, candidates_of: dict[HandlerRun, _Candidates]) -> None:
         """Those that ran a handler before any call to it, and those that served no call while another site did."""
         serving = {(run.handler, run.site) for run, calls in self.calls_of.items() if calls}
         served = {handler for handler, _ in serving}
         for run, candidates in candidates_of.items():
             site = (run.handler, run.site)
-            ran_unasked = not candidates and site not in self.own_sites and not self._serves_another_tool(run)
+            ran_unasked = not candidates.calls and site not in self.own_sites and not self._serves_another_tool(run)
             if ran_unasked or (run.handler in served and site not in serving):
                 self.own_sites.add(site)
 
@@ -105,22 +119,24 @@ class Attribution:
         return (run.handler, run.site) in self.own_sites
 
 
-def _served_by(run: HandlerRun, candidates: list[Asked]) -> list[Asked]:
-    waiting = [call for call in candidates if call.was_open_at(run.began)]
-    likeliest = _most_like(run, waiting)
-    if not likeliest:
-        return _most_like(run, [call for call in candidates if call.arguments is not None])[-1:]
-    held_in_full = [call for call in waiting if call.arguments is not None and call.values <= run.given]
-    return list(dict.fromkeys([*likeliest, *held_in_full]))
-
-
-def _most_like(run: HandlerRun, calls: list[Asked]) -> list[Asked]:
-    given = run.given
-    related = [call for call in calls if not call.values or not given.isdisjoint(call.values)]
-    if len(related) < 2:
+def _served_by(run: HandlerRun, candidates: _Candidates) -> list[Asked]:
+    related = _related_to(run, candidates.waiting)
+    if len(related) == 1:
         return related
-    likenesses = [likeness(call.values, given) for call in related]
-    best = max(likenesses)
+    if not related:
+        readable = [call for call in candidates.calls if call.arguments is not None]
+        return _most_like(run, _related_to(run, readable))[-1:]
+    held_in_full = [call for call in related if call.arguments is not None and call.values <= run.given]
+    return list(dict.fromkeys([*_most_like(run, related), *held_in_full]))
+
+
+def _related_to(run: HandlerRun, calls: list[Asked]) -> list[Asked]:
+    return [call for call in calls if not call.values or not run.given.isdisjoint(call.values)]
+
+
+def _most_like(run: HandlerRun, related: list[Asked]) -> list[Asked]:
+    likenesses = [likeness(call.values, run.given) for call in related]
+    best = max(likenesses, default=None)
     return [call for call, own in zip(related, likenesses, strict=True) if own == best]
 
 

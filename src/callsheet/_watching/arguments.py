@@ -38,12 +38,17 @@ class ArgumentReader:
         self._argument_names = argument_names
         self._objects: dict[int, _Object] = {}
         self._counter = count(1)
+        self._defaults: dict[int, tuple[CodeType, dict[str, Any]]] = {}
+        """By the `id` of each code. Holding the code keeps that its own."""
 
     def read(self, code: CodeType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Given:
         """A stand-in passes on every argument, those that were left at their defaults too."""
         names = code.co_varnames[: code.co_argcount]
         if len(args) > len(names):
             names += tuple(f"*{place}" for place in range(len(names), len(args)))
+        if id(code) not in self._defaults:
+            self._defaults[id(code)] = code, _defaults_of(code)
+        _, defaults = self._defaults[id(code)]
         arguments: JsonObject = {}
         objects = []
         is_at_defaults = True
@@ -60,7 +65,7 @@ class ArgumentReader:
                 copy = payload_of(copy)
                 has_the_call = True
             arguments[name] = _with_its_json(copy)
-            is_at_defaults = is_at_defaults and (copy in (None, {}, "{}") or value is _default_of(name, code))
+            is_at_defaults = is_at_defaults and (copy in (None, {}, "{}") or value is defaults.get(name, _NO_DEFAULT))
         has_parameters = bool(arguments) or bool(code.co_flags & inspect.CO_VARKEYWORDS)
         return Given(arguments, tuple(objects), is_at_defaults and has_parameters, has_the_call)
 
@@ -104,13 +109,12 @@ def _with_its_json(copy: Json) -> Json:
     return copy if parsed is None else [copy, plain_copy(parsed)]
 
 
-def _default_of(name: str, code: CodeType) -> Any:
+def _defaults_of(code: CodeType) -> dict[str, Any]:
     """Defaults belong to a function and not to its code, so those of a closure that is yet to be made are unknown."""
     function = holder_of(original(code))
     if function is None or not (function.__defaults__ or function.__kwdefaults__):
-        return _NO_DEFAULT
+        return {}
     last_first = zip(
         reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
     )
-    defaults = dict(last_first) | (function.__kwdefaults__ or {})
-    return defaults.get(name, _NO_DEFAULT)
+    return dict(last_first) | (function.__kwdefaults__ or {})

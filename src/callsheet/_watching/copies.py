@@ -40,9 +40,12 @@ def plain_copy(value: Any, *, most: int = _MOST_VALUES) -> Json:
 def _is_flat(fields: dict[Any, Any]) -> bool:
     """Most results are, and this is several times as quick as a walk."""
     for name, value in fields.items():
+        if type(name) is not str:
+            return False
         kind = type(value)
-        is_plain = kind is str or kind is bool or kind is float or value is None
-        if type(name) is not str or not (is_plain or (kind is int and value.bit_length() <= _LONGEST_NUMBER)):
+        if kind is str or kind is bool or kind is float or value is None:
+            continue
+        if kind is not int or value.bit_length() > _LONGEST_NUMBER:
             return False
     return True
 

@@ -55,7 +55,7 @@ class KnownHandlers:
         handler.tools.add(tool)
 
     def of(self, code: CodeType) -> Handler | None:
-        return self._by_code.get(id(original(code)))
+        return self._by_code.get(id(code)) or self._by_code.get(id(original(code)))
 
     def all(self) -> tuple[Handler, ...]:
         return tuple(self._by_code.values())

@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import ContextVar
 from functools import lru_cache, wraps
-from itertools import count, islice
-from types import CodeType
+from itertools import count
+from types import CodeType, FrameType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -60,14 +60,13 @@ def inherited() -> Lineage:
     return lineage if enclosing is None else lineage._replace(enclosing=enclosing)
 
 
-def place_here(handed_down: Site) -> tuple[Site, tuple[int, ...]]:
-    """The site, and the line numbers of its callers.
+def place_of(frame: FrameType | None, handed_down: Site) -> tuple[Site, tuple[int, ...]]:
+    """The site at or beyond a frame, and the line numbers of its callers.
 
     A decorator's line says nothing, since every caller of the function goes through it.
     """
     nearest = None
-    frames = outwards(inspect.currentframe())
-    for frame in frames:
+    while frame:
         code, module = frame.f_code, module_of(frame)
         if module == "asyncio.events":
             break  # Beyond this lies whoever runs the event loop.
@@ -76,8 +75,20 @@ def place_here(handed_down: Site) -> tuple[Site, tuple[int, ...]]:
             line = Line(code.co_filename, frame.f_lineno)
             nearest = nearest or line
             if whose == "user":
-                return Site(nearest, line), tuple([caller.f_lineno for caller in islice(frames, _MOST_CALLERS)])
+                return Site(nearest, line), _lines_that_called(frame)
+        frame = frame.f_back
     return Site(nearest or handed_down.nearest, handed_down.users), ()
+
+
+def _lines_that_called(frame: FrameType) -> tuple[int, ...]:
+    numbers: tuple[int, ...] = ()
+    for _ in range(_MOST_CALLERS):
+        caller = frame.f_back
+        if caller is None:
+            break
+        numbers += (caller.f_lineno,)
+        frame = caller
+    return numbers
 
 
 def _is_a_wrapper(code: CodeType) -> bool:
@@ -98,7 +109,7 @@ def count_as_main() -> None:
 
 def _to_hand_down(*, is_a_new_job: bool = True) -> Lineage:
     own = inherited()
-    site, _ = place_here(own.site)
+    site, _ = place_of(inspect.currentframe(), own.site)
     starter = _starter() if is_a_new_job else None
     job = own.job if starter is None else f"{starter}#{next(_started_by[starter])}"
     return Lineage(site, own.enclosing, next_moment(), job)

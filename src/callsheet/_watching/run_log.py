@@ -3,6 +3,7 @@
 import asyncio
 import dis
 import inspect
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -19,11 +20,13 @@ from callsheet._values import values_in
 from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.copies import plain_copy
 from callsheet._watching.handlers import KnownHandlers
-from callsheet._watching.lineage import Enclosing, Lineage, enclosing_run, inherited, next_moment, place_here
+from callsheet._watching.lineage import Enclosing, Lineage, enclosing_run, inherited, next_moment, place_of
 from callsheet._watching.peeking import is_a
 
 _MOST_RUNS = 3000
 """In one block. Past this none is judged, since the rules reason from the runs that are missing too."""
+_OWN_FRAMES = 2
+"""How far the stand-in's frame lies beyond that of `_begin`."""
 _WORK_TO_COME = (CoroutineType, GeneratorType, AsyncGeneratorType, asyncio.Future, Future)
 
 
@@ -72,15 +75,16 @@ class RunLog:
         """What a stand-in should call for `function`. `call` is that function, or what traces it."""
         code = function.__code__
         handler = self.handlers.of(code)
-        if handler is None or self.count >= _MOST_RUNS:
+        if handler is None or len(self._runs) >= _MOST_RUNS:
             return call
         lineage = inherited()
-        if lineage.enclosing is not None and lineage.enclosing.log is not self:
-            lineage = lineage._replace(enclosing=None)
-        is_left_over = lineage.started is not None and lineage.started < self._opened
-        can_have_a_call = lineage.enclosing is None or lineage.enclosing.began < self._count_exchanges()
-        if is_left_over or not can_have_a_call:
-            return call
+        if lineage.started is not None and lineage.started < self._opened:
+            return call  # It is left over from an earlier block.
+        if lineage.enclosing is not None:
+            if lineage.enclosing.log is not self:
+                lineage = lineage._replace(enclosing=None)
+            elif lineage.enclosing.began >= self._count_exchanges():
+                return call  # The model has made no call since the outer handler began.
         run = self._run_async if code.co_flags & inspect.CO_COROUTINE else self._run
         return partial(run, call, partial(self._begin, handler, code, lineage))
 
@@ -120,7 +124,7 @@ class RunLog:
         self, handler: Handler, code: CodeType, lineage: Lineage, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> "_Running":
         arguments, objects, is_at_defaults, has_the_call = self._reader.read(code, args, kwargs)
-        site, callers = place_here(lineage.site)
+        site, callers = place_of(sys._getframe(_OWN_FRAMES).f_back, lineage.site)
         run = HandlerRun(
             handler=handler,
             site=site,

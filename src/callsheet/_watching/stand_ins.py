@@ -45,7 +45,7 @@ class StandIns:
             _swaps.add(self._newly_watched(codes), self._functions_in(files))
 
     def is_watching(self, code: CodeType) -> bool:
-        return id(original(code)) in self._watched
+        return id(code) in self._watched or id(original(code)) in self._watched
 
     def _newly_watched(self, codes: Iterable[CodeType]) -> list[CodeType]:
         new = []
