@@ -92,7 +92,8 @@ def test_under_fuzz_loop(make, items):
 def test_record_and_replay(server, cassette, make, items):
     def respond(received):
         body = response(len(server.received), [items[len(server.received) - 1]])
-        return Send(frames(events(body))) if received.body.get("stream") else body
+        # Nobody closes these clients. One that kept its connection would fail in its finalizer, in some later test.
+        return Send(frames(events(body)) if received.body.get("stream") else body, headers={"connection": "close"})
 
     server.respond = respond
     for mode in ("record", "replay"):

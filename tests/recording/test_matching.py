@@ -469,14 +469,15 @@ def test_a_handlers_changed_request_is_not_pointed_at_passthrough(cassette, serv
 
 
 def test_a_mismatch_is_reported_without_blocking_the_event_loop(cassette, server):
-    async def ask(question):
-        await async_loop(sdk, question)
+    async def ask(question, sdk):
+        async with sdk:
+            await async_loop(sdk, question)
 
-    sdk = AsyncOpenAI(base_url=server.url, api_key=KEY, max_retries=0)
+    first, second = (AsyncOpenAI(base_url=server.url, api_key=KEY, max_retries=0) for _ in range(2))
     with use_cassette(cassette, "record"):
-        asyncio.run(ask("A"))
+        asyncio.run(ask("A", first))
     with pytest.raises(CassetteMismatch, match="turn 1 differs"), use_cassette(cassette), blockbuster_ctx():
-        asyncio.run(ask("B"))
+        asyncio.run(ask("B", second))
 
 
 def test_a_mismatch_is_reported_from_a_working_directory_that_is_gone(tmp_path, client, monkeypatch):
