@@ -94,7 +94,7 @@ def unfinished(body: JsonObject, status: str) -> JsonObject:
 
 
 def _echoed_fields(fields: JsonObject) -> JsonObject:
-    given = {key: fields[key] for key in _ECHOED if fields.get(key) is not None}
+    given = {key: value for key, value in fields.items() if key in _ECHOED and value is not None}
     return _ECHOED | given
 
 

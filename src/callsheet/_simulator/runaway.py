@@ -1,6 +1,6 @@
 """Notices an app that goes on asking for ever."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Hashable
 
 from callsheet._finding import Finding
@@ -29,9 +29,9 @@ class RunawayWatch:
     def __init__(self) -> None:
         self._questions: dict[Entry, Entry] = {}
         """The question of each context seen so far, so that no search goes back further than one turn."""
-        self._requests: Counter[Hashable] = Counter()
-        self._unscripted: Counter[Hashable] = Counter()
-        self._polls: Counter[Response] = Counter()
+        self._requests: dict[Hashable, int] = defaultdict(int)
+        self._unscripted: dict[Hashable, int] = defaultdict(int)
+        self._polls: dict[Response, int] = defaultdict(int)
 
     def note(self, turn: Turn, offer: Offer, step: Step | None) -> Finding | None:
         """Counts a request, and gives a finding if it is one too many. One that was rejected has no `step`."""

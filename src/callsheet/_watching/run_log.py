@@ -80,10 +80,10 @@ class RunLog:
         lineage = inherited()
         if lineage.started is not None and lineage.started < self._opened:
             return call  # It is left over from an earlier block.
-        if lineage.enclosing is not None:
-            if lineage.enclosing.log is not self:
+        if enclosing := lineage.enclosing:
+            if enclosing.log is not self:
                 lineage = lineage._replace(enclosing=None)
-            elif lineage.enclosing.began >= self._count_exchanges():
+            elif enclosing.began >= self._count_exchanges():
                 return call  # The model has made no call since the outer handler began.
         run = self._run_async if code.co_flags & inspect.CO_COROUTINE else self._run
         return partial(run, call, partial(self._begin, handler, code, lineage))

@@ -66,11 +66,8 @@ class StandIns:
 
 def _wrap(function: FunctionType) -> Callable[..., Any]:
     """Hands a run to the watcher whose code made it. A new thread has none, so the latest that watches it will do."""
-    own = _own.get()
-    if own in _active and own.is_watching(function.__code__):
-        return own.wrap(function)
-    for stand_ins in _active[::-1]:
-        if stand_ins.is_watching(function.__code__):
+    for stand_ins in [_own.get(), *reversed(_active)]:
+        if stand_ins in _active and stand_ins.is_watching(function.__code__):
             return stand_ins.wrap(function)
     return function
 
