@@ -60,11 +60,14 @@ def inherited() -> Lineage:
     return lineage if enclosing is None else lineage._replace(enclosing=enclosing)
 
 
-def place_of(frame: FrameType | None, handed_down: Site) -> tuple[Site, tuple[int, ...]]:
-    """The site at or beyond a frame, and the line numbers of its callers.
+def place_here(handed_down: Site, *, own_frames: int = 0) -> tuple[Site, tuple[int, ...]]:
+    """The site, and the line numbers of its callers. The nearest `own_frames` are known to be ours.
 
     A decorator's line says nothing, since every caller of the function goes through it.
     """
+    frame = inspect.currentframe()
+    for _ in range(1 + own_frames):
+        frame = frame and frame.f_back
     nearest = None
     while frame:
         code, module = frame.f_code, module_of(frame)
@@ -109,7 +112,7 @@ def count_as_main() -> None:
 
 def _to_hand_down(*, is_a_new_job: bool = True) -> Lineage:
     own = inherited()
-    site, _ = place_of(inspect.currentframe(), own.site)
+    site, _ = place_here(own.site)
     starter = _starter() if is_a_new_job else None
     job = own.job if starter is None else f"{starter}#{next(_started_by[starter])}"
     return Lineage(site, own.enclosing, next_moment(), job)

@@ -3,7 +3,6 @@
 import asyncio
 import dis
 import inspect
-import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -20,13 +19,13 @@ from callsheet._values import values_in
 from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.copies import plain_copy
 from callsheet._watching.handlers import KnownHandlers
-from callsheet._watching.lineage import Enclosing, Lineage, enclosing_run, inherited, next_moment, place_of
+from callsheet._watching.lineage import Enclosing, Lineage, enclosing_run, inherited, next_moment, place_here
 from callsheet._watching.peeking import is_a
 
 _MOST_RUNS = 3000
 """In one block. Past this none is judged, since the rules reason from the runs that are missing too."""
-_OWN_FRAMES = 2
-"""How far the stand-in's frame lies beyond that of `_begin`."""
+_OWN_FRAMES = 3
+"""Those of `_begin`, of `_run` and of the stand-in."""
 _WORK_TO_COME = (CoroutineType, GeneratorType, AsyncGeneratorType, asyncio.Future, Future)
 
 
@@ -124,7 +123,7 @@ class RunLog:
         self, handler: Handler, code: CodeType, lineage: Lineage, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> "_Running":
         arguments, objects, is_at_defaults, has_the_call = self._reader.read(code, args, kwargs)
-        site, callers = place_of(sys._getframe(_OWN_FRAMES).f_back, lineage.site)
+        site, callers = place_here(lineage.site, own_frames=_OWN_FRAMES)
         run = HandlerRun(
             handler=handler,
             site=site,
