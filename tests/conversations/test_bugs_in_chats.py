@@ -564,8 +564,14 @@ def test_a_chat_that_sends_each_request_twice_and_answers_no_call_is_blamed():
     class Deaf(Chat):
         def say(self, text):
             self.hear(text)
+            both_have_begun = threading.Barrier(2)  # Or else one worker may take the two in turn.
+
+            def create(request):
+                both_have_begun.wait()
+                return self.create(request)
+
             with ThreadPoolExecutor(2) as pool:
-                return [response.output_text for response in pool.map(self.create, [self.request(0)] * 2)]
+                return [response.output_text for response in pool.map(create, [self.request(0)] * 2)]
 
     assert str(failure_of(Deaf, faults=False)).startswith("unanswered-call")
 
