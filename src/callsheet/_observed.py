@@ -138,7 +138,8 @@ class Observed:
     messages: tuple[Message, ...] = ()
     faults: tuple[Fault, ...] = ()
     habits: Habits = Habits()
-    has_concurrent_requests: bool = False
+    may_hedge: bool = False
+    """Whether the app may have sent requests together. One worker can take those from a queue in turn."""
 
     @cached_property
     def watched_tools(self) -> set[str]:

@@ -560,17 +560,24 @@ def test_a_race_between_equal_requests_is_pasted_with_the_job_that_is_slow(chat,
             pasted_test(failure, chat=chat)()
 
 
-def test_a_chat_that_sends_each_request_twice_and_answers_no_call_is_blamed():
+@pytest.mark.parametrize("sizes", [(1,), (2,), (1, 2), (2, 1)])
+def test_a_chat_that_sends_each_request_twice_and_answers_no_call_is_blamed(sizes):
+    workers = itertools.cycle(sizes)  # In a pool of two, luck decides whether one worker takes both.
+
     class Deaf(Chat):
+        def __init__(self):
+            super().__init__()
+            self.workers = next(workers)
+
         def say(self, text):
             self.hear(text)
-            both_have_begun = threading.Barrier(2)  # Or else one worker may take the two in turn.
+            all_have_begun = threading.Barrier(self.workers)
 
             def create(request):
-                both_have_begun.wait()
+                all_have_begun.wait()
                 return self.create(request)
 
-            with ThreadPoolExecutor(2) as pool:
+            with ThreadPoolExecutor(self.workers) as pool:
                 return [response.output_text for response in pool.map(create, [self.request(0)] * 2)]
 
     assert str(failure_of(Deaf, faults=False)).startswith("unanswered-call")

@@ -11,7 +11,7 @@ import openai
 import pytest
 from chats import AsyncChat, ChainedChat, Chat, async_client, book, calls_in, client, output_for, quote
 
-from callsheet import fuzz_conversation
+from callsheet import fuzz_conversation, fuzz_loop
 
 pytestmark = pytest.mark.slow
 
@@ -361,6 +361,18 @@ def test_a_chat_may_send_each_request_twice_and_keep_one_response(kept):
                 return list(pool.map(super().create, [request] * 2))[kept]
 
     assert fuzz_conversation(lambda: Hedges().say, max_examples=20, max_rounds=3).calls["book"] > 0
+
+
+@pytest.mark.parametrize("kept", [0, 1])
+def test_a_chat_whose_twin_requests_fall_to_one_worker_passes(kept):
+    class HedgesOnAQueue(Chat):
+        def create(self, request):
+            # As where the second of two workers is late to a shared queue.
+            with ThreadPoolExecutor(1) as pool:
+                create = super().create
+                return pool.submit(lambda: [create(request), create(request)]).result()[kept]
+
+    assert fuzz_loop(lambda: HedgesOnAQueue().say("Book it."), max_examples=20, max_rounds=1).calls["book"] > 0
 
 
 @suspect("reorder", "interrupt")

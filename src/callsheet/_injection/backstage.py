@@ -41,6 +41,7 @@ class Backstage:
         self.askers: set[Flow] = set()
         """Each that has sent a request."""
         self.has_concurrent_requests = False
+        self._may_hedge = False
         self.habits = habits
         self.on_setback: Callable[[], None] = lambda: None
         """Hears that a message has ended which failed, or which a fault hit."""
@@ -122,10 +123,10 @@ class Backstage:
     def observed(self) -> Observed:
         handlers = self.runs.handlers.all()
         habits = self.habits
-        if not (handlers or self.messages or self.faults or habits.own_words or self.has_concurrent_requests):
+        if not (handlers or self.messages or self.faults or habits.own_words or self._may_hedge):
             return NOTHING_OBSERVED
         messages, faults = tuple(self.messages), tuple(self.faults)
-        return Observed(handlers, self.runs.runs(), messages, faults, habits, self.has_concurrent_requests)
+        return Observed(handlers, self.runs.runs(), messages, faults, habits, self._may_hedge)
 
     def unplayed(self) -> list[Finding]:
         unplayed = self.handler_faults.unplayed()
@@ -160,6 +161,8 @@ class Backstage:
         asker = current_flow()
         if asker not in self.askers and not step.offer.is_aside and not self.runs.running:
             self.has_concurrent_requests |= any(_may_run_beside(asker, other) for other in self.askers)
+            is_a_worker = isinstance(asker, threading.Thread) and asker is not self._own_thread
+            self._may_hedge |= self.has_concurrent_requests or is_a_worker
         self.askers.add(asker)
 
     def _note_fault_of_a_call(self, name: str, what: str, armed: ArmedCall) -> None:

@@ -40,6 +40,7 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     again, calls to `async` tools, calls quoted in a summary of the history, a stop at a computer call's safety check,
     a handoff (`transfer_to_...`) after which another agent takes over, the calls of a user's message that a fault hit,
     and those of a request that the app sent twice, if it went on with the other response.
+    Requests from worker threads may have been sent together, even where they arrive one by one.
     """
     ledger = history.ledger
     quoted_words = cache(lambda: _words_in_summaries(ledger))  # Few runs need these two.
@@ -98,7 +99,7 @@ class _Twins:
         # A slow twin may arrive after the app has gone on. Where requests come one by one, that is another run.
         came_in_time = all(turn.exchange < call.answered_in for call in kept.response.calls)
         was_passed_over = not any(call.output for call in turn.response.calls)
-        return was_passed_over and (came_in_time or self._observed.has_concurrent_requests)
+        return was_passed_over and (came_in_time or self._observed.may_hedge)
 
     def _may_have_been_kept(self, turn: Turn) -> bool:
         response = turn.response
@@ -106,7 +107,7 @@ class _Twins:
             return False
         if response.calls:
             return all(call.output for call in response.calls)
-        return self._observed.has_concurrent_requests  # To ask again until no call comes is to ignore calls.
+        return self._observed.may_hedge  # To ask again until no call comes is to ignore calls.
 
 
 def _request_of(turn: Turn) -> Hashable:
