@@ -7,13 +7,15 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from unittest import mock
 
 import pytest
 from chats import SEAT, TOOLS, Chat, book, calls_in, client, output_for, quote, tool
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from callsheet import Call, Disconnect, LoopViolation, Truncated, check, simulate
+from callsheet._ledger import raw_history
 from callsheet._watching.copies import plain_copy
 
 A, B = Call("book", {"seat": "A-1"}), Call("book", {"seat": "B-2"})
@@ -460,3 +462,39 @@ def test_a_default_that_holds_another_calls_values_is_no_changed_call():
     with simulate([calls], handlers={"book": book}) as run:
         Defaulting().say("Hi.")
     assert "changed-call" not in [finding.rule for finding in run.findings]
+
+
+BOOKED = book("A-1")
+
+
+def swapped_results(calls):
+    return [book(seat_of(call)) for call in calls][::-1]
+
+
+def the_first_call_for_each(calls):
+    return [book(seat_of(calls[0])) for _ in calls]
+
+
+def the_last_call_again(calls):
+    return [book(seat_of(call)) for call in [*calls, calls[-1]]][:-1]
+
+
+def no_run(calls):
+    return [BOOKED for _ in calls]
+
+
+WAYS = [each(lambda call: book(seat_of(call))), swapped_results, the_first_call_for_each, the_last_call_again, no_run]
+ROUND = st.tuples(st.lists(st.sampled_from([A, B]), min_size=1, max_size=2), st.sampled_from(WAYS))
+
+
+@settings(max_examples=120, derandomize=True, database=None, deadline=None)
+@given(st.lists(ROUND, min_size=1, max_size=2))
+@example([([A], the_last_call_again), ([A], no_run)])
+def test_runs_that_look_plain_hide_nothing_from_the_rules(rounds):
+    def headlines():
+        ways = (way for _, way in rounds)
+        return judged([calls for calls, _ in rounds], lambda calls: next(ways)(calls) if calls else [])
+
+    with mock.patch.object(raw_history, "are_plain", return_value=False):
+        in_full = headlines()
+    assert headlines() == in_full

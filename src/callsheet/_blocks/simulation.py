@@ -108,7 +108,7 @@ class _Simulation(Block):
             if self._definitions or self._follows_jobs:
                 stack.enter_context(handing_down)
             if self._definitions:
-                stack.enter_context(self._watching())
+                self._watch_handlers(stack)
             yield
 
     def leftover(self) -> Exception | None:
@@ -133,10 +133,8 @@ class _Simulation(Block):
             return ValueError(f"handlers names {min(self._definitions)!r}, but the tools are {tools}")
         return None
 
-    @contextmanager
-    def _watching(self) -> Iterator[None]:
+    def _watch_handlers(self, stack: ExitStack) -> None:
         stand_ins = StandIns(lambda function: self._runs.around(function, function))
-        with stand_ins.active():
-            stand_ins.watch_functions(function for each in self._definitions.values() for function in each.functions)
-            stand_ins.watch_codes(each.code for each in self._definitions.values() if not each.functions)
-            yield
+        stack.enter_context(stand_ins.active())
+        stand_ins.watch_functions([function for each in self._definitions.values() for function in each.functions])
+        stand_ins.watch_codes([each.code for each in self._definitions.values() if not each.functions])

@@ -8,6 +8,7 @@ from callsheet._exchange import RawExchange
 from callsheet._json import count_at
 from callsheet._ledger.attribution import Attribution
 from callsheet._ledger.ledger import Ledger
+from callsheet._ledger.plain_runs import are_plain
 from callsheet._observed import NOTHING_OBSERVED, Observed
 
 
@@ -43,6 +44,11 @@ class RawHistory:
     @cached_property
     def attribution(self) -> Attribution:
         return Attribution(self.ledger, self.observed)
+
+    @cached_property
+    def has_doubtful_runs(self) -> bool:
+        """Without any, the rules need no `attribution`, which is a large part of what watching costs."""
+        return bool(self.observed.runs) and not are_plain(self.ledger, self.observed)
 
     @property
     def turn_count(self) -> int:

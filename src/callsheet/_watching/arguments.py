@@ -16,6 +16,7 @@ from callsheet._wire.items import payload_of
 RECEIVERS = ("self", "cls")
 _MOST_FIELDS = 30
 _NO_DEFAULT = object()
+_BLANKS: tuple[Json, ...] = (None, {}, "{}")
 
 
 class Given(NamedTuple):
@@ -23,6 +24,13 @@ class Given(NamedTuple):
     objects: tuple[int, ...]
     is_at_defaults: bool
     has_the_call: bool
+
+
+class _Signature(NamedTuple):
+    code: CodeType
+    """Holding it keeps its `id` its own."""
+    positional: tuple[str, ...]
+    defaults: dict[str, Any]
 
 
 class _Object(NamedTuple):
@@ -38,17 +46,14 @@ class ArgumentReader:
         self._argument_names = argument_names
         self._objects: dict[int, _Object] = {}
         self._counter = count(1)
-        self._defaults: dict[int, tuple[CodeType, dict[str, Any]]] = {}
-        """By the `id` of each code. Holding the code keeps that its own."""
+        self._signatures: dict[int, _Signature] = {}
+        """By the `id` of each code."""
 
     def read(self, code: CodeType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Given:
         """A stand-in passes on every argument, those that were left at their defaults too."""
-        names = code.co_varnames[: code.co_argcount]
+        _, names, defaults = self._signatures.get(id(code)) or self._read_signature(code)
         if len(args) > len(names):
             names += tuple(f"*{place}" for place in range(len(names), len(args)))
-        if id(code) not in self._defaults:
-            self._defaults[id(code)] = code, _defaults_of(code)
-        _, defaults = self._defaults[id(code)]
         arguments: JsonObject = {}
         objects = []
         is_at_defaults = True
@@ -65,9 +70,14 @@ class ArgumentReader:
                 copy = payload_of(copy)
                 has_the_call = True
             arguments[name] = _with_its_json(copy)
-            is_at_defaults = is_at_defaults and (copy in (None, {}, "{}") or value is defaults.get(name, _NO_DEFAULT))
+            is_at_defaults = is_at_defaults and (copy in _BLANKS or value is defaults.get(name, _NO_DEFAULT))
         has_parameters = bool(arguments) or bool(code.co_flags & inspect.CO_VARKEYWORDS)
         return Given(arguments, tuple(objects), is_at_defaults and has_parameters, has_the_call)
+
+    def _read_signature(self, code: CodeType) -> _Signature:
+        positional = code.co_varnames[: code.co_argcount]
+        signature = self._signatures[id(code)] = _Signature(code, positional, _defaults_of(code, positional))
+        return signature
 
     def _is_a_call(self, fields: JsonObject) -> bool:
         """Some handlers take the whole call: as the SDK's object, as a dict, or as a record of the app's own."""
@@ -109,12 +119,10 @@ def _with_its_json(copy: Json) -> Json:
     return copy if parsed is None else [copy, plain_copy(parsed)]
 
 
-def _defaults_of(code: CodeType) -> dict[str, Any]:
+def _defaults_of(code: CodeType, positional: tuple[str, ...]) -> dict[str, Any]:
     """Defaults belong to a function and not to its code, so those of a closure that is yet to be made are unknown."""
     function = holder_of(original(code))
     if function is None or not (function.__defaults__ or function.__kwdefaults__):
         return {}
-    last_first = zip(
-        reversed(code.co_varnames[: code.co_argcount]), reversed(function.__defaults__ or ()), strict=False
-    )
+    last_first = zip(reversed(positional), reversed(function.__defaults__ or ()), strict=False)
     return dict(last_first) | (function.__kwdefaults__ or {})

@@ -75,12 +75,17 @@ def place_here(handed_down: Site, *, own_frames: int = 0) -> tuple[Site, tuple[i
             break  # Beyond this lies whoever runs the event loop.
         whose = owner_of(module, code.co_filename)
         if whose in ("user", "library") and not _is_a_wrapper(code):
-            line = Line(code.co_filename, frame.f_lineno)
-            nearest = nearest or line
             if whose == "user":
-                return Site(nearest, line), _lines_that_called(frame)
+                return _users_site(nearest, code.co_filename, frame.f_lineno), _lines_that_called(frame)
+            nearest = nearest or Line(code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return Site(nearest or handed_down.nearest, handed_down.users), ()
+
+
+@lru_cache(maxsize=256)
+def _users_site(nearest: Line | None, file: str, number: int) -> Site:
+    line = Line(file, number)
+    return Site(nearest or line, line)
 
 
 def _lines_that_called(frame: FrameType) -> tuple[int, ...]:
@@ -97,8 +102,8 @@ def _lines_that_called(frame: FrameType) -> tuple[int, ...]:
 def _is_a_wrapper(code: CodeType) -> bool:
     if code.co_flags & inspect.CO_VARARGS:
         return True
-    wraps_something = bool(code.co_freevars) or code.co_name == "__call__"
-    return wraps_something and (bool(code.co_flags & inspect.CO_VARKEYWORDS) or "wrap" in code.co_name)
+    passes_all_on = code.co_flags & inspect.CO_VARKEYWORDS or "wrap" in code.co_name
+    return bool(passes_all_on and (code.co_freevars or code.co_name == "__call__"))
 
 
 def current_job() -> str:

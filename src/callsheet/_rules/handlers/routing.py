@@ -73,7 +73,7 @@ def misrouted_output(history: RawHistory, ended: bool) -> Iterator[Defect]:
     for turn in history.ledger.turns:
         if len(turn.answers) > 1:
             yield from _swapped_on_the_wire(turn, history.observed.watched_tools)
-    if history.observed.runs and len(history.attribution.calls) > 1:
+    if history.has_doubtful_runs and len(history.attribution.calls) > 1:
         yield from _misrouted_results(history)
 
 

@@ -30,7 +30,8 @@ def repeated_run(history: RawHistory, ended: bool) -> Iterator[Defect]:
     request in between, of a function that only computes a value and is not named after the tool. Only a
     [watched handler](watching-handlers.md) shows this.
     """
-    if len({run.given for run in history.observed.runs}) == len(history.observed.runs):
+    runs = history.observed.runs
+    if not history.has_doubtful_runs or len({run.given for run in runs}) == len(runs):
         return
     attribution = history.attribution
     for alike in _alike_runs(history):
@@ -151,7 +152,7 @@ def ran_cut_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     that is given the call itself, or its JSON as text, and so can refuse it. Only a
     [watched handler](watching-handlers.md) shows this.
     """
-    if not history.observed.runs:
+    if not history.has_doubtful_runs:
         return
     attribution = history.attribution
     for call in attribution.calls:
