@@ -28,7 +28,7 @@ def can_stand_in_for(code: CodeType) -> bool:
     """An async generator has no way to delegate, and a comprehension or a class body is no function."""
     if code.co_flags & inspect.CO_ASYNC_GENERATOR or not code.co_flags & inspect.CO_OPTIMIZED:
         return False
-    return all(name.isidentifier() for name in [*parameters_of(code), *code.co_freevars])
+    return all(map(str.isidentifier, parameters_of(code) + code.co_freevars))
 
 
 def parameters_of(code: CodeType) -> tuple[str, ...]:

@@ -77,7 +77,7 @@ class Swaps:
             original = self.original(function.__code__)
             if id(original) in self._watchers:
                 self._holders[id(original)].add(function)
-            code = self._rewritten(original, rewritten)
+            code = self._rewritten(original, rewritten) if self._watchers else original
             if code is not function.__code__:
                 function.__code__ = code
 
@@ -86,10 +86,11 @@ class Swaps:
         if id(original) in done:
             return done[id(original)]
         code = original
-        constants = [self._rewritten(each, done) if type(each) is CodeType else each for each in code.co_consts]
-        if not all(map(is_, constants, code.co_consts)):
-            code = code.replace(co_consts=tuple(constants))
-            self._originals[id(code)] = (code, original)
+        if CodeType in map(type, code.co_consts):
+            constants = [self._rewritten(each, done) if type(each) is CodeType else each for each in code.co_consts]
+            if not all(map(is_, constants, code.co_consts)):
+                code = code.replace(co_consts=tuple(constants))
+                self._originals[id(code)] = (code, original)
         if id(original) in self._watchers:
             code = stand_in_for(code, self._wrap)
             self._originals[id(code)] = (code, original)

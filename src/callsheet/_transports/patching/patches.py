@@ -61,39 +61,45 @@ class Reusable:
         return [getattr(owner, name, None) for owner, name, _ in self._patches]
 
 
-@contextmanager
-def wrapped(owner: object, name: str, wrap: Wrap) -> Iterator[None]:
+def wrapped(owner: object, name: str, wrap: Wrap) -> AbstractContextManager[None]:
     """Replaces an attribute with `wrap(original)`.
 
     The fuzzed code may put a hook of its own on top, as an error tracker does at its first use. That hook stays, and
     may go on calling ours, so a stand-in must do nothing of its own once its fuzzer has ended.
     """
-    original = getattr(owner, name)
-    is_inherited = name not in vars(owner)
-    stand_in = wrap(original)
-    setattr(owner, name, stand_in)
-    try:
-        yield
-    finally:
-        if vars(owner).get(name) is stand_in:
-            if is_inherited:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, original)
+    return _all_wrapped((owner, name, wrap))
+
+
+def wrapping_new_work(*, job: Wrap, thread: Wrap, task: Wrap) -> AbstractContextManager[None]:
+    """Wraps the three methods by which code starts work beside itself."""
+    import asyncio  # The plugin loads this file in every run.
+    import concurrent.futures
+
+    return _all_wrapped(
+        (concurrent.futures.ThreadPoolExecutor, "submit", job),
+        (threading.Thread, "start", thread),
+        (asyncio.BaseEventLoop, "create_task", task),
+    )
 
 
 @contextmanager
-def wrapping_new_work(*, job: Wrap, thread: Wrap, task: Wrap) -> Iterator[None]:
-    """Wraps the three methods by which code starts work beside itself."""
-    from asyncio import BaseEventLoop  # The plugin loads this file in every run.
-    from concurrent.futures import ThreadPoolExecutor
-
-    with (
-        wrapped(ThreadPoolExecutor, "submit", job),
-        wrapped(threading.Thread, "start", thread),
-        wrapped(BaseEventLoop, "create_task", task),
-    ):
+def _all_wrapped(*wraps: tuple[object, str, Wrap]) -> Iterator[None]:
+    displaced = []
+    try:
+        for owner, name, wrap in wraps:
+            original = getattr(owner, name)
+            stand_in = wrap(original)
+            displaced.append((owner, name, original if name in vars(owner) else _INHERITED, stand_in))
+            setattr(owner, name, stand_in)
         yield
+    finally:
+        for owner, name, original, stand_in in reversed(displaced):
+            if vars(owner).get(name) is not stand_in:
+                continue
+            if original is _INHERITED:
+                delattr(owner, name)
+            else:
+                setattr(owner, name, original)
 
 
 def _put(owner: object, name: str, value: object) -> None:
