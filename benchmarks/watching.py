@@ -33,10 +33,11 @@ TOOLS = [
 class Chat:
     """It is sound under every fault, so that each search runs to its end."""
 
-    def __init__(self, *, stream, most_rounds):
+    def __init__(self, *, stream, most_rounds, spell=json.dumps):
         self.items = []
         self.stream = stream
         self.most_rounds = most_rounds
+        self.spell = spell
 
     def say(self, text):
         before = len(self.items)
@@ -70,15 +71,20 @@ class Chat:
             result = HANDLERS[call.name](**json.loads(call.arguments))
         except Exception as error:
             result = {"error": str(error)}
-        return {"type": "function_call_output", "call_id": call.call_id, "output": json.dumps(result)}
+        return {"type": "function_call_output", "call_id": call.call_id, "output": self.spell(result)}
 
 
-def cost_of_watching(rounds, calls, stream):
+def in_words(result):
+    """The rules have more to do where an output is not just its handler's result."""
+    return f"Seat {result['seat']} is yours. Collect it at {result['collect_at']}."
+
+
+def cost_of_watching(rounds, calls, stream, spell):
     script = [[Call("book", {"seat": f"R{row}-{seat}"}) for seat in range(calls)] for row in range(rounds)]
 
     def simulated(handlers):
         with simulate(script, handlers=handlers):
-            Chat(stream=stream, most_rounds=MOST_ROUNDS).say("A seat, please.")
+            Chat(stream=stream, most_rounds=MOST_ROUNDS, spell=spell).say("A seat, please.")
 
     return paired(partial(simulated, HANDLERS), partial(simulated, None), max(1200 // rounds, 40))
 
@@ -93,11 +99,16 @@ def cost_of_a_conversation(stream):
 
 
 def main():
-    print("| Rounds | Calls in each | Replies | Watched, over unwatched |\n" + "| --- " * 4 + "|")
+    print(
+        "| Rounds | Calls in each | Replies | Results sent as they are | Results put into words |\n"
+        + "| --- " * 5
+        + "|"
+    )
     for stream in (False, True):
         for rounds, calls in ((1, 1), (4, 1), (4, 3), (50, 1)):
             kind = "streamed" if stream else "JSON"
-            print(f"| {rounds} | {calls} | {kind} | {cost_of_watching(rounds, calls, stream)} |")
+            plain, reworded = (cost_of_watching(rounds, calls, stream, spell) for spell in (json.dumps, in_words))
+            print(f"| {rounds} | {calls} | {kind} | {plain} | {reworded} |")
 
     settings.register_profile("benchmark", settings.get_profile("default"), database=None)
     settings.load_profile("benchmark")

@@ -483,18 +483,25 @@ def no_run(calls):
     return [BOOKED for _ in calls]
 
 
+def in_words(result):
+    return f"Seat {result['booked']} comes by {result['by']}."
+
+
+LONG_A, LONG_B = Call("book", {"seat": "Stalls 1"}), Call("book", {"seat": "Circle 2"})
 WAYS = [each(lambda call: book(seat_of(call))), swapped_results, the_first_call_for_each, the_last_call_again, no_run]
-ROUND = st.tuples(st.lists(st.sampled_from([A, B]), min_size=1, max_size=2), st.sampled_from(WAYS))
+ROUND = st.tuples(st.lists(st.sampled_from([A, B, LONG_A, LONG_B]), min_size=1, max_size=2), st.sampled_from(WAYS))
 
 
-@settings(max_examples=120, derandomize=True, database=None, deadline=None)
-@given(st.lists(ROUND, min_size=1, max_size=2))
-@example([([A], the_last_call_again), ([A], no_run)])
-def test_runs_that_look_plain_hide_nothing_from_the_rules(rounds):
+@settings(max_examples=200, derandomize=True, database=None, deadline=None)
+@given(st.lists(ROUND, min_size=1, max_size=2), st.sampled_from([dict, str, in_words]))
+@example([([A], the_last_call_again), ([A], no_run)], dict)
+@example([([LONG_A, LONG_B], swapped_results)], in_words)
+@example([([Call("book", {"seat": "c"}), Call("book", {"seat": "m"})], swapped_results)], in_words)  # As in "comes".
+def test_runs_that_pair_off_hide_nothing_from_the_rules(rounds, spell):
     def headlines():
         ways = (way for _, way in rounds)
-        return judged([calls for calls, _ in rounds], lambda calls: next(ways)(calls) if calls else [])
+        return judged([calls for calls, _ in rounds], lambda calls: map(spell, next(ways)(calls)) if calls else [])
 
-    with mock.patch.object(raw_history, "are_plain", return_value=False):
+    with mock.patch.object(raw_history, "pair_off", return_value=None):
         in_full = headlines()
     assert headlines() == in_full

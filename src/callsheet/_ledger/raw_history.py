@@ -8,7 +8,7 @@ from callsheet._exchange import RawExchange
 from callsheet._json import count_at
 from callsheet._ledger.attribution import Attribution
 from callsheet._ledger.ledger import Ledger
-from callsheet._ledger.plain_runs import are_plain
+from callsheet._ledger.paired_runs import Outputs, pair_off
 from callsheet._observed import NOTHING_OBSERVED, Observed
 
 
@@ -46,9 +46,13 @@ class RawHistory:
         return Attribution(self.ledger, self.observed)
 
     @cached_property
-    def has_doubtful_runs(self) -> bool:
-        """Without any, the rules need no `attribution`, which is a large part of what watching costs."""
-        return bool(self.observed.runs) and not are_plain(self.ledger, self.observed)
+    def paired_runs(self) -> Outputs | None:
+        """Where they pair off, the rules seldom need `attribution`, which is a large part of what watching costs."""
+        return pair_off(self.ledger, self.observed)
+
+    @property
+    def has_unpaired_runs(self) -> bool:
+        return bool(self.observed.runs) and self.paired_runs is None
 
     @property
     def turn_count(self) -> int:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from callsheet._json import Json, escaped, fingerprint, parse_or
+from callsheet._json import Json, encoded, escaped, fingerprint, parse_or
 from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
 from callsheet._observed import Habits, HandlerRun
 from callsheet._rules.handlers.evidence import as_written, may_be_respelt, turn_from
@@ -17,6 +17,8 @@ from callsheet._wire.outputs import sounds_like_an_error
 
 _NEIGHBOURS = 32
 """How many calls on either side of one may have lent it their result."""
+_MOST_AT_A_GLANCE = 256
+"""Of runs. To search all their results for each one's texts costs their square."""
 _NUMBER = re.compile(r"-?[\d.]+")
 _SHORTEST_PART = 4
 """A value that is this long counts as shown even inside a word."""
@@ -73,8 +75,32 @@ def misrouted_output(history: RawHistory, ended: bool) -> Iterator[Defect]:
     for turn in history.ledger.turns:
         if len(turn.answers) > 1:
             yield from _swapped_on_the_wire(turn, history.observed.watched_tools)
-    if history.has_doubtful_runs and len(history.attribution.calls) > 1:
+    if history.observed.runs and not _is_plainly_routed(history) and len(history.attribution.calls) > 1:
         yield from _misrouted_results(history)
+
+
+def _is_plainly_routed(history: RawHistory) -> bool:
+    """Whether each output is the result of its own run, or quotes a text that only this result holds."""
+    outputs = history.paired_runs
+    if outputs is None or len(outputs) > _MOST_AT_A_GLANCE:
+        return False
+    if len(outputs) == 1:
+        return True
+    all_results = encoded([run.result for run in outputs]).decode().casefold()
+    for run, output in outputs.items():
+        sent = text_of_output(output.item)
+        if not _quotes_a_text_of_its_own(sent, run.result, all_results) and parse_or(sent, default=sent) != run.result:
+            return False
+    return True
+
+
+def _quotes_a_text_of_its_own(sent: str, result: Json, all_results: str) -> bool:
+    for field in result.values() if isinstance(result, dict) else [result]:
+        if isinstance(field, str) and field in sent:
+            text = field.strip().casefold()
+            if len(text) >= _SHORTEST_PART and all_results.count(text) == 1:
+                return True
+    return False
 
 
 def _misrouted_results(history: RawHistory) -> Iterator[Defect]:

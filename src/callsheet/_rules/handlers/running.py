@@ -31,7 +31,7 @@ def repeated_run(history: RawHistory, ended: bool) -> Iterator[Defect]:
     [watched handler](watching-handlers.md) shows this.
     """
     runs = history.observed.runs
-    if not history.has_doubtful_runs or len({run.given for run in runs}) == len(runs):
+    if not history.has_unpaired_runs or len({run.given for run in runs}) == len(runs):
         return
     attribution = history.attribution
     for alike in _alike_runs(history):
@@ -152,7 +152,7 @@ def ran_cut_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     that is given the call itself, or its JSON as text, and so can refuse it. Only a
     [watched handler](watching-handlers.md) shows this.
     """
-    if not history.has_doubtful_runs:
+    if not history.has_unpaired_runs:
         return
     attribution = history.attribution
     for call in attribution.calls:
