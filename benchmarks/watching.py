@@ -86,7 +86,7 @@ def cost_of_watching(rounds, calls, stream, spell):
         with simulate(script, handlers=handlers):
             Chat(stream=stream, most_rounds=MOST_ROUNDS, spell=spell).say("A seat, please.")
 
-    return paired(partial(simulated, HANDLERS), partial(simulated, None), max(1200 // rounds, 40))
+    return paired(partial(simulated, HANDLERS), partial(simulated, None), max(2400 // rounds, 40))
 
 
 def cost_of_a_conversation(stream):
