@@ -40,7 +40,7 @@ def unanswered_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     again, calls to `async` tools, calls quoted in a summary of the history, a stop at a computer call's safety check,
     a handoff (`transfer_to_...`) after which another agent takes over, the calls of a user's message that a fault hit,
     and those of a request that the app sent twice, if it went on with the other response.
-    Requests from worker threads may have been sent together, even where they arrive one by one.
+    Equal requests from worker threads count as such twins even where they arrive one by one.
     """
     ledger = history.ledger
     quoted_words = cache(lambda: _words_in_summaries(ledger))  # Few runs need these two.
