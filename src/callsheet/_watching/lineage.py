@@ -13,6 +13,7 @@ from types import CodeType, FrameType
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
+from callsheet._context_variables import call_with
 from callsheet._observed import Line, Site
 from callsheet._relay.waiting import is_in_asyncio
 from callsheet._tracebacks import module_of, outwards, owner, owner_of
@@ -170,11 +171,7 @@ def _creating(create_task: Method) -> Method:
         __tracebackhide__ = True
         # The first task of `asyncio.run` only carries on for its caller.
         lineage = _to_hand_down(is_a_new_job=is_in_asyncio())
-        token = _of_task.set(lineage)  # The task takes a copy of this context.
-        try:
-            return create_task(*args, **kwargs)
-        finally:
-            _of_task.reset(token)
+        return call_with(_of_task, lineage, create_task, *args, **kwargs)  # The task takes a copy of that context.
 
     return create_with_lineage
 

@@ -168,13 +168,15 @@ class _Running:
         self.code = code
         self.run = run
         self._outer = enclosing_run.get()
+        self._own = Enclosing(log, run.began)
 
     def __enter__(self) -> Self:
-        enclosing_run.set(Enclosing(self._log, self.run.began))
+        enclosing_run.set(self._own)
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        enclosing_run.set(self._outer)  # A token would not do, as a coroutine may be closed from another context.
+        if enclosing_run.get() is self._own:  # The garbage collector closes a coroutine in whichever context it is in.
+            enclosing_run.set(self._outer)
         self._log.end(self, error)
 
     def note_result(self, result: Any) -> None:

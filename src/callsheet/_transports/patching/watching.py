@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 import openai
 
+from callsheet._context_variables import call_with
 from callsheet._transports.patching.masters import current_master, master_of_context, master_of_thread
 from callsheet._transports.patching.patches import Patch, Shared, optional_module, patched
 from callsheet._transports.patching.sockets import PlainSocket
@@ -89,11 +90,7 @@ def _lineage_patches() -> Iterator[Patch]:
 
         for watcher in list(_watchers):
             watcher.on_submit()
-        token = _is_submitting.set(True)
-        try:
-            return real_submit(pool, run_for_master)
-        finally:
-            _is_submitting.reset(token)
+        return call_with(_is_submitting, True, real_submit, pool, run_for_master)
 
     def ending_a_job(original: Callable[..., None]) -> Callable[..., None]:
         def end_job(*args: Any, **kwargs: Any) -> None:
