@@ -1,10 +1,13 @@
 """What watching handlers adds to a simulated run, and what a conversation's search costs beside a loop's."""
 
+import asyncio
 import json
 import statistics
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from hypothesis import settings
+from openai import AsyncOpenAI
 from workload import client_for, cpu_seconds, paired
 
 from callsheet import Call, fuzz_conversation, fuzz_loop, simulate
@@ -13,6 +16,7 @@ REPEATS = 5
 MOST_ROUNDS = 60
 SEAT = {"type": "object", "properties": {"seat": {"type": "string"}}, "required": ["seat"]}
 CLIENT = client_for()
+ASYNC_CLIENT = AsyncOpenAI(base_url=CLIENT.base_url, api_key="unused")
 
 
 def book(seat):
@@ -57,7 +61,7 @@ class Chat:
             calls = [item for item in response.output if item.type == "function_call"]
             if not calls:
                 return response.output_text
-            self.items += map(self._answer, calls)
+            self.items += self._answers(calls)
         return "Sorry."
 
     def _create(self, choice):
@@ -65,6 +69,9 @@ class Chat:
         if self.stream:
             return list(CLIENT.responses.create(**request, stream=True))[-1].response
         return CLIENT.responses.create(**request)
+
+    def _answers(self, calls):
+        return map(self._answer, calls)
 
     def _answer(self, call):
         try:
@@ -75,16 +82,60 @@ class Chat:
 
 
 def in_words(result):
-    """The rules have more to do where an output is not just its handler's result."""
     return f"Seat {result['seat']} is yours. Collect it at {result['collect_at']}."
 
 
-def cost_of_watching(rounds, calls, stream, spell):
+def without_the_result(result):
+    return "Booked, and all is well."
+
+
+SPELLINGS = {"Results as they are": json.dumps, "Put into words": in_words, "Left out": without_the_result}
+
+
+class LastFirst(Chat):
+    def _answers(self, calls):
+        return reversed([self._answer(call) for call in reversed(calls)])
+
+
+class OnAPool(Chat):
+    def _answers(self, calls):
+        with ThreadPoolExecutor() as pool:
+            return list(pool.map(self._answer, calls))
+
+
+class InTasks(Chat):
+    """It has only what a healthy script needs."""
+
+    def _loop(self):
+        return asyncio.run(self._loop_async())
+
+    async def _loop_async(self):
+        while True:
+            request = {"model": "gpt-5.5", "input": self.items, "tools": TOOLS, "tool_choice": "auto"}
+            response = await ASYNC_CLIENT.responses.create(**request, stream=self.stream)
+            if self.stream:
+                response = [event async for event in response][-1].response
+            self.items += response.output
+            calls = [item for item in response.output if item.type == "function_call"]
+            if not calls:
+                return response.output_text
+            self.items += await asyncio.gather(*map(self._answer_async, calls))
+
+    async def _answer_async(self, call):
+        return self._answer(call)
+
+
+CHATS = {"in turn": Chat, "last first": LastFirst, "on a pool": OnAPool, "in tasks": InTasks}
+SHAPES = [(1, 1, "in turn"), (4, 1, "in turn"), *((4, 3, way) for way in CHATS), (50, 1, "in turn")]
+"""Rounds, calls in each, and how their handlers are run."""
+
+
+def cost_of_watching(rounds, calls, chat, *, stream, spell):
     script = [[Call("book", {"seat": f"R{row}-{seat}"}) for seat in range(calls)] for row in range(rounds)]
 
     def simulated(handlers):
         with simulate(script, handlers=handlers):
-            Chat(stream=stream, most_rounds=MOST_ROUNDS, spell=spell).say("A seat, please.")
+            chat(stream=stream, most_rounds=MOST_ROUNDS, spell=spell).say("A seat, please.")
 
     return paired(partial(simulated, HANDLERS), partial(simulated, None), max(2400 // rounds, 40))
 
@@ -99,16 +150,13 @@ def cost_of_a_conversation(stream):
 
 
 def main():
-    print(
-        "| Rounds | Calls in each | Replies | Results sent as they are | Results put into words |\n"
-        + "| --- " * 5
-        + "|"
-    )
+    columns = ["Rounds", "Calls in each", "Handlers run", "Replies", *SPELLINGS]
+    print(f"| {' | '.join(columns)} |\n{'| --- ' * len(columns)}|")
     for stream in (False, True):
-        for rounds, calls in ((1, 1), (4, 1), (4, 3), (50, 1)):
-            kind = "streamed" if stream else "JSON"
-            plain, reworded = (cost_of_watching(rounds, calls, stream, spell) for spell in (json.dumps, in_words))
-            print(f"| {rounds} | {calls} | {kind} | {plain} | {reworded} |")
+        for rounds, calls, way in SHAPES:
+            cost = partial(cost_of_watching, rounds, calls, CHATS[way], stream=stream)
+            ratios = " | ".join(str(cost(spell=spell)) for spell in SPELLINGS.values())
+            print(f"| {rounds} | {calls} | {way} | {'streamed' if stream else 'JSON'} | {ratios} |")
 
     settings.register_profile("benchmark", settings.get_profile("default"), database=None)
     settings.load_profile("benchmark")

@@ -17,7 +17,7 @@ FOREIGN_NAMES = {
     "_guard.audit_hook": {"_getframe"},
     "_guard.effects": {"_getframe"},
     "_guard.sqlite_writes": {"_getframe"},
-    "_tracebacks": {"_current_frames"},
+    "_tracebacks": {"_current_frames", "_getframe"},
     "_plugin.internals": {"_autouse", "_fixtureinfo"},
 }
 DOES_IO = {"_blocks", "_transports", "_cassette.files", "_cassette.saving", "os", "psutil", "socket", "vcr"}

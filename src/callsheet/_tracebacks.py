@@ -44,6 +44,14 @@ def outwards(frame: FrameType | None) -> Iterator[FrameType]:
         frame = frame.f_back
 
 
+def caller(depth: int = 1) -> FrameType | None:
+    """The frame that called the function which asks, or one that is further out."""
+    try:
+        return sys._getframe(depth + 1)
+    except ValueError:  # The stack is not that deep.
+        return None
+
+
 def frames_by_thread() -> dict[int, FrameType]:
     """The innermost of each.
 

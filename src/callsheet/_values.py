@@ -22,15 +22,16 @@ def folded(value: Scalar) -> str:
 def values_in(data: Json) -> list[str]:
     """Its strings, numbers and booleans, folded, in no order. Keys are no values."""
     values = []
-    waiting = list(data.values()) if type(data) is dict else [data]
-    while waiting:
-        member = waiting.pop()
+    members = list(data.values()) if type(data) is dict else [data]
+    for member in members:  # The list grows as it is read.
         if type(member) is str:
             values.append(member.strip().casefold())
+        elif type(member) is bool:
+            values.append("true" if member else "false")
         elif isinstance(member, dict):
-            waiting += member.values()
+            members += member.values()
         elif isinstance(member, list):
-            waiting += member
+            members += member
         elif member is not None:
             values.append(folded(member))
     return values

@@ -15,7 +15,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from callsheet import Call, Disconnect, LoopViolation, Truncated, check, simulate
-from callsheet._ledger import raw_history
+from callsheet._rules.handlers import routing
 from callsheet._watching.copies import plain_copy
 
 A, B = Call("book", {"seat": "A-1"}), Call("book", {"seat": "B-2"})
@@ -487,21 +487,40 @@ def in_words(result):
     return f"Seat {result['booked']} comes by {result['by']}."
 
 
+def in_json_in_words(result):
+    return f"Here you are: {json.dumps(result)}"
+
+
+FOREIGN_A, FOREIGN_B = Call("book", {"seat": "côté 1"}), Call("book", {"seat": "côté 2"})
 LONG_A, LONG_B = Call("book", {"seat": "Stalls 1"}), Call("book", {"seat": "Circle 2"})
 WAYS = [each(lambda call: book(seat_of(call))), swapped_results, the_first_call_for_each, the_last_call_again, no_run]
-ROUND = st.tuples(st.lists(st.sampled_from([A, B, LONG_A, LONG_B]), min_size=1, max_size=2), st.sampled_from(WAYS))
+ROUND = st.tuples(
+    st.lists(st.sampled_from([A, B, LONG_A, LONG_B, FOREIGN_A]), min_size=1, max_size=2), st.sampled_from(WAYS)
+)
 
 
 @settings(max_examples=200, derandomize=True, database=None, deadline=None)
-@given(st.lists(ROUND, min_size=1, max_size=2), st.sampled_from([dict, str, in_words]))
+@given(st.lists(ROUND, min_size=1, max_size=2), st.sampled_from([dict, str, in_words, in_json_in_words]))
 @example([([A], the_last_call_again), ([A], no_run)], dict)
+@example([([FOREIGN_A, FOREIGN_B], swapped_results)], in_json_in_words)
 @example([([LONG_A, LONG_B], swapped_results)], in_words)
 @example([([Call("book", {"seat": "c"}), Call("book", {"seat": "m"})], swapped_results)], in_words)  # As in "comes".
-def test_runs_that_pair_off_hide_nothing_from_the_rules(rounds, spell):
+def test_to_compare_only_the_outputs_that_show_a_foreign_value_hides_nothing(rounds, spell):
     def headlines():
         ways = (way for _, way in rounds)
         return judged([calls for calls, _ in rounds], lambda calls: map(spell, next(ways)(calls)) if calls else [])
 
-    with mock.patch.object(raw_history, "pair_off", return_value=None):
+    with mock.patch.object(routing._Answer, "shows_a_foreign_one", return_value=True):
         in_full = headlines()
     assert headlines() == in_full
+
+
+@pytest.mark.parametrize("first", [0, 31, 63])
+def test_neighbours_that_are_swapped_anywhere_among_many_calls_are_found(first):
+    def with_one_swap(calls):
+        results = [book(seat_of(call)) for call in calls]
+        results[first : first + 2] = results[first : first + 2][::-1]
+        return results
+
+    calls = [Call("book", {"seat": f"Row {number:02}"}) for number in range(70)]
+    assert rules_for([calls], with_one_swap) == ["misrouted-output"]

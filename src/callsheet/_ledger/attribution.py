@@ -26,7 +26,7 @@ _MOST_CANDIDATES = 256
 """Of one tool's calls, the latest with which a run is compared."""
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Asked:
     """A call, as far as it reached the app."""
 

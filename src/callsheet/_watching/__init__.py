@@ -9,8 +9,8 @@ end. There are two kinds of watcher: `simulate(handlers=...)` has a `RunLog` alo
 tracing with which it measures reach.
 
 A `RunLog` writes a `HandlerRun` for each run: copies of its arguments and its result, how many requests had been sent,
-and the line that asked for it. `lineage` carries that line into tasks, pools and threads. The log doesn't know which
-call a run is for. The ledger works that out later, and the rules judge it.
+and the line that asked for it, which `sites` reads from the stack. `lineage` carries that line into tasks, pools and
+threads. The log doesn't know which call a run is for. The ledger works that out later, and the rules judge it.
 
 Nothing here calls the user's code: `peeking` and `copies` read plain data, and give up at a property or a custom
 container.

@@ -59,16 +59,18 @@ class ArgumentReader:
         is_at_defaults = True
         has_the_call = False
         for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
-            if type(value) is not str and is_a_frameworks_context(value) and not self._is_a_call(fields_of(value)):
-                continue
-            is_data = name not in RECEIVERS or holds_arguments(value, self._argument_names)
-            copy = plain_copy(value) if is_data else None
-            if copy is None and value is not None:
-                objects.append(self._number_of(value))
-                continue
-            if isinstance(copy, dict) and self._is_a_call(copy):
-                copy = payload_of(copy)
-                has_the_call = True
+            copy = value
+            if type(value) is not str:
+                if is_a_frameworks_context(value) and not self._is_a_call(fields_of(value)):
+                    continue
+                is_data = name not in RECEIVERS or holds_arguments(value, self._argument_names)
+                copy = plain_copy(value) if is_data else None
+                if copy is None and value is not None:
+                    objects.append(self._number_of(value))
+                    continue
+                if isinstance(copy, dict) and self._is_a_call(copy):
+                    copy = payload_of(copy)
+                    has_the_call = True
             arguments[name] = _with_its_json(copy)
             is_at_defaults = is_at_defaults and (copy in _BLANKS or value is defaults.get(name, _NO_DEFAULT))
         has_parameters = bool(arguments) or bool(code.co_flags & inspect.CO_VARKEYWORDS)

@@ -15,11 +15,16 @@ from typing import Any, Protocol, Self
 from callsheet._json import Json, parse_or, starts_as_json
 from callsheet._observed import Handler, HandlerRun
 from callsheet._relay.waiting import Flow, current_flow
+from callsheet._tracebacks import caller
+from callsheet._values import values_in
 from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.copies import plain_copy
 from callsheet._watching.handlers import KnownHandlers
-from callsheet._watching.lineage import Enclosing, Lineage, enclosing_run, inherited, next_moment, place_here
+from callsheet._watching.lineage import Enclosing, Lineage, enclosing_run, inherited, next_moment
 from callsheet._watching.peeking import is_a
+from callsheet._watching.sites import lines_that_called, site_of
+
+Function = Callable[..., Any]
 
 _MOST_RUNS = 3000
 """In one block. Past this none is judged, since the rules reason from the runs that are missing too."""
@@ -69,8 +74,9 @@ class RunLog:
     def tools_that_ran(self) -> set[str]:
         return {tool for handler in {run.handler for run in list(self._runs)} for tool in handler.tools}
 
-    def around(self, function: FunctionType, call: Callable[..., Any]) -> Callable[..., Any]:
-        """What a stand-in should call for `function`. `call` is that function, or what traces it."""
+    def around(self, function: FunctionType, traced: Function | None = None) -> Function:
+        """What a stand-in should call for `function`."""
+        call = traced or function
         code = function.__code__
         handler = self.handlers.of(code)
         if handler is None or len(self._runs) >= _MOST_RUNS:
@@ -84,7 +90,7 @@ class RunLog:
             elif enclosing.began >= self._count_exchanges():
                 return call  # The model has made no call since the outer handler began.
         run = self._run_async if code.co_flags & inspect.CO_COROUTINE else self._run
-        return partial(run, call, partial(self._begin, handler, code, lineage))
+        return partial(run, call, handler, code, lineage)
 
     def before_request(self) -> None:
         """Two runs may have given one object, which shows only its last state by the time that the app sends it."""
@@ -94,9 +100,11 @@ class RunLog:
                 if _copy_of(result) != run.result:
                     run.result = None
 
-    def _run(self, call: Callable[..., Any], begin: Callable[..., "_Running"], /, *args: Any, **kwargs: Any) -> Any:
+    def _run(
+        self, call: Function, handler: Handler, code: CodeType, lineage: Lineage, /, *args: Any, **kwargs: Any
+    ) -> Any:
         __tracebackhide__ = True
-        with begin(args, kwargs) as running:
+        with self._begin(handler, code, lineage, args, kwargs) as running:
             mishap = self.mishap_for(running.run)
             if mishap is not None:
                 mishap.at_entry()
@@ -106,10 +114,10 @@ class RunLog:
             return running.result
 
     async def _run_async(
-        self, call: Callable[..., Any], begin: Callable[..., "_Running"], /, *args: Any, **kwargs: Any
+        self, call: Function, handler: Handler, code: CodeType, lineage: Lineage, /, *args: Any, **kwargs: Any
     ) -> Any:
         __tracebackhide__ = True
-        with begin(args, kwargs) as running:
+        with self._begin(handler, code, lineage, args, kwargs) as running:
             mishap = self.mishap_for(running.run)
             if mishap is not None:
                 mishap.at_entry()
@@ -122,15 +130,16 @@ class RunLog:
         self, handler: Handler, code: CodeType, lineage: Lineage, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> "_Running":
         arguments, objects, is_at_defaults, has_the_call = self._reader.read(code, args, kwargs)
-        site, callers = place_here(lineage.site, own_frames=_OWN_FRAMES)
+        site, users_frame = site_of(caller(_OWN_FRAMES), lineage.site)
         run = HandlerRun(
             handler=handler,
             site=site,
-            callers=callers,
+            callers=lines_that_called(users_frame),
             began=self._count_exchanges(),
             within=lineage.enclosing.began if lineage.enclosing else None,
             message=self.message,
             arguments=arguments,
+            given=frozenset(values_in(arguments)),
             objects=objects,
             is_at_defaults=is_at_defaults,
             has_the_call=has_the_call,
@@ -153,7 +162,7 @@ class RunLog:
             else:
                 run.ending, run.result = "returned", running.copy
                 run.found_nothing = running.result is None and _can_return_a_value(running.code)
-                if isinstance(run.result, dict | list):
+                if isinstance(run.result, (dict, list)):
                     self._unsent[run] = running.result
 
 

@@ -2,9 +2,8 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cached_property
 
-from callsheet._json import Json, encoded, escaped, fingerprint, parse_or
+from callsheet._json import Json, escaped, fingerprint, parse_or
 from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
 from callsheet._observed import Habits, HandlerRun
 from callsheet._rules.handlers.evidence import as_written, may_be_respelt, turn_from
@@ -16,9 +15,7 @@ from callsheet._wire.items import arguments_of, name_of, text_of_output
 from callsheet._wire.outputs import sounds_like_an_error
 
 _NEIGHBOURS = 32
-"""How many calls on either side of one may have lent it their result."""
-_MOST_AT_A_GLANCE = 256
-"""Of runs. To search all their results for each one's texts costs their square."""
+"""At least this many calls on either side of one may have lent it their result."""
 _NUMBER = re.compile(r"-?[\d.]+")
 _SHORTEST_PART = 4
 """A value that is this long counts as shown even inside a word."""
@@ -30,28 +27,29 @@ class _Answer:
     def __init__(self, call: Asked, output: Entry) -> None:
         self.call = call
         self.text = text_of_output(output.item)
-        self._parsed = parse_or(self.text, default=self.text)
         self.runs = [run for run in call.runs if run.began <= call.issued.answered_in]
         self.results = [run.result for run in self.runs if run.ending != "raised"]
+        self.result = frozenset(values_in(self.results))
 
-    @cached_property
-    def result(self) -> frozenset[str]:
-        return frozenset(values_in(self.results))
+        is_prose = self.text[:1].isalpha()
+        parsed = self.text if is_prose else parse_or(self.text, default=self.text)
+        is_the_result = parsed in self.results
+        self._sent = self.result if is_the_result else frozenset(values_in(parsed))
+        self._as_one_text = "\0".join([*self._sent, self.text.casefold()])
+        self.is_plainly_its_own = is_the_result or (bool(self.result) and self.result <= self._sent)
 
-    @cached_property
-    def sent(self) -> frozenset[str]:
-        return frozenset(values_in(self._parsed))
-
-    @cached_property
-    def _as_one_text(self) -> str:
-        return "\0".join([*self.sent, self.text.casefold()])
-
-    def is_plainly_its_own(self) -> bool:
-        return self._parsed in self.results or (bool(self.result) and self.result <= self.sent)
+    def shows_a_foreign_one(self, values: Iterable[str]) -> bool:
+        text = self._as_one_text
+        has_escapes = "\\" in text
+        for value in values:
+            is_mentioned = value in text or (has_escapes and escaped(value) in text)
+            if is_mentioned and value not in self.result and value not in self.call.values and self.shows(value):
+                return True
+        return False
 
     def shows(self, value: str) -> bool:
         """Whether the output holds a value whole, and not as a part of a word or a number."""
-        if value in self.sent:
+        if value in self._sent:
             return True
         spellings = (value, escaped(value))
         found = (spelling for spelling in spellings if spelling in self._as_one_text)
@@ -75,50 +73,35 @@ def misrouted_output(history: RawHistory, ended: bool) -> Iterator[Defect]:
     for turn in history.ledger.turns:
         if len(turn.answers) > 1:
             yield from _swapped_on_the_wire(turn, history.observed.watched_tools)
-    if history.observed.runs and not _is_plainly_routed(history) and len(history.attribution.calls) > 1:
+    if history.observed.runs and len(history.attribution.calls) > 1:
         yield from _misrouted_results(history)
-
-
-def _is_plainly_routed(history: RawHistory) -> bool:
-    """Whether each output is the result of its own run, or quotes a text that only this result holds."""
-    outputs = history.paired_runs
-    if outputs is None or len(outputs) > _MOST_AT_A_GLANCE:
-        return False
-    if len(outputs) == 1:
-        return True
-    all_results = encoded([run.result for run in outputs]).decode().casefold()
-    for run, output in outputs.items():
-        sent = text_of_output(output.item)
-        if not _quotes_a_text_of_its_own(sent, run.result, all_results) and parse_or(sent, default=sent) != run.result:
-            return False
-    return True
-
-
-def _quotes_a_text_of_its_own(sent: str, result: Json, all_results: str) -> bool:
-    for field in result.values() if isinstance(result, dict) else [result]:
-        if isinstance(field, str) and field in sent:
-            text = field.strip().casefold()
-            if len(text) >= _SHORTEST_PART and all_results.count(text) == 1:
-                return True
-    return False
 
 
 def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
     attribution = history.attribution
-    habits = history.observed.habits
-    calls = [call for call in attribution.calls if call.tool in history.observed.watched_tools]
+    observed = history.observed
+    calls = [call for call in attribution.calls if call.tool in observed.watched_tools]
     answers = [_Answer(call, call.issued.output) for call in calls if call.issued.output]
-    for place, answer in enumerate(answers):
-        if None in answer.results or answer.is_plainly_its_own():
-            continue
+    for answer, neighbours in _showing_foreign_values(answers):
         if not all(attribution.calls_of[run] for run in attribution.runs_for(answer.call)):
             continue  # The app changes arguments, so we can't tell which result is whose.
-        neighbours = answers[max(place - _NEIGHBOURS, 0) : place + _NEIGHBOURS]
         for other in neighbours if answer.results else _first_for_each_run(neighbours):
-            if other is not answer and other.result and _is_answered_with(answer, other, habits):
+            if other is not answer and other.result and _is_answered_with(answer, other, observed.habits):
                 call = answer.call.issued
                 yield _defect(call, other.call.issued, turn_from(call.answered_in, history))
                 break
+
+
+def _showing_foreign_values(answers: list[_Answer]) -> Iterator[tuple[_Answer, list[_Answer]]]:
+    """Each that shows a value which only another's result has, with those that may have lent it."""
+    for start in range(0, len(answers), _NEIGHBOURS):
+        neighbours = answers[max(start - _NEIGHBOURS, 0) : start + 2 * _NEIGHBOURS]
+        their_values = {value for other in neighbours for value in other.result}
+        for answer in answers[start : start + _NEIGHBOURS]:
+            if answer.is_plainly_its_own or None in answer.results:
+                continue
+            if answer.shows_a_foreign_one(their_values):
+                yield answer, neighbours
 
 
 def _first_for_each_run(answers: list[_Answer]) -> Iterator[_Answer]:
