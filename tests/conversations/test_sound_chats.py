@@ -11,7 +11,7 @@ import openai
 import pytest
 from chats import AsyncChat, ChainedChat, Chat, async_client, book, calls_in, client, output_for, quote
 
-from callsheet import fuzz_conversation, fuzz_loop
+from callsheet import Call, fuzz_conversation, fuzz_loop, simulate
 
 pytestmark = pytest.mark.slow
 
@@ -361,6 +361,25 @@ def test_a_chat_may_send_each_request_twice_and_keep_one_response(kept):
                 return list(pool.map(super().create, [request] * 2))[kept]
 
     assert fuzz_conversation(lambda: Hedges().say, max_examples=20, max_rounds=3).calls["book"] > 0
+
+
+def test_a_chat_may_hedge_on_a_worker_that_first_served_a_handler():
+    with ThreadPoolExecutor(1) as pool:
+
+        class HedgesLater(Chat):
+            def dispatch(self, call):
+                pool.submit(super().create, {"model": "gpt-4.1", "input": "Is this seat free?"}).result()
+                return super().dispatch(call)
+
+            def create(self, request):
+                create = super().create
+                if len(request["input"]) == 1:
+                    return create(request)
+                return pool.submit(lambda: [create(request), create(request)]).result()[1]
+
+        with simulate([Call("book", {"seat": "A-1"}), Call("book", {"seat": "B-2"})], deny=["unanswered-call"]) as run:
+            HedgesLater().say("Book it.")
+    assert len(run.history.calls) == 2
 
 
 @pytest.mark.parametrize("kept", [0, 1])

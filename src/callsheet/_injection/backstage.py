@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 from callsheet._finding import Finding
 from callsheet._injection.giving_up import fault_given_up_at
@@ -32,7 +33,7 @@ class Backstage:
     def __init__(
         self, director: Director, log: Log, handlers: KnownHandlers, habits: Habits = NOTHING_OBSERVED.habits
     ) -> None:
-        self.runs = RunLog(handlers, lambda: len(log.passages), ArgumentReader(director.argument_names))
+        self.runs = RunLog(handlers, partial(len, log.passages), ArgumentReader(director.argument_names))
         self.handler_faults = HandlerFaults(self.runs, self._note_fault_of_a_call, self._interrupt)
         self.messages: list[Message] = []
         self.faults: list[Fault] = []
@@ -40,6 +41,8 @@ class Backstage:
         """That of the latest message."""
         self.askers: set[Flow] = set()
         """Each that has sent a request."""
+        self._looping: set[Flow] = set()
+        """Those of them that have sent one of the loop's own, and not just a handler's."""
         self.has_concurrent_requests = False
         self._may_hedge = False
         self.habits = habits
@@ -70,6 +73,9 @@ class Backstage:
     def close(self) -> None:
         """Unties all that calls back, so that the block's memory is freed at once and not by the garbage collector."""
         self._director.listeners.clear()
+        self.askers.clear()  # A task's context leads back to the block.
+        self._looping.clear()
+        self.runs.flows.clear()
         self.handler_faults.close()
 
     # The user's messages
@@ -159,8 +165,9 @@ class Backstage:
 
     def _note_asker(self, step: Step) -> None:
         asker = current_flow()
-        if asker not in self.askers and not step.offer.is_aside and not self.runs.running:
-            self.has_concurrent_requests |= any(_may_run_beside(asker, other) for other in self.askers)
+        if asker not in self._looping and not step.offer.is_aside and not self.runs.running:
+            self._looping.add(asker)
+            self.has_concurrent_requests |= any(_may_run_beside(asker, other) for other in self.askers - {asker})
             is_a_worker = isinstance(asker, threading.Thread) and asker is not self._own_thread
             self._may_hedge |= self.has_concurrent_requests or is_a_worker
         self.askers.add(asker)
