@@ -33,7 +33,7 @@ if TYPE_CHECKING:
     )
     from callsheet._simulator.links import FromOutput
     from callsheet._simulator.parts import Call, HangUp, Item, OddStream, Reasoning, Refusal, Running, Slow, Truncated
-    from callsheet._simulator.script import Script
+    from callsheet._simulator.script import Script, TurnFor
     from callsheet._simulator.strategy import scripts
 
 __all__ = [
@@ -68,6 +68,7 @@ __all__ = [
     "TimedOut",
     "ToolCall",
     "Truncated",
+    "TurnFor",
     "UnsupportedSchema",
     "Usage",
     "afuzz_conversation",
@@ -114,7 +115,7 @@ _HOMES = {
         "Interrupt",
         "SocketLimit",
     ),
-    "_simulator.script": ("Script",),
+    "_simulator.script": ("Script", "TurnFor"),
     "_simulator.strategy": ("scripts",),
     "_rules": ("check", "check_tools"),
     "_blocks.block": ("Run",),

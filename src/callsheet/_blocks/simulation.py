@@ -14,7 +14,17 @@ from callsheet._rules.catalogue import ON_HANDLERS
 from callsheet._simulator.director import Answerer, Director
 from callsheet._simulator.parts import Running
 from callsheet._simulator.runaway import MOST_SLEPT
-from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_stuck, moves_of, parts_of, picks_its_request
+from callsheet._simulator.script import (
+    Cue,
+    ScriptTurn,
+    TurnFor,
+    calls_in,
+    cues_of,
+    is_stuck,
+    move_in,
+    parts_of,
+    picks_its_request,
+)
 from callsheet._simulator.tools import typo_among
 from callsheet._watching.handlers import Definition, KnownHandlers, NamedHandlers, checked_handlers
 from callsheet._watching.lineage import handing_down
@@ -22,7 +32,7 @@ from callsheet._watching.stand_ins import StandIns
 
 
 def simulate(
-    script: Sequence[ScriptTurn] = (),
+    script: Sequence[ScriptTurn | TurnFor] = (),
     *,
     answer: Answerer | None = None,
     allow: Iterable[str] = (),
@@ -40,7 +50,7 @@ def simulate(
         script: What the model does in each turn. That is text, a `Call`, `Reasoning`, a `Refusal`, a `Truncated` part,
             an `Item`, `Running`, an `OddStream`, `Slow`, `HangUp`, or a list of those. Or else it is a failure: an
             `HttpError`, a `Disconnect`, `Failed`, `Expired`, a `ContextOverflow`, a `SocketLimit` or an `Interrupt`.
-            After the last, it gives a final answer.
+            A `TurnFor` keeps a turn for one request. After the last, it gives a final answer.
         answer: Is given the body of each request. It may reply with a turn of its own, or return None to leave the
             request to the script.
         allow: Rules to silence, each as `"rule"` or `"rule:tool"`.
@@ -54,9 +64,9 @@ def simulate(
     __tracebackhide__ = True
     if type(pause) not in (int, float) or not 0 <= pause <= MOST_SLEPT:
         raise ValueError(f"pause is a number of seconds, up to a year, not {pause!r:.80}")
-    moves = moves_of(script)
+    cues = cues_of(script)
     definitions = checked_handlers(handlers)
-    for call in (call for move in moves for call in calls_in(move)):
+    for call in (call for cue in cues for call in calls_in(move_in(cue))):
         if call.fault and call.name not in definitions:
             raise ValueError(f"the script has a fault for the handler of {call.name!r}, so name that in handlers=")
 
@@ -64,7 +74,7 @@ def simulate(
         options = Options(allow=allow, deny=deny, passthrough=passthrough, serve=serve)
         if definitions:
             options.policy = options.policy.denying(ON_HANDLERS)
-        return _Simulation(moves, answer, options, definitions, pause)
+        return _Simulation(cues, answer, options, definitions, pause)
 
     return WithStatement(make_block)
 
@@ -72,16 +82,17 @@ def simulate(
 class _Simulation(Block):
     def __init__(
         self,
-        moves: list[Move],
+        cues: list[Cue],
         answer: Answerer | None,
         options: Options,
         definitions: dict[str, Definition],
         pause: float,
     ) -> None:
+        moves = list(map(move_in, cues))
         self._definitions = definitions
         self._moves_clocks = bool(pause) or any(map(is_stuck, moves))
-        self._follows_jobs = any(slow.job for slow in filter(None, map(picks_its_request, moves)))
-        self._director = director = Director(moves, answer)
+        self._follows_jobs = any(picker.job for picker in filter(None, map(picks_its_request, cues)))
+        self._director = director = Director(cues, answer)
         log = Log(options.redactor)
         handlers = KnownHandlers()
         for tool, definition in definitions.items():
@@ -134,7 +145,7 @@ class _Simulation(Block):
         return None
 
     def _watch_handlers(self, stack: ExitStack) -> None:
-        stand_ins = StandIns(lambda function: self._runs.around(function, function))
+        stand_ins = StandIns(self._runs.around)
         stack.enter_context(stand_ins.active())
         stand_ins.watch_functions([function for each in self._definitions.values() for function in each.functions])
         stand_ins.watch_codes([each.code for each in self._definitions.values() if not each.functions])

@@ -75,6 +75,8 @@ class Plan(Generic[Example, Record]):
     """Told of each bug that was let off, as no short run showed it."""
     orderings: Callable[[Found[Example, Record]], Sequence[Example]] = lambda found: ()
     """Where threads or tasks raced in a run, the same example with the race decided in each way."""
+    pinnings: Callable[[Found[Example, Record]], Iterable[Example]] = lambda found: ()
+    """Where luck gave out an example's parts, ways to give them out as in that run. The best comes first."""
     was_a_habit: Callable[[Found[Example, Record], bool], bool] = lambda found, is_final: False
     """Whether later trials have shown that the code does the same when nothing is wrong. The flag marks the end."""
 
@@ -150,7 +152,7 @@ class Engine(Generic[Example, Record]):
             shrunk = self._shrink(found)  # It had slipped from the bug to a habit, which it now knows for one.
         if shrunk.bug.kind is BugKind.EFFECT or shrunk.bug.may_be_a_cap or self._was_a_habit(shrunk):
             return shrunk
-        return self._confirm(found, self._with_its_race_decided(shrunk))
+        return self._confirm(found, self._pinned(self._with_its_race_decided(shrunk)))
 
     def _with_its_race_decided(self, found: Found[Example, Record]) -> Found[Example, Record]:
         """A bug that shows in only some orders was found by luck, and its test must not depend on that."""
@@ -160,6 +162,14 @@ class Engine(Generic[Example, Record]):
         if not failing or len(failing) == len(orderings):
             return found
         return self._shrink(failing[0])
+
+    def _pinned(self, found: Found[Example, Record]) -> Found[Example, Record]:
+        __tracebackhide__ = True
+        pinnings = () if found.bug.is_costly or found.bug.took_long else self._plan.pinnings(found)
+        for again in map(self._try_in_full, pinnings):
+            if again is not None and again.bug.is_same_as(found.bug):
+                return again
+        return found
 
     def _try(self, example: Example, timeout: float | None) -> Found[Example, Record] | None:
         __tracebackhide__ = True

@@ -24,7 +24,7 @@ from callsheet._simulator.director import Director
 from callsheet._simulator.failures import Interrupt
 from callsheet._simulator.parts import HangUp
 from callsheet._simulator.responses import CREATED_AT
-from callsheet._simulator.script import Move, calls_in, parts_of, picks_its_request, script_of
+from callsheet._simulator.script import Cue, calls_in, move_in, parts_of, picks_its_request, script_of
 from callsheet._simulator.server import Server
 from callsheet._simulator.tools import Toolbox
 from callsheet._simulator.unplayed import unplayed_finding, why_not_picked
@@ -174,15 +174,15 @@ class SimulatedSource(Source):
             return self._server.ledger.response(endpoint.ids[0])
         return None
 
-    def _why_unplayed(self, first: Move) -> str:
+    def _why_unplayed(self, first: Cue) -> str:
         steps = self._director.steps
         if not self._log.passages:
             return "the app sent no request to the Responses API"
         if not steps:
             return "answer= took every request"
-        if slow := picks_its_request(first):
-            return why_not_picked(slow, self._director)
-        if not calls_in(first):
+        if picker := picks_its_request(first):
+            return why_not_picked(picker, self._director)
+        if not calls_in(move_in(first)):
             return "tool_choice forced a call in every request"
         offered = sorted({brief(tool.name) for step in steps for tool in step.offer.tools})
         return f"the app's {counted(len(steps), 'request')} let the model call {listed(offered) or 'no tool'}"

@@ -17,7 +17,19 @@ from callsheet._simulator.fault_names import fault_in
 from callsheet._simulator.links import has_links, resolved
 from callsheet._simulator.offer import Offer
 from callsheet._simulator.parts import Call, Item, Manner, Part, Parts, Refusal, Slow, Truncated, as_written, whole
-from callsheet._simulator.script import Move, ScriptTurn, calls_in, is_endless, move_of, parts_of, picks_its_request
+from callsheet._simulator.picking import Waiting
+from callsheet._simulator.script import (
+    Cue,
+    Move,
+    ScriptTurn,
+    TurnFor,
+    calls_in,
+    is_endless,
+    move_in,
+    move_of,
+    parts_of,
+    picks_its_request,
+)
 from callsheet._simulator.tools import PlayableTool
 from callsheet._tracebacks import libraries_on_stack
 from callsheet._wire.items import awaits_an_output
@@ -48,6 +60,7 @@ class Step(NamedTuple):
     picked_by: Slow | None = None
     job: str | None = None
     """The one that sent its request, as `Slow` names it. None if that is unknown."""
+    turn_for: TurnFor | None = None
 
     @property
     def is_slow(self) -> bool:
@@ -58,11 +71,10 @@ class Director:
     is_by_hand = True
     """Whether someone wrote the script, and so expects all of it to be played."""
 
-    def __init__(self, moves: Iterable[Move], answer: Answerer | None = None) -> None:
+    def __init__(self, moves: Iterable[Cue], answer: Answerer | None = None) -> None:
         self.pending: deque[Move] = deque()
-        self._picking: list[Slow] = []
-        """These wait for their own requests, and hold up no turn."""
-        self._skipped: Counter[Slow] = Counter()
+        self._slow_parts: Waiting[Slow] = Waiting()
+        self._turns_for: Waiting[TurnFor] = Waiting()
         self.current_job: Callable[[], str | None] = lambda: None
         self.steps: list[Step] = []
         """What was played, less the replies of `answer`."""
@@ -82,19 +94,21 @@ class Director:
         self.cue(moves)
 
     @property
-    def unplayed(self) -> list[Move]:
-        return [*self.pending, *((slow,) for slow in self._picking)]
+    def unplayed(self) -> list[Cue]:
+        return [*self.pending, *self._turns_for.pickers, *((slow,) for slow in self._slow_parts.pickers)]
 
     @property
     def is_endless(self) -> bool:
         """Whether the model has reached a call that it makes for ever."""
         return any(is_endless(step.move) for step in self.steps)
 
-    def cue(self, moves: Iterable[Move]) -> None:
+    def cue(self, moves: Iterable[Cue]) -> None:
         """Add to the end of the script."""
         for move in moves:
-            if slow := picks_its_request(move):
-                self._picking.append(slow)
+            if isinstance(move, TurnFor):
+                self._turns_for.add(move)
+            elif isinstance(slow := picks_its_request(move), Slow):
+                self._slow_parts.add(slow)
             else:
                 self.pending.append(move)
 
@@ -109,29 +123,36 @@ class Director:
             if reply is not None:
                 return self._step(offer, move_of(reply, "the reply of answer="), scripted=False)
 
-        move = self._scripted_move(offer)
-        if move is None:
-            step = self._step(offer, self._default_move(offer), scripted=False)
-        else:
-            self.heard = True
-            step = self._step(offer, move, scripted=True)
-        if self._picking:
-            step = step._replace(picked_by=self._slow_for(step))
+        job = None if offer.is_served else self.current_job()
+        turn_for = self._turns_for.take_for(offer, job)
+        if turn_for is not None:
+            self.pending.appendleft(move_in(turn_for))
+        move = None if offer.is_aside and turn_for is None else self._scripted_move(offer)
+        slow = self._slow_parts.take_for(offer, job)
+        self.heard |= move is not None or slow is not None
+        step = self._step(
+            offer,
+            self._default_move(offer) if move is None else move,
+            scripted=move is not None,
+            job=job,
+            picked_by=slow,
+            turn_for=turn_for,
+        )
         self.steps.append(step)
         for listener in self.listeners:
             listener(step)
         return step
 
-    def _slow_for(self, step: Step) -> Slow | None:
-        fitting = [slow for slow in self._picking if _fits(slow, step)]
-        due = next((slow for slow in fitting if self._skipped[slow] >= slow.skip), None)
-        self._skipped.update(set(fitting))
-        if due is not None:
-            self._picking.remove(due)
-            self.heard = True
-        return due
-
-    def _step(self, offer: Offer, written: Move, *, scripted: bool) -> Step:
+    def _step(
+        self,
+        offer: Offer,
+        written: Move,
+        *,
+        scripted: bool,
+        job: str | None = None,
+        picked_by: Slow | None = None,
+        turn_for: TurnFor | None = None,
+    ) -> Step:
         parts = parts_of(written)
         if isinstance(written, Disconnect) and not parts and offer.streams:
             parts = self._cut_off(offer)
@@ -139,8 +160,7 @@ class Director:
         move = _with_parts(written, parts)
         fault = fault_in(move, offer.tool_for) if scripted else None
         senders = libraries_on_stack() if fault else frozenset()
-        job = None if offer.is_served else self.current_job()
-        return Step(offer, move, scripted, written, [], fault, senders, job=job)
+        return Step(offer, move, scripted, written, [], fault, senders, picked_by, job, turn_for)
 
     def _cut_off(self, offer: Offer) -> Parts:
         """What the model had begun to send when the connection was lost."""
@@ -151,8 +171,6 @@ class Director:
 
     def _scripted_move(self, offer: Offer) -> Move | None:
         """Takes the script's next turn, unless that must wait."""
-        if offer.is_aside:
-            return None
         while self.pending and isinstance(self.pending[0], Failure) and self._passes_over(offer, self.pending[0]):
             self.pending.popleft()
         if not self.pending:
@@ -230,13 +248,6 @@ class Director:
 
     def _may_choose(self, tool: PlayableTool) -> bool:
         return tool.can_generate
-
-
-def _fits(slow: Slow, step: Step) -> bool:
-    if slow.job is not None and slow.job != step.job:
-        return False
-    holds = step.offer.holds
-    return (slow.on is None or holds(slow.on)) and not any(map(holds, slow.unless))
 
 
 def _with_parts(move: Move, parts: Parts) -> Move:

@@ -196,7 +196,45 @@ class OddStream:
 
 
 @dataclass(frozen=True, repr=False)
-class Slow:
+class Picker:
+    """Says which request is meant, whatever the order in which several arrive."""
+
+    on: str | None = None
+    unless: str | Sequence[str] = ()
+    _: KW_ONLY
+    job: str | None = None
+    skip: int = 0
+
+    def __post_init__(self) -> None:
+        name = type(self).__name__
+        unless = tuple(self.unless) if isinstance(self.unless, list | tuple) else (self.unless,)
+        object.__setattr__(self, "unless", unless)
+        for text in unless if self.on is None else (self.on, *unless):
+            if not (isinstance(text, str) and text):
+                raise ValueError(f"{name} takes some text of the request for `on` and `unless`, not {text!r:.80}")
+        if self.job is not None and not (isinstance(self.job, str) and _JOB.fullmatch(self.job)):
+            raise ValueError(f"{name} takes a job such as 'say#2' or 'main', not {self.job!r:.80}")
+        if type(self.skip) is not int or self.skip < 0:
+            raise ValueError(f"{name} takes a number of requests for `skip`, not {self.skip!r:.80}")
+        if (unless or self.skip) and not is_picking(self):
+            raise ValueError(f"{name} takes some text for `on`, or a `job`, beside `unless` or `skip`")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({spelling_of(self)})"
+
+
+def spelling_of(picker: Picker) -> str:
+    arguments = {"on": picker.on, "unless": list(picker.unless), "job": picker.job, "skip": picker.skip}
+    return ", ".join(f"{name}={value!r}" for name, value in arguments.items() if value)
+
+
+def is_picking(picker: Picker) -> bool:
+    """A `Slow` that picks its own request is no part of a turn."""
+    return bool(picker.on or picker.job)
+
+
+@dataclass(frozen=True, repr=False)
+class Slow(Picker):
     """Has a response finish after that of a request which the app sends beside it.
 
     Args:
@@ -209,34 +247,6 @@ class Slow:
     """
 
     __module__ = "callsheet"
-
-    on: str | None = None
-    unless: str | Sequence[str] = ()
-    _: KW_ONLY
-    job: str | None = None
-    skip: int = 0
-
-    def __post_init__(self) -> None:
-        unless = tuple(self.unless) if isinstance(self.unless, list | tuple) else (self.unless,)
-        object.__setattr__(self, "unless", unless)
-        for text in unless if self.on is None else (self.on, *unless):
-            if not (isinstance(text, str) and text):
-                raise ValueError(f"Slow takes some text of the request for `on` and `unless`, not {text!r:.80}")
-        if self.job is not None and not (isinstance(self.job, str) and _JOB.fullmatch(self.job)):
-            raise ValueError(f"Slow takes a job such as 'say#2' or 'main', not {self.job!r:.80}")
-        if type(self.skip) is not int or self.skip < 0:
-            raise ValueError(f"Slow takes a number of requests for `skip`, not {self.skip!r:.80}")
-        if (unless or self.skip) and not is_picking(self):
-            raise ValueError("Slow takes some text for `on`, or a `job`, beside `unless` or `skip`")
-
-    def __repr__(self) -> str:
-        arguments = {"on": self.on, "unless": list(self.unless), "job": self.job, "skip": self.skip}
-        return f"Slow({', '.join(f'{name}={value!r}' for name, value in arguments.items() if value)})"
-
-
-def is_picking(slow: Slow) -> bool:
-    """Whether it picks its own request, and so is no part of a turn."""
-    return bool(slow.on or slow.job)
 
 
 @dataclass(frozen=True)

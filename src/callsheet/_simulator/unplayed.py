@@ -6,8 +6,8 @@ from callsheet._finding import Finding
 from callsheet._rules.loop.endings import unplayed_script
 from callsheet._rules.rule import Defect
 from callsheet._simulator.director import Director
-from callsheet._simulator.parts import Call, Slow
-from callsheet._simulator.script import Move, calls_in, picks_its_request, script_of
+from callsheet._simulator.parts import Call, Picker
+from callsheet._simulator.script import Cue, calls_in, move_in, picks_its_request, script_of
 from callsheet._text import brief, counted, listed
 
 _WIDEST_TURN = 200
@@ -55,20 +55,20 @@ def idle_handler(tool: str) -> Finding:
     return unplayed_script.finding(defect, None)
 
 
-def why_not_picked(slow: Slow, director: Director) -> str:
+def why_not_picked(picker: Picker, director: Director) -> str:
     jobs = list(dict.fromkeys(step.job for step in director.steps if step.job))
-    if slow.job is not None and slow.job not in jobs:
+    if picker.job is not None and picker.job not in jobs:
         return f"no request came from its job, but only from {listed(jobs) or 'another process'}"
-    return "too few requests were fit for it" if slow.skip else "no request held its text"
+    return "too few requests were fit for it" if picker.skip else "no request held its text"
 
 
-def _why_it_waits(move: Move, director: Director) -> str:
-    if slow := picks_its_request(move):
-        return why_not_picked(slow, director)
+def _why_it_waits(cue: Cue, director: Director) -> str:
+    if picker := picks_its_request(cue):
+        return why_not_picked(picker, director)
     last = director.steps[-1]
     if last.scripted:
         return "the app sent no further request"
-    if calls_in(move):
+    if calls_in(move_in(cue)):
         offered = listed([brief(tool.name) for tool in last.offer.tools])
         return f"the last request let the model call {offered or 'no tool'}"
     return "the last request could not take it"

@@ -1,10 +1,10 @@
 """Scripts that decide a race, so that neither finding its bug nor repeating it is left to luck."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice, takewhile
-from os.path import commonprefix
+from itertools import islice
 
+from callsheet._fuzz.loop.pickers import picker_by_job, picker_by_text, steps_before
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.trials import Found
@@ -15,7 +15,6 @@ from callsheet._simulator.script import Move, calls_in, picks_its_request
 
 _MOST_ORDERINGS = 8
 _MOST_SLOW_REQUESTS = 4
-_LONGEST_EXCERPT = 40
 
 
 def with_one_slow_request(run: LoopRun) -> Iterator[list[Move]]:
@@ -46,7 +45,7 @@ def keeps_its_race_decided(scenario: Scenario) -> bool:
 def _orderings_of_requests(found: Found[Scenario, LoopRun]) -> Iterator[Scenario]:
     """The last one leaves every request at its own pace."""
     run, scenario = found.run, found.example
-    if not run.backstage.has_concurrent_requests or any(map(picks_its_request, scenario.moves)):
+    if not run.backstage.observed().may_hedge or any(map(picks_its_request, scenario.moves)):
         return
     suspects = [step for step in run.steps if step.is_slow] or run.backstage.steps_by_message()[-1]
     picking = list(filter(None, (_slow_on(step, run) for step in suspects[:_MOST_SLOW_REQUESTS])))
@@ -60,68 +59,22 @@ def _orderings_of_requests(found: Found[Scenario, LoopRun]) -> Iterator[Scenario
 
 def _slow_on(step: Step, run: LoopRun) -> Slow | None:
     """What picks a request, in whatever order it arrives. Its text outlasts more changes to the app than its job."""
-    return _slow_by_text(step.offer, _rivals_of(step, run), run.block.log.redactor.text) or _slow_by_job(step, run)
-
-
-def _slow_by_text(own: Offer, rivals: list[Offer], redact: Callable[[str], str]) -> Slow | None:
-    shared = []
-    for excerpt in _excerpts_of(own, rivals, redact):
-        if not any(rival.holds(excerpt) for rival in rivals):
-            return Slow(on=excerpt)
-        shared.append(excerpt)
-    # Each text of the request is also a rival's, so it can only be known by what it lacks.
-    lacking = {id(rival): _excerpt_not_in(own, rival, redact) for rival in rivals}
-    for excerpt in shared:
-        unless = [lacking[id(rival)] for rival in rivals if rival.holds(excerpt)]
-        if all(unless):
-            return Slow(on=excerpt, unless=list(dict.fromkeys(unless)))
-    return None
-
-
-def _slow_by_job(step: Step, run: LoopRun) -> Slow | None:
-    if step.job is None:
-        return None
-    return Slow(job=step.job, skip=sum(each.job == step.job for each in _steps_before(step, run)))
+    picker = picker_by_text(step.offer, _rivals_of(step, run), run.block.log.redactor.text) or picker_by_job(step, run)
+    return Slow(**vars(picker)) if picker else None
 
 
 def _rivals_of(step: Step, run: LoopRun) -> list[Offer]:
     """The requests that may arrive before a step's own."""
-    earlier = _steps_before(step, run)
+    earlier = steps_before(step, run)
     later = run.director.steps[len(earlier) : len(earlier) + _MOST_SLOW_REQUESTS]
     beside = [each for each in later if each.job != step.job or not _follows(each.offer, step.offer)]
     return [each.offer for each in [*earlier, *beside]]
-
-
-def _steps_before(step: Step, run: LoopRun) -> list[Step]:
-    return list(takewhile(lambda each: each is not step, run.director.steps))
 
 
 def _follows(later: Offer, earlier: Offer) -> bool:
     """Whether it goes on from the other, or repeats it. A queue's worker may also send two that are apart."""
     is_a_repeat = (later.texts, later.settings) == (earlier.texts, earlier.settings)
     return is_a_repeat or len(later.context.items()) > len(earlier.context.items())
-
-
-def _excerpt_not_in(offer: Offer, source: Offer, redact: Callable[[str], str]) -> str:
-    """Empty if `offer` holds all that `source` says."""
-    return next((excerpt for excerpt in _excerpts_of(source, [offer], redact) if not offer.holds(excerpt)), "")
-
-
-def _excerpts_of(offer: Offer, others: list[Offer], redact: Callable[[str], str]) -> Iterator[str]:
-    """The start of each text, and the place where that parts from the most similar of the others'. Then settings."""
-    theirs = {text for other in others for text in other.texts}
-    for text in offer.texts:
-        # A secret that was cut in two could no longer be recognised.
-        if not text or redact(text) != text:
-            continue
-        start = text[:_LONGEST_EXCERPT]
-        yield start
-        similar = [other for other in theirs if other.startswith(start)]
-        if similar and text not in similar:
-            fork = max(len(commonprefix([text, other])) for other in similar)  # noqa: RUF071
-            first = max(fork - _LONGEST_EXCERPT // 2, 0)
-            yield text[first : first + _LONGEST_EXCERPT]
-    yield from (setting for setting in offer.settings if redact(setting) == setting)
 
 
 def _orderings_of_calls(found: Found[Scenario, LoopRun]) -> list[Scenario]:

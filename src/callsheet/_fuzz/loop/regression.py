@@ -13,8 +13,8 @@ from callsheet._simulator.director import Step
 from callsheet._simulator.failures import Disconnect, Failed
 from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.links import FromOutput, has_links
-from callsheet._simulator.parts import Call, Truncated
-from callsheet._simulator.script import Move, Script, calls_in, is_endless, parts_of, script_of
+from callsheet._simulator.parts import Call, Truncated, spelling_of
+from callsheet._simulator.script import Move, Script, TurnFor, calls_in, is_endless, parts_of, script_of
 
 _WIDEST_SCRIPT = 90
 """A script that is wider gets a line for each turn."""
@@ -23,6 +23,10 @@ _USES_OF_MODULES = {"asyncio": "asyncio.run(", "contextlib": "contextlib.suppres
 
 def script_as_played(director: FuzzDirector) -> Script:
     """The shortest script with which `simulate`, which knows nothing that we learnt, takes the same steps."""
+    picking = [(step.picked_by,) for step in director.steps if step.picked_by]
+    if turns_for := [step.turn_for for step in director.steps if step.turn_for]:
+        return script_of([*picking, *turns_for])
+
     # Whether a step must be written depends on what follows it, so this works from the last step to the first.
     later: list[Move] = []
     for step in reversed(director.steps):
@@ -32,8 +36,12 @@ def script_as_played(director: FuzzDirector) -> Script:
             later = [step.move]  # Whatever followed was only its repetition.
         else:
             later.insert(0, step.as_written)
-    picking = [(step.picked_by,) for step in director.steps if step.picked_by]
     return script_of([*picking, *later])
+
+
+def differs_from_the_default(step: Step, director: FuzzDirector) -> bool:
+    """Once its script has run out, `simulate` plays its own defaults. A forced call may differ from ours."""
+    return step.scripted or (director.knew_better and bool(calls_in(step.move)))
 
 
 def _goes_without_saying(step: Step, later: list[Move], director: FuzzDirector) -> bool:
@@ -44,8 +52,7 @@ def _goes_without_saying(step: Step, later: list[Move], director: FuzzDirector) 
     if later:
         # A turn with calls waits out a request with no tools. Any other request would take that turn.
         return not step.offer.tools and bool(calls_in(later[0]))
-    # Once the script has run out, `simulate` plays its own defaults. A forced call may differ from ours.
-    return not (director.knew_better and calls_in(step.move))
+    return not differs_from_the_default(step, director)
 
 
 def regression_test(
@@ -148,6 +155,8 @@ def _assignment_of(script: Script) -> list[str]:
 def _source_of(turn: object) -> str:
     if isinstance(turn, list):
         return f"[{', '.join(map(_source_of, turn))}]"
+    if isinstance(turn, TurnFor):
+        return f"TurnFor({spelling_of(turn)}, turn={_source_of(turn.turn)})"
     if isinstance(turn, Call):
         # `literal` is `repr` with long repetitions shortened.
         return repr(turn).replace(repr(turn.arguments), literal(turn.arguments), 1)
@@ -160,6 +169,8 @@ def _classes_in(piece: object) -> set[str]:
         return set()
     if isinstance(piece, list):
         return {name for member in piece for name in _classes_in(member)}
+    if isinstance(piece, TurnFor):
+        return {TurnFor.__name__, *_classes_in(piece.turn)}
     if isinstance(piece, Truncated | Disconnect | Failed):
         return {type(piece).__name__, *_classes_in(piece.part)}
     if isinstance(piece, Call) and has_links(piece.arguments):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from callsheet._simulator.script import Move, is_endless, is_stuck
+from callsheet._simulator.script import Move, TurnFor, is_endless, is_stuck, move_in
 
 
 @dataclass(frozen=True)
@@ -18,12 +18,18 @@ class Scenario:
     """Whether its slow part must stay, since without it the bug would show only by luck."""
     pause: int = 0
     """For how many seconds the user stays away after a message that failed."""
+    turns_for: tuple[TurnFor, ...] = ()
+    """Only a failure that has been shrunk has any."""
 
     @classmethod
     def of_script(cls, moves: Iterable[Move], *, tests_length: bool = False) -> "Scenario":
         return cls(tuple(moves), tests_length)
 
     @property
+    def all_moves(self) -> list[Move]:
+        return [*self.moves, *map(move_in, self.turns_for)]
+
+    @property
     def never_ends(self) -> bool:
         """Whether it goes on until the app gives up."""
-        return any(is_endless(move) or is_stuck(move) for move in self.moves)
+        return any(is_endless(move) or is_stuck(move) for move in self.all_moves)

@@ -270,7 +270,7 @@ class FuzzedLoop:
     async def _play(self, scenario: Scenario, run_code: RunCode) -> LoopRun:
         __tracebackhide__ = True
         director = self._new_director()
-        may_get_stuck = any(map(is_stuck, scenario.moves))
+        may_get_stuck = any(map(is_stuck, scenario.all_moves))
         witness = Witness(lambda: len(block.log.passages))
         pace = Pace(witness.has_awaited)
         deadlines = HiddenDeadlines() if may_get_stuck else None
@@ -305,9 +305,9 @@ class FuzzedLoop:
         self, scenario: Scenario, director: Director, backstage: Backstage, pace: Pace, run_code: RunCode
     ) -> Outcome:
         __tracebackhide__ = True
-        director.cue(scenario.moves)
+        director.cue([*scenario.moves, *scenario.turns_for])
         app = self.app
-        if any(interrupts(move) or breaks_a_handler(move) for move in scenario.moves):
+        if any(interrupts(move) or breaks_a_handler(move) for move in scenario.all_moves):
             app = partial(say, backstage, app, None, self.raises)
         outcome = await run_code(app)
         self.sends_async |= outcome.awaited

@@ -1,0 +1,59 @@
+"""Finds what tells one request of a run from those that race with it."""
+
+from collections.abc import Callable, Iterator
+from itertools import takewhile
+from os.path import commonprefix
+
+from callsheet._fuzz.loop.trial import LoopRun
+from callsheet._simulator.director import Step
+from callsheet._simulator.offer import Offer
+from callsheet._simulator.parts import Picker
+
+_LONGEST_EXCERPT = 40
+
+
+def picker_by_text(own: Offer, rivals: list[Offer], redact: Callable[[str], str]) -> Picker | None:
+    shared = []
+    for excerpt in _excerpts_of(own, rivals, redact):
+        if not any(rival.holds(excerpt) for rival in rivals):
+            return Picker(on=excerpt)
+        shared.append(excerpt)
+    # Each text of the request is also a rival's, so it can only be known by what it lacks.
+    lacking = {id(rival): _excerpt_not_in(own, rival, redact) for rival in rivals}
+    for excerpt in shared:
+        unless = [lacking[id(rival)] for rival in rivals if rival.holds(excerpt)]
+        if all(unless):
+            return Picker(on=excerpt, unless=list(dict.fromkeys(unless)))
+    return None
+
+
+def picker_by_job(step: Step, run: LoopRun) -> Picker | None:
+    if step.job is None:
+        return None
+    return Picker(job=step.job, skip=sum(each.job == step.job for each in steps_before(step, run)))
+
+
+def steps_before(step: Step, run: LoopRun) -> list[Step]:
+    return list(takewhile(lambda each: each is not step, run.director.steps))
+
+
+def _excerpt_not_in(offer: Offer, source: Offer, redact: Callable[[str], str]) -> str:
+    """Empty if `offer` holds all that `source` says."""
+    return next((excerpt for excerpt in _excerpts_of(source, [offer], redact) if not offer.holds(excerpt)), "")
+
+
+def _excerpts_of(offer: Offer, others: list[Offer], redact: Callable[[str], str]) -> Iterator[str]:
+    """The start of each text, and the place where that parts from the most similar of the others'. Then settings."""
+    theirs = {text for other in others for text in other.texts}
+    for text in offer.texts:
+        # A secret that was cut in two could no longer be recognised.
+        if not text or redact(text) != text:
+            continue
+        start = text[:_LONGEST_EXCERPT]
+        yield start
+        similar = [other for other in theirs if other.startswith(start)]
+        if similar and text not in similar:
+            fork = max(len(commonprefix([text, other])) for other in similar)  # noqa: RUF071
+            first = max(fork - _LONGEST_EXCERPT // 2, 0)
+            yield text[first : first + _LONGEST_EXCERPT]
+    yield from (setting for setting in offer.settings if redact(setting) == setting)

@@ -1,0 +1,158 @@
+"""A turn can be kept for one request, and a pasted test does that where requests raced for it."""
+
+import time
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+from chats import Chat, book, client, failure_of, pasted_test
+
+from callsheet import Call, HttpError, LoopViolation, Slow, TurnFor, simulate
+
+pytestmark = pytest.mark.slow
+
+
+def ask(text):
+    return client.responses.create(model="gpt-5.5", input=text).output_text
+
+
+def answers(script, *texts):
+    with simulate(script):
+        return list(map(ask, texts))
+
+
+def test_it_waits_for_its_request_and_holds_up_no_other_turn():
+    script = [TurnFor("Peru", turn="Lima."), "First.", "Second."]
+    assert answers(script, "France?", "Peru?", "Peru?") == ["First.", "Lima.", "Second."]
+
+
+def test_it_passes_over_requests_as_told():
+    script = [TurnFor("Peru", unless="Chile", skip=1, turn="Lima.")]
+    assert answers(script, "Peru?", "Peru or Chile?", "Peru?") == ["Done.", "Done.", "Lima."]
+
+
+def test_it_can_pick_a_job_and_be_a_failure():
+    with simulate([TurnFor(job="main", turn=HttpError(400))]), ThreadPoolExecutor() as pool:
+        assert pool.submit(ask, "Peru?").result() == "Done."
+        with pytest.raises(openai.BadRequestError):
+            ask("Peru?")
+
+
+def test_it_can_pick_a_request_of_a_handler():
+    class Asks(Chat):
+        def dispatch(self, call):
+            return ask("Is it free?")
+
+    with simulate([Call("book", {"seat": "A-1"}), TurnFor("free", turn="It is.")]) as run:
+        Asks().say("Book it.")
+    assert "It is." in run.history.calls[0].output
+
+
+def test_one_that_finds_no_request_is_reported():
+    with pytest.raises(AssertionError, match="nothing of the script was played: no request held its text"):
+        answers([TurnFor("Peru", turn="Lima.")], "France?")
+    script = ["Paris.", TurnFor("Peru", turn="Lima.")]
+    with (
+        pytest.raises(LoopViolation, match=r"TurnFor\(on='Peru', turn='Lima.'\)"),
+        simulate(script, deny=["unplayed-script"]),
+    ):
+        ask("France?")
+
+
+def test_its_call_may_have_a_fault_only_with_a_handler():
+    script = [TurnFor("Book", turn=Call("book", {"seat": "A-1"}, fault="error"))]
+    with pytest.raises(ValueError, match="name that in handlers="):
+        simulate(script)
+    with simulate(script, handlers={"book": book}) as run:
+        Chat().say("Book it.")
+    assert "A simulated failure" in run.history.calls[0].output
+
+
+@pytest.mark.parametrize(
+    ("make", "says"),
+    [
+        (lambda: TurnFor(turn="Lima."), "takes some text of the request for `on`, or a `job`"),
+        (lambda: TurnFor("Peru", turn=7), "TurnFor: 7 is not text"),
+        (lambda: TurnFor("Peru", turn=Slow("Chile")), "put it in the script by itself"),
+        (lambda: TurnFor(job="first", turn="Lima."), "TurnFor takes a job such as"),
+        (lambda: simulate([["Well.", TurnFor("Peru", turn="Lima.")]]), "is a whole turn"),
+    ],
+)
+def test_a_mistake_is_refused_where_it_is_written(make, says):
+    with pytest.raises((TypeError, ValueError), match=says):
+        make()
+
+
+class CareLess(Chat):
+    """It breaks at its second round of calls."""
+
+    rounds = 0
+
+    def answer(self, calls):
+        self.rounds += bool(calls)
+        if self.rounds == 2:
+            raise LookupError
+        return super().answer(calls)
+
+
+class TwoClerks:
+    lags = (0, 0)
+    workers = 2
+    questions = ("Ask the stalls.", "Ask the circle.")
+
+    def consult(self, clerk, question, lag):
+        time.sleep(lag)
+        return clerk().say(question)
+
+    def say(self, text):
+        with ThreadPoolExecutor(self.workers) as pool:
+            return list(pool.map(self.consult, (CareLess, Chat), self.questions, self.lags))
+
+
+class OnOneWorker(TwoClerks):
+    """As where the first job is over before the pool is given the second."""
+
+    workers = 1
+
+
+class WithOneQuestion(TwoClerks):
+    questions = ("Ask around.", "Ask around.")
+
+
+class WithQuestionsThatVary(TwoClerks):
+    @property
+    def questions(self):
+        return [f"{uuid.uuid4()}: ask around." for _ in range(2)]
+
+
+@pytest.mark.parametrize(
+    ("chat", "picks_by"),
+    [
+        (TwoClerks, "on="),
+        (OnOneWorker, "on="),
+        (WithOneQuestion, "job='say#1'"),
+        (WithQuestionsThatVary, "job='say#1'"),
+    ],
+)
+def test_a_bug_in_one_of_two_racing_loops_is_pasted_with_its_turns(chat, picks_by, monkeypatch):
+    monkeypatch.setattr(chat, "lags", (0, 0.02))
+    failure = failure_of(chat, faults=False, messages=["Hi."])
+    assert str(failure).startswith("the app raised LookupError")
+    assert f"TurnFor({picks_by}" in str(failure)
+    monkeypatch.setattr(chat, "workers", 2)
+    for chat.lags in [(0, 0.03), (0.03, 0), (0, 0)] * 2:
+        with pytest.raises(LookupError):
+            pasted_test(failure, chat=chat)()
+        with pytest.raises(LookupError), simulate(failure.example):
+            chat().say("Hi.")
+
+
+def test_a_turn_that_no_racing_request_could_take_stays_as_it_is():
+    class Guarded(CareLess):
+        def say(self, text):
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(ask, f"Is this polite? {text}")
+                return super().say(text)
+
+    assert [type(turn) for turn in failure_of(Guarded, faults=False, messages=["Hi."]).example] == [Call] * 2
