@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from callsheet._json import Json, JsonObject
-from callsheet._values import words_in
+from callsheet._values import values_in, words_in
 
 
 class Line(NamedTuple):
@@ -37,7 +37,7 @@ Ending = Literal["running", "returned", "raised", "deferred"]
 """A run is `deferred` if it gave back work that is yet to be done, such as a coroutine."""
 
 
-@dataclass(eq=False, kw_only=True, slots=True)
+@dataclass(eq=False, kw_only=True)
 class HandlerRun:
     """Its values may hold secrets that no request has shown, so no report prints them.
 
@@ -56,8 +56,6 @@ class HandlerRun:
 
     arguments: JsonObject
     """By parameter, as far as they are plain data."""
-    given: frozenset[str]
-    """The values among those, folded."""
     objects: tuple[int, ...] = ()
     """A number for each of its other arguments, such as `self`. The same object has the same number."""
     is_at_defaults: bool = False
@@ -72,6 +70,11 @@ class HandlerRun:
     """Whether it returned None, from a function that can also return a value."""
     error: str = ""
     """The name of what it raised."""
+
+    @cached_property
+    def given(self) -> frozenset[str]:
+        """The values among its arguments, folded."""
+        return frozenset(values_in(self.arguments))
 
 
 @dataclass(frozen=True, kw_only=True)

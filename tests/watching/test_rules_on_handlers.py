@@ -15,7 +15,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from callsheet import Call, Disconnect, LoopViolation, Truncated, check, simulate
-from callsheet._rules.handlers import routing
+from callsheet._ledger import raw_history
+from callsheet._rules.handlers.showing import Output
 from callsheet._watching.copies import plain_copy
 
 A, B = Call("book", {"seat": "A-1"}), Call("book", {"seat": "B-2"})
@@ -479,6 +480,14 @@ def the_last_call_again(calls):
     return [book(seat_of(call)) for call in [*calls, calls[-1]]][:-1]
 
 
+def last_first(calls):
+    return [book(seat_of(call)) for call in calls[::-1]][::-1]
+
+
+def last_first_and_sent_so(calls):
+    return last_first(calls)[::-1]
+
+
 def no_run(calls):
     return [BOOKED for _ in calls]
 
@@ -494,6 +503,7 @@ def in_json_in_words(result):
 FOREIGN_A, FOREIGN_B = Call("book", {"seat": "côté 1"}), Call("book", {"seat": "côté 2"})
 LONG_A, LONG_B = Call("book", {"seat": "Stalls 1"}), Call("book", {"seat": "Circle 2"})
 WAYS = [each(lambda call: book(seat_of(call))), swapped_results, the_first_call_for_each, the_last_call_again, no_run]
+WAYS += [last_first, last_first_and_sent_so]
 ROUND = st.tuples(
     st.lists(st.sampled_from([A, B, LONG_A, LONG_B, FOREIGN_A]), min_size=1, max_size=2), st.sampled_from(WAYS)
 )
@@ -503,14 +513,18 @@ ROUND = st.tuples(
 @given(st.lists(ROUND, min_size=1, max_size=2), st.sampled_from([dict, str, in_words, in_json_in_words]))
 @example([([A], the_last_call_again), ([A], no_run)], dict)
 @example([([FOREIGN_A, FOREIGN_B], swapped_results)], in_json_in_words)
+@example([([A, B], last_first_and_sent_so)], dict)
 @example([([LONG_A, LONG_B], swapped_results)], in_words)
 @example([([Call("book", {"seat": "c"}), Call("book", {"seat": "m"})], swapped_results)], in_words)  # As in "comes".
-def test_to_compare_only_the_outputs_that_show_a_foreign_value_hides_nothing(rounds, spell):
+def test_what_spares_the_rules_their_search_hides_nothing(rounds, spell):
     def headlines():
         ways = (way for _, way in rounds)
         return judged([calls for calls, _ in rounds], lambda calls: map(spell, next(ways)(calls)) if calls else [])
 
-    with mock.patch.object(routing._Answer, "shows_a_foreign_one", return_value=True):
+    with (
+        mock.patch.object(raw_history, "pair_off", return_value=None),
+        mock.patch.object(Output, "shows_a_foreign_one", return_value=True),
+    ):
         in_full = headlines()
     assert headlines() == in_full
 
@@ -524,3 +538,10 @@ def test_neighbours_that_are_swapped_anywhere_among_many_calls_are_found(first):
 
     calls = [Call("book", {"seat": f"Row {number:02}"}) for number in range(70)]
     assert rules_for([calls], with_one_swap) == ["misrouted-output"]
+
+
+def test_a_run_of_another_tool_with_the_same_arguments_is_not_taken_for_a_calls_own():
+    def swapped_tools(calls):
+        return [(quote if call.name == "book" else book)(seat_of(call)) for call in calls]
+
+    assert set(rules_for([[A, QUOTE_A]], swapped_tools)) == {"misrouted-output"}

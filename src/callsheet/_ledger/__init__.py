@@ -60,7 +60,7 @@ The files
 that wait, `call_identity.py` to find origins, `responses.py` for what the server has issued, and `conversations.py` for
 what it holds, with `cut_streams.py` for streams that end early. `connections.py` has what lives only with a WebSocket.
 `key_index.py` finds an entry in a context without walking it.
-`attribution.py` ties the runs of watched handlers to their calls.
+`attribution.py` ties the runs of watched handlers to their calls, and `paired_runs.py` does so for the usual case.
 `errands.py` has the `Errand`, and `raw_history.py` joins a run's exchanges to their ledger.
 """
 

@@ -8,6 +8,7 @@ from callsheet._exchange import RawExchange
 from callsheet._json import count_at
 from callsheet._ledger.attribution import Attribution
 from callsheet._ledger.ledger import Ledger
+from callsheet._ledger.paired_runs import Outputs, pair_off
 from callsheet._observed import NOTHING_OBSERVED, Observed
 
 
@@ -43,6 +44,15 @@ class RawHistory:
     @cached_property
     def attribution(self) -> Attribution:
         return Attribution(self.ledger, self.observed)
+
+    @cached_property
+    def paired_runs(self) -> Outputs | None:
+        """Where they pair off, the rules seldom need `attribution`, which is a large part of what watching costs."""
+        return pair_off(self.ledger, self.observed)
+
+    @property
+    def has_unpaired_runs(self) -> bool:
+        return bool(self.observed.runs) and self.paired_runs is None
 
     @property
     def turn_count(self) -> int:

@@ -16,7 +16,6 @@ from callsheet._json import Json, parse_or, starts_as_json
 from callsheet._observed import Handler, HandlerRun
 from callsheet._relay.waiting import Flow, current_flow
 from callsheet._tracebacks import caller
-from callsheet._values import values_in
 from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.copies import plain_copy
 from callsheet._watching.handlers import KnownHandlers
@@ -139,7 +138,6 @@ class RunLog:
             within=lineage.enclosing.began if lineage.enclosing else None,
             message=self.message,
             arguments=arguments,
-            given=frozenset(values_in(arguments)),
             objects=objects,
             is_at_defaults=is_at_defaults,
             has_the_call=has_the_call,

@@ -43,7 +43,7 @@ def changed_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
             sent = output.call
             if sent is not None and sent.item is not issued.item:
                 yield from _changes_on_the_wire(issued, sent, turn, habits)
-    if history.observed.runs:
+    if history.has_unpaired_runs:
         for call in history.attribution.calls:
             if call.values and call.issued.output and not call.runs:
                 yield from _changes_in_the_run(call, history)

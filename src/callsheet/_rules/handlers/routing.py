@@ -3,60 +3,24 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from callsheet._json import Json, escaped, fingerprint, parse_or
+from callsheet._json import Json, fingerprint, parse_or
 from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
 from callsheet._observed import Habits, HandlerRun
 from callsheet._rules.handlers.evidence import as_written, may_be_respelt, turn_from
+from callsheet._rules.handlers.showing import Output, showing_foreign_values
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.wording import label, when
 from callsheet._text import brief
-from callsheet._values import values_in
 from callsheet._wire.items import arguments_of, name_of, text_of_output
 from callsheet._wire.outputs import sounds_like_an_error
 
-_NEIGHBOURS = 32
-"""At least this many calls on either side of one may have lent it their result."""
 _NUMBER = re.compile(r"-?[\d.]+")
-_SHORTEST_PART = 4
-"""A value that is this long counts as shown even inside a word."""
 
 
-class _Answer:
-    """An answered call, with what its handler gave."""
-
-    def __init__(self, call: Asked, output: Entry) -> None:
+class _Answer(Output):
+    def __init__(self, call: Asked, entry: Entry) -> None:
+        super().__init__(entry, [run for run in call.runs if run.began <= call.issued.answered_in])
         self.call = call
-        self.text = text_of_output(output.item)
-        self.runs = [run for run in call.runs if run.began <= call.issued.answered_in]
-        self.results = [run.result for run in self.runs if run.ending != "raised"]
-        self.result = frozenset(values_in(self.results))
-
-        is_prose = self.text[:1].isalpha()
-        parsed = self.text if is_prose else parse_or(self.text, default=self.text)
-        is_the_result = parsed in self.results
-        self._sent = self.result if is_the_result else frozenset(values_in(parsed))
-        self._as_one_text = "\0".join([*self._sent, self.text.casefold()])
-        self.is_plainly_its_own = is_the_result or (bool(self.result) and self.result <= self._sent)
-
-    def shows_a_foreign_one(self, values: Iterable[str]) -> bool:
-        text = self._as_one_text
-        has_escapes = "\\" in text
-        for value in values:
-            is_mentioned = value in text or (has_escapes and escaped(value) in text)
-            if is_mentioned and value not in self.result and value not in self.call.values and self.shows(value):
-                return True
-        return False
-
-    def shows(self, value: str) -> bool:
-        """Whether the output holds a value whole, and not as a part of a word or a number."""
-        if value in self._sent:
-            return True
-        spellings = (value, escaped(value))
-        found = (spelling for spelling in spellings if spelling in self._as_one_text)
-        return any(re.search(rf"(?<![\w.]){re.escape(each)}(?!\.?\w)", self._as_one_text) for each in found)
-
-    def hints_at(self, value: str) -> bool:
-        return self.shows(value) or (len(value) >= _SHORTEST_PART and value in self._as_one_text)
 
 
 @rule("broken", on="history", only_in_fuzzers=True)
@@ -73,8 +37,17 @@ def misrouted_output(history: RawHistory, ended: bool) -> Iterator[Defect]:
     for turn in history.ledger.turns:
         if len(turn.answers) > 1:
             yield from _swapped_on_the_wire(turn, history.observed.watched_tools)
-    if history.observed.runs and len(history.attribution.calls) > 1:
+    if history.observed.runs and _may_be_misrouted(history):
         yield from _misrouted_results(history)
+
+
+def _may_be_misrouted(history: RawHistory) -> bool:
+    pairs = history.paired_runs
+    if pairs is None:
+        return True
+    if len(pairs) == 1 or all(parse_or(text_of_output(entry.item)) == run.result for run, entry in pairs.items()):
+        return False
+    return any(showing_foreign_values([Output(entry, [run]) for run, entry in pairs.items()]))
 
 
 def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
@@ -82,7 +55,7 @@ def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
     observed = history.observed
     calls = [call for call in attribution.calls if call.tool in observed.watched_tools]
     answers = [_Answer(call, call.issued.output) for call in calls if call.issued.output]
-    for answer, neighbours in _showing_foreign_values(answers):
+    for answer, neighbours in showing_foreign_values(answers):
         if not all(attribution.calls_of[run] for run in attribution.runs_for(answer.call)):
             continue  # The app changes arguments, so we can't tell which result is whose.
         for other in neighbours if answer.results else _first_for_each_run(neighbours):
@@ -90,18 +63,6 @@ def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
                 call = answer.call.issued
                 yield _defect(call, other.call.issued, turn_from(call.answered_in, history))
                 break
-
-
-def _showing_foreign_values(answers: list[_Answer]) -> Iterator[tuple[_Answer, list[_Answer]]]:
-    """Each that shows a value which only another's result has, with those that may have lent it."""
-    for start in range(0, len(answers), _NEIGHBOURS):
-        neighbours = answers[max(start - _NEIGHBOURS, 0) : start + 2 * _NEIGHBOURS]
-        their_values = {value for other in neighbours for value in other.result}
-        for answer in answers[start : start + _NEIGHBOURS]:
-            if answer.is_plainly_its_own or None in answer.results:
-                continue
-            if answer.shows_a_foreign_one(their_values):
-                yield answer, neighbours
 
 
 def _first_for_each_run(answers: list[_Answer]) -> Iterator[_Answer]:

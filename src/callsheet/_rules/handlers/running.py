@@ -30,11 +30,10 @@ def repeated_run(history: RawHistory, ended: bool) -> Iterator[Defect]:
     request in between, of a function that only computes a value and is not named after the tool. Only a
     [watched handler](watching-handlers.md) shows this.
     """
-    if not history.observed.runs:
+    runs = history.observed.runs
+    if not history.has_unpaired_runs or len({run.given for run in runs}) == len(runs):
         return
     attribution = history.attribution
-    if len({calls[0] for calls in attribution.calls_of.values() if calls}) == len(attribution.calls_of):
-        return  # Each run has a call of its own.
     for alike in _alike_runs(history):
         calls = list(dict.fromkeys(call for run in alike for call in attribution.calls_of[run]))
         if not calls or len(alike) <= len(calls) or len(alike) <= _most_runs_due(alike, calls, attribution):
@@ -153,7 +152,7 @@ def ran_cut_call(history: RawHistory, ended: bool) -> Iterator[Defect]:
     that is given the call itself, or its JSON as text, and so can refuse it. Only a
     [watched handler](watching-handlers.md) shows this.
     """
-    if not history.observed.runs:
+    if not history.has_unpaired_runs:
         return
     attribution = history.attribution
     for call in attribution.calls:
