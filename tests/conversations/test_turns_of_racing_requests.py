@@ -1,5 +1,7 @@
 """A turn can be kept for one request, and a pasted test does that where requests raced for it."""
 
+import functools
+import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -156,3 +158,15 @@ def test_a_turn_that_no_racing_request_could_take_stays_as_it_is():
                 return super().say(text)
 
     assert [type(turn) for turn in failure_of(Guarded, faults=False, messages=["Hi."]).example] == [Call] * 2
+
+
+def test_a_pools_workers_take_no_numbers_from_its_jobs(monkeypatch):
+    script = [TurnFor(job=f"ask_both#{number}", turn=turn) for number, turn in [(1, "Lima."), (2, "Paris.")]]
+
+    def ask_both():
+        with ThreadPoolExecutor(2) as pool:
+            return list(pool.map(ask, ["Peru?", "France?"]))
+
+    with simulate(script), monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", functools.singledispatch(threading.Thread.start))  # One more hook.
+        assert ask_both() == ["Lima.", "Paris."]

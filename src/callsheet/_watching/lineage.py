@@ -15,7 +15,7 @@ from weakref import WeakKeyDictionary
 from callsheet._context_variables import call_with
 from callsheet._observed import Site
 from callsheet._relay.waiting import is_in_asyncio
-from callsheet._tracebacks import caller, module_of
+from callsheet._tracebacks import caller
 from callsheet._transports.patching.patches import Shared, wrapping_new_work
 from callsheet._watching.sites import site_of, starter_of
 
@@ -104,10 +104,7 @@ def _starting(start: Method) -> Method:
     @wraps(start)
     def start_with_lineage(thread: threading.Thread) -> Any:
         __tracebackhide__ = True
-        frame = caller()
-        # A pool adds a worker only if none happens to be idle, and that has the lineage of each job in turn.
-        if frame is None or module_of(frame) != "concurrent.futures.thread":
-            _of_thread[thread] = _to_hand_down(frame)._replace(started=None)
+        _of_thread[thread] = _to_hand_down(caller())._replace(started=None)
         return start(thread)
 
     return start_with_lineage

@@ -160,7 +160,7 @@ class RunLog:
             else:
                 run.ending, run.result = "returned", running.copy
                 run.found_nothing = running.result is None and _can_return_a_value(running.code)
-                if isinstance(run.result, (dict, list)):
+                if isinstance(run.result, dict | list):
                     self._unsent[run] = running.result
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 from callsheet._observed import Line, Site
 from callsheet._tracebacks import module_of, owner_of
 
-_Role = Literal["user", "library", "wrapper", "event loop", "plumbing"]
+_Role = Literal["user", "library", "wrapper", "event loop", "pool", "plumbing"]
 
 _MOST_CALLERS = 3
 _MOST_CODES = 4096
@@ -51,8 +51,8 @@ def starter_of(frame: FrameType | None) -> str | None:
     """The name of the function that is starting work. A lambda or a comprehension has none of its own."""
     while frame:
         code, role = _roles.get(id(frame.f_code)) or _note_role_of(frame)
-        if role == "event loop":
-            break
+        if role in ("event loop", "pool"):
+            break  # A pool adds a worker only if none happens to be idle, so that is no job.
         if role != "plumbing" and code.co_name.isidentifier():
             return code.co_name
         frame = frame.f_back
@@ -70,6 +70,8 @@ def _note_role_of(frame: FrameType) -> tuple[CodeType, _Role]:
 def _role_of(code: CodeType, module: str) -> _Role:
     if module == "asyncio.events":
         return "event loop"
+    if module == "concurrent.futures.thread":
+        return "pool"
     whose = owner_of(module, code.co_filename)
     if whose == "ours" or whose == "stdlib":
         return "plumbing"
