@@ -75,10 +75,13 @@ class Chat:
 
     def _answer(self, call):
         try:
-            result = HANDLERS[call.name](**json.loads(call.arguments))
+            result = self._run(HANDLERS[call.name], json.loads(call.arguments))
         except Exception as error:
             result = {"error": str(error)}
         return {"type": "function_call_output", "call_id": call.call_id, "output": self.spell(result)}
+
+    def _run(self, handler, arguments):
+        return handler(**arguments)
 
 
 def in_words(result):
@@ -90,6 +93,13 @@ def without_the_result(result):
 
 
 SPELLINGS = {"Results as they are": json.dumps, "Put into words": in_words, "Left out": without_the_result}
+
+
+class Respelling(Chat):
+    """No run has its call's values, so the rules must search for what each was for."""
+
+    def _run(self, handler, arguments):
+        return handler(arguments["seat"].replace("-", " "))
 
 
 class LastFirst(Chat):
@@ -125,7 +135,13 @@ class InTasks(Chat):
         return self._answer(call)
 
 
-CHATS = {"in turn": Chat, "last first": LastFirst, "on a pool": OnAPool, "in tasks": InTasks}
+CHATS = {
+    "in turn": Chat,
+    "last first": LastFirst,
+    "on a pool": OnAPool,
+    "in tasks": InTasks,
+    "with other values": Respelling,
+}
 SHAPES = [(1, 1, "in turn"), (4, 1, "in turn"), *((4, 3, way) for way in CHATS), (50, 1, "in turn")]
 """Rounds, calls in each, and how their handlers are run."""
 

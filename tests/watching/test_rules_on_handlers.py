@@ -503,7 +503,7 @@ def in_json_in_words(result):
 FOREIGN_A, FOREIGN_B = Call("book", {"seat": "côté 1"}), Call("book", {"seat": "côté 2"})
 LONG_A, LONG_B = Call("book", {"seat": "Stalls 1"}), Call("book", {"seat": "Circle 2"})
 WAYS = [each(lambda call: book(seat_of(call))), swapped_results, the_first_call_for_each, the_last_call_again, no_run]
-WAYS += [last_first, last_first_and_sent_so]
+WAYS += [last_first, last_first_and_sent_so, each(lambda call: book(seat_of(call).lower()))]
 ROUND = st.tuples(
     st.lists(st.sampled_from([A, B, LONG_A, LONG_B, FOREIGN_A]), min_size=1, max_size=2), st.sampled_from(WAYS)
 )

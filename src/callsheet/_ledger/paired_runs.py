@@ -6,6 +6,7 @@ from callsheet._json import JsonObject
 from callsheet._ledger.ledger import Ledger
 from callsheet._ledger.records import Entry
 from callsheet._observed import HandlerRun, Observed
+from callsheet._values import values_in
 from callsheet._wire.items import arguments_of, name_of
 
 Outputs = dict[HandlerRun, Entry]
@@ -27,17 +28,21 @@ def pair_off(ledger: Ledger, observed: Observed) -> Outputs | None:
             arguments = arguments_of(call.item)
             if call.output is None or not isinstance(arguments, dict):
                 return None
-            run = _take_run(runs_after[turn.exchange], tool, arguments)
+            run = _run_for(tool, arguments, runs_after[turn.exchange])
             if run is None:
                 return None
+            runs_after[turn.exchange].remove(run)
             outputs[run] = call.output
     return outputs if len(outputs) == len(observed.runs) else None
 
 
-def _take_run(runs: list[HandlerRun], tool: str, arguments: JsonObject) -> HandlerRun | None:
-    """The first that was given these. It may have more, such as its defaults."""
+def _run_for(tool: str, arguments: JsonObject, runs: list[HandlerRun]) -> HandlerRun | None:
+    """The first that was given these, by name or else by value. It may have more, such as its defaults."""
     for run in runs:
         if tool in run.handler.tools and arguments.items() <= run.arguments.items():
-            runs.remove(run)
+            return run
+    values = values_in(arguments)
+    for run in runs:
+        if tool in run.handler.tools and run.given.issuperset(values):
             return run
     return None
