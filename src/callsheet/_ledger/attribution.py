@@ -6,6 +6,7 @@ as identical ones do, the run counts for each. It also counts for any waiting ca
 a handler's defaults can make one call's run look like another's.
 """
 
+from bisect import bisect_right
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,6 +25,7 @@ from callsheet._wire.items import arguments_of, name_of
 
 _MOST_CANDIDATES = 256
 """Of one tool's calls, the latest with which a run is compared."""
+_began = attrgetter("began")
 
 
 @dataclass(eq=False, slots=True)
@@ -64,10 +66,10 @@ class Attribution:
             self._find_own_sites(candidates_of)
         if self.own_sites:
             self.calls_of = {run: calls for run, calls in self.calls_of.items() if not self._is_the_apps_own(run)}
-        for run, calls in self.calls_of.items():
+        for run in sorted(self.calls_of, key=_began):  # One thread may overtake another on its way into the log.
             for tool in run.handler.tools:
                 self._runs_by_tool[tool].append(run)
-            for call in calls:
+            for call in self.calls_of[run]:
                 call.runs.append(run)
 
     @cached_property
@@ -83,7 +85,11 @@ class Attribution:
 
     def runs_for(self, call: Asked) -> list[HandlerRun]:
         """Those of its tool's handler that began while it awaited its output, whatever their values."""
-        return [run for run in self._runs_by_tool[call.tool] if call.was_open_at(run.began)]
+        runs = self._runs_by_tool[call.tool]
+        first = bisect_right(runs, call.turn.exchange, key=_began)
+        if call.issued.output is None:
+            return runs[first:]
+        return runs[first : bisect_right(runs, call.issued.answered_in, key=_began)]
 
     def _with_candidates(self, runs: Sequence[HandlerRun]) -> Iterator[tuple[HandlerRun, _Candidates]]:
         later = deque(self.calls)
