@@ -142,7 +142,14 @@ CHATS = {
     "in tasks": InTasks,
     "with other values": Respelling,
 }
-SHAPES = [(1, 1, "in turn"), (4, 1, "in turn"), *((4, 3, way) for way in CHATS), (50, 1, "in turn")]
+SHAPES = [
+    (1, 1, "in turn"),
+    (1, 3, "on a pool"),
+    (4, 1, "in turn"),
+    *((4, 3, way) for way in CHATS),
+    (50, 1, "in turn"),
+    (1, 12, "in turn"),
+]
 """Rounds, calls in each, and how their handlers are run."""
 
 

@@ -44,6 +44,14 @@ def parse_or(text: str | bytes, default: Json = None) -> Json:
     return default if too_deep(value, text) else value
 
 
+def plainly_spells(text: str, value: Json) -> bool:
+    """A quick test, which says no where only Python would take the text for JSON."""
+    try:
+        return bool(orjson.loads(text) == value)
+    except orjson.JSONDecodeError:
+        return False
+
+
 def starts_as_json(text: str) -> bool:
     """Whether it opens as an object or a list would. The rest is not read."""
     return text.lstrip().startswith(("{", "["))
@@ -56,6 +64,8 @@ def escaped(text: str) -> str:
 
 def too_deep(value: Json, source: str | bytes, limit: int = MAX_DEPTH) -> bool:
     """Whether `value`, parsed from `source`, is nested more than `limit` levels."""
+    if len(source) <= 2 * limit:
+        return False
     # Most texts have too few brackets to be that deep, and to count them is far quicker than to walk the value.
     if isinstance(source, str):
         brackets = source.count("[") + source.count("{")

@@ -170,3 +170,16 @@ def test_a_pools_workers_take_no_numbers_from_its_jobs(monkeypatch):
     with simulate(script), monkeypatch.context() as patch:
         patch.setattr(threading.Thread, "start", functools.singledispatch(threading.Thread.start))  # One more hook.
         assert ask_both() == ["Lima.", "Paris."]
+
+
+def test_a_thread_that_a_pools_job_starts_is_a_job_too():
+    def ask_aside(*texts):
+        threads = [threading.Thread(target=lambda text=text: replies.append(ask(text))) for text in texts]
+        for thread in threads:
+            thread.start()
+            thread.join()
+
+    replies = []
+    with simulate([TurnFor(job="ask_aside#2", turn="Paris."), "Lima."]), ThreadPoolExecutor(1) as pool:
+        pool.submit(ask_aside, "Peru?", "France?").result()
+    assert replies == ["Lima.", "Paris."]

@@ -172,6 +172,21 @@ def test_what_a_handler_runs_is_its_own_business(elsewhere):
     assert rules_for([A, QUOTE_A], each(dispatch), book=book, quote=quote) == []
 
 
+def test_what_a_handlers_pool_runs_between_its_jobs_is_its_own_business_too():
+    def book_again():
+        for _ in range(3):
+            book("A-1")
+
+    def quote(seat):
+        with ThreadPoolExecutor(1, initializer=book_again) as pool:
+            return pool.submit(str.lower, seat).result()
+
+    def dispatch(call):
+        return quote(seat_of(call)) if call.name == "quote" else "booked earlier"
+
+    assert rules_for([A, QUOTE_A], each(dispatch), book=book, quote=quote) == []
+
+
 def test_one_call_may_be_run_on_several_objects():
     class Hall:
         def book(self, seat):
@@ -268,6 +283,16 @@ def test_two_runs_may_give_one_object():
         return state
 
     assert rules_for([[A, B]], each(lambda call: book(seat_of(call))), book=book) == []
+
+
+def test_swapped_results_are_found_in_outputs_that_are_no_json():
+    class Wordy(Chat):
+        def answer(self, calls):
+            for call, result in zip(calls, swapped_results(calls), strict=True):
+                self.items.append(output_for(call, None) | {"output": in_words(result)})
+
+    with pytest.raises(LoopViolation, match="misrouted-output"), simulate([[LONG_A, LONG_B]], handlers={"book": book}):
+        Wordy().say("Hi.")
 
 
 def test_an_app_may_shift_each_argument_onto_anothers():

@@ -130,8 +130,8 @@ def _served_by(run: HandlerRun, candidates: _Candidates) -> list[Asked]:
     if len(related) == 1:
         return related
     if not related:
-        readable = [call for call in candidates.calls if call.arguments is not None]
-        return _most_like(run, _related_to(run, readable))[-1:]
+        earlier = [call for call in _related_to(run, candidates.calls) if call.arguments is not None]
+        return earlier and _most_like(run, earlier)[-1:]
     held_in_full = [call for call in related if call.arguments is not None and call.values <= run.given]
     return list(dict.fromkeys([*_most_like(run, related), *held_in_full]))
 
@@ -142,7 +142,7 @@ def _related_to(run: HandlerRun, calls: list[Asked]) -> list[Asked]:
 
 def _most_like(run: HandlerRun, related: list[Asked]) -> list[Asked]:
     likenesses = [likeness(call.values, run.given) for call in related]
-    best = max(likenesses, default=None)
+    best = max(likenesses)
     return [call for call, own in zip(related, likenesses, strict=True) if own == best]
 
 

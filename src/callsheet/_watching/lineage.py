@@ -17,7 +17,7 @@ from callsheet._observed import Site
 from callsheet._relay.waiting import is_in_asyncio
 from callsheet._tracebacks import caller
 from callsheet._transports.patching.patches import Shared, wrapping_new_work
-from callsheet._watching.sites import site_of, starter_of
+from callsheet._watching.sites import is_a_pools_doing, site_of, starter_of
 
 Method = Callable[..., Any]
 
@@ -55,9 +55,11 @@ enclosing_run: ContextVar[Enclosing | None] = ContextVar("callsheet_run", defaul
 
 def inherited() -> Lineage:
     """What the running code has from whoever started its task, its job or its thread."""
-    lineage = _of_task.get()
-    if (_of_job or _of_thread) and not is_in_asyncio():
-        lineage = _of_job.get(threading.get_ident()) or _of_thread.get(threading.current_thread(), lineage)
+    lineage = _of_job.get(threading.get_ident())
+    if lineage is None and _of_thread:
+        lineage = _of_thread.get(threading.current_thread())
+    if lineage is None or is_in_asyncio():
+        lineage = _of_task.get()
     enclosing = enclosing_run.get()
     return lineage if enclosing is None else lineage._replace(enclosing=enclosing)
 
@@ -104,7 +106,11 @@ def _starting(start: Method) -> Method:
     @wraps(start)
     def start_with_lineage(thread: threading.Thread) -> Any:
         __tracebackhide__ = True
-        _of_thread[thread] = _to_hand_down(caller())._replace(started=None)
+        frame = caller()
+        # A pool adds a worker only if none happens to be idle, so that has no site and is no job.
+        lineage = inherited() if is_a_pools_doing(frame) else _to_hand_down(frame)
+        if lineage is not _NO_LINEAGE:
+            _of_thread[thread] = lineage._replace(started=None)
         return start(thread)
 
     return start_with_lineage

@@ -68,6 +68,8 @@ class RunLog:
             return ()
         with self._lock:
             may_change = self.running.keys() | self._unsent.keys()
+            if not may_change:
+                return tuple(self._runs)
             return tuple(replace(run) if run in may_change else run for run in self._runs)
 
     def tools_that_ran(self) -> set[str]:

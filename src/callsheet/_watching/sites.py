@@ -51,12 +51,22 @@ def starter_of(frame: FrameType | None) -> str | None:
     """The name of the function that is starting work. A lambda or a comprehension has none of its own."""
     while frame:
         code, role = _roles.get(id(frame.f_code)) or _note_role_of(frame)
-        if role in ("event loop", "pool"):
-            break  # A pool adds a worker only if none happens to be idle, so that is no job.
+        if role == "event loop" or role == "pool":
+            break
         if role != "plumbing" and code.co_name.isidentifier():
             return code.co_name
         frame = frame.f_back
     return None
+
+
+def is_a_pools_doing(frame: FrameType | None) -> bool:
+    """Whether a pool made the call, with only the standard library and our own hooks in between."""
+    while frame:
+        _, role = _roles.get(id(frame.f_code)) or _note_role_of(frame)
+        if role != "plumbing":
+            return role == "pool"
+        frame = frame.f_back
+    return False
 
 
 def _note_role_of(frame: FrameType) -> tuple[CodeType, _Role]:

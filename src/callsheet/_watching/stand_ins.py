@@ -66,8 +66,12 @@ class StandIns:
 
 def _wrap(function: FunctionType) -> Callable[..., Any]:
     """Hands a run to the watcher whose code made it. A new thread has none, so the latest that watches it will do."""
-    for stand_ins in [_own.get(), *reversed(_active)]:
-        if stand_ins in _active and stand_ins.is_watching(function.__code__):
+    code = function.__code__
+    own = _own.get()
+    if own is not None and own in _active and own.is_watching(code):
+        return own.wrap(function)
+    for stand_ins in _active[::-1]:
+        if stand_ins.is_watching(code):
             return stand_ins.wrap(function)
     return function
 

@@ -166,12 +166,13 @@ def _changes_in_the_run(call: Asked, history: RawHistory) -> Iterator[Defect]:
     attribution = history.attribution
     runs = attribution.runs_for(call)
     is_unrepaired = all(_has_just_the_arguments(run, attribution.calls_of[run]) for run in runs)
+    doubled = {value * 2 for value in call.values if len(value) > 1}
     for run in runs:
         served = attribution.calls_of[run]
         fix = _TAKE_IT_WHOLE
         if _has_emptied(run, call, attribution) and not _may_be_a_repair(call, history.observed.habits):
             change = "with none of its arguments"
-        elif not served and any(len(value) > 1 and value * 2 in run.given for value in call.values):
+        elif not served and not doubled.isdisjoint(run.given):
             change = "with its arguments doubled"
         elif is_unrepaired and _is_a_spare_run(run, served, runs, call, history.observed.habits):
             change = f"with the arguments of {label(served[0].issued)}"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from callsheet._json import Json, fingerprint, parse_or
+from callsheet._json import Json, fingerprint, parse_or, plainly_spells
 from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
 from callsheet._observed import Habits, HandlerRun
 from callsheet._rules.handlers.evidence import as_written, may_be_respelt, turn_from
@@ -45,7 +45,7 @@ def _may_be_misrouted(history: RawHistory) -> bool:
     pairs = history.paired_runs
     if pairs is None:
         return True
-    if len(pairs) == 1 or all(parse_or(text_of_output(entry.item)) == run.result for run, entry in pairs.items()):
+    if len(pairs) == 1 or all(plainly_spells(text_of_output(entry.item), run.result) for run, entry in pairs.items()):
         return False
     return any(showing_foreign_values([Output(entry, [run]) for run, entry in pairs.items()]))
 
