@@ -65,14 +65,7 @@ def escaped(text: str) -> str:
 def too_deep(value: Json, source: str | bytes, limit: int = MAX_DEPTH) -> bool:
     """Whether `value`, parsed from `source`, is nested more than `limit` levels."""
     if len(source) <= 2 * limit:
-        return False
-    # Most texts have too few brackets to be that deep, and to count them is far quicker than to walk the value.
-    if isinstance(source, str):
-        brackets = source.count("[") + source.count("{")
-    else:
-        brackets = source.count(b"[") + source.count(b"{")
-    if brackets <= limit:
-        return False
+        return False  # Each level takes two brackets.
 
     # Go down one level at a time, since recursion could overflow the stack. The collector lists a level at once.
     level = [value]

@@ -1,6 +1,7 @@
 """Each way of using the SDK records and replays, with no change to the app."""
 
 import asyncio
+import gc
 import json
 import os
 import time
@@ -14,6 +15,7 @@ from loopback import DEAD_URL, KEY, TOOL, Send, async_loop, call, loop, message,
 from openai import AsyncOpenAI, AzureOpenAI, OpenAI
 
 from callsheet import CassetteMismatch, load, use_cassette
+from callsheet._ledger import Turn
 
 
 def record_then_replay(cassette, server, app):
@@ -262,3 +264,21 @@ def test_another_endpoint_echoes_the_metadata_that_this_run_sent(cassette, serve
             made = client.vector_stores.create(metadata={"customer": customer})
             assert made.metadata == client.vector_stores.retrieve(made.id).metadata == {"customer": customer}
     assert "kim" not in cassette.read_text()
+
+
+def test_what_the_final_check_built_goes_at_the_next_young_collection(cassette, server):
+    def turns_alive():
+        return sum(type(each) is Turn for each in gc.get_objects())
+
+    with use_cassette(cassette, "record"):
+        loop(sync(server.url))
+    gc.collect()
+    before, thresholds = turns_alive(), gc.get_threshold()
+    gc.set_threshold(10, 10**6)
+    try:
+        with use_cassette(cassette):
+            loop(sync(DEAD_URL))
+        gc.collect(0)
+        assert turns_alive() <= before
+    finally:
+        gc.set_threshold(*thresholds)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from openai import OpenAIError
 
 from callsheet import _settings, _tracebacks
+from callsheet._collector import without_collecting
 from callsheet._errors import LoopViolation
 from callsheet._finding import Finding
 from callsheet._history import History, public_history
@@ -163,7 +164,8 @@ class Block:
             return findings_in(self.relay.evidence(), self.policy, has_ended=self._has_ended)
 
     def verdict(self, error: BaseException | None, *, may_raise: bool = False, has_ended: bool = True) -> Verdict:
-        with self.log.lock:
+        # A cassette's ledger is garbage at once. If it outlived a collection, it would hold the replies for long.
+        with self.log.lock, without_collecting():
             return verdict(self.relay.evidence(), self.policy, error, may_raise=may_raise, has_ended=has_ended)
 
     def printable(self, findings: Sequence[Finding] = ()) -> Printable:

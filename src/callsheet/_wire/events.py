@@ -88,7 +88,7 @@ def with_deltas_changed(frames: Iterable[Frame], change: Callable[[str], str]) -
     """
     changed = list(frames)
     for places in _places_of_deltas(changed):
-        deltas = [cast(JsonObject, changed[place]) for place in places]
+        deltas = cast("list[JsonObject]", [changed[place] for place in places])
         before = "".join([frame["delta"] for frame in deltas])
         after = change(before)
         if after == before:
@@ -96,7 +96,8 @@ def with_deltas_changed(frames: Iterable[Frame], change: Callable[[str], str]) -
         start = 0
         for place, frame in zip(places, deltas, strict=True):
             end = len(after) if place == places[-1] else start + len(frame["delta"])
-            changed[place] = type(frame)(frame, delta=after[start:end])
+            if after[start:end] != frame["delta"]:
+                changed[place] = type(frame)(frame, delta=after[start:end])
             start = end
     return changed
 

@@ -208,13 +208,8 @@ class Bindings:
 
         A model may repeat just the date of a reading, and may give that a time of its own.
         """
-        values = [*self._recorded_values(text)]
-        if not values and not self._patterns:
-            return text
-        for pattern in self._patterns:
-            values += [
-                Value(*found.span(), "match", found[0], found[0]) for found in pattern.finditer(text) if found[0]
-            ]
+        recorded_values = self._recorded_values(text)
+        values = [*recorded_values, *self._matches_in(text)] if self._patterns else recorded_values
         replacements = {}
         for value in values:
             today = self._spelt_for_today(value)
@@ -222,8 +217,9 @@ class Bindings:
                 today = self._with_todays_part(value.text)
             if today is not None:
                 replacements[value] = escaped(today) if is_json and not _is_escaped_already(value) else today
-        for weekday in list(weekdays_of_fixed_dates(self._recorded_values(text), replacements)):
-            replacements.pop(weekday, None)
+        if len(recorded_values) > 1:
+            for weekday in list(weekdays_of_fixed_dates(recorded_values, replacements)):
+                replacements.pop(weekday, None)
         if not replacements:
             return text
         change = (text, *replacements.items())
@@ -233,6 +229,12 @@ class Bindings:
             self._played.add((text, changed))
         return self._changed[change]
 
+    def _matches_in(self, text: str) -> Iterator[Value]:
+        for pattern in self._patterns:
+            for found in pattern.finditer(text):
+                if found[0]:
+                    yield Value(*found.span(), "match", found[0], found[0])
+
     def _recorded_values(self, text: str) -> list[Value]:
         if self._made_then is None:
             return []
@@ -241,8 +243,8 @@ class Bindings:
         return self._known_values[text]
 
     def _spelt_for_today(self, value: Value) -> str | None:
-        if ("spelling", value.text) in self._todays:
-            return self._todays["spelling", value.text]
+        if spelling := self._todays.get(("spelling", value.text)):
+            return spelling
         today = self._todays.get((value.kind, value.key))
         return None if today is None else spelt_like(today, value)
 

@@ -86,7 +86,7 @@ def _stamp(stored: list[Json] | None) -> Stamp | None:
         case [str(text), int() | float() as into_block, int() | float() as into_process]:
             at = datetime.fromisoformat(text)
             offset = at.utcoffset()
-            is_plausible = at.year in _YEARS and all(0 <= each <= _LONGEST_RUN for each in (into_block, into_process))
+            is_plausible = at.year in _YEARS and 0 <= into_block <= _LONGEST_RUN and 0 <= into_process <= _LONGEST_RUN
             if offset is not None and is_plausible:
                 return Stamp(at.timestamp(), int(offset.total_seconds()), into_block, into_process)
     raise ValueError('"sent" should be a time with its offset from UTC, and two numbers of seconds')

@@ -183,8 +183,11 @@ class Player:
     def _first_match(
         self, sent: Request, sender: Sender, candidates: Iterable[int], *, binds: bool = True
     ) -> int | None:
-        matching = (index for index in candidates if self._matches(index, sent, sender))
-        first = next(matching, None)
+        first = None
+        for index in candidates:
+            if self._matches(index, sent, sender):
+                first = index
+                break
         if binds and first is not None:
             self.bindings.tentative.keep()
         else:
