@@ -570,3 +570,40 @@ def test_a_run_of_another_tool_with_the_same_arguments_is_not_taken_for_a_calls_
         return [(quote if call.name == "book" else book)(seat_of(call)) for call in calls]
 
     assert set(rules_for([[A, QUOTE_A]], swapped_tools)) == {"misrouted-output"}
+
+
+ALIKE_SEATS = st.sampled_from(["", " ", "A-1", "a-1", " A-1", "A 1", "B-2", "Stalls 1"])
+RESULTS = {
+    "with the seat": lambda seat: {"seat": seat, "row": len(seat)},
+    "without the seat": lambda seat: {"row": len(seat)},
+    "in words": lambda seat: f"It is {'upstairs' if seat.isupper() else 'downstairs'}.",
+}
+
+
+def without_dashes(seat):
+    return seat.replace("-", " ")
+
+
+@settings(max_examples=300, derandomize=True, database=None, deadline=None)
+@given(
+    st.lists(st.lists(ALIKE_SEATS, min_size=1, max_size=3), min_size=1, max_size=3),
+    st.sampled_from(list(RESULTS)),
+    st.sampled_from([str, str.strip, str.lower, without_dashes]),
+)
+@example([[""], ["", " "]], "with the seat", str)
+@example([["A-1", "B-2"], ["A-1"]], "without the seat", str)
+@example([["A-1", "B-2"], ["A 1"]], "without the seat", without_dashes)
+def test_a_cache_that_is_keyed_by_the_arguments_is_not_blamed(rounds, result, key_for):
+    cache = {}
+
+    def book(seat):
+        return RESULTS[result](seat)
+
+    def cached(call):
+        key = key_for(seat_of(call))
+        if key not in cache:
+            cache[key] = book(seat_of(call))
+        return cache[key]
+
+    script = [[Call("book", {"seat": seat}) for seat in seats] for seats in rounds]
+    assert rules_for(script, each(cached), book=book) == []

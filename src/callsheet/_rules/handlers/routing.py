@@ -1,7 +1,8 @@
 """Each call is answered with its own result."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cached_property
 
 from callsheet._json import Json, fingerprint, parse_or, plainly_spells
 from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
@@ -11,6 +12,7 @@ from callsheet._rules.handlers.showing import Output, showing_foreign_values
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.wording import label, when
 from callsheet._text import brief
+from callsheet._values import letters_of
 from callsheet._wire.items import arguments_of, name_of, text_of_output
 from callsheet._wire.outputs import sounds_like_an_error
 
@@ -22,6 +24,11 @@ class _Answer(Output):
         super().__init__(entry, [run for run in call.runs if run.began <= call.issued.answered_in])
         self.call = call
 
+    @cached_property
+    def gist(self) -> Hashable:
+        """What was asked, however it was spelt, and what was answered."""
+        return self.call.tool, frozenset(map(letters_of, self.call.values)), self.text
+
 
 @rule("broken", on="history", only_in_fuzzers=True)
 def misrouted_output(history: RawHistory, ended: bool) -> Iterator[Defect]:
@@ -31,8 +38,9 @@ def misrouted_output(history: RawHistory, ended: bool) -> Iterator[Defect]:
     paired with their calls in the order that they finished, a cache that is keyed by the tool's name alone, and a
     variable that still holds the last result after an error.
 
-    Not reported: results that are equal, or that the app cuts down to what they share. As a rule this needs a
-    [watched handler](watching-handlers.md). A cassette shows it where two outputs each repeat the other's arguments.
+    Not reported: results that are equal, or that the app cuts down to what they share; and an output that an earlier
+    call with the same arguments got too. As a rule this needs a [watched handler](watching-handlers.md). A cassette
+    shows it where two outputs each repeat the other's arguments.
     """
     for turn in history.ledger.turns:
         if len(turn.answers) > 1:
@@ -55,7 +63,13 @@ def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
     observed = history.observed
     calls = [call for call in attribution.calls if call.tool in observed.watched_tools]
     answers = [_Answer(call, call.issued.output) for call in calls if call.issued.output]
-    for answer, neighbours in showing_foreign_values(answers):
+    suspects = list(showing_foreign_values(answers))
+    if not suspects:
+        return
+    firsts = {answer.gist: answer for answer in reversed(answers)}
+    for answer, neighbours in suspects:
+        if firsts[answer.gist] is not answer:
+            continue  # A cache gives the same question the same answer, and that was judged the first time.
         if not all(attribution.calls_of[run] for run in attribution.runs_for(answer.call)):
             continue  # The app changes arguments, so we can't tell which result is whose.
         for other in neighbours if answer.results else _first_for_each_run(neighbours):
