@@ -34,7 +34,7 @@ TOOLS = [
 
 
 def tool_loop(client, stream, tools=TOOLS):
-    """Carries plain dicts forward, which is the cheapest for the SDK and so the hardest floor to stay near."""
+    """Carries plain dicts forward."""
     items = [{"role": "user", "content": "Find everything about the late delivery."}]
     while True:
         response = client.responses.create(model="gpt-5.5", input=items, tools=tools, store=False, stream=stream)
@@ -108,10 +108,14 @@ class Paired(NamedTuple):
 
 
 def paired(run, floor, pairs):
-    """Times the two side by side, again and again, so that a drift in the machine's speed hits both."""
+    """Times the two side by side, again and again, so that a drift in the machine's speed hits both.
+
+    Each goes first equally often. In a fixed rhythm, the garbage collector can fall into step and always hit one.
+    """
+    orders = [(floor, run) if number % 2 else (run, floor) for number in range(pairs)]
+    random.Random(0).shuffle(orders)
     times = []
-    for number in range(pairs):
-        order = (floor, run) if number % 2 else (run, floor)  # The second pays for some of the first's garbage.
+    for order in orders:
         seconds = {each: cpu_seconds(each) for each in order}
         times.append((seconds[run], seconds[floor]))
     ratios = [own / least for own, least in times]
