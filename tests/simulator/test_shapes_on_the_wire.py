@@ -7,14 +7,14 @@ import openai
 import pydantic
 import pytest
 from gallery import CLOCK, TOOLS
-from hypothesis import HealthCheck, find, given, settings
+from hypothesis import HealthCheck, example, find, given, settings
 from hypothesis import strategies as st
 from loopback import DEAD_URL, TOOL
 from openai.types.responses import Response, ResponseStreamEvent
 from shared_data import conversations, needs_shared
 
 import callsheet
-from callsheet import Call, Reasoning, Refusal, Truncated, scripts, simulate
+from callsheet import Call, ContextOverflow, Reasoning, Refusal, Truncated, scripts, simulate
 from callsheet._wire.events import event_of, parse_frames
 
 seeded = settings(max_examples=60, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
@@ -30,6 +30,10 @@ http = httpx.Client()
 
 
 def validated(event):
+    error = event.get("response", {}).get("error") or {}
+    if error.get("code") == "context_length_exceeded":
+        # The real API sends this code, but the SDK's list lacks it.
+        event = event | {"response": event["response"] | {"error": error | {"code": "server_error"}}}
     # The types of openai 2 require a `name` here, which the real API doesn't send.
     return EVENT.validate_python(event | {"name": ""} if event["type"].endswith("arguments.done") else event)
 
@@ -50,10 +54,11 @@ def played(script, **request):
 @pytest.mark.slow
 @seeded
 @given(scripts(EVERY_TOOL, faults=True), st.booleans())
+@example([ContextOverflow()], False)
 def test_events_validate_and_add_up(script, summary):
     for events in played(script, reasoning={"summary": "auto" if summary and KNOWS_CUSTOM_TOOLS else None}):
         final = events[-1]["response"]
-        Response.model_validate(final)
+        assert isinstance(validated(events[-1]).response, Response)
         assert [validated(event).type for event in events][:2] == [
             "response.created",
             "response.in_progress",
