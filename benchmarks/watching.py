@@ -1,7 +1,9 @@
 """What watching handlers adds to a simulated run, and what a conversation's search costs beside a loop's."""
 
 import asyncio
+import gc
 import json
+import random
 import statistics
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -153,6 +155,19 @@ SHAPES = [
 """Rounds, calls in each, and how their handlers are run."""
 
 
+def cpu_seconds_amid_other_work(rng, run):
+    """Starts the run at any point of the garbage collector's cycle, as a test in a suite starts.
+
+    Runs that are back to back all start at one point. If the floor then stays just under the collector's threshold, a
+    few more objects cost a whole collection every time. If both are over it, they cost none.
+    """
+    threshold, *_ = gc.get_threshold()
+    other_work = [set() for _ in range(rng.randrange(threshold))]
+    seconds = cpu_seconds(run)
+    other_work.clear()
+    return seconds
+
+
 def cost_of_watching(rounds, calls, chat, *, stream, spell):
     script = [[Call("book", {"seat": f"R{row}-{seat}"}) for seat in range(calls)] for row in range(rounds)]
 
@@ -160,7 +175,8 @@ def cost_of_watching(rounds, calls, chat, *, stream, spell):
         with simulate(script, handlers=handlers):
             chat(stream=stream, most_rounds=MOST_ROUNDS, spell=spell).say("A seat, please.")
 
-    return paired(partial(simulated, HANDLERS), partial(simulated, None), max(2400 // rounds, 40))
+    timed = partial(cpu_seconds_amid_other_work, random.Random(0))
+    return paired(partial(simulated, HANDLERS), partial(simulated, None), max(2400 // rounds, 40), timed)
 
 
 def cost_of_a_conversation(stream):

@@ -107,7 +107,7 @@ class Paired(NamedTuple):
         return f"{self.median:.2f} ({self.low:.2f}, {self.high:.2f})"
 
 
-def paired(run, floor, pairs):
+def paired(run, floor, pairs, timed=cpu_seconds):
     """Times the two side by side, again and again, so that a drift in the machine's speed hits both.
 
     Each goes first equally often. In a fixed rhythm, the garbage collector can fall into step and always hit one.
@@ -116,7 +116,7 @@ def paired(run, floor, pairs):
     random.Random(0).shuffle(orders)
     times = []
     for order in orders:
-        seconds = {each: cpu_seconds(each) for each in order}
+        seconds = {each: timed(each) for each in order}
         times.append((seconds[run], seconds[floor]))
     ratios = [own / least for own, least in times]
     return Paired(*statistics.quantiles(ratios, method="inclusive"), statistics.median(least for _, least in times))

@@ -44,12 +44,12 @@ def parse_or(text: str | bytes, default: Json = None) -> Json:
     return default if too_deep(value, text) else value
 
 
-def plainly_spells(text: str, value: Json) -> bool:
-    """A quick test, which says no where only Python would take the text for JSON."""
+def plainly_parsed(text: str) -> Json:
+    """Quick, and rough: None where only Python would take the text for JSON, and a float for a huge integer."""
     try:
-        return bool(orjson.loads(text) == value)
+        return orjson.loads(text)
     except orjson.JSONDecodeError:
-        return False
+        return None
 
 
 def starts_as_json(text: str) -> bool:

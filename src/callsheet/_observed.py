@@ -37,7 +37,7 @@ Ending = Literal["running", "returned", "raised", "deferred"]
 """A run is `deferred` if it gave back work that is yet to be done, such as a coroutine."""
 
 
-@dataclass(eq=False, kw_only=True)
+@dataclass(eq=False)
 class HandlerRun:
     """Its values may hold secrets that no request has shown, so no report prints them.
 
@@ -46,12 +46,10 @@ class HandlerRun:
 
     handler: Handler
     site: Site
-    callers: tuple[int, ...] = ()
+    callers: tuple[int, ...]
     """The numbers of the last few lines that led to the site. They tell two uses of one dispatcher apart."""
     began: int
-    within: int | None = None
-    """When the handler began inside which this one ran, if any. It can then serve only the calls made since."""
-    message: int = 0
+    message: int
     """How many of the user's messages had begun."""
 
     arguments: JsonObject
@@ -62,6 +60,9 @@ class HandlerRun:
     """Whether it has parameters, and was given nothing for any of them."""
     has_the_call: bool = False
     """Whether it was given the whole call, to take the arguments out itself."""
+
+    within: int | None = None
+    """When the handler began inside which this one ran, if any. It can then serve only the calls made since."""
 
     ending: Ending = "running"
     result: Json = None

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from callsheet._json import JsonObject
+from callsheet._json import Json, JsonObject, plainly_parsed
 from callsheet._ledger.ledger import Ledger
 from callsheet._ledger.records import Entry
 from callsheet._observed import HandlerRun, Observed
@@ -25,7 +25,7 @@ def pair_off(ledger: Ledger, observed: Observed) -> Outputs | None:
             tool = name_of(call.item)
             if tool not in observed.watched_tools:
                 continue
-            arguments = arguments_of(call.item)
+            arguments = _arguments_of(call.item)
             if call.output is None or not isinstance(arguments, dict):
                 return None
             run = _run_for(tool, arguments, runs_after[turn.exchange])
@@ -34,6 +34,12 @@ def pair_off(ledger: Ledger, observed: Observed) -> Outputs | None:
             runs_after[turn.exchange].remove(run)
             outputs[run] = call.output
     return outputs if len(outputs) == len(observed.runs) else None
+
+
+def _arguments_of(call: JsonObject) -> Json:
+    """If the rough reading is wrong, no run has those values, and the rules take the long way."""
+    text = call.get("arguments")
+    return plainly_parsed(text) if isinstance(text, str) else arguments_of(call)
 
 
 def _run_for(tool: str, arguments: JsonObject, runs: list[HandlerRun]) -> HandlerRun | None:

@@ -109,10 +109,10 @@ def running_loop() -> asyncio.AbstractEventLoop | None:
 
 def current_flow() -> Flow:
     try:
-        task = asyncio.current_task()
-    except RuntimeError:  # No event loop is running.
-        task = None
-    return threading.current_thread() if task is None else task
+        loop = asyncio.get_running_loop()
+    except RuntimeError:
+        return threading.current_thread()
+    return asyncio.current_task(loop) or threading.current_thread()
 
 
 def is_in_asyncio() -> bool:

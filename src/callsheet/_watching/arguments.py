@@ -8,22 +8,16 @@ from types import CodeType
 from typing import Any, NamedTuple
 
 from callsheet._json import Json, JsonObject, parse_or
-from callsheet._watching.copies import is_a_frameworks_context, plain_copy
+from callsheet._observed import HandlerRun
+from callsheet._watching.copies import is_a_frameworks_context, is_plain, plain_copy
 from callsheet._watching.peeking import fields_of, is_record
 from callsheet._watching.stand_ins import holder_of, original
 from callsheet._wire.items import payload_of
 
 RECEIVERS = ("self", "cls")
 _MOST_FIELDS = 30
-_NO_DEFAULT = object()
+_NO_DATA = object()
 _BLANKS: tuple[Json, ...] = (None, {}, "{}")
-
-
-class Given(NamedTuple):
-    arguments: JsonObject
-    objects: tuple[int, ...]
-    is_at_defaults: bool
-    has_the_call: bool
 
 
 class _Signature(NamedTuple):
@@ -49,32 +43,45 @@ class ArgumentReader:
         self._signatures: dict[int, _Signature] = {}
         """By the `id` of each code."""
 
-    def read(self, code: CodeType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Given:
+    def read_into(self, run: HandlerRun, code: CodeType, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         """A stand-in passes on every argument, those that were left at their defaults too."""
         _, names, defaults = self._signatures.get(id(code)) or self._read_signature(code)
-        if len(args) > len(names):
-            names += tuple(f"*{place}" for place in range(len(names), len(args)))
-        arguments: JsonObject = {}
-        objects = []
+        given = {}
+        for place, value in enumerate(args):
+            given[names[place] if place < len(names) else f"*{place}"] = value
+        given |= kwargs
+
         is_at_defaults = True
-        has_the_call = False
-        for name, value in [*zip(names, args, strict=False), *kwargs.items()]:
-            copy = value
-            if type(value) is not str:
-                if is_a_frameworks_context(value) and not self._is_a_call(fields_of(value)):
+        for name, value in given.items():
+            if type(value) is str and value[:1] != "{":  # Most are, and need no copy.
+                run.arguments[name] = value
+                is_blank = False
+            else:
+                copy = self._read_value(name, value, run)
+                if copy is _NO_DATA:
                     continue
-                is_data = name not in RECEIVERS or holds_arguments(value, self._argument_names)
-                copy = plain_copy(value) if is_data else None
-                if copy is None and value is not None:
-                    objects.append(self._number_of(value))
-                    continue
-                if isinstance(copy, dict) and self._is_a_call(copy):
-                    copy = payload_of(copy)
-                    has_the_call = True
-            arguments[name] = _with_its_json(copy)
-            is_at_defaults = is_at_defaults and (copy in _BLANKS or value is defaults.get(name, _NO_DEFAULT))
-        has_parameters = bool(arguments) or bool(code.co_flags & inspect.CO_VARKEYWORDS)
-        return Given(arguments, tuple(objects), is_at_defaults and has_parameters, has_the_call)
+                run.arguments[name] = _with_its_json(copy)
+                is_blank = copy in _BLANKS
+            if not is_blank and (name not in defaults or value is not defaults[name]):
+                is_at_defaults = False
+        if is_at_defaults:
+            run.is_at_defaults = bool(run.arguments or code.co_flags & inspect.CO_VARKEYWORDS)
+
+    def _read_value(self, name: str, value: Any, run: HandlerRun) -> Any:
+        """Its copy. Where it is an object, or the whole call, that is noted on the run."""
+        if is_plain(value):
+            return value
+        if is_a_frameworks_context(value) and not self._is_a_call(fields_of(value)):
+            return _NO_DATA
+        is_data = name not in RECEIVERS or holds_arguments(value, self._argument_names)
+        copy = plain_copy(value) if is_data else None
+        if copy is None:
+            run.objects += (self._number_of(value),)
+            return _NO_DATA
+        if isinstance(copy, dict) and self._is_a_call(copy):
+            run.has_the_call = True
+            return payload_of(copy)
+        return copy
 
     def _read_signature(self, code: CodeType) -> _Signature:
         positional = code.co_varnames[: code.co_argcount]

@@ -37,15 +37,18 @@ def plain_copy(value: Any, *, most: int = _MOST_VALUES) -> Json:
         return None
 
 
+def is_plain(value: Any) -> bool:
+    """Whether it is its own copy."""
+    kind = type(value)
+    if kind is str or kind is bool or kind is float or value is None:
+        return True
+    return kind is int and value.bit_length() <= _LONGEST_NUMBER
+
+
 def _is_flat(fields: dict[Any, Any]) -> bool:
     """Most results are, and this is several times as quick as a walk."""
     for name, value in fields.items():
-        if type(name) is not str:
-            return False
-        kind = type(value)
-        if kind is str or kind is bool or kind is float or value is None:
-            continue
-        if kind is not int or value.bit_length() > _LONGEST_NUMBER:
+        if type(name) is not str or not (type(value) is str or is_plain(value)):
             return False
     return True
 

@@ -27,11 +27,8 @@ next_moment = count(1).__next__
 """Orders the openings of logs and the starts of work, across all threads."""
 
 
-class Enclosing(NamedTuple):
-    """A run of a handler, as the code inside it knows it."""
-
-    log: object
-    began: int
+Enclosing = tuple[object, int]
+"""A run of a handler, as the code inside it knows it: its log, and when it began."""
 
 
 class Lineage(NamedTuple):

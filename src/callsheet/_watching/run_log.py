@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from itertools import pairwise
 from types import AsyncGeneratorType, CodeType, CoroutineType, FunctionType, GeneratorType
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 from callsheet._json import Json, parse_or, starts_as_json
 from callsheet._observed import Handler, HandlerRun
@@ -19,7 +19,7 @@ from callsheet._tracebacks import caller
 from callsheet._watching.arguments import ArgumentReader
 from callsheet._watching.copies import plain_copy
 from callsheet._watching.handlers import KnownHandlers
-from callsheet._watching.lineage import Enclosing, Lineage, enclosing_run, inherited, next_moment
+from callsheet._watching.lineage import Lineage, enclosing_run, inherited, next_moment
 from callsheet._watching.peeking import is_a
 from callsheet._watching.sites import lines_that_called, site_of
 
@@ -85,10 +85,11 @@ class RunLog:
         lineage = inherited()
         if lineage.started is not None and lineage.started < self._opened:
             return call  # It is left over from an earlier block.
-        if enclosing := lineage.enclosing:
-            if enclosing.log is not self:
+        if lineage.enclosing:
+            log, began = lineage.enclosing
+            if log is not self:
                 lineage = lineage._replace(enclosing=None)
-            elif enclosing.began >= self._count_exchanges():
+            elif began >= self._count_exchanges():
                 return call  # The model has made no call since the outer handler began.
         run = self._run_async if code.co_flags & inspect.CO_COROUTINE else self._run
         return partial(run, call, handler, code, lineage)
@@ -105,100 +106,87 @@ class RunLog:
         self, call: Function, handler: Handler, code: CodeType, lineage: Lineage, /, *args: Any, **kwargs: Any
     ) -> Any:
         __tracebackhide__ = True
-        with self._begin(handler, code, lineage, args, kwargs) as running:
-            mishap = self.mishap_for(running.run)
+        run = self._begin(handler, code, lineage, args, kwargs)
+        outer = enclosing_run.set((self, run.began))
+        try:
+            mishap = self.mishap_for(run)
             if mishap is not None:
                 mishap.at_entry()
-            running.note_result(call(*args, **kwargs))
+            result = call(*args, **kwargs)
+            copy = _copy_of(result)
             if mishap is not None:
                 mishap.at_return()
-            return running.result
+        except BaseException as error:
+            self._end_in(run, error)
+            raise
+        finally:
+            enclosing_run.reset(outer)
+        self._end(run, code, result, copy)
+        return result
 
     async def _run_async(
         self, call: Function, handler: Handler, code: CodeType, lineage: Lineage, /, *args: Any, **kwargs: Any
     ) -> Any:
         __tracebackhide__ = True
-        with self._begin(handler, code, lineage, args, kwargs) as running:
-            mishap = self.mishap_for(running.run)
+        run = self._begin(handler, code, lineage, args, kwargs)
+        outer, own = enclosing_run.get(), (self, run.began)
+        enclosing_run.set(own)
+        try:
+            mishap = self.mishap_for(run)
             if mishap is not None:
                 mishap.at_entry()
-            running.note_result(await call(*args, **kwargs))
+            result = await call(*args, **kwargs)
+            copy = _copy_of(result)
             if mishap is not None:
                 await mishap.at_async_return()
-            return running.result
+        except BaseException as error:
+            self._end_in(run, error)
+            raise
+        finally:
+            if enclosing_run.get() is own:  # The garbage collector closes a coroutine in whichever context it is in.
+                enclosing_run.set(outer)
+        self._end(run, code, result, copy)
+        return result
 
     def _begin(
         self, handler: Handler, code: CodeType, lineage: Lineage, args: tuple[Any, ...], kwargs: dict[str, Any]
-    ) -> "_Running":
-        arguments, objects, is_at_defaults, has_the_call = self._reader.read(code, args, kwargs)
+    ) -> HandlerRun:
         site, users_frame = site_of(caller(_OWN_FRAMES), lineage.site)
-        run = HandlerRun(
-            handler=handler,
-            site=site,
-            callers=lines_that_called(users_frame),
-            began=self._count_exchanges(),
-            within=lineage.enclosing.began if lineage.enclosing else None,
-            message=self.message,
-            arguments=arguments,
-            objects=objects,
-            is_at_defaults=is_at_defaults,
-            has_the_call=has_the_call,
-        )
+        run = HandlerRun(handler, site, lines_that_called(users_frame), self._count_exchanges(), self.message, {})
+        if lineage.enclosing:
+            _, run.within = lineage.enclosing
+        self._reader.read_into(run, code, args, kwargs)
         flow = current_flow()
         with self._lock:
             self._runs.append(run)
             self.running[run] = flow
             self.flows.add(flow)
-        return _Running(self, run, code)
+        return run
 
-    def end(self, running: "_Running", error: BaseException | None) -> None:
-        run = running.run
+    def _end(self, run: HandlerRun, code: CodeType, result: Any, copy: Json) -> None:
         with self._lock:
             del self.running[run]
-            if error is not None:
-                run.ending, run.error = "raised", type(error).__name__
-            elif is_a(running.result, _WORK_TO_COME):
+            if is_a(result, _WORK_TO_COME):
                 run.ending = "deferred"
-            else:
-                run.ending, run.result = "returned", running.copy
-                run.found_nothing = running.result is None and _can_return_a_value(running.code)
-                if isinstance(run.result, dict | list):
-                    self._unsent[run] = running.result
+                return
+            run.ending, run.result = "returned", copy
+            if type(copy) is dict or type(copy) is list:
+                self._unsent[run] = result
+            elif result is None:
+                run.found_nothing = _can_return_a_value(code)
 
-
-class _Running:
-    """The code inside it is within the run."""
-
-    result: Any = None
-    copy: Json = None
-
-    def __init__(self, log: RunLog, run: HandlerRun, code: CodeType) -> None:
-        self._log = log
-        self.code = code
-        self.run = run
-        self._outer = enclosing_run.get()
-        self._own = Enclosing(log, run.began)
-
-    def __enter__(self) -> Self:
-        enclosing_run.set(self._own)
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if enclosing_run.get() is self._own:  # The garbage collector closes a coroutine in whichever context it is in.
-            enclosing_run.set(self._outer)
-        self._log.end(self, error)
-
-    def note_result(self, result: Any) -> None:
-        self.result = result
-        self.copy = _copy_of(result)
+    def _end_in(self, run: HandlerRun, error: BaseException) -> None:
+        with self._lock:
+            del self.running[run]
+            run.ending, run.error = "raised", type(error).__name__
 
 
 def _copy_of(result: Any) -> Json:
     """A handler may have made JSON of its result already, or even the item that answers its call."""
     copy = plain_copy(result)
-    if isinstance(copy, dict) and "call_id" in copy and "output" in copy:
+    if type(copy) is dict and "call_id" in copy and "output" in copy:
         copy = copy["output"]
-    if isinstance(copy, str) and starts_as_json(copy):
+    if type(copy) is str and starts_as_json(copy):
         return plain_copy(parse_or(copy, default=copy))
     return copy
 

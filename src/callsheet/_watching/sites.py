@@ -38,13 +38,10 @@ def _users_site(nearest: Line | None, file: str, number: int) -> Site:
 
 
 def lines_that_called(frame: FrameType | None) -> tuple[int, ...]:
-    numbers: tuple[int, ...] = ()
-    for _ in range(_MOST_CALLERS):
-        frame = frame and frame.f_back
-        if frame is None:
-            break
-        numbers += (frame.f_lineno,)
-    return numbers
+    numbers: list[int] = []
+    while frame and len(numbers) < _MOST_CALLERS and (frame := frame.f_back):
+        numbers.append(frame.f_lineno)
+    return tuple(numbers)
 
 
 def starter_of(frame: FrameType | None) -> str | None:

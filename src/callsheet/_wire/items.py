@@ -130,9 +130,9 @@ def result_of(output: JsonObject) -> Json:
 def text_of_output(output: JsonObject) -> str:
     """What the model reads of an answer. That of a built-in tool is no text, so it is given as JSON."""
     result = result_of(output)
-    if isinstance(result, str) or output.get("type") in TEXT_OUTPUTS:
-        return text_of(result)
-    return compact(result)
+    if isinstance(result, str):
+        return result
+    return text_of(result) if output.get("type") in TEXT_OUTPUTS else compact(result)
 
 
 def text_of(content: Json) -> str:

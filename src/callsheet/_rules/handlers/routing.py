@@ -4,11 +4,11 @@ import re
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cached_property
 
-from callsheet._json import Json, fingerprint, parse_or, plainly_spells
+from callsheet._json import Json, fingerprint, parse_or, plainly_parsed
 from callsheet._ledger import Asked, Entry, Issued, RawHistory, Turn
 from callsheet._observed import Habits, HandlerRun
 from callsheet._rules.handlers.evidence import as_written, may_be_respelt, turn_from
-from callsheet._rules.handlers.showing import Output, showing_foreign_values
+from callsheet._rules.handlers.showing import Output, is_prose, showing_foreign_values
 from callsheet._rules.rule import Defect, rule
 from callsheet._rules.wording import label, when
 from callsheet._text import brief
@@ -53,9 +53,14 @@ def _may_be_misrouted(history: RawHistory) -> bool:
     pairs = history.paired_runs
     if pairs is None:
         return True
-    if len(pairs) == 1 or all(plainly_spells(text_of_output(entry.item), run.result) for run, entry in pairs.items()):
+    if len(pairs) == 1 or all(_is_sent_as_it_is(run.result, entry) for run, entry in pairs.items()):
         return False
     return any(showing_foreign_values([Output(entry, [run]) for run, entry in pairs.items()]))
+
+
+def _is_sent_as_it_is(result: Json, output: Entry) -> bool:
+    text = text_of_output(output.item)
+    return bool(result == (text if is_prose(text) else plainly_parsed(text)))
 
 
 def _misrouted_results(history: RawHistory) -> Iterator[Defect]:
