@@ -41,6 +41,13 @@ def test_it_can_pick_a_job_and_be_a_failure():
             ask("Peru?")
 
 
+def test_it_can_pick_by_how_many_outputs_the_history_holds():
+    calls = [Call("book", {"seat": "A-1"}), Call("book", {"seat": "A-2"})]
+    script = [TurnFor(outputs=1, turn="One."), TurnFor(outputs=2, turn="Two."), TurnFor(outputs=0, turn=calls)]
+    with simulate(script):
+        assert Chat().say("Book them.") == "Two."
+
+
 def test_it_can_pick_a_request_of_a_handler():
     class Asks(Chat):
         def dispatch(self, call):
@@ -74,7 +81,8 @@ def test_its_call_may_have_a_fault_only_with_a_handler():
 @pytest.mark.parametrize(
     ("make", "says"),
     [
-        (lambda: TurnFor(turn="Lima."), "takes some text of the request for `on`, or a `job`"),
+        (lambda: TurnFor(turn="Lima."), "takes some text of the request for `on`, a `job` or `outputs`"),
+        (lambda: TurnFor(outputs=-1, turn="Lima."), "takes a number of tool outputs"),
         (lambda: TurnFor("Peru", turn=7), "TurnFor: 7 is not text"),
         (lambda: TurnFor("Peru", turn=Slow("Chile")), "put it in the script by itself"),
         (lambda: TurnFor(job="first", turn="Lima."), "TurnFor takes a job such as"),

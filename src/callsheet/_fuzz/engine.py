@@ -40,12 +40,13 @@ An example that tried an effect is never shrunk or run again, since the guard is
 import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Generic
 
 from hypothesis import Phase, settings
 
 from callsheet._fuzz.sources import ExampleSource
-from callsheet._fuzz.trials import Bug, BugKind, Example, Found, Record, RunCode, Trial, found_in
+from callsheet._fuzz.trials import TryOut, Bug, BugKind, Example, Found, Record, RunCode, Trial, found_in
 
 _MOST_BUGS = 10
 _MOST_SHRINKS = 2000
@@ -75,8 +76,10 @@ class Plan(Generic[Example, Record]):
     """Told of each bug that was let off, as no short run showed it."""
     orderings: Callable[[Found[Example, Record]], Sequence[Example]] = lambda found: ()
     """Where threads or tasks raced in a run, the same example with the race decided in each way."""
-    pinnings: Callable[[Found[Example, Record]], Iterable[Example]] = lambda found: ()
-    """Where luck gave out an example's parts, ways to give them out as in that run. The best comes first."""
+    pinned: Callable[[Found[Example, Record], TryOut[Example, Record]], Found[Example, Record] | None] = (
+        lambda found, try_out: None
+    )
+    """Where luck gave out an example's parts, the same bug from an example that gives them out as in that run."""
     was_a_habit: Callable[[Found[Example, Record], bool], bool] = lambda found, is_final: False
     """Whether later trials have shown that the code does the same when nothing is wrong. The flag marks the end."""
 
@@ -152,34 +155,41 @@ class Engine(Generic[Example, Record]):
             shrunk = self._shrink(found)  # It had slipped from the bug to a habit, which it now knows for one.
         if shrunk.bug.kind is BugKind.EFFECT or shrunk.bug.may_be_a_cap or self._was_a_habit(shrunk):
             return shrunk
-        return self._confirm(found, self._pinned(self._with_its_race_decided(shrunk)))
+        decided = self._with_its_race_decided(shrunk)
+        if decided.bug.kind is BugKind.EFFECT:
+            return decided
+        try_out = partial(self._trial_of, timeout=self._plan.timeout)
+        return self._plan.pinned(decided, try_out) or self._confirm(found, decided)
 
     def _with_its_race_decided(self, found: Found[Example, Record]) -> Found[Example, Record]:
         """A bug that shows in only some orders was found by luck, and its test must not depend on that."""
         __tracebackhide__ = True
-        orderings = () if found.bug.is_costly or found.bug.took_long else self._plan.orderings(found)
-        failing = [each for each in map(self._try_in_full, orderings) if each and each.bug.is_same_as(found.bug)]
+        orderings = self._plan.orderings(found)
+        outcomes = (self._try(ordering, self._timeout_near(found.bug)) for ordering in orderings)
+        failing = [each for each in outcomes if each and each.bug.is_same_as(found.bug)]
         if not failing or len(failing) == len(orderings):
             return found
         return self._shrink(failing[0])
 
-    def _pinned(self, found: Found[Example, Record]) -> Found[Example, Record]:
-        __tracebackhide__ = True
-        pinnings = () if found.bug.is_costly or found.bug.took_long else self._plan.pinnings(found)
-        for again in map(self._try_in_full, pinnings):
-            if again is not None and again.bug.is_same_as(found.bug):
-                return again
-        return found
+    def _timeout_near(self, bug: Bug) -> float | None:
+        """Each try that shows a timeout lasts until that, so it is shortened."""
+        timeout = self._plan.timeout
+        if timeout is None or bug.kind is not BugKind.TIMEOUT:
+            return timeout
+        return max(timeout / 10, min(timeout, _LEAST_TIMEOUT))
 
-    def _try(self, example: Example, timeout: float | None) -> Found[Example, Record] | None:
+    def _trial_of(self, example: Example, timeout: float | None) -> Trial[Example, Record]:
         __tracebackhide__ = True
         trial = self._run_trial(example, timeout)
         for source in self._plan.sources:
             source.learn(trial)
-        found = found_in(trial)
-        if found is not None and found.bug.hides and self._is_known(found.bug):
-            return replace(found, bug=found.bug.hides)
-        return found
+        if trial.bug is not None and trial.bug.hides and self._is_known(trial.bug):
+            return replace(trial, bug=trial.bug.hides)
+        return trial
+
+    def _try(self, example: Example, timeout: float | None) -> Found[Example, Record] | None:
+        __tracebackhide__ = True
+        return found_in(self._trial_of(example, timeout))
 
     def _try_in_full(self, example: Example) -> Found[Example, Record] | None:
         __tracebackhide__ = True
@@ -187,12 +197,10 @@ class Engine(Generic[Example, Record]):
 
     def _shrink(self, found: Found[Example, Record]) -> Found[Example, Record]:
         __tracebackhide__ = True
-        timeout = self._plan.timeout
+        timeout = self._timeout_near(found.bug)
         seconds = _SHRINK_SECONDS
-        if timeout is not None and found.bug.kind is BugKind.TIMEOUT:
-            # Each failing try lasts until its timeout, so shorten that, and spend about one full timeout in all.
-            seconds = max(timeout, _LEAST_SHRINK_SECONDS)
-            timeout = max(timeout / 10, min(timeout, _LEAST_TIMEOUT))
+        if self._plan.timeout is not None and found.bug.kind is BugKind.TIMEOUT:
+            seconds = max(self._plan.timeout, _LEAST_SHRINK_SECONDS)  # That is about one full timeout in all.
         deadline = self._now() + seconds
 
         tried = {repr(found.example)}

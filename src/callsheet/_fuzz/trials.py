@@ -90,6 +90,10 @@ class Trial(Generic[Example, Record]):
     """Whether the user's code turned the example down with `assume`."""
 
 
+TryOut = Callable[[Example], Trial[Example, Record]]
+"""Tries one more example."""
+
+
 @dataclass(frozen=True)
 class Found(Generic[Example, Record]):
     """A trial that showed a bug."""

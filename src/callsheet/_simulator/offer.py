@@ -121,6 +121,15 @@ class Offer:
                 return tool
         return None
 
+    @cached_property
+    def history(self) -> list[JsonObject]:
+        """The items that the model can see."""
+        return self.context.items()
+
+    @cached_property
+    def output_count(self) -> int:
+        return sum(entry.call is not None for entry in self.context.entries())
+
     def outputs_of(self, tool: str) -> Iterator[str]:
         """The text of each output of a tool that the model can see, the latest first."""
         for entry in reversed(self.context.entries()):

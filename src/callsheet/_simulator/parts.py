@@ -203,6 +203,7 @@ class Picker:
     unless: str | Sequence[str] = ()
     _: KW_ONLY
     job: str | None = None
+    outputs: int | None = None
     skip: int = 0
 
     def __post_init__(self) -> None:
@@ -216,21 +217,29 @@ class Picker:
             raise ValueError(f"{name} takes a job such as 'say#2' or 'main', not {self.job!r:.80}")
         if type(self.skip) is not int or self.skip < 0:
             raise ValueError(f"{name} takes a number of requests for `skip`, not {self.skip!r:.80}")
+        if self.outputs is not None and (type(self.outputs) is not int or self.outputs < 0):
+            raise ValueError(f"{name} takes a number of tool outputs for `outputs`, not {self.outputs!r:.80}")
         if (unless or self.skip) and not is_picking(self):
-            raise ValueError(f"{name} takes some text for `on`, or a `job`, beside `unless` or `skip`")
+            raise ValueError(f"{name} takes some text for `on`, a `job` or `outputs`, beside `unless` or `skip`")
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({spelling_of(self)})"
 
 
-def spelling_of(picker: Picker) -> str:
-    arguments = {"on": picker.on, "unless": list(picker.unless), "job": picker.job, "skip": picker.skip}
-    return ", ".join(f"{name}={value!r}" for name, value in arguments.items() if value)
+def spelling_of(picker: Picker, *, skip: str | None = None) -> str:
+    """`skip` is source that takes the place of the picker's own."""
+    texts = {"on": picker.on, "unless": list(picker.unless), "job": picker.job}
+    arguments = [f"{name}={value!r}" for name, value in texts.items() if value]
+    if picker.outputs is not None:
+        arguments.append(f"outputs={picker.outputs}")
+    if skip or picker.skip:
+        arguments.append(f"skip={skip or picker.skip}")
+    return ", ".join(arguments)
 
 
 def is_picking(picker: Picker) -> bool:
     """A `Slow` that picks its own request is no part of a turn."""
-    return bool(picker.on or picker.job)
+    return bool(picker.on or picker.job) or picker.outputs is not None
 
 
 @dataclass(frozen=True, repr=False)
@@ -243,6 +252,7 @@ class Slow(Picker):
         unless: A text, or a list of them. A request that holds any is not picked, though it holds `on`.
         job: Picks the request by who sends it, where no text can. `"say#2"` is the second job, thread or task that a
             function named `say` starts in the block. `"main"` is the app itself.
+        outputs: How many tool outputs the request's history holds. It is 0 for the first request of a loop.
         skip: How many requests that would be picked are passed over first.
     """
 

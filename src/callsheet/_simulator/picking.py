@@ -12,6 +12,8 @@ P = TypeVar("P", bound=Picker)
 def fits(picker: Picker, offer: Offer, job: str | None) -> bool:
     if picker.job is not None and picker.job != job:
         return False
+    if picker.outputs is not None and picker.outputs != offer.output_count:
+        return False
     return (picker.on is None or offer.holds(picker.on)) and not any(map(offer.holds, picker.unless))
 
 

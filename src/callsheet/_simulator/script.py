@@ -32,6 +32,7 @@ class TurnFor(Picker):
         on: Text that the request holds.
         unless: A text, or a list of them. A request that holds any is not picked, though it holds `on`.
         job: Who sends the request, as for `Slow`.
+        outputs: How many tool outputs its history holds.
         skip: How many requests that would be picked are passed over first.
         turn: What the model does then.
     """
@@ -43,7 +44,7 @@ class TurnFor(Picker):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not is_picking(self):
-            raise ValueError("TurnFor takes some text of the request for `on`, or a `job`")
+            raise ValueError("TurnFor takes some text of the request for `on`, a `job` or `outputs`")
         if picks_its_request(move_in(self)):
             raise TypeError(f"TurnFor: {self.turn!r:.80} picks its own request, so put it in the script by itself")
 

@@ -59,7 +59,9 @@ def why_not_picked(picker: Picker, director: Director) -> str:
     jobs = list(dict.fromkeys(step.job for step in director.steps if step.job))
     if picker.job is not None and picker.job not in jobs:
         return f"no request came from its job, but only from {listed(jobs) or 'another process'}"
-    return "too few requests were fit for it" if picker.skip else "no request held its text"
+    return (
+        "too few requests were fit for it" if picker.skip or picker.outputs is not None else "no request held its text"
+    )
 
 
 def _why_it_waits(cue: Cue, director: Director) -> str:

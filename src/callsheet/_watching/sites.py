@@ -1,6 +1,7 @@
 """Reads from the stack which line asked for a run, and which function started a job."""
 
 import inspect
+from collections.abc import Iterator
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Literal
@@ -54,6 +55,16 @@ def starter_of(frame: FrameType | None) -> str | None:
             return code.co_name
         frame = frame.f_back
     return None
+
+
+def frames_of_the_job(frame: FrameType | None) -> Iterator[FrameType]:
+    """From this one outwards, as far as the pool or the event loop that runs it."""
+    while frame:
+        _, role = _roles.get(id(frame.f_code)) or _note_role_of(frame)
+        if role == "event loop" or role == "pool":
+            return
+        yield frame
+        frame = frame.f_back
 
 
 def is_a_pools_doing(frame: FrameType | None) -> bool:

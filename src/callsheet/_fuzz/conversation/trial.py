@@ -57,7 +57,7 @@ class FuzzedConversation(FuzzedLoop):
                 f"and it returned a {type(send).__name__}"
             )
 
-        director.cue([*scenario.moves, *scenario.turns_for])
+        director.cue(scenario.cues)
         if scenario.pause:
             backstage.on_setback = partial(pace.let_pass, scenario.pause)
         texts = scenario.messages or self.messages

@@ -1,6 +1,7 @@
 """Finds what tells one request of a run from those that race with it."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 from os.path import commonprefix
 
@@ -8,11 +9,14 @@ from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._simulator.director import Step
 from callsheet._simulator.offer import Offer
 from callsheet._simulator.parts import Picker
+from callsheet._simulator.picking import fits
 
 _LONGEST_EXCERPT = 40
 
 
 def picker_by_text(own: Offer, rivals: list[Offer], redact: Callable[[str], str]) -> Picker | None:
+    if any(_say_the_same(own, rival) for rival in rivals):
+        return None
     shared = []
     for excerpt in _excerpts_of(own, rivals, redact):
         if not any(rival.holds(excerpt) for rival in rivals):
@@ -28,9 +32,31 @@ def picker_by_text(own: Offer, rivals: list[Offer], redact: Callable[[str], str]
 
 
 def picker_by_job(step: Step, run: LoopRun) -> Picker | None:
-    if step.job is None:
+    if step.job is None or run.jobs.may_be_from_a_worker(step):
         return None
     return Picker(job=step.job, skip=sum(each.job == step.job for each in steps_before(step, run)))
+
+
+def picker_by_arrival(step: Step, run: LoopRun, *, by_text_too: bool = True) -> Picker:
+    """It picks a place among the requests that have got as far. Luck decides which of them comes there."""
+    excerpts = _excerpts_of(step.offer, [], run.block.log.redactor.text)
+    twins = Picker(on=next(excerpts, None) if by_text_too else None, outputs=step.offer.output_count)
+    return replace(twins, skip=sum(fits(twins, each.offer, each.job) for each in steps_before(step, run)))
+
+
+def are_equal(one: Step, other: Step) -> bool:
+    """Whether their requests are, but for ids."""
+    return _say_the_same(one.offer, other.offer)
+
+
+def are_in_one_loop(one: Step, other: Step) -> bool:
+    """Whether the history of either goes on from that of the other."""
+    shorter, longer = sorted((one.offer.history, other.offer.history), key=len)
+    return len(shorter) < len(longer) and longer[: len(shorter)] == shorter
+
+
+def _say_the_same(one: Offer, other: Offer) -> bool:
+    return one.texts == other.texts and one.settings == other.settings
 
 
 def steps_before(step: Step, run: LoopRun) -> list[Step]:

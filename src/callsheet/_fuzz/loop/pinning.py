@@ -1,63 +1,135 @@
-"""Keeps each turn of a failure for the request that took it, where another that raced with it could have."""
+"""Keeps each turn of a failure for the request that took it, where another that raced with it could have.
 
-from collections.abc import Iterator
+A request is picked by its text, or else by its job. Where neither can, as for equal requests from another process, only
+its arrival is left. Luck decides that, so the test then tries each order.
+"""
+
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import permutations
+from functools import partial
 
-from callsheet._fuzz.loop.pickers import picker_by_job, picker_by_text, steps_before
+from callsheet._fuzz.loop.arrivals import TRIES, in_order, orders_of, picks_by_arrival
+from callsheet._fuzz.loop.pickers import (
+    are_equal,
+    are_in_one_loop,
+    picker_by_arrival,
+    picker_by_job,
+    picker_by_text,
+    steps_before,
+)
+from callsheet._fuzz.loop.races import may_have_raced
 from callsheet._fuzz.loop.regression import differs_from_the_default
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
-from callsheet._fuzz.trials import Found
+from callsheet._fuzz.trials import TryOut, Found, Trial, found_in
 from callsheet._simulator.director import Step
-from callsheet._simulator.parts import Picker, as_written
+from callsheet._simulator.parts import Picker, Slow, as_written
 from callsheet._simulator.picking import fits
-from callsheet._simulator.script import TurnFor, calls_in
+from callsheet._simulator.script import TurnFor, calls_in, is_endless, picks_its_request
 
-_MOST_STEPS = 64
-"""Each is compared with every other."""
+_TryOut = TryOut[Scenario, LoopRun]
 
 
-def pinnings_of(found: Found[Scenario, LoopRun]) -> Iterator[Scenario]:
-    """By text, which outlasts more changes to the app. Then by job alone, since a text may vary from run to run."""
+def pinned(found: Found[Scenario, LoopRun], try_out: _TryOut) -> Found[Scenario, LoopRun] | None:
+    """The same bug, shown again by a script that leaves nothing to luck. None if there was no race to pin."""
+    __tracebackhide__ = True
     run = found.run
-    if not run.backstage.observed().may_hedge or len(run.steps) > _MOST_STEPS:
-        return
-    pairs = (pair for steps in run.backstage.steps_by_message() for pair in permutations(steps, 2))
-    if not any(_could_have_lost_its_turn(step, other) for step, other in pairs):
-        return
+    if not may_have_raced(run):
+        return None
+    has_a_slow_twin = any(step.picked_by and picks_by_arrival(step.picked_by) for step in run.steps)
+    if not has_a_slow_twin and not any(_races_in(run)):
+        return None
 
-    steps = [step for step in run.steps if differs_from_the_default(step, run.director)]
-    slow_parts = tuple((step.picked_by,) for step in run.steps if step.picked_by)
-    messages = tuple(message.text for message in run.backstage.messages if message.text is not None)
-    for picker_of in (_by_text_or_job, picker_by_job):
-        turns_for = tuple(_turn_for(picker, step) for step in steps if (picker := picker_of(step, run)))
-        if len(turns_for) == len(steps):
-            yield replace(found.example, moves=slow_parts, turns_for=turns_for, messages=messages or None)
+    # A text outlasts more changes to the app than a job does, but it may vary from run to run.
+    for picker_of in (_by_text_if_possible, _by_anything_but_text):
+        pickers = _pickers_of(run, partial(picker_of, run=run))
+        again = _in_any_order(found, pickers, try_out)
+        if again is None:
+            continue
+        # Equal requests that can't change places are no twins. The later one is a retry.
+        is_needed = bool(again.example.orders) or not all(are_equal(*pair) for pair in _races_in(run))
+        return again if is_needed or not any(map(picks_by_arrival, pickers)) else None
+    return None
 
 
-def _could_have_lost_its_turn(step: Step, other: Step) -> bool:
-    is_one_job = step.job is not None and step.job == other.job
-    if not step.scripted or is_one_job or _are_in_one_loop(step, other):
+def _races_in(run: LoopRun) -> Iterator[tuple[Step, Step]]:
+    """Each step that could have lost its turn, with one that could have taken it."""
+    for steps in run.backstage.steps_by_message():
+        for step in steps:
+            if step.scripted and not is_endless(step.move):  # Every request gets an endless turn.
+                yield from ((step, other) for other in steps if _could_take_the_turn_of(step, other, run))
+
+
+def _could_take_the_turn_of(step: Step, other: Step, run: LoopRun) -> bool:
+    is_one_job = step.job is not None and step.job == other.job and not run.jobs.may_be_from_a_worker(step)
+    if other is step or is_one_job or are_in_one_loop(step, other):
         return False
     known_calls = [call for call in calls_in(step.move) if step.offer.tool_for(call)]
     return all(map(other.offer.tool_for, known_calls))
 
 
-def _are_in_one_loop(one: Step, other: Step) -> bool:
-    """Whether the history of either goes on from that of the other."""
-    shorter, longer = sorted((one.offer.context.items(), other.offer.context.items()), key=len)
-    return len(shorter) < len(longer) and longer[: len(shorter)] == shorter
+def _pickers_of(run: LoopRun, picker_of: Callable[[Step], Picker]) -> list[Slow | TurnFor]:
+    """The whole script, in which each entry waits for its own request."""
+    pickers: list[Slow | TurnFor] = []
+    for step in run.steps:
+        if step.picked_by:
+            pickers.append(Slow(**vars(picker_of(step))) if picks_by_arrival(step.picked_by) else step.picked_by)
+    is_repeating = False
+    for step in run.steps:
+        if differs_from_the_default(step, run.director) and not (is_repeating and is_endless(step.move)):
+            move = step.as_written
+            pickers.append(TurnFor(**vars(picker_of(step)), turn=as_written(move) if isinstance(move, tuple) else move))
+            is_repeating |= is_endless(move)
+    return pickers
 
 
-def _by_text_or_job(step: Step, run: LoopRun) -> Picker | None:
-    rivals = [each.offer for each in run.steps if each is not step and not _are_in_one_loop(step, each)]
+def _by_text_if_possible(step: Step, run: LoopRun) -> Picker:
+    rivals = [each.offer for each in run.steps if each is not step and not are_in_one_loop(step, each)]
     picker = picker_by_text(step.offer, rivals, run.block.log.redactor.text)
     if picker is None:
-        return picker_by_job(step, run)
+        return picker_by_job(step, run) or picker_by_arrival(step, run)
     return replace(picker, skip=sum(fits(picker, each.offer, each.job) for each in steps_before(step, run)))
 
 
-def _turn_for(picker: Picker, step: Step) -> TurnFor:
-    move = step.as_written
-    return TurnFor(**vars(picker), turn=as_written(move) if isinstance(move, tuple) else move)
+def _by_anything_but_text(step: Step, run: LoopRun) -> Picker:
+    return picker_by_job(step, run) or picker_by_arrival(step, run, by_text_too=False)
+
+
+def _in_any_order(
+    found: Found[Scenario, LoopRun], pickers: list[Slow | TurnFor], try_out: _TryOut
+) -> Found[Scenario, LoopRun] | None:
+    """Tries the orders of arrival as the test will. It keeps those in which each entry finds its request."""
+    __tracebackhide__ = True
+    scenarios = [_scenario_of(found, in_order(pickers, order)) for order in orders_of(pickers, found.run)]
+    trials = [trial for trial in map(try_out, scenarios) if _was_played(trial) or _shows(trial, found)]
+    playable = [trial.example for trial in trials]
+    is_left_to_luck = len(playable) > 1
+
+    failing = next((trial for trial in trials if _shows(trial, found)), None)
+    if failing is None and is_left_to_luck:
+        failing = next((trial for trial in map(try_out, playable * TRIES) if _shows(trial, found)), None)
+    again = None if failing is None else found_in(failing)
+    if again is None or not is_left_to_luck:
+        return again
+    orders = tuple(tuple(picker.skip for picker in scenario.pickers) for scenario in playable)
+    return replace(again, example=replace(again.example, orders=orders))
+
+
+def _scenario_of(found: Found[Scenario, LoopRun], pickers: list[Slow | TurnFor]) -> Scenario:
+    messages = tuple(message.text for message in found.run.backstage.messages if message.text is not None)
+    return replace(
+        found.example,
+        moves=tuple((picker,) for picker in pickers if isinstance(picker, Slow)),
+        turns_for=tuple(picker for picker in pickers if isinstance(picker, TurnFor)),
+        messages=messages or None,
+    )
+
+
+def _was_played(trial: Trial[Scenario, LoopRun]) -> bool:
+    """Whether each entry that goes by arrival found a request. The app may end before the others find theirs."""
+    waiting = filter(None, map(picks_its_request, trial.run.director.unplayed))
+    return not any(map(picks_by_arrival, waiting))
+
+
+def _shows(trial: Trial[Scenario, LoopRun], found: Found[Scenario, LoopRun]) -> bool:
+    return trial.bug is not None and trial.bug.is_same_as(found.bug)

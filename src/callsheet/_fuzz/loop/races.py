@@ -2,9 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, pairwise
 
-from callsheet._fuzz.loop.pickers import picker_by_job, picker_by_text, steps_before
+from callsheet._fuzz.loop.pickers import (
+    are_equal,
+    are_in_one_loop,
+    picker_by_arrival,
+    picker_by_job,
+    picker_by_text,
+    steps_before,
+)
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.trials import Found
@@ -22,9 +29,8 @@ def with_one_slow_request(run: LoopRun) -> Iterator[list[Move]]:
     steps = [step for step in run.steps if not step.offer.is_aside]
     for place, step in enumerate(steps[:_MOST_SLOW_REQUESTS]):
         slow = _slow_on(step, run)
-        if slow is not None:
-            yield [(slow,), *(each.as_written for each in steps if each.scripted)]
-        if slow is None or slow.job:  # Where workers share a queue, a job may send something else next time.
+        yield [(slow,), *(each.as_written for each in steps if each.scripted)]
+        if slow.job:  # If it is a worker after all, it may send something else next time.
             yield [*(each.as_written for each in steps[:place]), (Slow(),)]
 
 
@@ -33,7 +39,18 @@ def orderings_of(found: Found[Scenario, LoopRun]) -> list[Scenario]:
 
     Tasks race as threads do: `asyncio.as_completed` starts them in no order.
     """
+    if found.example.never_ends:
+        return []  # Each run would be long, and no order gives a loop a cap.
     return [*_orderings_of_requests(found), *_orderings_of_calls(found)]
+
+
+def may_have_raced(run: LoopRun) -> bool:
+    """Whether its requests might arrive in another order next time. We can't see how another process sends them."""
+    if run.backstage.observed().may_hedge or run.jobs.were_started_together:
+        return True
+    pairs = (pair for steps in run.backstage.steps_by_message() for pair in pairwise(steps))
+    apart = (one for one, other in pairs if not are_in_one_loop(one, other))
+    return any(step.offer.is_served or run.jobs.may_be_from_a_worker(step) for step in apart)
 
 
 def keeps_its_race_decided(scenario: Scenario) -> bool:
@@ -45,10 +62,10 @@ def keeps_its_race_decided(scenario: Scenario) -> bool:
 def _orderings_of_requests(found: Found[Scenario, LoopRun]) -> Iterator[Scenario]:
     """The last one leaves every request at its own pace."""
     run, scenario = found.run, found.example
-    if not run.backstage.observed().may_hedge or any(map(picks_its_request, scenario.moves)):
+    if not may_have_raced(run) or any(map(picks_its_request, scenario.moves)):
         return
     suspects = [step for step in run.steps if step.is_slow] or run.backstage.steps_by_message()[-1]
-    picking = list(filter(None, (_slow_on(step, run) for step in suspects[:_MOST_SLOW_REQUESTS])))
+    picking = [_slow_on(step, run) for step in suspects[:_MOST_SLOW_REQUESTS]]
     if not picking:
         return
     moves = tuple(move for move in scenario.moves if move != (Slow(),))
@@ -57,24 +74,23 @@ def _orderings_of_requests(found: Found[Scenario, LoopRun]) -> Iterator[Scenario
     yield replace(scenario, moves=moves)
 
 
-def _slow_on(step: Step, run: LoopRun) -> Slow | None:
-    """What picks a request, in whatever order it arrives. Its text outlasts more changes to the app than its job."""
+def _slow_on(step: Step, run: LoopRun) -> Slow:
+    """What picks a request. Its text outlasts more changes to the app than its job."""
     picker = picker_by_text(step.offer, _rivals_of(step, run), run.block.log.redactor.text) or picker_by_job(step, run)
-    return Slow(**vars(picker)) if picker else None
+    return Slow(**vars(picker or picker_by_arrival(step, run)))
 
 
 def _rivals_of(step: Step, run: LoopRun) -> list[Offer]:
     """The requests that may arrive before a step's own."""
     earlier = steps_before(step, run)
     later = run.director.steps[len(earlier) : len(earlier) + _MOST_SLOW_REQUESTS]
-    beside = [each for each in later if each.job != step.job or not _follows(each.offer, step.offer)]
+    beside = [each for each in later if each.job != step.job or not _follows(each, step)]
     return [each.offer for each in [*earlier, *beside]]
 
 
-def _follows(later: Offer, earlier: Offer) -> bool:
+def _follows(later: Step, earlier: Step) -> bool:
     """Whether it goes on from the other, or repeats it. A queue's worker may also send two that are apart."""
-    is_a_repeat = (later.texts, later.settings) == (earlier.texts, earlier.settings)
-    return is_a_repeat or len(later.context.items()) > len(earlier.context.items())
+    return are_equal(later, earlier) or len(later.offer.history) > len(earlier.offer.history)
 
 
 def _orderings_of_calls(found: Found[Scenario, LoopRun]) -> list[Scenario]:

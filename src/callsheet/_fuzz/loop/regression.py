@@ -1,7 +1,9 @@
 """The test that makes a loop's bug happen again, with `simulate`."""
 
 import inspect
+from collections.abc import Sequence
 
+from callsheet._fuzz.loop.arrivals import TRIES
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
 from callsheet._fuzz.snippets import awaiting, call_of, expression_for
@@ -13,7 +15,7 @@ from callsheet._simulator.director import Step
 from callsheet._simulator.failures import Disconnect, Failed
 from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.links import FromOutput, has_links
-from callsheet._simulator.parts import Call, Truncated, spelling_of
+from callsheet._simulator.parts import Call, Slow, Truncated, spelling_of
 from callsheet._simulator.script import Move, Script, TurnFor, calls_in, is_endless, parts_of, script_of
 
 _WIDEST_SCRIPT = 90
@@ -77,7 +79,10 @@ def regression_test(
     body = [f"with {simulation} as run:" if is_said or checks else f"with {simulation}:", *_indented(steps), *checks]
     if needs_a_coroutine:
         body = ["async def converse():", *_indented(body), "asyncio.run(converse())"]
-    body = _assignment_of(script) + body
+    if found.example.orders:
+        body = _in_each_order(found.example.orders, script, body)
+    else:
+        body = _assignment_of(list(map(_source_of, script))) + body
 
     lines = [f"import {module}" for module, use in _USES_OF_MODULES.items() if any(use in line for line in body)]
     imported = [*sorted(_classes_in(script)), "simulate"]
@@ -144,19 +149,34 @@ def _arguments_of_simulate(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun]) 
     return ", ".join(arguments)
 
 
-def _assignment_of(script: Script) -> list[str]:
-    turns = [_source_of(turn) for turn in script]
+def _in_each_order(orders: Sequence[tuple[int, ...]], script: Script, body: list[str]) -> list[str]:
+    """Each entry of the script picks its request, and each order has a `skip` for every entry."""
+    skips_by_entry = list(zip(*orders, strict=True))
+    varying = [skips for skips in dict.fromkeys(skips_by_entry) if len(set(skips)) > 1]
+    names = {skips: "skip" if len(varying) == 1 else f"skip_{number}" for number, skips in enumerate(varying, 1)}
+    values = list(varying[0]) if len(varying) == 1 else list(zip(*varying, strict=True))
+    turns = [_source_of(turn, skip=names.get(skips)) for turn, skips in zip(script, skips_by_entry, strict=True)]
+    return [
+        "# Equal requests race, and luck decides which comes first. So this tries each, again and again.",
+        f"for {', '.join(names.values())} in {values} * {TRIES}:",
+        *_indented(_assignment_of(turns) + body),
+    ]
+
+
+def _assignment_of(turns: list[str]) -> list[str]:
     on_one_line = ", ".join(turns)
     if len(on_one_line) <= _WIDEST_SCRIPT:
         return [f"script = [{on_one_line}]"]
     return ["script = [", *(f"    {turn}," for turn in turns), "]"]
 
 
-def _source_of(turn: object) -> str:
+def _source_of(turn: object, *, skip: str | None = None) -> str:
     if isinstance(turn, list):
         return f"[{', '.join(map(_source_of, turn))}]"
     if isinstance(turn, TurnFor):
-        return f"TurnFor({spelling_of(turn)}, turn={_source_of(turn.turn)})"
+        return f"TurnFor({spelling_of(turn, skip=skip)}, turn={_source_of(turn.turn)})"
+    if isinstance(turn, Slow):
+        return f"Slow({spelling_of(turn, skip=skip)})"
     if isinstance(turn, Call):
         # `literal` is `repr` with long repetitions shortened.
         return repr(turn).replace(repr(turn.arguments), literal(turn.arguments), 1)

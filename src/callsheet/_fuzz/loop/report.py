@@ -13,7 +13,7 @@ from callsheet._report.findings import describe
 from callsheet._report.transcript import short_transcript
 from callsheet._simulator.director import Step
 from callsheet._simulator.failures import Failure
-from callsheet._simulator.script import Script, calls_in, parts_of
+from callsheet._simulator.script import Script, calls_in, parts_of, script_of
 from callsheet._text import plain
 
 _STATE_LEAKS = [
@@ -27,7 +27,7 @@ _STATE_LEAKS = [
 def failure(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun], *, in_async_test: bool) -> FuzzFailure:
     bug = found.bug
     run = found.run
-    script = script_as_played(run.director)
+    script = script_of(found.example.cues) if found.example.orders else script_as_played(run.director)
 
     lines = []
     # A script may have passed before its handlers were watched.

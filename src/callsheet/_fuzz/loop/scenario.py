@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from callsheet._simulator.script import Move, TurnFor, is_endless, is_stuck, move_in
+from callsheet._simulator.parts import Picker
+from callsheet._simulator.script import Cue, Move, TurnFor, is_endless, is_stuck, move_in, picks_its_request
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Scenario:
     """For how many seconds the user stays away after a message that failed."""
     turns_for: tuple[TurnFor, ...] = ()
     """Only a failure that has been shrunk has any."""
+    orders: tuple[tuple[int, ...], ...] = ()
+    """Where only luck gives out the turns: the ways that a test must try, each a `skip` for every picker."""
 
     @classmethod
     def of_script(cls, moves: Iterable[Move], *, tests_length: bool = False) -> "Scenario":
@@ -28,6 +31,14 @@ class Scenario:
     @property
     def all_moves(self) -> list[Move]:
         return [*self.moves, *map(move_in, self.turns_for)]
+
+    @property
+    def cues(self) -> list[Cue]:
+        return [*self.moves, *self.turns_for]
+
+    @property
+    def pickers(self) -> list[Picker]:
+        return list(filter(None, map(picks_its_request, self.cues)))
 
     @property
     def never_ends(self) -> bool:

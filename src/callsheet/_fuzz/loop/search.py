@@ -12,7 +12,7 @@ from callsheet._fuzz.engine import Plan
 from callsheet._fuzz.failures import with_others
 from callsheet._fuzz.loop import report
 from callsheet._fuzz.loop.excuses import Excuses
-from callsheet._fuzz.loop.pinning import pinnings_of
+from callsheet._fuzz.loop.pinning import pinned
 from callsheet._fuzz.loop.races import keeps_its_race_decided, orderings_of
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.shrinking import simpler_scenarios
@@ -93,7 +93,7 @@ class LoopSearch:
             run_trial=run_trial,
             simpler=lambda scenario, cautious: filter(keeps_its_race_decided, self._simpler(scenario, cautious)),
             orderings=orderings_of,
-            pinnings=pinnings_of,
+            pinned=pinned,
             stops_at_a_bug=self._fuzzed.discovery.is_served,
             timeouts_for=_timeouts_for,
             profile=survey.profile,

@@ -14,6 +14,7 @@ from callsheet._exchange import Request
 from callsheet._finding import Finding
 from callsheet._fuzz.loop.discovery import Discovery
 from callsheet._fuzz.loop.hidden_deadlines import HiddenDeadlines
+from callsheet._fuzz.loop.jobs import Jobs
 from callsheet._fuzz.loop.other_apis import NotingSource, as_refused_call, as_wrong_api
 from callsheet._fuzz.loop.retry_waits import RetryWaits
 from callsheet._fuzz.loop.scenario import Scenario
@@ -64,6 +65,7 @@ class LoopRun:
     app: Outcome
     """How the app ended or, in a conversation, its last message."""
     witness: Witness
+    jobs: Jobs
     invariant: Outcome | None = None
     """None if it did not run."""
     swallowed: BaseException | None = None
@@ -278,7 +280,8 @@ class FuzzedLoop:
         backstage = block.backstage
         assert backstage is not None
         waits = RetryWaits(witness)
-        director.listeners.append(waits.note_step)
+        jobs = Jobs()
+        director.listeners += [waits.note_step, jobs.note_step]
         backstage.handler_faults.on_error = waits.note_handler_error
         with (
             heeding_ctrl_c(),
@@ -291,7 +294,8 @@ class FuzzedLoop:
             self._noting_runs(backstage.runs) if self.handlers.definitions else nullcontext(),
         ):
             outcome = await self._drive(scenario, director, backstage, pace, run_code)
-        return LoopRun(block, director, backstage, outcome, witness, unjudged=deadlines.reason if deadlines else None)
+        unjudged = deadlines.reason if deadlines else None
+        return LoopRun(block, director, backstage, outcome, witness, jobs, unjudged=unjudged)
 
     @contextmanager
     def _noting_runs(self, runs: RunLog) -> Iterator[None]:
@@ -305,7 +309,7 @@ class FuzzedLoop:
         self, scenario: Scenario, director: Director, backstage: Backstage, pace: Pace, run_code: RunCode
     ) -> Outcome:
         __tracebackhide__ = True
-        director.cue([*scenario.moves, *scenario.turns_for])
+        director.cue(scenario.cues)
         app = self.app
         if any(interrupts(move) or breaks_a_handler(move) for move in scenario.all_moves):
             app = partial(say, backstage, app, None, self.raises)
