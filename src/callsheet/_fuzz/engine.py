@@ -46,7 +46,7 @@ from typing import Any, Generic
 from hypothesis import Phase, settings
 
 from callsheet._fuzz.sources import ExampleSource
-from callsheet._fuzz.trials import TryOut, Bug, BugKind, Example, Found, Record, RunCode, Trial, found_in
+from callsheet._fuzz.trials import Bug, BugKind, Example, Found, Record, RunCode, Trial, TryOut, found_in
 
 _MOST_BUGS = 10
 _MOST_SHRINKS = 2000

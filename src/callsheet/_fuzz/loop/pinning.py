@@ -21,7 +21,7 @@ from callsheet._fuzz.loop.races import may_have_raced
 from callsheet._fuzz.loop.regression import differs_from_the_default
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
-from callsheet._fuzz.trials import TryOut, Found, Trial, found_in
+from callsheet._fuzz.trials import Found, Trial, TryOut, found_in
 from callsheet._simulator.director import Step
 from callsheet._simulator.parts import Picker, Slow, as_written
 from callsheet._simulator.picking import fits
