@@ -155,14 +155,20 @@ def test_so_is_a_task_that_ended_before_the_other_asked(monkeypatch):
     assert_that_it_fails_however_they_race(failure, InOwnTasks, LookupError, monkeypatch)
 
 
-def test_a_slow_request_among_workers_is_tried_in_each_order(monkeypatch):
+@pytest.mark.parametrize("seconds_late", [0, 0.05], ids=["each sends one", "one sends both unless it is held up"])
+def test_a_slow_request_among_workers_is_tried_in_each_order(seconds_late, monkeypatch):
     class CountsOnTheOrder(OnAQueue):
+        lags = (0.005, 0.03) if seconds_late == 0 else (0, 0)
+
+        def work(self, is_late, numbers, votes):
+            time.sleep(seconds_late * is_late)
+            super().work(False, numbers, votes)
+
         def count(self, votes):
             if list(votes) != [0, 1]:
                 raise LookupError
             return "Counted."
 
-    monkeypatch.setattr(CountsOnTheOrder, "lags", (0, 0.03))
     failure = failure_of(CountsOnTheOrder, **POLLING | {"faults": ["reorder"]})
     assert "[Slow(on='Shall we book?', outputs=0, skip=skip)]" in str(failure)
     assert_that_it_fails_however_they_race(failure, CountsOnTheOrder, LookupError, monkeypatch)

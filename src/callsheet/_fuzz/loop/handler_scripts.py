@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from callsheet._fuzz.grounding.outputs import Output
 from callsheet._fuzz.loop.discovery import FEW_TOOLS, Discovery, Stage
 from callsheet._fuzz.loop.observing import PlayedCall
-from callsheet._fuzz.loop.races import with_one_slow_request
+from callsheet._fuzz.loop.races import sends_side_by_side, with_one_slow_request
 from callsheet._fuzz.loop.trial import LoopRun
 from callsheet._fuzz.reach.tally import Tally
 from callsheet._fuzz.tracing.catching import caught_by
@@ -49,7 +49,7 @@ class HandlerScripts:
         self._played_faults.update(fault.name for fault in backstage.faults)
         self._run_apart |= not backstage.runs.flows <= backstage.askers
         self._vain_holds += backstage.handler_faults.has_held_in_vain
-        if backstage.has_concurrent_requests and not self._races and not backstage.faults:
+        if not self._races and not backstage.faults and sends_side_by_side(run):
             self._races = list(with_one_slow_request(run))
         if self._discovery.faults and not backstage.faults:
             for call in calls:

@@ -39,6 +39,10 @@ class Jobs:
         if step.offer.declared and step.offer.output_count:
             self._in_tool_loops.add(step.offer.declarations)
 
+    def is_bound_to_its_job(self, step: Step) -> bool:
+        """Whether the same job is sure to send its request next time."""
+        return step.job is not None and not self.may_be_from_a_worker(step)
+
     def may_be_from_a_worker(self, step: Step) -> bool:
         """Any loop counts, but for one that was seen to be the tool loop."""
         loops = sum(starmap(_loops_at, self._places.get(id(step), ())))

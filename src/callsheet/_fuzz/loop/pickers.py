@@ -32,7 +32,7 @@ def picker_by_text(own: Offer, rivals: list[Offer], redact: Callable[[str], str]
 
 
 def picker_by_job(step: Step, run: LoopRun) -> Picker | None:
-    if step.job is None or run.jobs.may_be_from_a_worker(step):
+    if not run.jobs.is_bound_to_its_job(step):
         return None
     return Picker(job=step.job, skip=sum(each.job == step.job for each in steps_before(step, run)))
 

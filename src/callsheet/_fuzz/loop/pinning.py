@@ -21,7 +21,7 @@ from callsheet._fuzz.loop.races import may_have_raced
 from callsheet._fuzz.loop.regression import differs_from_the_default
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
-from callsheet._fuzz.trials import Found, Trial, TryOut, found_in
+from callsheet._fuzz.trials import BugKind, Found, Trial, TryOut, found_in
 from callsheet._simulator.director import Step
 from callsheet._simulator.parts import Picker, Slow, as_written
 from callsheet._simulator.picking import fits
@@ -61,7 +61,7 @@ def _races_in(run: LoopRun) -> Iterator[tuple[Step, Step]]:
 
 
 def _could_take_the_turn_of(step: Step, other: Step, run: LoopRun) -> bool:
-    is_one_job = step.job is not None and step.job == other.job and not run.jobs.may_be_from_a_worker(step)
+    is_one_job = step.job == other.job and run.jobs.is_bound_to_its_job(step)
     if other is step or is_one_job or are_in_one_loop(step, other):
         return False
     known_calls = [call for call in calls_in(step.move) if step.offer.tool_for(call)]
@@ -101,7 +101,7 @@ def _in_any_order(
     """Tries the orders of arrival as the test will. It keeps those in which each entry finds its request."""
     __tracebackhide__ = True
     scenarios = [_scenario_of(found, in_order(pickers, order)) for order in orders_of(pickers, found.run)]
-    trials = [trial for trial in map(try_out, scenarios) if _was_played(trial) or _shows(trial, found)]
+    trials = [trial for trial in map(try_out, scenarios) if _shows(trial, found) or _may_be_played(trial)]
     playable = [trial.example for trial in trials]
     is_left_to_luck = len(playable) > 1
 
@@ -125,8 +125,10 @@ def _scenario_of(found: Found[Scenario, LoopRun], pickers: list[Slow | TurnFor])
     )
 
 
-def _was_played(trial: Trial[Scenario, LoopRun]) -> bool:
+def _may_be_played(trial: Trial[Scenario, LoopRun]) -> bool:
     """Whether each entry that goes by arrival found a request. The app may end before the others find theirs."""
+    if trial.bug is not None and trial.bug.kind is BugKind.EFFECT:
+        return False  # The test has no guard.
     waiting = filter(None, map(picks_its_request, trial.run.director.unplayed))
     return not any(map(picks_by_arrival, waiting))
 

@@ -19,6 +19,7 @@ from callsheet._simulator.director import Step
 from callsheet._simulator.offer import Offer
 from callsheet._simulator.parts import Call, Slow
 from callsheet._simulator.script import Move, calls_in, picks_its_request
+from callsheet._watching.lineage import MAIN_JOB
 
 _MOST_ORDERINGS = 8
 _MOST_SLOW_REQUESTS = 4
@@ -44,13 +45,25 @@ def orderings_of(found: Found[Scenario, LoopRun]) -> list[Scenario]:
     return [*_orderings_of_requests(found), *_orderings_of_calls(found)]
 
 
+def sends_side_by_side(run: LoopRun) -> bool:
+    """Whether the app may have two requests under way at once, even if one worker happened to send both."""
+    if run.backstage.has_concurrent_requests or run.jobs.were_started_together:
+        return True
+    return any(map(run.jobs.may_be_from_a_worker, _steps_apart_from_the_next(run)))
+
+
 def may_have_raced(run: LoopRun) -> bool:
     """Whether its requests might arrive in another order next time. We can't see how another process sends them."""
-    if run.backstage.observed().may_hedge or run.jobs.were_started_together:
+    if run.backstage.observed().may_hedge or sends_side_by_side(run):
         return True
-    pairs = (pair for steps in run.backstage.steps_by_message() for pair in pairwise(steps))
-    apart = (one for one, other in pairs if not are_in_one_loop(one, other))
-    return any(step.offer.is_served or run.jobs.may_be_from_a_worker(step) for step in apart)
+    return any(step.offer.is_served for step in _steps_apart_from_the_next(run))
+
+
+def _steps_apart_from_the_next(run: LoopRun) -> Iterator[Step]:
+    for steps in run.backstage.steps_by_message():
+        for step, following in pairwise(steps):
+            if step.job != MAIN_JOB and not are_in_one_loop(step, following):
+                yield step
 
 
 def keeps_its_race_decided(scenario: Scenario) -> bool:
@@ -84,13 +97,14 @@ def _rivals_of(step: Step, run: LoopRun) -> list[Offer]:
     """The requests that may arrive before a step's own."""
     earlier = steps_before(step, run)
     later = run.director.steps[len(earlier) : len(earlier) + _MOST_SLOW_REQUESTS]
-    beside = [each for each in later if each.job != step.job or not _follows(each, step)]
+    beside = [each for each in later if each.job != step.job or not _follows(each, step, run)]
     return [each.offer for each in [*earlier, *beside]]
 
 
-def _follows(later: Step, earlier: Step) -> bool:
-    """Whether it goes on from the other, or repeats it. A queue's worker may also send two that are apart."""
-    return are_equal(later, earlier) or len(later.offer.history) > len(earlier.offer.history)
+def _follows(later: Step, earlier: Step, run: LoopRun) -> bool:
+    """Whether it goes on from the other, or repeats it. What a worker sends twice may be two pieces of work."""
+    is_a_repeat = are_equal(later, earlier) and run.jobs.is_bound_to_its_job(earlier)
+    return is_a_repeat or len(later.offer.history) > len(earlier.offer.history)
 
 
 def _orderings_of_calls(found: Found[Scenario, LoopRun]) -> list[Scenario]:
