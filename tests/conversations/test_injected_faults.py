@@ -375,7 +375,7 @@ def test_a_setting_picks_a_slow_request_only_if_it_is_spelt_whole(text, is_picke
         (lambda: simulate([[Slow(job="main"), "Done."]]), "can't be in a list of parts"),
         (lambda: Slow(job="say"), "Slow takes a job such as"),
         (lambda: Slow(job="main", skip=-1), "Slow takes a number of requests"),
-        (lambda: Slow(skip=1), "Slow takes some text for `on`, or a `job`"),
+        (lambda: Slow(skip=1), "Slow takes some text for `on`, a `job` or `outputs`"),
         (lambda: simulate(pause=-1), "pause is a number of seconds"),
         (lambda: simulate(pause="1h"), "pause is a number of seconds"),
     ],
