@@ -2,8 +2,10 @@
 
 import asyncio
 import contextvars
+import gc
 
 import pytest
+from chats import Chat, failure_of
 
 from callsheet import simulate
 
@@ -65,3 +67,25 @@ def test_an_abandoned_handler_changes_nothing_where_it_is_closed():
         elsewhere = contextvars.Context()
         elsewhere.run(abandoned.close)
     assert dict(elsewhere) == {}
+
+
+class BooksTwice(Chat):
+    def dispatch(self, call):
+        super().dispatch(call)
+        return super().dispatch(call)
+
+
+@pytest.fixture
+def frozen():
+    """As a server does before it forks."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("frozen")
+@pytest.mark.parametrize("handlers", [None, {"book": "chats:book"}], ids=["found", "named"])
+def test_a_handler_that_was_frozen_is_watched(handlers):
+    failure = failure_of(BooksTwice, faults=False, messages=["Book it."], handlers=handlers)
+    assert "repeated-run" in str(failure)

@@ -99,6 +99,8 @@ class Swaps:
 
 
 def all_functions() -> list[FunctionType]:
+    # The collector doesn't list what is frozen. To freeze again would also keep all of today's garbage for ever.
+    gc.unfreeze()
     return [each for each in gc.get_objects() if type(each) is FunctionType]
 
 
