@@ -1,3 +1,4 @@
+import gc
 import textwrap
 from contextlib import suppress
 from dataclasses import replace
@@ -18,6 +19,15 @@ with suppress(ImportError):  # Only openai 3 has it.
 # The public names load on first use, so this loads the whole package before pytester can forget a part of it.
 for public_name in callsheet.__all__:
     getattr(callsheet, public_name)
+
+
+@pytest.fixture(autouse=True)
+def full_collections_between_tests():
+    """Late in a run, one takes most of a second. A test with a short timeout would take that for the code's time."""
+    young, middle, old = gc.get_threshold()
+    gc.set_threshold(young, middle, 10**9)
+    yield
+    gc.set_threshold(young, middle, old)
 
 
 @pytest.fixture(autouse=True)

@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import functools
-import gc
 import re
 import signal
 import sqlite3
@@ -30,9 +29,6 @@ def little_patience(monkeypatch):
     """Each hang would get two seconds more, in case it was only warming up."""
     monkeypatch.setattr(patience, "_LEAST_EXTRA", 0)
     monkeypatch.setattr(patience, "_EXTRA_TIMEOUTS", 0)
-    gc.freeze()  # A full collection outlasts these short timeouts, which would then fire before the hang begins.
-    yield
-    gc.unfreeze()
 
 
 def spin():

@@ -69,6 +69,7 @@ def test_an_output_cant_write_to_the_terminal(project):
 @pytest.mark.slow
 def test_seconds_from_the_command_line_yield_to_the_argument(project):
     project.write("""
+        import time
         from callsheet import fuzz_handler
 
         def shout(text: str) -> str:
@@ -78,7 +79,9 @@ def test_seconds_from_the_command_line_yield_to_the_argument(project):
             assert "seconds ran out" in str(fuzz_handler(shout))
 
         def test_argument():
-            assert "seconds ran out" not in str(fuzz_handler(shout, seconds=2))
+            began = time.monotonic()
+            fuzz_handler(shout, seconds=0.5)
+            assert time.monotonic() - began >= 0.5
     """)
     project.run("--callsheet-seconds=0.000001").assert_outcomes(passed=2)
 

@@ -1,7 +1,6 @@
 """What a fuzzer says of its own work: `Reach`, `must_reach`, `seconds` and `FuzzFailure.others`."""
 
 import inspect
-import time
 
 import pytest
 from hypothesis import strategies as st
@@ -9,6 +8,7 @@ from hypothesis.errors import UnsatisfiedAssumption
 from shop import TEXT, WHOLE, Hidden, directly, each_fuzzer, failure_of, quick_loop, serve, through_the_loop, tool
 
 from callsheet import Call, fuzz_loop, simulate
+from callsheet._fuzz.budget import Budget
 
 pytestmark = pytest.mark.slow
 
@@ -174,16 +174,27 @@ def test_a_search_with_some_examples_turned_down_passes():
     assert directly(echo, invariant=lambda arguments, _: assume(arguments["text"])).runs > 1
 
 
+@pytest.fixture
+def takes_a_second(monkeypatch):
+    """An invariant that moves the search's clock. Nothing else does, so the machine's speed plays no part."""
+    seconds = 0
+
+    def invariant(*_):
+        nonlocal seconds
+        seconds += 1
+        return seconds < 1000
+
+    monkeypatch.setattr(Budget, "_now", staticmethod(lambda: seconds))
+    return invariant
+
+
 @each_fuzzer
-def test_seconds_ends_a_search_that_max_examples_would_not(fuzz):
-    given_up_at = time.monotonic() + 60
-    assert fuzz(echo, seconds=0.5, max_examples=10**9, invariant=lambda *_: time.monotonic() < given_up_at).runs > 1
+def test_seconds_ends_a_search_that_max_examples_would_not(fuzz, takes_a_second):
+    assert fuzz(echo, seconds=150, max_examples=10**9, invariant=takes_a_second).runs == 150
 
 
-def test_seconds_goes_on_where_max_examples_would_stop():
-    began = time.monotonic()
-    directly(echo, seconds=0.5, max_examples=0)
-    assert time.monotonic() - began >= 0.5
+def test_seconds_goes_on_where_max_examples_would_stop(takes_a_second):
+    assert directly(echo, seconds=300, max_examples=0, invariant=takes_a_second).runs == 300
 
 
 @each_fuzzer
