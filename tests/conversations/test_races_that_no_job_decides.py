@@ -2,111 +2,32 @@
 
 import asyncio
 import json
-import queue
 import subprocess
 import sys
-import threading
 import time
-import uuid
 from concurrent.futures import ThreadPoolExecutor
-from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 import pytest
 from chats import TOOLS, Chat, async_client, calls_in, client, failure_of, pasted_test
 from loopback import DEAD_URL
+from polls import (
+    BALLOT,
+    EACH_ORDER,
+    POLLING,
+    InALibrarysPool,
+    InJobs,
+    InTasks,
+    OnAQueue,
+    Poll,
+    WithBallotsThatVary,
+    assert_that_it_fails_however_they_race,
+)
 
 from callsheet import FuzzFailure, Slow, TurnFor, fuzz_loop
+from callsheet._fuzz.loop import orders
 
 pytestmark = pytest.mark.slow
-
-LAGS = [(0, 0.02), (0.02, 0), (0, 0)]
-"""How late each of two requests is sent."""
-EACH_ORDER = "for skip in [0, 1] * 10:"
-BALLOT = {"model": "gpt-5.5", "tools": TOOLS, "input": "Shall we book?"}
-
-
-class Poll:
-    """It asks one question twice, and breaks only if the first answer has a call and the second has none."""
-
-    lags = (0, 0.02)
-    first_worker_is_late = False
-    is_mended = False
-
-    def say(self, text):
-        votes = {}
-        self.collect(votes)
-        return self.count(votes)
-
-    def count(self, votes):
-        if votes[0] and not votes[1] and not self.is_mended:
-            raise LookupError
-        return "Counted."
-
-    def vote(self, number, votes):
-        time.sleep(self.lags[number])
-        votes[number] = calls_in(client.responses.create(**self.ballot()).output)
-
-    def ballot(self):
-        return BALLOT
-
-
-class OnAQueue(Poll):
-    workers = 2
-
-    def work(self, is_late, numbers, votes):
-        time.sleep(0.005 * is_late)
-        while (number := numbers.get()) is not None:
-            self.vote(number, votes)
-
-    def collect(self, votes):
-        numbers = queue.SimpleQueue()
-        for number in (0, 1, None, None):
-            numbers.put(number)
-        are_late = [self.first_worker_is_late, not self.first_worker_is_late][: self.workers]
-        threads = [threading.Thread(target=self.work, args=(is_late, numbers, votes)) for is_late in are_late]
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-
-
-class WithBallotsThatVary(OnAQueue):
-    def ballot(self):
-        return BALLOT | {"input": f"{uuid.uuid4()}: shall we book?"}
-
-
-class InALibrarysPool(Poll):
-    def collect(self, votes):
-        with ThreadPool(2) as pool:
-            pool.starmap(self.vote, [(0, votes), (1, votes)], chunksize=1)
-
-
-class InTasks(Poll):
-    async def work(self, is_late, numbers, votes):
-        await asyncio.sleep(0.005 * is_late)
-        for number in numbers:
-            await asyncio.sleep(self.lags[number])
-            votes[number] = calls_in((await async_client.responses.create(**BALLOT)).output)
-
-    def collect(self, votes):
-        async def gather(numbers):
-            are_late = [self.first_worker_is_late, not self.first_worker_is_late]
-            await asyncio.gather(*(self.work(is_late, numbers, votes) for is_late in are_late))
-
-        asyncio.run(gather(iter((0, 1))))
-
-
-def assert_that_it_fails_however_they_race(failure, chat, error, monkeypatch):
-    for lags in LAGS:
-        for first_worker_is_late in (False, True):
-            monkeypatch.setattr(chat, "lags", lags)
-            monkeypatch.setattr(chat, "first_worker_is_late", first_worker_is_late)
-            with pytest.raises(error):
-                pasted_test(failure, chat=chat)()
-
-
-POLLING = {"faults": False, "messages": ["Hi."], "allow": ["unanswered-call"]}
 
 
 @pytest.mark.parametrize("chat", [OnAQueue, WithBallotsThatVary, InALibrarysPool, InTasks])
@@ -127,17 +48,71 @@ def test_so_they_are_where_one_worker_happened_to_send_both(monkeypatch):
 
 
 def test_a_job_that_was_handed_its_work_is_still_picked_by_its_name():
-    class InJobs(Poll):
-        def collect(self, votes):
-            with ThreadPoolExecutor(2) as pool:
-                pool.map(self.vote, (0, 1), (votes, votes))
-
     failure = failure_of(InJobs, **POLLING)
     assert [turn.job for turn in failure.example] == ["collect#1"]
-    assert "for skip" not in str(failure)
+    assert "for job in ['collect#1', 'collect#2'] * 10:" in str(failure)
+    assert "too many orders" not in str(failure)
 
 
-def test_so_is_a_task_that_ended_before_the_other_asked(monkeypatch):
+class EachTakesOne(OnAQueue):
+    def work(self, is_late, numbers, votes):
+        time.sleep(0.005 * is_late)
+        self.vote(numbers.get(), votes)
+
+
+class AsTheyComplete(InTasks):
+    def collect(self, votes):
+        async def gather():
+            for vote in asyncio.as_completed([self.work(False, [number], votes) for number in (0, 1)]):
+                await vote
+
+        asyncio.run(gather())
+
+
+@pytest.mark.parametrize("chat", [EachTakesOne, AsTheyComplete])
+def test_jobs_that_get_their_work_by_luck_are_tried_in_each_order(chat, monkeypatch):
+    failure = failure_of(chat, **POLLING)
+    assert str(failure).startswith("the app raised LookupError")
+    assert_that_it_fails_however_they_race(failure, chat, LookupError, monkeypatch)
+    monkeypatch.setattr(chat, "is_mended", True)
+    pasted_test(failure, chat=chat)()
+
+
+@pytest.mark.parametrize("ballot", [Poll.ballot, WithBallotsThatVary.ballot], ids=["equal", "varying"])
+def test_so_is_a_slow_request_among_them(ballot, monkeypatch):
+    class CountsOnALateAnswer(EachTakesOne):
+        def count(self, votes):
+            if list(votes) == [0, 1]:
+                raise LookupError
+
+    CountsOnALateAnswer.ballot = ballot
+    failure = failure_of(CountsOnALateAnswer, **POLLING)
+    assert "script = [Slow(job=job)]" in str(failure)
+    assert_that_it_fails_however_they_race(failure, CountsOnALateAnswer, LookupError, monkeypatch)
+
+
+def test_an_order_that_tries_an_effect_is_reported_and_never_run_again():
+    attempts = []
+
+    class Complains(InJobs):
+        def count(self, votes):
+            if votes[1] and not votes[0]:
+                attempts.append(votes)
+                subprocess.run([sys.executable, "-c", "pass"], check=True)
+            return super().count(votes)
+
+    assert "which was refused" in str(failure_of(Complains, **POLLING))
+    assert len(attempts) == 1
+
+
+def test_a_test_that_leaves_orders_out_says_so(monkeypatch):
+    monkeypatch.setattr(InALibrarysPool, "size", 3)
+    monkeypatch.setattr(InALibrarysPool, "lags", (0, 0.02, 0.04))
+    monkeypatch.setattr(orders, "_MOST_ORDERS", 2)
+    assert "too many orders to try them all" in str(failure_of(InALibrarysPool, **POLLING))
+
+
+def test_a_job_is_picked_by_its_name_in_a_task_that_ended_before_the_other_asked(monkeypatch):
     class InOwnTasks(Poll):
         async def vote_async(self, number, votes):
             await asyncio.sleep(self.lags[number])

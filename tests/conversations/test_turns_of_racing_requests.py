@@ -141,8 +141,8 @@ class WithQuestionsThatVary(TwoClerks):
     [
         (TwoClerks, "on="),
         (OnOneWorker, "on="),
-        (WithOneQuestion, "job='say#1'"),
-        (WithQuestionsThatVary, "job='say#1'"),
+        (WithOneQuestion, "job="),
+        (WithQuestionsThatVary, "job="),
     ],
 )
 def test_a_bug_in_one_of_two_racing_loops_is_pasted_with_its_turns(chat, picks_by, monkeypatch):

@@ -1,11 +1,15 @@
 """How long one fuzzer may search: a number of examples, or else a number of seconds."""
 
 import time
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
 
 from hypothesis import settings
 
 from callsheet import _settings
 from callsheet._fuzz.options import checked_max_examples, checked_seconds
+
+T = TypeVar("T")
 
 _USUAL_EXAMPLES = 100
 
@@ -31,3 +35,23 @@ class Budget:
     def has_spent(self, share: float = 1.0) -> bool:
         """Whether this share of the seconds has gone. Without seconds, it never has."""
         return self.seconds is not None and self.elapsed >= share * self.seconds
+
+
+class Deadline:
+    """The end of a step that only makes a report better, such as shrinking."""
+
+    _now = staticmethod(time.monotonic)
+
+    def __init__(self, seconds: float) -> None:
+        self._due = self._now() + seconds
+
+    @property
+    def has_passed(self) -> bool:
+        return self._now() >= self._due
+
+    def cut_short(self, steps: Iterable[T]) -> Iterator[T]:
+        """The first is taken in any case."""
+        for step in steps:
+            yield step
+            if self.has_passed:
+                return

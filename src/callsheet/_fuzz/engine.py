@@ -18,6 +18,9 @@ The engine has three phases:
 Some findings rest on a coincidence, as when one call's argument is also the app's default. The simpler examples are
 then controls: if they show the code doing the same where nothing is wrong, the finding is dropped as a habit.
 
+Where requests race, luck decides which gets which turn, and a needless turn may seem needed. So such a failure is
+pinned, which ties each turn to a request. It is then shrunk again, and pinning the result confirms it.
+
 The search then goes on from where it was, and passes over the bugs that it has found already.
 
 Suppose that a handler crashes whenever `limit` is above 10:
@@ -37,7 +40,6 @@ time. Ours works on the values themselves, whatever their source.
 An example that tried an effect is never shrunk or run again, since the guard is only a seat belt.
 """
 
-import time
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -45,8 +47,21 @@ from typing import Any, Generic
 
 from hypothesis import Phase, settings
 
+from callsheet._fuzz.budget import Deadline
 from callsheet._fuzz.sources import ExampleSource
-from callsheet._fuzz.trials import Bug, BugKind, Example, Found, Record, RunCode, Trial, TryOut, found_in
+from callsheet._fuzz.trials import (
+    Bug,
+    BugKind,
+    Example,
+    Found,
+    Record,
+    RunCode,
+    Trial,
+    TryOut,
+    first_to_show,
+    found_in,
+    has_tried_an_effect,
+)
 
 _MOST_BUGS = 10
 _MOST_SHRINKS = 2000
@@ -54,6 +69,9 @@ _MOST_SHRINKS_OF_A_CAP = 80
 _SHRINK_SECONDS = 20.0
 _LEAST_SHRINK_SECONDS = 2.0
 _LEAST_TIMEOUT = 0.05
+
+Remake = Callable[[Found[Example, Record], TryOut[Example, Record]], Found[Example, Record] | None]
+"""Tries for a better example of a bug. It gives None if there is none."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,19 +92,17 @@ class Plan(Generic[Example, Record]):
     """How many times the timeout an example may take."""
     on_cap: Callable[[Bug], None] = lambda bug: None
     """Told of each bug that was let off, as no short run showed it."""
-    orderings: Callable[[Found[Example, Record]], Sequence[Example]] = lambda found: ()
-    """Where threads or tasks raced in a run, the same example with the race decided in each way."""
-    pinned: Callable[[Found[Example, Record], TryOut[Example, Record]], Found[Example, Record] | None] = (
-        lambda found, try_out: None
-    )
+    decided: Remake[Example, Record] = lambda found, try_out: None
+    """Where threads or tasks raced in a run, the same bug from an example that is slow only where that needs it."""
+    pinned: Remake[Example, Record] = lambda found, try_out: None
     """Where luck gave out an example's parts, the same bug from an example that gives them out as in that run."""
+    tries_of: Callable[[Example, Record], Iterable[Example]] = lambda example, run: [example]
+    """What to try before an example that is left to luck counts as passing. The run is that of one much like it."""
     was_a_habit: Callable[[Found[Example, Record], bool], bool] = lambda found, is_final: False
     """Whether later trials have shown that the code does the same when nothing is wrong. The flag marks the end."""
 
 
 class Engine(Generic[Example, Record]):
-    _now = staticmethod(time.monotonic)  # As in `Budget`, this is out of freezegun's reach.
-
     def __init__(
         self, plan: Plan[Example, Record], run_trial: Callable[[Example, float | None], Trial[Example, Record]]
     ) -> None:
@@ -148,28 +164,37 @@ class Engine(Generic[Example, Record]):
     def _settle(self, found: Found[Example, Record]) -> Found[Example, Record]:
         __tracebackhide__ = True
         must_shrink = found.bug.may_be_a_cap or found.bug.may_be_a_habit or Phase.shrink in self._plan.profile.phases
-        if found.bug.kind is BugKind.EFFECT or not must_shrink:
+        if has_tried_an_effect(found) or not must_shrink:
             return found
         shrunk = self._shrink(found)
         if self._was_a_habit(shrunk) and not self._was_a_habit(found):
             shrunk = self._shrink(found)  # It had slipped from the bug to a habit, which it now knows for one.
-        if shrunk.bug.kind is BugKind.EFFECT or shrunk.bug.may_be_a_cap or self._was_a_habit(shrunk):
+        if has_tried_an_effect(shrunk) or shrunk.bug.may_be_a_cap or self._was_a_habit(shrunk):
             return shrunk
         decided = self._with_its_race_decided(shrunk)
-        if decided.bug.kind is BugKind.EFFECT:
-            return decided
-        try_out = partial(self._trial_of, timeout=self._plan.timeout)
-        return self._plan.pinned(decided, try_out) or self._confirm(found, decided)
+        pinned = self._pinned(decided)
+        if pinned is not None:
+            decided = self._with_its_race_decided(self._shrink(pinned))
+            pinned = self._pinned(decided)
+        return pinned or self._confirm(found, decided)
+
+    def _pinned(self, found: Found[Example, Record]) -> Found[Example, Record] | None:
+        __tracebackhide__ = True
+        if has_tried_an_effect(found):
+            return found
+        return self._plan.pinned(found, partial(self._trial_of, timeout=self._plan.timeout))
 
     def _with_its_race_decided(self, found: Found[Example, Record]) -> Found[Example, Record]:
         """A bug that shows in only some orders was found by luck, and its test must not depend on that."""
         __tracebackhide__ = True
-        orderings = self._plan.orderings(found)
-        outcomes = (self._try(ordering, self._timeout_near(found.bug)) for ordering in orderings)
-        failing = [each for each in outcomes if each and each.bug.is_same_as(found.bug)]
-        if not failing or len(failing) == len(orderings):
+        if has_tried_an_effect(found):
             return found
-        return self._shrink(failing[0])
+        decided = self._plan.decided(found, partial(self._trial_of, timeout=self._timeout_near(found.bug)))
+        if decided is None:
+            return found
+        smaller = self._shrink(decided)
+        # What is left may depend on another race.
+        return smaller if smaller is decided else self._with_its_race_decided(smaller)
 
     def _timeout_near(self, bug: Bug) -> float | None:
         """Each try that shows a timeout lasts until that, so it is shortened."""
@@ -187,25 +212,23 @@ class Engine(Generic[Example, Record]):
             return replace(trial, bug=trial.bug.hides)
         return trial
 
-    def _try(self, example: Example, timeout: float | None) -> Found[Example, Record] | None:
-        __tracebackhide__ = True
-        return found_in(self._trial_of(example, timeout))
-
     def _try_in_full(self, example: Example) -> Found[Example, Record] | None:
         __tracebackhide__ = True
-        return self._try(example, self._plan.timeout)
+        return found_in(self._trial_of(example, self._plan.timeout))
 
     def _shrink(self, found: Found[Example, Record]) -> Found[Example, Record]:
         __tracebackhide__ = True
-        timeout = self._timeout_near(found.bug)
+        if has_tried_an_effect(found):
+            return found
+        try_out = partial(self._trial_of, timeout=self._timeout_near(found.bug))
         seconds = _SHRINK_SECONDS
         if self._plan.timeout is not None and found.bug.kind is BugKind.TIMEOUT:
             seconds = max(self._plan.timeout, _LEAST_SHRINK_SECONDS)  # That is about one full timeout in all.
-        deadline = self._now() + seconds
+        deadline = Deadline(seconds)
 
         tried = {repr(found.example)}
         candidates = iter(self._plan.simpler(found.example, found.bug.is_costly))
-        while len(tried) < _MOST_SHRINKS and self._now() < deadline:
+        while len(tried) < _MOST_SHRINKS and not deadline.has_passed:
             if found.bug.may_be_a_cap and len(tried) > _MOST_SHRINKS_OF_A_CAP:
                 break
             try:
@@ -217,12 +240,13 @@ class Engine(Generic[Example, Record]):
                 continue
             tried.add(spelling)
 
-            smaller = self._try(candidate, timeout)
+            tries = deadline.cut_short(self._plan.tries_of(candidate, found.run))
+            smaller = first_to_show(found.bug, map(try_out, tries))
             if smaller is None:
                 continue
-            if smaller.bug.kind is BugKind.EFFECT:
+            if has_tried_an_effect(smaller):
                 return smaller
-            if smaller.bug.is_same_as(found.bug) and (found.bug.may_be_a_cap or not smaller.bug.may_be_a_cap):
+            if found.bug.may_be_a_cap or not smaller.bug.may_be_a_cap:
                 found = smaller
                 candidates = iter(self._plan.simpler(found.example, found.bug.is_costly))
         return found

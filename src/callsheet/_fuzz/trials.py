@@ -1,6 +1,6 @@
 """The result of trying one example: what ran, and the bug that it showed."""
 
-from collections.abc import Awaitable, Callable, Hashable, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, Generic, TypeVar
@@ -89,6 +89,9 @@ class Trial(Generic[Example, Record]):
     was_discarded: bool = False
     """Whether the user's code turned the example down with `assume`."""
 
+    def shows(self, bug: Bug) -> bool:
+        return self.bug is not None and self.bug.is_same_as(bug)
+
 
 TryOut = Callable[[Example], Trial[Example, Record]]
 """Tries one more example."""
@@ -111,6 +114,19 @@ def found_in(trial: Trial[Example, Record]) -> Found[Example, Record] | None:
     if trial.bug is None:
         return None
     return Found(trial.example, trial.run, trial.bug)
+
+
+def first_to_show(bug: Bug, trials: Iterable[Trial[Example, Record]]) -> Found[Example, Record] | None:
+    """It also stops at one that tries an effect, since nothing like that may be run again."""
+    __tracebackhide__ = True
+    for trial in trials:
+        if trial.shows(bug) or has_tried_an_effect(trial):
+            return found_in(trial)
+    return None
+
+
+def has_tried_an_effect(outcome: Trial[Example, Record] | Found[Example, Record]) -> bool:
+    return outcome.bug is not None and outcome.bug.kind is BugKind.EFFECT
 
 
 def is_discarded(outcome: Outcome) -> bool:

@@ -226,15 +226,18 @@ class Picker:
         return f"{type(self).__name__}({spelling_of(self)})"
 
 
-def spelling_of(picker: Picker, *, skip: str | None = None) -> str:
-    """`skip` is source that takes the place of the picker's own."""
-    texts = {"on": picker.on, "unless": list(picker.unless), "job": picker.job}
-    arguments = [f"{name}={value!r}" for name, value in texts.items() if value]
-    if picker.outputs is not None:
-        arguments.append(f"outputs={picker.outputs}")
-    if skip or picker.skip:
-        arguments.append(f"skip={skip or picker.skip}")
-    return ", ".join(arguments)
+def spelling_of(picker: Picker, variables: Mapping[str, str] | None = None) -> str:
+    """`variables` has the name of one for each argument that is not to be spelt out."""
+    arguments = {
+        "on": picker.on,
+        "unless": list(picker.unless) or None,
+        "job": picker.job,
+        "outputs": picker.outputs,
+        "skip": picker.skip or None,
+    }
+    sources = {name: repr(value) for name, value in arguments.items() if value is not None}
+    sources.update(variables or {})
+    return ", ".join(f"{name}={source}" for name, source in sources.items())
 
 
 def is_picking(picker: Picker) -> bool:

@@ -82,7 +82,11 @@ def cues_of(script: object) -> list[Cue]:
 
 def script_of(moves: Iterable[Cue]) -> Script:
     """Moves as a user would write them."""
-    return [as_written(move) if isinstance(move, tuple) else move for move in moves]
+    return [move if isinstance(move, TurnFor) else turn_of(move) for move in moves]
+
+
+def turn_of(move: Move) -> ScriptTurn:
+    return as_written(move) if isinstance(move, tuple) else move
 
 
 def parts_of(move: Move) -> Parts:

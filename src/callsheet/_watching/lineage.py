@@ -65,6 +65,12 @@ def current_job() -> str:
     return inherited().job
 
 
+def starter_in(job: str) -> str:
+    """The name of the function that started it. The main job has none."""
+    starter, _, _ = job.rpartition("#")
+    return starter
+
+
 def count_as_main() -> None:
     """For a task in which we run the app. A fuzzer and a pasted test start it from different functions."""
     _of_task.set(_of_task.get()._replace(job=MAIN_JOB))

@@ -12,7 +12,7 @@ from types import CodeType
 from callsheet._simulator.declarations import Declarations
 from callsheet._simulator.director import Step
 from callsheet._tracebacks import caller, module_of
-from callsheet._watching.lineage import MAIN_JOB, inherited, next_moment
+from callsheet._watching.lineage import MAIN_JOB, inherited, next_moment, starter_in
 from callsheet._watching.sites import frames_of_the_job
 
 _JUMPS = frozenset(dis.hasjrel)
@@ -40,7 +40,7 @@ class Jobs:
             self._in_tool_loops.add(step.offer.declarations)
 
     def is_bound_to_its_job(self, step: Step) -> bool:
-        """Whether the same job is sure to send its request next time."""
+        """Whether each job will send as many requests next time, so that one can be picked by its job."""
         return step.job is not None and not self.may_be_from_a_worker(step)
 
     def may_be_from_a_worker(self, step: Step) -> bool:
@@ -50,7 +50,7 @@ class Jobs:
         return loops > tool_loops
 
     def _note_overlap(self, job: str, started: int | None) -> None:
-        starter, _, _ = job.rpartition("#")
+        starter = starter_in(job)
         other, moment = self._latest.get(starter, (job, 0))
         if other != job and started is not None and started < moment:
             self.were_started_together = True

@@ -34,14 +34,24 @@ def picker_by_text(own: Offer, rivals: list[Offer], redact: Callable[[str], str]
 def picker_by_job(step: Step, run: LoopRun) -> Picker | None:
     if not run.jobs.is_bound_to_its_job(step):
         return None
-    return Picker(job=step.job, skip=sum(each.job == step.job for each in steps_before(step, run)))
+    return skipping_to(step, Picker(job=step.job), run)
 
 
 def picker_by_arrival(step: Step, run: LoopRun, *, by_text_too: bool = True) -> Picker:
     """It picks a place among the requests that have got as far. Luck decides which of them comes there."""
     excerpts = _excerpts_of(step.offer, [], run.block.log.redactor.text)
     twins = Picker(on=next(excerpts, None) if by_text_too else None, outputs=step.offer.output_count)
-    return replace(twins, skip=sum(fits(twins, each.offer, each.job) for each in steps_before(step, run)))
+    return skipping_to(step, twins, run)
+
+
+def picker_without_text(step: Step, run: LoopRun) -> Picker:
+    """For an app whose texts vary from run to run."""
+    return picker_by_job(step, run) or picker_by_arrival(step, run, by_text_too=False)
+
+
+def skipping_to(step: Step, picker: Picker, run: LoopRun) -> Picker:
+    """The picker, which now passes over each earlier request that it fits."""
+    return replace(picker, skip=sum(fits(picker, each.offer, each.job) for each in steps_before(step, run)))
 
 
 def are_equal(one: Step, other: Step) -> bool:

@@ -1,55 +1,68 @@
 """Keeps each turn of a failure for the request that took it, where another that raced with it could have.
 
 A request is picked by its text, or else by its job. Where neither can, as for equal requests from another process, only
-its arrival is left. Luck decides that, so the test then tries each order.
+its arrival is left. Luck decides that, and may decide which job does what, so the test then tries each order.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 
-from callsheet._fuzz.loop.arrivals import TRIES, in_order, orders_of, picks_by_arrival
+from callsheet._fuzz.budget import Deadline
+from callsheet._fuzz.loop.orders import TRIES, can_move, orders_of, picks_by_arrival
 from callsheet._fuzz.loop.pickers import (
     are_equal,
     are_in_one_loop,
     picker_by_arrival,
     picker_by_job,
     picker_by_text,
-    steps_before,
+    picker_without_text,
+    skipping_to,
 )
 from callsheet._fuzz.loop.races import may_have_raced
 from callsheet._fuzz.loop.regression import differs_from_the_default
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
-from callsheet._fuzz.trials import BugKind, Found, Trial, TryOut, found_in
+from callsheet._fuzz.trials import Found, Trial, TryOut, first_to_show, found_in, has_tried_an_effect
 from callsheet._simulator.director import Step
-from callsheet._simulator.parts import Picker, Slow, as_written
-from callsheet._simulator.picking import fits
-from callsheet._simulator.script import TurnFor, calls_in, is_endless, picks_its_request
+from callsheet._simulator.parts import Picker, Slow
+from callsheet._simulator.script import TurnFor, calls_in, is_endless, picks_its_request, turn_of
 
+_Found = Found[Scenario, LoopRun]
+_Trial = Trial[Scenario, LoopRun]
 _TryOut = TryOut[Scenario, LoopRun]
 
+_SECONDS_TO_SPARE_A_LOOP = 5.0
 
-def pinned(found: Found[Scenario, LoopRun], try_out: _TryOut) -> Found[Scenario, LoopRun] | None:
-    """The same bug, shown again by a script that leaves nothing to luck. None if there was no race to pin."""
+
+def pinned(found: _Found, try_out: _TryOut) -> _Found | None:
+    """The same bug, shown again by a script whose entries pick their requests. None if there was no race to pin."""
     __tracebackhide__ = True
     run = found.run
-    if not may_have_raced(run):
-        return None
-    has_a_slow_twin = any(step.picked_by and picks_by_arrival(step.picked_by) for step in run.steps)
-    if not has_a_slow_twin and not any(_races_in(run)):
+    if not found.example.is_left_to_luck and not _has_a_race_to_pin(run):
         return None
 
     # A text outlasts more changes to the app than a job does, but it may vary from run to run.
-    for picker_of in (_by_text_if_possible, _by_anything_but_text):
-        pickers = _pickers_of(run, partial(picker_of, run=run))
-        again = _in_any_order(found, pickers, try_out)
-        if again is None:
-            continue
-        # Equal requests that can't change places are no twins. The later one is a retry.
-        is_needed = bool(again.example.orders) or not all(are_equal(*pair) for pair in _races_in(run))
-        return again if is_needed or not any(map(picks_by_arrival, pickers)) else None
+    for picker_of in (_by_text_if_possible, picker_without_text):
+        again = _in_any_order(found, _pickers_of(run, partial(picker_of, run=run)), try_out)
+        if again is not None:
+            return None if _pins_only_a_retry(again, run) else again
     return None
+
+
+def _has_a_race_to_pin(run: LoopRun) -> bool:
+    if not may_have_raced(run):
+        return False
+    slow_parts = [step.picked_by for step in run.steps if step.picked_by]
+    return any(_races_in(run)) or len(orders_of(slow_parts, run)) > 1
+
+
+def _pins_only_a_retry(found: _Found, run: LoopRun) -> bool:
+    """Equal requests that can't change places are no twins. The later one is a retry."""
+    if found.example.is_left_to_luck or has_tried_an_effect(found):
+        return False
+    return any(map(picks_by_arrival, found.example.pickers)) and all(are_equal(*race) for race in _races_in(run))
 
 
 def _races_in(run: LoopRun) -> Iterator[tuple[Step, Step]]:
@@ -77,9 +90,8 @@ def _pickers_of(run: LoopRun, picker_of: Callable[[Step], Picker]) -> list[Slow 
     is_repeating = False
     for step in run.steps:
         if differs_from_the_default(step, run.director) and not (is_repeating and is_endless(step.move)):
-            move = step.as_written
-            pickers.append(TurnFor(**vars(picker_of(step)), turn=as_written(move) if isinstance(move, tuple) else move))
-            is_repeating |= is_endless(move)
+            pickers.append(TurnFor(**vars(picker_of(step)), turn=turn_of(step.as_written)))
+            is_repeating |= is_endless(step.move)
     return pickers
 
 
@@ -88,50 +100,52 @@ def _by_text_if_possible(step: Step, run: LoopRun) -> Picker:
     picker = picker_by_text(step.offer, rivals, run.block.log.redactor.text)
     if picker is None:
         return picker_by_job(step, run) or picker_by_arrival(step, run)
-    return replace(picker, skip=sum(fits(picker, each.offer, each.job) for each in steps_before(step, run)))
+    return skipping_to(step, picker, run)
 
 
-def _by_anything_but_text(step: Step, run: LoopRun) -> Picker:
-    return picker_by_job(step, run) or picker_by_arrival(step, run, by_text_too=False)
-
-
-def _in_any_order(
-    found: Found[Scenario, LoopRun], pickers: list[Slow | TurnFor], try_out: _TryOut
-) -> Found[Scenario, LoopRun] | None:
-    """Tries the orders of arrival as the test will. It keeps those in which each entry finds its request."""
+def _in_any_order(found: _Found, pickers: list[Slow | TurnFor], try_out: _TryOut) -> _Found | None:
+    """Tries the orders as the test will. It keeps those in which each entry finds its request."""
     __tracebackhide__ = True
-    scenarios = [_scenario_of(found, in_order(pickers, order)) for order in orders_of(pickers, found.run)]
-    trials = [trial for trial in map(try_out, scenarios) if _shows(trial, found) or _may_be_played(trial)]
+    trials = []
+    for order in orders_of(pickers, found.run):
+        trial = try_out(_scenario_of(found, order))
+        if has_tried_an_effect(trial):
+            return found_in(trial)
+        if trial.shows(found.bug) or _may_be_played(trial):
+            trials.append(trial)
     playable = [trial.example for trial in trials]
-    is_left_to_luck = len(playable) > 1
+    if len(playable) < 2:
+        return first_to_show(found.bug, trials)
 
-    failing = next((trial for trial in trials if _shows(trial, found)), None)
-    if failing is None and is_left_to_luck:
-        failing = next((trial for trial in map(try_out, playable * TRIES) if _shows(trial, found)), None)
-    again = None if failing is None else found_in(failing)
-    if again is None or not is_left_to_luck:
+    again = first_to_show(found.bug, chain(trials, map(try_out, playable * TRIES)))
+    if again is None or has_tried_an_effect(again):
         return again
-    orders = tuple(tuple(picker.skip for picker in scenario.pickers) for scenario in playable)
-    return replace(again, example=replace(again.example, orders=orders))
+    scenario = replace(again.example, is_left_to_luck=True)
+    is_shrunk = found.example.is_left_to_luck
+    if is_shrunk and _all_show(chain(trials, map(try_out, playable * TRIES)), found):
+        return replace(again, example=scenario)
+    others = [each for each in playable if each is not again.example]
+    orders = tuple(tuple(each.pickers) for each in [scenario, *others])
+    return replace(again, example=replace(scenario, orders=orders))
 
 
-def _scenario_of(found: Found[Scenario, LoopRun], pickers: list[Slow | TurnFor]) -> Scenario:
+def _all_show(trials: Iterable[_Trial], found: _Found) -> bool:
+    """If so, the order plays no part, and the test needs no loop. That is worth only a short wait."""
+    __tracebackhide__ = True
+    if found.bug.took_long:
+        return False
+    deadline = Deadline(_SECONDS_TO_SPARE_A_LOOP)
+    return all(trial.shows(found.bug) and not deadline.has_passed for trial in trials)
+
+
+def _scenario_of(found: _Found, pickers: Sequence[Picker]) -> Scenario:
     messages = tuple(message.text for message in found.run.backstage.messages if message.text is not None)
-    return replace(
-        found.example,
-        moves=tuple((picker,) for picker in pickers if isinstance(picker, Slow)),
-        turns_for=tuple(picker for picker in pickers if isinstance(picker, TurnFor)),
-        messages=messages or None,
-    )
+    scenario = found.example.with_pickers(pickers)
+    return replace(scenario, messages=messages or None, decides_a_race=scenario.has_a_slow_part, is_left_to_luck=False)
 
 
-def _may_be_played(trial: Trial[Scenario, LoopRun]) -> bool:
-    """Whether each entry that goes by arrival found a request. The app may end before the others find theirs."""
-    if trial.bug is not None and trial.bug.kind is BugKind.EFFECT:
-        return False  # The test has no guard.
-    waiting = filter(None, map(picks_its_request, trial.run.director.unplayed))
-    return not any(map(picks_by_arrival, waiting))
-
-
-def _shows(trial: Trial[Scenario, LoopRun], found: Found[Scenario, LoopRun]) -> bool:
-    return trial.bug is not None and trial.bug.is_same_as(found.bug)
+def _may_be_played(trial: _Trial) -> bool:
+    """Whether each entry that can move found a request. The app may end before the others find theirs."""
+    director = trial.run.director
+    waiting = filter(None, map(picks_its_request, director.unplayed))
+    return director.heard and not any(map(can_move, waiting))

@@ -1,9 +1,9 @@
 """The test that makes a loop's bug happen again, with `simulate`."""
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from callsheet._fuzz.loop.arrivals import TRIES
+from callsheet._fuzz.loop.orders import TRIES, has_too_many_orders
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import FuzzedLoop, LoopRun
 from callsheet._fuzz.snippets import awaiting, call_of, expression_for
@@ -15,8 +15,11 @@ from callsheet._simulator.director import Step
 from callsheet._simulator.failures import Disconnect, Failed
 from callsheet._simulator.fuzz_director import FuzzDirector
 from callsheet._simulator.links import FromOutput, has_links
-from callsheet._simulator.parts import Call, Slow, Truncated, spelling_of
+from callsheet._simulator.parts import Call, Picker, Slow, Truncated, spelling_of
 from callsheet._simulator.script import Move, Script, TurnFor, calls_in, is_endless, parts_of, script_of
+
+_Values = tuple[object, ...]
+"""What one argument is in each order."""
 
 _WIDEST_SCRIPT = 90
 """A script that is wider gets a line for each turn."""
@@ -80,7 +83,7 @@ def regression_test(
     if needs_a_coroutine:
         body = ["async def converse():", *_indented(body), "asyncio.run(converse())"]
     if found.example.orders:
-        body = _in_each_order(found.example.orders, script, body)
+        body = _in_each_order(found, body)
     else:
         body = _assignment_of(list(map(_source_of, script))) + body
 
@@ -149,18 +152,36 @@ def _arguments_of_simulate(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun]) 
     return ", ".join(arguments)
 
 
-def _in_each_order(orders: Sequence[tuple[int, ...]], script: Script, body: list[str]) -> list[str]:
-    """Each entry of the script picks its request, and each order has a `skip` for every entry."""
-    skips_by_entry = list(zip(*orders, strict=True))
-    varying = [skips for skips in dict.fromkeys(skips_by_entry) if len(set(skips)) > 1]
-    names = {skips: "skip" if len(varying) == 1 else f"skip_{number}" for number, skips in enumerate(varying, 1)}
-    values = list(varying[0]) if len(varying) == 1 else list(zip(*varying, strict=True))
-    turns = [_source_of(turn, skip=names.get(skips)) for turn, skips in zip(script, skips_by_entry, strict=True)]
-    return [
-        "# Equal requests race, and luck decides which comes first. So this tries each, again and again.",
-        f"for {', '.join(names.values())} in {values} * {TRIES}:",
-        *_indented(_assignment_of(turns) + body),
+def _in_each_order(found: Found[Scenario, LoopRun], body: list[str]) -> list[str]:
+    """A variable stands for each `job` or `skip` that differs between the orders."""
+    scenario = found.example
+    columns = [_varying_arguments(entry) for entry in zip(*scenario.orders, strict=True)]
+    names = _names_of_variables(columns)
+    turns = [
+        _source_of(picker, {argument: names[argument, values] for argument, values in varying.items()})
+        for picker, varying in zip(scenario.pickers, columns, strict=True)
     ]
+    rows = list(zip(*(values for _, values in names), strict=True))
+    values = rows if len(names) > 1 else [value for (value,) in rows]
+
+    lines = ["# Requests race, and luck may decide which is which. So this tries each order, again and again."]
+    if has_too_many_orders(scenario.pickers, found.run):
+        lines.append("# There are too many orders to try them all, so it may pass by luck.")
+    lines.append(f"for {', '.join(names.values())} in {values} * {TRIES}:")
+    return lines + _indented(_assignment_of(turns) + body)
+
+
+def _varying_arguments(entry: Sequence[Picker]) -> dict[str, _Values]:
+    """`entry` is one entry of the script, as each order has it."""
+    arguments = {"job": tuple(picker.job for picker in entry), "skip": tuple(picker.skip for picker in entry)}
+    return {argument: values for argument, values in arguments.items() if len(set(values)) > 1}
+
+
+def _names_of_variables(columns: list[dict[str, _Values]]) -> dict[tuple[str, _Values], str]:
+    variables = list(dict.fromkeys(variable for varying in columns for variable in varying.items()))
+    if len(variables) == 1:
+        return {(argument, values): argument for argument, values in variables}
+    return {(argument, values): f"{argument}_{number}" for number, (argument, values) in enumerate(variables, 1)}
 
 
 def _assignment_of(turns: list[str]) -> list[str]:
@@ -170,13 +191,13 @@ def _assignment_of(turns: list[str]) -> list[str]:
     return ["script = [", *(f"    {turn}," for turn in turns), "]"]
 
 
-def _source_of(turn: object, *, skip: str | None = None) -> str:
+def _source_of(turn: object, variables: Mapping[str, str] | None = None) -> str:
     if isinstance(turn, list):
         return f"[{', '.join(map(_source_of, turn))}]"
     if isinstance(turn, TurnFor):
-        return f"TurnFor({spelling_of(turn, skip=skip)}, turn={_source_of(turn.turn)})"
+        return f"TurnFor({spelling_of(turn, variables)}, turn={_source_of(turn.turn)})"
     if isinstance(turn, Slow):
-        return f"Slow({spelling_of(turn, skip=skip)})"
+        return f"Slow({spelling_of(turn, variables)})"
     if isinstance(turn, Call):
         # `literal` is `repr` with long repetitions shortened.
         return repr(turn).replace(repr(turn.arguments), literal(turn.arguments), 1)

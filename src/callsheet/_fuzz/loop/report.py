@@ -31,7 +31,8 @@ def failure(fuzzed: FuzzedLoop, found: Found[Scenario, LoopRun], *, in_async_tes
 
     lines = []
     # A script may have passed before its handlers were watched.
-    if not found.repeats or (fuzzed.has_passed(found.example) and not bug.may_be_a_habit):
+    may_have_passed = bug.may_be_a_habit or found.example.is_left_to_luck
+    if not found.repeats or (fuzzed.has_passed(found.example) and not may_have_passed):
         lines += _STATE_LEAKS
     headline, *details = _what_happened(bug, run)
     lines += [headline, *_causes(run), *details]

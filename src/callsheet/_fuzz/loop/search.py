@@ -11,9 +11,10 @@ from callsheet._fuzz.drivers import asearch, search
 from callsheet._fuzz.engine import Plan
 from callsheet._fuzz.failures import with_others
 from callsheet._fuzz.loop import report
+from callsheet._fuzz.loop.deciding import decided, keeps_its_race_decided
 from callsheet._fuzz.loop.excuses import Excuses
+from callsheet._fuzz.loop.orders import tries_of
 from callsheet._fuzz.loop.pinning import pinned
-from callsheet._fuzz.loop.races import keeps_its_race_decided, orderings_of
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.shrinking import simpler_scenarios
 from callsheet._fuzz.loop.sources import ChosenScenarios, drawn_scenarios
@@ -92,8 +93,9 @@ class LoopSearch:
             sources=[self._chosen(), Drawn(self._drawn(), survey.profile, survey.budget)],
             run_trial=run_trial,
             simpler=lambda scenario, cautious: filter(keeps_its_race_decided, self._simpler(scenario, cautious)),
-            orderings=orderings_of,
+            decided=decided,
             pinned=pinned,
+            tries_of=tries_of,
             stops_at_a_bug=self._fuzzed.discovery.is_served,
             timeouts_for=_timeouts_for,
             profile=survey.profile,

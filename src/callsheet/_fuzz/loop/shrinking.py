@@ -52,8 +52,12 @@ def simpler_scenarios(
             return answers
         return TEXTS[:1] if part in TEXTS[1:] else ()
 
-    for simpler in _simpler_scripts(list(scenario.moves), simpler_parts):
-        yield replace(scenario, moves=tuple(simpler))
+    # Boldest first: fewer turns, then fewer parts, then simpler parts.
+    for fewer in _fewer_turns(list(scenario.moves)):
+        yield replace(scenario, moves=tuple(fewer))
+    for index in range(len(scenario.turns_for)):
+        yield replace(scenario, turns_for=scenario.turns_for[:index] + scenario.turns_for[index + 1 :])
+    yield from map(scenario.with_all_moves, _with_simpler_turns(scenario.all_moves, simpler_parts))
 
 
 def _with_a_milder_fault(call: Call) -> Iterator[Call]:
@@ -77,9 +81,7 @@ def _simpler_with_links(call: Call, discovery: Discovery, lasting_values: Lastin
                 yield replace(call, arguments=changed(arguments, (name,), simplest.get(name, OMITTED)))
 
 
-def _simpler_scripts(moves: list[Move], simpler_parts: _SimplerParts) -> Iterator[list[Move]]:
-    """Boldest first: fewer turns, then fewer parts, then simpler parts."""
-    yield from _fewer_turns(moves)
+def _with_simpler_turns(moves: list[Move], simpler_parts: _SimplerParts) -> Iterator[list[Move]]:
     yield from _with_one_turn_changed(moves, _fewer_parts)
     yield from _with_one_turn_changed(moves, lambda parts: _with_one_part_changed(parts, simpler_parts))
 

@@ -1,0 +1,74 @@
+"""Luck leaves nothing needless in the script of a race, and takes nothing out that the bug needs."""
+
+import random
+
+import pytest
+from chats import failure_of
+from polls import POLLING, InALibrarysPool, InJobs, assert_that_it_fails_however_they_race
+
+from callsheet import Call, Slow, TurnFor
+from callsheet._fuzz.budget import Deadline
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(autouse=True)
+def no_deadlines(monkeypatch):
+    """A busy machine would settle for a longer script."""
+    monkeypatch.setattr(Deadline, "_now", staticmethod(lambda: 0))
+
+
+def fickle(chat, is_wrong, first_lags):
+    """Its requests keep their order until the bug has shown. From then on, they come in any."""
+    shuffler = random.Random(0)
+
+    class Fickle(chat):
+        size = len(first_lags)
+        lags = first_lags
+        is_fickle = False
+
+        def say(self, text):
+            if self.is_fickle:
+                self.lags = shuffler.sample(first_lags, self.size)
+            return super().say(text)
+
+        def count(self, votes):
+            if is_wrong(votes):
+                Fickle.is_fickle = True
+                raise LookupError
+
+    return Fickle
+
+
+def test_a_slow_part_goes_if_only_luck_made_it_seem_needed():
+    chat = fickle(InALibrarysPool, lambda votes: votes[0] and not votes[1] and not votes[2], (0, 0.01, 0.02))
+    failure = failure_of(chat, **POLLING)
+    assert str(failure).startswith("the app raised LookupError")
+    assert [type(entry) for entry in failure.example] == [TurnFor]
+    assert failure.example[0].turn.arguments == {"seat": ""}
+
+
+def test_a_slow_part_stays_if_only_luck_makes_it_seem_needless(monkeypatch):
+    chat = fickle(InALibrarysPool, lambda votes: votes[0] and not votes[1] and list(votes) == [0, 1], (0, 0.01))
+    failure = failure_of(chat, **POLLING)
+    assert [type(entry) for entry in failure.example] == [Slow, TurnFor]
+    assert_that_it_fails_however_they_race(failure, chat, LookupError, monkeypatch)
+
+
+def test_a_turn_goes_that_only_kept_an_earlier_request_busy():
+    class AsksLast(InJobs):
+        def count(self, votes):
+            if votes[1]:
+                raise LookupError
+
+    [entry] = failure_of(AsksLast, **POLLING | {"max_examples": 100}).example
+    assert (entry.job, type(entry.turn)) == ("collect#2", Call)
+
+
+def test_a_bug_that_every_order_shows_needs_no_loop():
+    class WantsAgreement(InJobs):
+        def count(self, votes):
+            if bool(votes[0]) != bool(votes[1]):
+                raise LookupError
+
+    assert " * 10:" not in str(failure_of(WantsAgreement, **POLLING))
