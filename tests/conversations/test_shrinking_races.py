@@ -4,10 +4,15 @@ import random
 
 import pytest
 from chats import failure_of
+from hypothesis import strategies as st
 from polls import POLLING, InALibrarysPool, InJobs, assert_that_it_fails_however_they_race
 
 from callsheet import Call, Slow, TurnFor
 from callsheet._fuzz.budget import Deadline
+from callsheet._fuzz.conversation.search import ConversationSearch
+from callsheet._fuzz.loop import search
+from callsheet._fuzz.loop.pinning import pinned
+from callsheet._fuzz.loop.scenario import Scenario
 
 pytestmark = pytest.mark.slow
 
@@ -72,3 +77,28 @@ def test_a_bug_that_every_order_shows_needs_no_loop():
                 raise LookupError
 
     assert " * 10:" not in str(failure_of(WantsAgreement, **POLLING))
+
+
+@pytest.mark.parametrize("poll", [InJobs, InALibrarysPool])
+def test_a_message_goes_that_the_bug_only_happened_to_follow(poll, monkeypatch):
+    class Unlucky(poll):
+        """Until its script is pinned, the bug shows only after a poll with no calls."""
+
+        was_quiet = False
+        is_pinned = False
+
+        def count(self, votes):
+            self.is_mended = not (self.was_quiet or self.is_pinned)
+            self.was_quiet = not any(votes.values())
+            return super().count(votes)
+
+    def pin_and_tell(found, try_out):
+        Unlucky.is_pinned = True
+        return pinned(found, try_out)
+
+    late_call = Scenario.of_script([("Done.",), ("Done.",), (Call("book", {"seat": ""}),)])
+    monkeypatch.setattr(ConversationSearch, "_drawn", lambda self: st.just(late_call))
+    monkeypatch.setattr(search, "pinned", pin_and_tell)
+    failure = failure_of(Unlucky, **POLLING | {"messages": ["Hi.", "Hello?"], "max_examples": 1})
+    assert str(failure).count("run.say(") == 1
+    assert_that_it_fails_however_they_race(failure, Unlucky, LookupError, monkeypatch)

@@ -71,6 +71,12 @@ def starter_in(job: str) -> str:
     return starter
 
 
+def job_before(job: str, *, by: int) -> str:
+    """The one that its starter started so many jobs earlier, or else its first."""
+    starter, _, number = job.rpartition("#")
+    return f"{starter}#{max(int(number) - by, 1)}" if starter else job
+
+
 def count_as_main() -> None:
     """For a task in which we run the app. A fuzzer and a pasted test start it from different functions."""
     _of_task.set(_of_task.get()._replace(job=MAIN_JOB))

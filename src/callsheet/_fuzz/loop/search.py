@@ -15,6 +15,7 @@ from callsheet._fuzz.loop.deciding import decided, keeps_its_race_decided
 from callsheet._fuzz.loop.excuses import Excuses
 from callsheet._fuzz.loop.orders import tries_of
 from callsheet._fuzz.loop.pinning import pinned
+from callsheet._fuzz.loop.renumbering import renumbered
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.shrinking import simpler_scenarios
 from callsheet._fuzz.loop.sources import ChosenScenarios, drawn_scenarios
@@ -95,7 +96,7 @@ class LoopSearch:
             simpler=lambda scenario, cautious: filter(keeps_its_race_decided, self._simpler(scenario, cautious)),
             decided=decided,
             pinned=pinned,
-            tries_of=tries_of,
+            tries_of=lambda scenario, run: tries_of(renumbered(scenario, run), run),
             stops_at_a_bug=self._fuzzed.discovery.is_served,
             timeouts_for=_timeouts_for,
             profile=survey.profile,
