@@ -173,10 +173,12 @@ class Engine(Generic[Example, Record]):
             return shrunk
         decided = self._with_its_race_decided(shrunk)
         pinned = self._pinned(decided)
-        if pinned is not None:
-            decided = self._with_its_race_decided(self._shrink(pinned))
-            pinned = self._pinned(decided)
-        return pinned or self._confirm(found, decided)
+        if pinned is None:
+            return self._confirm(found, decided)
+        smallest = self._with_its_race_decided(self._shrink(pinned))
+        if self._was_a_habit(smallest):
+            return pinned
+        return self._pinned(smallest) or self._confirm(pinned, smallest)
 
     def _pinned(self, found: Found[Example, Record]) -> Found[Example, Record] | None:
         __tracebackhide__ = True

@@ -121,8 +121,8 @@ def _in_any_order(found: _Found, pickers: list[Slow | TurnFor], try_out: _TryOut
     if again is None or has_tried_an_effect(again):
         return again
     scenario = replace(again.example, is_left_to_luck=True)
-    is_shrunk = found.example.is_left_to_luck
-    if is_shrunk and _all_show(chain(trials, map(try_out, playable * TRIES)), found):
+    is_final = found.example.is_left_to_luck  # A failure that is pinned for the first time is yet to be shrunk.
+    if is_final and _all_show(chain(trials, map(try_out, playable * TRIES)), found):
         return replace(again, example=scenario)
     others = [each for each in playable if each is not again.example]
     orders = tuple(tuple(each.pickers) for each in [scenario, *others])
