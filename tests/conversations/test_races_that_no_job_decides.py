@@ -101,7 +101,9 @@ def test_an_order_that_tries_an_effect_is_reported_and_never_run_again():
                 subprocess.run([sys.executable, "-c", "pass"], check=True)
             return super().count(votes)
 
-    assert "which was refused" in str(failure_of(Complains, **POLLING))
+    failure = failure_of(Complains, **POLLING)
+    assert "which was refused" in str(failure)
+    assert "Call(" in repr(failure.example), "the script is not that of the run which tried it"
     assert len(attempts) == 1
 
 
