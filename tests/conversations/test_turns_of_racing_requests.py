@@ -1,6 +1,7 @@
 """A turn can be kept for one request, and a pasted test does that where requests raced for it."""
 
 import functools
+import itertools
 import threading
 import time
 import uuid
@@ -191,3 +192,28 @@ def test_a_thread_that_a_pools_job_starts_is_a_job_too():
     with simulate([TurnFor(job="ask_aside#2", turn="Paris."), "Lima."]), ThreadPoolExecutor(1) as pool:
         pool.submit(ask_aside, "Peru?", "France?").result()
     assert replies == ["Lima.", "Paris."]
+
+
+@pytest.mark.parametrize("first_run", range(3))
+def test_a_rival_that_is_mostly_cancelled_by_the_crash_is_still_a_rival(first_run):
+    runs = itertools.count(first_run)
+
+    class Cancels(WithOneQuestion):
+        lags = (0, 0.03)
+        always_asks = False
+        has_crashed = False
+
+        def consult(self, clerk, question, lag):
+            time.sleep(lag)
+            if self.has_crashed and not self.always_asks and next(runs) % 3:
+                return None
+            try:
+                return clerk().say(question)
+            except LookupError:
+                self.has_crashed = True
+                raise
+
+    failure = failure_of(Cancels, faults=False, messages=["Hi."])
+    Cancels.always_asks, Cancels.lags = True, (0.03, 0)
+    with pytest.raises(LookupError):
+        pasted_test(failure, chat=Cancels)()

@@ -92,6 +92,8 @@ class Plan(Generic[Example, Record]):
     """How many times the timeout an example may take."""
     on_cap: Callable[[Bug], None] = lambda bug: None
     """Told of each bug that was let off, as no short run showed it."""
+    fullest: Remake[Example, Record] = lambda found, try_out: None
+    """The same example, from a run that shows more of its race."""
     decided: Remake[Example, Record] = lambda found, try_out: None
     """Where threads or tasks raced in a run, the same bug from an example that is slow only where that needs it."""
     pinned: Remake[Example, Record] = lambda found, try_out: None
@@ -180,8 +182,15 @@ class Engine(Generic[Example, Record]):
             return pinned
         return self._pinned(smallest) or self._confirm(pinned, smallest)
 
+    def _fullest(self, found: Found[Example, Record]) -> Found[Example, Record]:
+        __tracebackhide__ = True
+        if has_tried_an_effect(found):
+            return found
+        return self._plan.fullest(found, partial(self._trial_of, timeout=self._plan.timeout)) or found
+
     def _pinned(self, found: Found[Example, Record]) -> Found[Example, Record] | None:
         __tracebackhide__ = True
+        found = self._fullest(found)
         if has_tried_an_effect(found):
             return found
         return self._plan.pinned(found, partial(self._trial_of, timeout=self._plan.timeout))
@@ -189,6 +198,7 @@ class Engine(Generic[Example, Record]):
     def _with_its_race_decided(self, found: Found[Example, Record]) -> Found[Example, Record]:
         """A bug that shows in only some orders was found by luck, and its test must not depend on that."""
         __tracebackhide__ = True
+        found = self._fullest(found)
         if has_tried_an_effect(found):
             return found
         decided = self._plan.decided(found, partial(self._trial_of, timeout=self._timeout_near(found.bug)))

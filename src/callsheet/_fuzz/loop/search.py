@@ -16,6 +16,7 @@ from callsheet._fuzz.loop.excuses import Excuses
 from callsheet._fuzz.loop.orders import tries_of
 from callsheet._fuzz.loop.pinning import pinned
 from callsheet._fuzz.loop.renumbering import renumbered
+from callsheet._fuzz.loop.rivals import Rivals
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.shrinking import simpler_scenarios
 from callsheet._fuzz.loop.sources import ChosenScenarios, drawn_scenarios
@@ -85,15 +86,19 @@ class LoopSearch:
         survey = self.survey
         run_watched = self._watched_trials()
         excuses = Excuses(survey.remarks, self._fuzzed.discovery.max_rounds)
+        rivals = Rivals()
 
         async def run_trial(scenario: Scenario, run_code: RunCode) -> Trial[Scenario, LoopRun]:
             __tracebackhide__ = True
-            return excuses.applied_to(await run_watched(scenario, run_code))
+            trial = await run_watched(scenario, run_code)
+            rivals.learn(trial.run)
+            return excuses.applied_to(trial)
 
         return Plan(
             sources=[self._chosen(), Drawn(self._drawn(), survey.profile, survey.budget)],
             run_trial=run_trial,
             simpler=lambda scenario, cautious: filter(keeps_its_race_decided, self._simpler(scenario, cautious)),
+            fullest=rivals.fullest,
             decided=decided,
             pinned=pinned,
             tries_of=lambda scenario, run: tries_of(renumbered(scenario, run), run),
