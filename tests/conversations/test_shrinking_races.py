@@ -1,6 +1,8 @@
 """Luck leaves nothing needless in the script of a race, and takes nothing out that the bug needs."""
 
 import random
+import subprocess
+import sys
 
 import pytest
 from chats import failure_of
@@ -10,9 +12,10 @@ from polls import POLLING, InALibrarysPool, InJobs, assert_that_it_fails_however
 from callsheet import Call, Slow, TurnFor
 from callsheet._fuzz.budget import Deadline
 from callsheet._fuzz.conversation.search import ConversationSearch
-from callsheet._fuzz.loop import search
+from callsheet._fuzz.loop import confirming, pinning
 from callsheet._fuzz.loop.pinning import pinned
 from callsheet._fuzz.loop.scenario import Scenario
+from callsheet._fuzz.loop.trial import FuzzedLoop
 
 pytestmark = pytest.mark.slow
 
@@ -70,13 +73,36 @@ def test_a_turn_goes_that_only_kept_an_earlier_request_busy():
     assert (entry.job, type(entry.turn)) == ("collect#2", Call)
 
 
-def test_a_bug_that_every_order_shows_needs_no_loop():
-    class WantsAgreement(InJobs):
-        def count(self, votes):
-            if bool(votes[0]) != bool(votes[1]):
-                raise LookupError
+class WantsAgreement(InJobs):
+    def count(self, votes):
+        if bool(votes[0]) != bool(votes[1]):
+            raise LookupError
 
+
+def test_a_bug_that_every_order_shows_needs_no_loop():
     assert " * 10:" not in str(failure_of(WantsAgreement, **POLLING))
+
+
+def test_an_effect_is_reported_even_from_the_last_look_at_the_orders(monkeypatch):
+    attempts = []
+    all_show = pinning._all_show
+
+    def complain(self, votes):
+        attempts.append(votes)
+        subprocess.run([sys.executable, "-c", "pass"], check=True)
+
+    def complain_from_now_on(trials, found):
+        monkeypatch.setattr(WantsAgreement, "count", complain)
+        return all_show(trials, found)
+
+    monkeypatch.setattr(pinning, "_all_show", complain_from_now_on)
+    assert str(failure_of(WantsAgreement, **POLLING)).startswith("the app tried to")
+    assert len(attempts) == 1
+
+
+def test_a_script_that_luck_once_let_pass_is_no_sign_that_state_leaks(monkeypatch):
+    monkeypatch.setattr(FuzzedLoop, "has_passed", lambda self, scenario: True)
+    assert str(failure_of(InALibrarysPool, **POLLING)).startswith("the app raised LookupError")
 
 
 @pytest.mark.parametrize("poll", [InJobs, InALibrarysPool])
@@ -98,7 +124,7 @@ def test_a_message_goes_that_the_bug_only_happened_to_follow(poll, monkeypatch):
 
     late_call = Scenario.of_script([("Done.",), ("Done.",), (Call("book", {"seat": ""}),)])
     monkeypatch.setattr(ConversationSearch, "_drawn", lambda self: st.just(late_call))
-    monkeypatch.setattr(search, "pinned", pin_and_tell)
+    monkeypatch.setattr(confirming, "pinned", pin_and_tell)
     failure = failure_of(Unlucky, **POLLING | {"messages": ["Hi.", "Hello?"], "max_examples": 1})
     assert str(failure).count("run.say(") == 1
     assert_that_it_fails_however_they_race(failure, Unlucky, LookupError, monkeypatch)

@@ -13,13 +13,11 @@ The engine has three phases:
    finding a classic bug is never luck. Every source hears of every trial, and may make new examples from it: that is
    how `fuzz_loop` gets to the tools behind a handoff, and to the code behind a lookup.
 2. Shrink. The first simpler example that shows the same bug takes the place of the failing one, until none does.
-3. Confirm. The result is run once more. If it passes now, the report says that state leaks between examples.
+3. Confirm. The result is run once more. If it passes now, the report says that state leaks between examples. A plan
+   whose examples may fail by luck brings its own way to confirm them.
 
 Some findings rest on a coincidence, as when one call's argument is also the app's default. The simpler examples are
 then controls: if they show the code doing the same where nothing is wrong, the finding is dropped as a habit.
-
-Where requests race, luck decides which gets which turn, and a needless turn may seem needed. So such a failure is
-pinned, which ties each turn to a request. It is then shrunk again, and pinning the result confirms it.
 
 The search then goes on from where it was, and passes over the bugs that it has found already.
 
@@ -42,36 +40,18 @@ An example that tried an effect is never shrunk or run again, since the guard is
 
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, Generic
 
 from hypothesis import Phase, settings
 
-from callsheet._fuzz.budget import Deadline
+from callsheet._fuzz.shrinker import Shrinker, TriedAnEffect
 from callsheet._fuzz.sources import ExampleSource
-from callsheet._fuzz.trials import (
-    Bug,
-    BugKind,
-    Example,
-    Found,
-    Record,
-    RunCode,
-    Trial,
-    TryOut,
-    first_to_show,
-    found_in,
-    has_tried_an_effect,
-)
+from callsheet._fuzz.trials import Bug, BugKind, Example, Found, Record, RunCode, Trial, found_in
 
 _MOST_BUGS = 10
-_MOST_SHRINKS = 2000
-_MOST_SHRINKS_OF_A_CAP = 80
-_SHRINK_SECONDS = 20.0
-_LEAST_SHRINK_SECONDS = 2.0
-_LEAST_TIMEOUT = 0.05
 
-Remake = Callable[[Found[Example, Record], TryOut[Example, Record]], Found[Example, Record] | None]
-"""Tries for a better example of a bug. It gives None if there is none."""
+Confirm = Callable[[Shrinker[Example, Record], Found[Example, Record], Found[Example, Record]], Found[Example, Record]]
+"""Takes a failure as it was found and as it was shrunk, and gives the one to report."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,12 +72,7 @@ class Plan(Generic[Example, Record]):
     """How many times the timeout an example may take."""
     on_cap: Callable[[Bug], None] = lambda bug: None
     """Told of each bug that was let off, as no short run showed it."""
-    fullest: Remake[Example, Record] = lambda found, try_out: None
-    """The same example, from a run that shows more of its race."""
-    decided: Remake[Example, Record] = lambda found, try_out: None
-    """Where threads or tasks raced in a run, the same bug from an example that is slow only where that needs it."""
-    pinned: Remake[Example, Record] = lambda found, try_out: None
-    """Where luck gave out an example's parts, the same bug from an example that gives them out as in that run."""
+    confirm: Confirm[Example, Record] = Shrinker.confirm
     tries_of: Callable[[Example, Record], Iterable[Example]] = lambda example, run: [example]
     """What to try before an example that is left to luck counts as passing. The run is that of one much like it."""
     was_a_habit: Callable[[Found[Example, Record], bool], bool] = lambda found, is_final: False
@@ -114,6 +89,13 @@ class Engine(Generic[Example, Record]):
         self._found: list[Found[Example, Record]] = []
         self._caps: list[Bug] = []
         self._habits: list[Bug] = []
+        self._shrinker = Shrinker(
+            run_trial=self._trial_of,
+            timeout=plan.timeout,
+            simpler=plan.simpler,
+            tries_of=plan.tries_of,
+            was_a_habit=self._was_a_habit,
+        )
 
     def run(self) -> Found[Example, Record] | None:
         """The first bug, which holds the others."""
@@ -150,7 +132,7 @@ class Engine(Generic[Example, Record]):
 
     def _try_for_a_new_bug(self, example: Example) -> Found[Example, Record] | None:
         __tracebackhide__ = True
-        found = self._try_in_full(example)
+        found = found_in(self._trial_of(example, self._plan.timeout))
         if found is None or self._is_known(found.bug):
             return None
         return found
@@ -166,54 +148,21 @@ class Engine(Generic[Example, Record]):
     def _settle(self, found: Found[Example, Record]) -> Found[Example, Record]:
         __tracebackhide__ = True
         must_shrink = found.bug.may_be_a_cap or found.bug.may_be_a_habit or Phase.shrink in self._plan.profile.phases
-        if has_tried_an_effect(found) or not must_shrink:
+        if found.bug.kind is BugKind.EFFECT or not must_shrink:
             return found
-        shrunk = self._shrink(found)
+        try:
+            return self._shrink_and_confirm(found)
+        except TriedAnEffect as effect:
+            return effect.found
+
+    def _shrink_and_confirm(self, found: Found[Example, Record]) -> Found[Example, Record]:
+        __tracebackhide__ = True
+        shrunk = self._shrinker.shrink(found)
         if self._was_a_habit(shrunk) and not self._was_a_habit(found):
-            shrunk = self._shrink(found)  # It had slipped from the bug to a habit, which it now knows for one.
-        if has_tried_an_effect(shrunk) or shrunk.bug.may_be_a_cap or self._was_a_habit(shrunk):
+            shrunk = self._shrinker.shrink(found)  # It had slipped from the bug to a habit, which it now knows for one.
+        if shrunk.bug.may_be_a_cap or self._was_a_habit(shrunk):
             return shrunk
-        decided = self._with_its_race_decided(shrunk)
-        pinned = self._pinned(decided)
-        if pinned is None:
-            return self._confirm(found, decided)
-        smallest = self._with_its_race_decided(self._shrink(pinned))
-        if self._was_a_habit(smallest):
-            return pinned
-        return self._pinned(smallest) or self._confirm(pinned, smallest)
-
-    def _fullest(self, found: Found[Example, Record]) -> Found[Example, Record]:
-        __tracebackhide__ = True
-        if has_tried_an_effect(found):
-            return found
-        return self._plan.fullest(found, partial(self._trial_of, timeout=self._plan.timeout)) or found
-
-    def _pinned(self, found: Found[Example, Record]) -> Found[Example, Record] | None:
-        __tracebackhide__ = True
-        found = self._fullest(found)
-        if has_tried_an_effect(found):
-            return found
-        return self._plan.pinned(found, partial(self._trial_of, timeout=self._plan.timeout))
-
-    def _with_its_race_decided(self, found: Found[Example, Record]) -> Found[Example, Record]:
-        """A bug that shows in only some orders was found by luck, and its test must not depend on that."""
-        __tracebackhide__ = True
-        found = self._fullest(found)
-        if has_tried_an_effect(found):
-            return found
-        decided = self._plan.decided(found, partial(self._trial_of, timeout=self._timeout_near(found.bug)))
-        if decided is None:
-            return found
-        smaller = self._shrink(decided)
-        # What is left may depend on another race.
-        return smaller if smaller is decided else self._with_its_race_decided(smaller)
-
-    def _timeout_near(self, bug: Bug) -> float | None:
-        """Each try that shows a timeout lasts until that, so it is shortened."""
-        timeout = self._plan.timeout
-        if timeout is None or bug.kind is not BugKind.TIMEOUT:
-            return timeout
-        return max(timeout / 10, min(timeout, _LEAST_TIMEOUT))
+        return self._plan.confirm(self._shrinker, found, shrunk)
 
     def _trial_of(self, example: Example, timeout: float | None) -> Trial[Example, Record]:
         __tracebackhide__ = True
@@ -223,53 +172,3 @@ class Engine(Generic[Example, Record]):
         if trial.bug is not None and trial.bug.hides and self._is_known(trial.bug):
             return replace(trial, bug=trial.bug.hides)
         return trial
-
-    def _try_in_full(self, example: Example) -> Found[Example, Record] | None:
-        __tracebackhide__ = True
-        return found_in(self._trial_of(example, self._plan.timeout))
-
-    def _shrink(self, found: Found[Example, Record]) -> Found[Example, Record]:
-        __tracebackhide__ = True
-        if has_tried_an_effect(found):
-            return found
-        try_out = partial(self._trial_of, timeout=self._timeout_near(found.bug))
-        seconds = _SHRINK_SECONDS
-        if self._plan.timeout is not None and found.bug.kind is BugKind.TIMEOUT:
-            seconds = max(self._plan.timeout, _LEAST_SHRINK_SECONDS)  # That is about one full timeout in all.
-        deadline = Deadline(seconds)
-
-        tried = {repr(found.example)}
-        candidates = iter(self._plan.simpler(found.example, found.bug.is_costly))
-        while len(tried) < _MOST_SHRINKS and not deadline.has_passed:
-            if found.bug.may_be_a_cap and len(tried) > _MOST_SHRINKS_OF_A_CAP:
-                break
-            try:
-                candidate = next(candidates)
-            except StopIteration:
-                break
-            spelling = repr(candidate)
-            if spelling in tried:
-                continue
-            tried.add(spelling)
-
-            tries = deadline.cut_short(self._plan.tries_of(candidate, found.run))
-            smaller = first_to_show(found.bug, map(try_out, tries))
-            if smaller is None:
-                continue
-            if has_tried_an_effect(smaller):
-                return smaller
-            if found.bug.may_be_a_cap or not smaller.bug.may_be_a_cap:
-                found = smaller
-                candidates = iter(self._plan.simpler(found.example, found.bug.is_costly))
-        return found
-
-    def _confirm(self, original: Found[Example, Record], shrunk: Found[Example, Record]) -> Found[Example, Record]:
-        __tracebackhide__ = True
-        if original.bug.took_long and shrunk is original:
-            return original
-        again = self._try_in_full(shrunk.example)
-        if again is not None:
-            return again
-        if original.bug.kind is BugKind.TIMEOUT:
-            return original  # The shrunk example was merely slow, and missed only the shortened timeout.
-        return replace(original, repeats=False)

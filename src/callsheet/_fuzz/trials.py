@@ -117,16 +117,11 @@ def found_in(trial: Trial[Example, Record]) -> Found[Example, Record] | None:
 
 
 def first_to_show(bug: Bug, trials: Iterable[Trial[Example, Record]]) -> Found[Example, Record] | None:
-    """It also stops at one that tries an effect, since nothing like that may be run again."""
     __tracebackhide__ = True
     for trial in trials:
-        if trial.shows(bug) or has_tried_an_effect(trial):
+        if trial.shows(bug):
             return found_in(trial)
     return None
-
-
-def has_tried_an_effect(outcome: Trial[Example, Record] | Found[Example, Record]) -> bool:
-    return outcome.bug is not None and outcome.bug.kind is BugKind.EFFECT
 
 
 def is_discarded(outcome: Outcome) -> bool:

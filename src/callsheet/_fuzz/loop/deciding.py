@@ -13,17 +13,17 @@ from callsheet._fuzz.loop.pickers import picker_without_text
 from callsheet._fuzz.loop.races import MOST_SLOW_REQUESTS, may_have_raced, slow_on
 from callsheet._fuzz.loop.scenario import Scenario, is_slow
 from callsheet._fuzz.loop.trial import LoopRun
-from callsheet._fuzz.trials import Found, TryOut, first_to_show, found_in, has_tried_an_effect
+from callsheet._fuzz.trials import Found, TryOut, first_to_show
 from callsheet._simulator.parts import Call, Slow
 from callsheet._simulator.script import Move, calls_in, picks_its_request
 
 _Found = Found[Scenario, LoopRun]
 _TryOut = TryOut[Scenario, LoopRun]
-_Ordering = list[Scenario]
+_Decision = list[Scenario]
 """One way to decide the race, in each way that its turns may be given out."""
 
 _MOST_SLOW_CALLS = 8
-_SECONDS_FOR_AN_ORDERING = 5.0
+_SECONDS_FOR_A_DECISION = 5.0
 _SECONDS_FOR_MORE_ROUNDS = 2.0
 
 
@@ -38,10 +38,7 @@ def decided(found: _Found, try_out: _TryOut) -> _Found | None:
 
     slow_parts = []
     if may_have_raced(run):
-        again = try_out(scenario)
-        if has_tried_an_effect(again):
-            return found_in(again)
-        slow_parts = _slow_requests(run, again.run)
+        slow_parts = _slow_requests(run, next_run=try_out(scenario).run)
 
     plain = replace(scenario.with_all_moves(list(map(_at_its_own_pace, scenario.all_moves))), decides_a_race=False)
     slowed = [*_with_each_slow_request(plain, slow_parts, run), *_with_each_slow_call(plain, run)]
@@ -57,19 +54,17 @@ def keeps_its_race_decided(scenario: Scenario) -> bool:
     return scenario.has_a_slow_part or not scenario.decides_a_race
 
 
-def _compare(found: _Found, orderings: list[_Ordering], rounds: int, try_out: _TryOut) -> _Found | None:
-    """The last ordering has no slow part. It is enough if every ordering shows the bug every time."""
+def _compare(found: _Found, decisions: list[_Decision], rounds: int, try_out: _TryOut) -> _Found | None:
+    """The last decision has no slow part. It is enough if every decision shows the bug every time."""
     __tracebackhide__ = True
     with_a_slow_part = plain = None
     has_missed = False
     for _ in Deadline(_SECONDS_FOR_MORE_ROUNDS).cut_short(range(rounds)):
-        for ordering in orderings:
-            tries = Deadline(_SECONDS_FOR_AN_ORDERING).cut_short(ordering)
+        for decision in decisions:
+            tries = Deadline(_SECONDS_FOR_A_DECISION).cut_short(decision)
             shown = first_to_show(found.bug, map(try_out, tries))
             if shown is None:
                 has_missed = True
-            elif has_tried_an_effect(shown):
-                return shown
             elif shown.example.decides_a_race:
                 with_a_slow_part = with_a_slow_part or shown
             else:
@@ -91,7 +86,7 @@ def _slow_requests(run: LoopRun, next_run: LoopRun) -> list[Slow]:
     return slow_parts
 
 
-def _with_each_slow_request(plain: Scenario, slow_parts: list[Slow], run: LoopRun) -> Iterator[_Ordering]:
+def _with_each_slow_request(plain: Scenario, slow_parts: list[Slow], run: LoopRun) -> Iterator[_Decision]:
     """Where turns move, a slow part both stays in its place and moves with them. Either may be the one that tells."""
     tries = tries_of(plain, run)
     for slow in slow_parts:
@@ -100,7 +95,7 @@ def _with_each_slow_request(plain: Scenario, slow_parts: list[Slow], run: LoopRu
             yield tries_of(_with_slow_request(plain, slow), run)
 
 
-def _with_each_slow_call(plain: Scenario, run: LoopRun) -> Iterator[_Ordering]:
+def _with_each_slow_call(plain: Scenario, run: LoopRun) -> Iterator[_Decision]:
     runs = run.backstage.runs
     if runs.flows <= run.backstage.askers:
         return

@@ -24,7 +24,7 @@ from callsheet._fuzz.loop.races import may_have_raced
 from callsheet._fuzz.loop.regression import differs_from_the_default
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
-from callsheet._fuzz.trials import Found, Trial, TryOut, first_to_show, found_in, has_tried_an_effect
+from callsheet._fuzz.trials import Found, Trial, TryOut, first_to_show
 from callsheet._simulator.director import Step
 from callsheet._simulator.parts import Picker, Slow
 from callsheet._simulator.script import TurnFor, calls_in, is_endless, picks_its_request, turn_of
@@ -60,7 +60,7 @@ def _has_a_race_to_pin(run: LoopRun) -> bool:
 
 def _pins_only_a_retry(found: _Found, run: LoopRun) -> bool:
     """Equal requests that can't change places are no twins. The later one is a retry."""
-    if found.example.is_left_to_luck or has_tried_an_effect(found):
+    if found.example.is_left_to_luck:
         return False
     return any(map(picks_by_arrival, found.example.pickers)) and all(are_equal(*race) for race in _races_in(run))
 
@@ -109,8 +109,6 @@ def _in_any_order(found: _Found, pickers: list[Slow | TurnFor], try_out: _TryOut
     trials = []
     for order in orders_of(pickers, found.run):
         trial = try_out(_scenario_of(found, order))
-        if has_tried_an_effect(trial):
-            return found_in(trial)
         if trial.shows(found.bug) or _may_be_played(trial):
             trials.append(trial)
     playable = [trial.example for trial in trials]
@@ -118,8 +116,8 @@ def _in_any_order(found: _Found, pickers: list[Slow | TurnFor], try_out: _TryOut
         return first_to_show(found.bug, trials)
 
     again = first_to_show(found.bug, chain(trials, map(try_out, playable * TRIES)))
-    if again is None or has_tried_an_effect(again):
-        return again
+    if again is None:
+        return None
     scenario = replace(again.example, is_left_to_luck=True)
     is_final = found.example.is_left_to_luck  # A failure that is pinned for the first time is yet to be shrunk.
     if is_final and _all_show(chain(trials, map(try_out, playable * TRIES)), found):

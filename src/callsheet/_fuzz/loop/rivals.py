@@ -4,7 +4,7 @@ from callsheet._fuzz.budget import Deadline
 from callsheet._fuzz.loop.orders import TRIES
 from callsheet._fuzz.loop.scenario import Scenario
 from callsheet._fuzz.loop.trial import LoopRun
-from callsheet._fuzz.trials import Found, TryOut, first_to_show, has_tried_an_effect
+from callsheet._fuzz.trials import Found, TryOut, first_to_show
 
 _SECONDS_TO_LOOK = 5.0
 
@@ -26,8 +26,6 @@ class Rivals:
             if _senders_in(found.run) >= self._most_senders:
                 break
             again = first_to_show(found.bug, [try_out(found.example)])
-            if again is not None and has_tried_an_effect(again):
-                return again
             if again is not None and _senders_in(again.run) > _senders_in(found.run):
                 found = again
         return found

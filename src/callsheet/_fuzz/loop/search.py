@@ -11,10 +11,10 @@ from callsheet._fuzz.drivers import asearch, search
 from callsheet._fuzz.engine import Plan
 from callsheet._fuzz.failures import with_others
 from callsheet._fuzz.loop import report
-from callsheet._fuzz.loop.deciding import decided, keeps_its_race_decided
+from callsheet._fuzz.loop.confirming import confirm_despite_races
+from callsheet._fuzz.loop.deciding import keeps_its_race_decided
 from callsheet._fuzz.loop.excuses import Excuses
 from callsheet._fuzz.loop.orders import tries_of
-from callsheet._fuzz.loop.pinning import pinned
 from callsheet._fuzz.loop.renumbering import renumbered
 from callsheet._fuzz.loop.rivals import Rivals
 from callsheet._fuzz.loop.scenario import Scenario
@@ -98,9 +98,7 @@ class LoopSearch:
             sources=[self._chosen(), Drawn(self._drawn(), survey.profile, survey.budget)],
             run_trial=run_trial,
             simpler=lambda scenario, cautious: filter(keeps_its_race_decided, self._simpler(scenario, cautious)),
-            fullest=rivals.fullest,
-            decided=decided,
-            pinned=pinned,
+            confirm=partial(confirm_despite_races, rivals=rivals),
             tries_of=lambda scenario, run: tries_of(renumbered(scenario, run), run),
             stops_at_a_bug=self._fuzzed.discovery.is_served,
             timeouts_for=_timeouts_for,
