@@ -11,7 +11,7 @@ import openai
 import pytest
 from chats import Chat, book, client, failure_of, pasted_test
 
-from callsheet import Call, HttpError, LoopViolation, Slow, TurnFor, simulate
+from callsheet import Call, FuzzFailure, HttpError, LoopViolation, Slow, TurnFor, fuzz_loop, simulate
 
 pytestmark = pytest.mark.slow
 
@@ -110,6 +110,7 @@ class CareLess(Chat):
 class TwoClerks:
     lags = (0, 0)
     workers = 2
+    clerks = (CareLess, Chat)
     questions = ("Ask the stalls.", "Ask the circle.")
 
     def consult(self, clerk, question, lag):
@@ -118,7 +119,7 @@ class TwoClerks:
 
     def say(self, text):
         with ThreadPoolExecutor(self.workers) as pool:
-            return list(pool.map(self.consult, (CareLess, Chat), self.questions, self.lags))
+            return list(pool.map(self.consult, self.clerks, self.questions, self.lags))
 
 
 class OnOneWorker(TwoClerks):
@@ -138,25 +139,42 @@ class WithQuestionsThatVary(TwoClerks):
 
 
 @pytest.mark.parametrize(
-    ("chat", "picks_by"),
+    ("chat", "pasted"),
     [
-        (TwoClerks, "on="),
-        (OnOneWorker, "on="),
-        (WithOneQuestion, "job="),
-        (WithQuestionsThatVary, "job="),
+        (TwoClerks, "TurnFor(on="),
+        (OnOneWorker, "TurnFor(on="),
+        (WithOneQuestion, "for job in ['say#1', 'say#2'] * 10:"),
+        (WithQuestionsThatVary, "for job in ['say#1', 'say#2'] * 10:"),
     ],
 )
-def test_a_bug_in_one_of_two_racing_loops_is_pasted_with_its_turns(chat, picks_by, monkeypatch):
+def test_a_bug_in_one_of_two_racing_loops_is_pasted_with_its_turns(chat, pasted, monkeypatch):
     monkeypatch.setattr(chat, "lags", (0, 0.02))
     failure = failure_of(chat, faults=False, messages=["Hi."])
     assert str(failure).startswith("the app raised LookupError")
-    assert f"TurnFor({picks_by}" in str(failure)
+    assert pasted in str(failure)
     monkeypatch.setattr(chat, "workers", 2)
     for chat.lags in [(0, 0.03), (0.03, 0), (0, 0)] * 2:
         with pytest.raises(LookupError):
             pasted_test(failure, chat=chat)()
         with pytest.raises(LookupError), simulate(failure.example):
             chat().say("Hi.")
+
+
+def test_an_endless_call_needs_no_pinning_since_every_loop_gets_it():
+    class Tireless(Chat):
+        def loop(self):
+            while calls := self.keep(self.create(self.request(0))):
+                self.answer(calls)
+
+    class OneWithoutACap(TwoClerks):
+        lags = (0.02, 0)
+        clerks = (Tireless, Chat)
+
+    with pytest.raises(FuzzFailure, match="runaway-loop") as caught:
+        fuzz_loop(lambda: OneWithoutACap().say("Hi."), faults=["endless-calls"], timeout=60, max_examples=0)
+    [turn] = caught.value.example
+    assert isinstance(turn, Call)
+    assert turn.forever
 
 
 def test_a_turn_that_no_racing_request_could_take_stays_as_it_is():
